@@ -1,0 +1,1 @@
+//! Reads a tool's output and says what is broken.

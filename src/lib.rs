@@ -1,0 +1,18 @@
+//! A supervisor of named, idempotent tasks for coding agents.
+#![allow(dead_code, unused_imports)]
+
+mod config;
+
+mod diagnose;
+
+mod error;
+
+mod http;
+
+mod logs;
+
+mod os;
+
+mod task;
+
+mod watch;

@@ -1,0 +1,1 @@
+//! A task's output on disk.

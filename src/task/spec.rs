@@ -1,0 +1,240 @@
+//! A task's definition, as text: nothing in it is expanded or inherited.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Signal, Span};
+use crate::error::{Error, Result, excerpt};
+
+/// Everything that a task file or a call can say about a task.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub command: Command,
+    pub description: Option<String>,
+    pub kind: Kind,
+    /// Absolute, except for a task on another host, where it stays as written.
+    pub cwd: PathBuf,
+    pub env: BTreeMap<String, EnvValue>,
+    /// Absolute paths. Later files win, and `env` wins over all of them.
+    pub env_file: Vec<PathBuf>,
+    pub port: Option<Port>,
+    /// A URL, or a path on the task's own port. `$PORT` expands.
+    pub ready_http: Option<String>,
+    pub ready_log: Option<String>,
+    pub ready_command: Option<String>,
+    pub ready_timeout: Span,
+    pub health_http: Option<String>,
+    pub health_command: Option<String>,
+    pub health_interval: Span,
+    pub depends_on: Vec<Name>,
+    pub restart: Restart,
+    pub max_restarts: u32,
+    /// Globs, relative to `cwd`.
+    pub watch: Vec<String>,
+    pub stop_signal: Signal,
+    pub stop_timeout: Span,
+    pub stop_command: Option<String>,
+    pub timeout: Option<Span>,
+    pub idle_timeout: Option<Span>,
+    pub pty: bool,
+    /// A job's stdin stays open, as a service's always does.
+    pub interactive: bool,
+    pub autostart: bool,
+    /// Bytes on disk; the user's limit applies when this is absent or higher.
+    pub log_limit: Option<u64>,
+    pub on_exit: Option<String>,
+    pub error_pattern: Option<String>,
+    pub ok_pattern: Option<String>,
+    pub host: Option<String>,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            command: Command::Shell(String::new()),
+            description: None,
+            kind: Kind::Service,
+            cwd: PathBuf::new(),
+            env: BTreeMap::new(),
+            env_file: Vec::new(),
+            port: None,
+            ready_http: None,
+            ready_log: None,
+            ready_command: None,
+            ready_timeout: Span::from_secs(120),
+            health_http: None,
+            health_command: None,
+            health_interval: Span::from_secs(10),
+            depends_on: Vec::new(),
+            restart: Restart::Never,
+            max_restarts: 5,
+            watch: Vec::new(),
+            stop_signal: Signal::TERM,
+            stop_timeout: Span::from_secs(5),
+            stop_command: None,
+            timeout: None,
+            idle_timeout: None,
+            pty: false,
+            interactive: false,
+            autostart: true,
+            log_limit: None,
+            on_exit: None,
+            error_pattern: None,
+            ok_pattern: None,
+            host: None,
+        }
+    }
+}
+
+impl Spec {
+    pub fn declares_readiness(&self) -> bool {
+        self.ready_http.is_some() || self.ready_log.is_some() || self.ready_command.is_some()
+    }
+}
+
+/// Whether a task is meant to stay up or to end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// Meant to stay up.
+    Service,
+    /// Meant to end.
+    Job,
+}
+
+/// When a task that ended by itself is started again.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Restart {
+    /// Leave it ended.
+    Never,
+    /// After any end but exit code 0.
+    #[value(alias = "on-failure")]
+    OnFailure,
+    /// After every end.
+    Always,
+}
+
+/// Stored as the number that a call gives: 0 is `Auto`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "u16", into = "u16")]
+pub enum Port {
+    Auto,
+    Fixed(u16),
+}
+
+impl From<u16> for Port {
+    fn from(number: u16) -> Self {
+        if number == 0 { Self::Auto } else { Self::Fixed(number) }
+    }
+}
+
+impl From<Port> for u16 {
+    fn from(port: Port) -> Self {
+        match port {
+            Port::Auto => 0,
+            Port::Fixed(number) => number,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Command {
+    Shell(String),
+    /// A program and its arguments, with no shell in between.
+    Argv(Vec<String>),
+}
+
+impl Command {
+    const MAX_BYTES: usize = 64 * 1024;
+
+    /// Refuses a command that could never be run.
+    pub fn check(&self) -> Result<()> {
+        let words = match self {
+            Self::Shell(text) => std::slice::from_ref(text),
+            Self::Argv(words) => words,
+        };
+        if words.first().is_none_or(|program| program.trim().is_empty()) {
+            Err(Error::invalid("the command is empty; give one such as \"npm run dev\""))
+        } else if words.iter().map(String::len).sum::<usize>() > Self::MAX_BYTES {
+            Err(Error::limit("the command is longer than 64 KiB; put it in a script and run that"))
+        } else if words.iter().any(|word| word.contains('\0')) {
+            Err(Error::invalid(
+                "the command holds a NUL byte, which no program can receive; remove it",
+            ))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Shell text with the same meaning, quoted only where it has to be.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Shell(text) => f.write_str(text),
+            Self::Argv(words) => {
+                let is_plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);
+                let quote = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
+                    true => word.clone(),
+                    false => format!("'{}'", word.replace('\'', r"'\''")),
+                };
+                f.write_str(&words.iter().map(quote).collect::<Vec<_>>().join(" "))
+            }
+        }
+    }
+}
+
+/// A call's values are always literal; only the task file has templates.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum EnvValue {
+    Literal(String),
+    /// Holds `${VAR}` or `${VAR:-default}`.
+    Template {
+        template: String,
+    },
+}
+
+/// Refuses a variable that no process could be given. The value stays out of the message.
+pub fn check_env(name: &str, value: &str) -> Result<()> {
+    /// Linux refuses to start a program with a longer `NAME=value`.
+    const MAX_BYTES: usize = 128 * 1024 - 2;
+    let shown = excerpt(name, 40);
+    if name.is_empty() || name.contains(['=', '\0']) {
+        Err(Error::invalid(format!("{shown:?} cannot name a variable; use letters, digits and _")))
+    } else if value.contains('\0') {
+        Err(Error::invalid(format!("the value of {shown} holds a NUL byte; remove it")))
+    } else if name.len() + value.len() > MAX_BYTES {
+        Err(Error::limit(format!("the value of {shown} is over 128 KiB; pass it in a file")))
+    } else {
+        Ok(())
+    }
+}
+
+/// Compiles the regular expression given as `field`, with `^` and `$` matching at line ends.
+pub fn compile_pattern(field: &str, pattern: &str) -> Result<Regex> {
+    const MAX_BYTES: usize = 16 * 1024;
+    if pattern.len() > MAX_BYTES {
+        return Err(Error::limit(format!("{field} is longer than 16 KiB; use a shorter pattern")));
+    }
+    RegexBuilder::new(pattern).multi_line(true).build().map_err(|error| {
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Error::invalid(format!(
+            "{field} {:?} is not a valid regular expression ({cause}); put \\ before a literal ( [ * + ? or .",
+            excerpt(pattern, 80)
+        ))
+    })
+}
