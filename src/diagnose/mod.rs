@@ -1,1 +1,168 @@
-//! Reads a tool's output and says what is broken.
+//! Judges a task's latest build from its output: cleaned lines in, a [`Diagnosis`] out.
+//!
+//! A line loses its multiplexer's prefix (`prefix`) and is matched (`recognise`) against the tables of
+//! `families`. Lines that describe a problem are put together (`draft`), and the markers around them
+//! decide which problems still stand (`track`, `ledger`).
+
+mod draft;
+mod families;
+mod ledger;
+mod prefix;
+mod problem;
+mod recognise;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod track;
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use regex::Regex;
+
+pub use problem::Problem;
+use recognise::recognise;
+use track::{Phase, Track};
+
+/// Longer lines are judged by their beginning.
+const MAX_LINE_BYTES: usize = 2048;
+/// Lines with further prefixes are judged as if they had none.
+const MAX_PREFIXES: usize = 64;
+
+/// Judges the whole of a cleaned text.
+pub fn diagnose(text: &str, cwd: &Path, patterns: Patterns) -> Diagnosis {
+    let mut analyser = Analyser::new(cwd, patterns);
+    text.lines().for_each(|line| analyser.feed(line));
+    analyser.diagnosis()
+}
+
+/// What the output says of the latest build.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnosis {
+    /// The judgement.
+    pub build: Build,
+    /// The tool printed its end marker, so no more is to come.
+    pub concluded: bool,
+    /// The output shows a tool that rebuilds or reloads on edits.
+    pub rebuilds: bool,
+    /// The tool compiles only what is requested, so `Good` says nothing of the rest.
+    pub on_demand: bool,
+    /// Every problem arose at run time, and the server has answered a request well since.
+    pub survived: bool,
+    /// Files that an on-demand tool reported as changed or broken and has not vouched for since.
+    /// Requesting them makes it speak.
+    pub unverified: Vec<String>,
+}
+
+/// The state of the latest build, reload or test run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Build {
+    /// No marker speaks for it: there was none, or the last was a reload that promises no end marker.
+    Silent,
+    /// It has begun, and has shown neither its end nor an error.
+    UnderWay,
+    /// It succeeded.
+    Good {
+        /// The success marker.
+        evidence: String,
+    },
+    /// It failed.
+    Broken {
+        /// Each distinct problem once, cause first. Never empty.
+        problems: Vec<Problem>,
+    },
+}
+
+/// A task's own recognisers, which outrank the built-in ones.
+#[derive(Clone, Debug, Default)]
+pub struct Patterns {
+    /// Marks a problem. The groups `message`, `file`, `line` and `column` are used if present.
+    pub error: Option<Regex>,
+    /// Marks a success, which clears the problems before it.
+    pub ok: Option<Regex>,
+}
+
+/// Judges output as it arrives, in bounded memory.
+pub struct Analyser {
+    cwd: PathBuf,
+    patterns: Patterns,
+    unprefixed: Track,
+    prefixed: IndexMap<String, Track>,
+}
+
+impl Analyser {
+    /// An analyser for a task that runs in `cwd`.
+    pub fn new(cwd: &Path, patterns: Patterns) -> Analyser {
+        Analyser {
+            cwd: cwd.to_owned(),
+            patterns,
+            unprefixed: Track::default(),
+            prefixed: IndexMap::new(),
+        }
+    }
+
+    /// Takes the next cleaned line, from either stream.
+    pub fn feed(&mut self, line: &str) {
+        let line = line[..line.floor_char_boundary(MAX_LINE_BYTES)].trim_end();
+        let (prefix, text) = prefix::split(line);
+        let mark =
+            self.patterns.recognise(text).or_else(|| prefix.and(self.patterns.recognise(line)));
+        let mark = mark.or_else(|| recognise(text)).map(|mark| mark.relative_to(&self.cwd));
+        let mark = mark.as_ref();
+
+        // A prefix may be just a program's own log tag, so what frames the whole output frames it too.
+        match prefix.and_then(|prefix| self.track_of(prefix)) {
+            Some(track) => {
+                track.feed(text, mark);
+                if mark.is_some() && matches!(track.phase(), Phase::Good(_)) {
+                    self.unprefixed.stop_waiting();
+                }
+            }
+            None => {
+                self.unprefixed.feed(text, mark);
+                if let Some(mark) = mark.filter(|mark| mark.role.supersedes()) {
+                    self.prefixed.values_mut().for_each(|track| track.supersede(mark.family));
+                }
+            }
+        }
+    }
+
+    /// The judgement so far. With several tools, the worst of them decides.
+    pub fn diagnosis(&self) -> Diagnosis {
+        let tracks: Vec<Track> =
+            self.prefixed.values().chain([&self.unprefixed]).map(Track::flushed).collect();
+        let problems = ledger::report(tracks.iter().map(Track::ledger));
+        let mut broken = tracks.iter().filter(|track| !track.ledger().is_empty());
+        let (build, concluded, survived) = if problems.is_empty() {
+            match tracks.iter().map(Track::phase).max_by_key(|phase| phase.doubt()) {
+                Some(Phase::UnderWay(_)) => (Build::UnderWay, false, false),
+                Some(Phase::Good(evidence)) => {
+                    (Build::Good { evidence: evidence.clone() }, true, false)
+                }
+                _ => (Build::Silent, false, false),
+            }
+        } else {
+            let concluded = broken.clone().all(|track| track.ledger().is_concluded());
+            (
+                Build::Broken { problems },
+                concluded,
+                broken.all(|track| track.ledger().is_survived()),
+            )
+        };
+        Diagnosis {
+            build,
+            concluded,
+            survived,
+            rebuilds: tracks.iter().any(Track::rebuilds),
+            on_demand: tracks.iter().any(Track::is_on_demand),
+            unverified: tracks.iter().flat_map(Track::unverified).cloned().collect(),
+        }
+    }
+
+    fn track_of(&mut self, prefix: &str) -> Option<&mut Track> {
+        if !self.prefixed.contains_key(prefix) && self.prefixed.len() < MAX_PREFIXES {
+            self.prefixed.insert(prefix.to_owned(), Track::default());
+        }
+        self.prefixed.get_mut(prefix)
+    }
+}

@@ -1,0 +1,35 @@
+//! Tools that nobody listed. A word counts only where tools put a verdict, never in mid-sentence.
+
+use super::*;
+
+#[rustfmt::skip]
+pub(super) static FAMILY: Family = Family {
+    name: "generic",
+    nature: Nature::Builder,
+    rules: &[
+        rule(Benign, r"^\s*{stamp}(?:WARN(?:ING)?|[Ww]arn(?:ing)?|DEBUG)\b"),
+        rule(Pass, r"\b(?<message>[Rr]eady to accept connections)"),
+        // A database tells its clients' mistakes in its own log.
+        rule(Benign, r"\[\d+\] (?:\S+@\S+ )?(?:ERROR:  |FATAL:  (?:the database system|role|database|password|terminating))"),
+        rule(Thrown, r"^\s*{stamp}(?:Uncaught |Unhandled [Ee]xception[.:] )?(?<message>{exception}(?: \[\w+\])?:(?: .*|$))"),
+        rule(Thrown, r"^(?:[a-z]\w*\.)+[A-Z]\w*(?:Error|Exception)$"),
+        rule(Logged, r"(?<message>(?:[Cc]ould not .*|listen .*)?(?:[Aa]ddress already in use|EADDRINUSE|port is already allocated).*)"),
+        rule(Logged, r"^(?:\S*/)?\w*sh: (?:(?:line )?\d+: )?.*(?:not found|Permission denied|No such file or directory|[Ss]yntax error)"),
+        rule(Logged, r"^(?:.*: line \d+: +\d+ )?(?:Segmentation fault|Bus error|Illegal instruction|Aborted|Killed)(?:$| {2}| \(core)"),
+        rule(Fault, r"^(?:error|ERROR|Error):? (?:in |at )?{place}:? (?:- )?{message}"),
+        rule(Fault, r"^{place}:? (?:- )?(?:ERROR|[Ss]yntax error)\b:? {message}"),
+        rule(Fault, r"^error: \S"),
+        rule(Fail, r"^\s*{stamp}(?:\S{3} )?(?:[Bb]uild|[Cc]ompilation|[Cc]ompile|[Rr]ebuild|[Tt]ests?) (?:failed|FAILED)\b"),
+        rule(Logged, r"^\s*{stamp}(?<message>(?:ERROR|FATAL|CRITICAL|PANIC)\b[: ] *[^\s=].*|(?:[Ff]atal(?: error)?|error): .*)"),
+        rule(Logged, r"^\s*{stamp}\[(?:ERROR|FATAL|CRITICAL|error|fatal|emerg)\]:? {message}"),
+        rule(Logged, r"^{stamp}[\w.-]+ - (?:ERROR|CRITICAL) - {message}"),
+        rule(Logged, r#"(?:\blevel=|"(?:level|severity)": ?")(?:error|fatal|ERROR|FATAL|CRITICAL)\b"#),
+        rule(Pass, r"^\s*{stamp}(?:\S{3} )?(?<message>(?:[Cc]ompiled successfully|[Cc]ompiled with warnings|[Bb]uild (?:succeeded|successful)|Successfully compiled|All tests passed).*)"),
+        rule(Done, r"^\s*{stamp}(?:\S{3} )?(?<message>(?:Done|[Bb]uilt|[Rr]ebuilt|[Cc]ompiled) in \d.*|[Bb]uild (?:completed?|finished)\b.*)"),
+        watcher(Begin, r"^\s*{stamp}(?:[Rr]ebuilding|[Rr]ecompiling)(?:\.\.\.|…|$)"),
+        rule(Begin, r"^\s*{stamp}(?:Compiling|Building|[Bb]uild started)(?:\.\.\.|…)$"),
+        watcher(Reload, r"^\s*{stamp}(?:(?:[Ff]ile )?[Cc]hanges? detected|[Ff]ile changed|(?:[Rr]estarting|[Rr]eloading)(?: server)?(?:\.\.\.|…|$| due to))"),
+        watcher(Benign, r"\b(?:[Ww]atching|[Ww]aiting) for (?:file )?changes"),
+        rule(Ready, r"^\s*{stamp}(?:\S{1,4} )?(?:INFO:? +)?(?<message>(?:(?:[\w-]+ ){0,3}(?:[Ll]istening (?:on|at)|[Ss]erver (?:is )?(?:running|started|ready) (?:on|at))|[Ll]istening$|Serving HTTP on|Running on http).*)"),
+    ],
+};

@@ -1,0 +1,41 @@
+//! Vitest, Jest, Mocha, Playwright and Node's own test runner.
+
+use super::*;
+
+#[rustfmt::skip]
+pub(super) static FAMILY: Family = Family {
+    name: "js_tests",
+    nature: Nature::Checker,
+    rules: &[
+        watcher(Begin, r"^\s*(?:DEV +v\d|RERUN )"),
+        rule(Begin, r"^\s*RUN +v\d"),
+        rule(Heading, r"^ FAIL  {file} \[ .* \]$"),
+        rule(Heading, r"^ FAIL  (?:\S+ +)?{file} > {title}$"),
+        rule(At, r"^\s*❯ (?:\S+ )?{file}:{line}:{column}$"),
+        rule(Fail, r"^\s*(?<message>(?:Test Files|Tests) +\d+ failed.*)"),
+        rule(Fail, r"^ +Errors  \d+ errors?$"),
+        // Two spaces: while it runs, Vitest redraws the same summary with one.
+        rule(Pass, r"^ (?<message>Test Files  \d+ passed.*)"),
+        watcher(Benign, r"^ (?:PASS  Waiting|FAIL  Tests failed\. Watching) for file changes"),
+        rule(Benign, r"^\s*● (?:Console|Validation Warning|Deprecation Warning)"),
+        rule(Heading, r"^  ● Test suite failed to run$"),
+        rule(Heading, r"^  ● {title}$"),
+        rule(Skip, r"^\s+Jest encountered an unexpected token"),
+        rule(Detail, r"^\s+(?<message>Expected(?: \w+)*: .*)"),
+        rule(Detail, r"^\s+(?<message>Received(?: \w+)*: .*)"),
+        rule(Summary, r"^ ?FAIL +\S+\.[cm]?[jt]sx?\b"),
+        rule(Step, r"^ ?(?:RUNS +\S+\.[cm]?[jt]sx?$|Determining test suites to run)"),
+        rule(Fail, r"^(?:Test Suites|Tests): +\d+ failed"),
+        rule(Ready, r"^Tests: +(?:\d+ \w+, )*\d+ passed"),
+        rule(Pass, r"^Test Suites: +(?:\d+ skipped, )?\d+ passed"),
+        watcher(Benign, r"^Watch Usage"),
+        rule(Pass, r"^  (?<message>\d+ passing) \("),
+        rule(Summary, r"^  \d+ failing$"),
+        rule(Summary, r"^\s*not ok \d+ "),
+        rule(Pass, r"^(?:ℹ|#) fail 0$"),
+        rule(Summary, r"^(?:ℹ|#) fail \d+$"),
+        rule(Lead, r"^test at {place}$"),
+        rule(Benign, r"^\s*✖ failing tests:"),
+        rule(Benign, r"^\s*(?:✓|✔) .*(?:Error|error|[Ff]ail)"),
+    ],
+};

@@ -1,0 +1,45 @@
+//! The recognisers: one table for each family of tools.
+
+mod c;
+mod esbuild;
+mod generic;
+mod go;
+mod js_tests;
+mod jvm;
+mod linters;
+mod next;
+mod node;
+mod pytest;
+mod python;
+mod requests;
+mod rust;
+mod scripting;
+mod typescript;
+mod vite;
+mod webpack;
+
+use super::rule::{Family, Nature, Role::*, rule, watcher};
+
+/// The first rule that matches decides, so the more general families come last.
+pub(super) static FAMILIES: &[&Family] = &[
+    &typescript::FAMILY,
+    &vite::FAMILY,
+    &esbuild::FAMILY,
+    &next::FAMILY,
+    &webpack::FAMILY,
+    &js_tests::FAMILY,
+    &linters::FAMILY,
+    &pytest::FAMILY,
+    &python::FAMILY,
+    &rust::FAMILY,
+    &go::FAMILY,
+    &jvm::FAMILY,
+    &c::FAMILY,
+    &scripting::FAMILY,
+    &node::FAMILY,
+    &requests::FAMILY,
+    &generic::FAMILY,
+];
+
+/// The family of a task's own patterns.
+pub(super) static TASK: Family = Family { name: "task", nature: Nature::Builder, rules: &[] };

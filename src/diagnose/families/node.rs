@@ -1,0 +1,29 @@
+//! Node's exceptions, its reloaders and its package managers.
+
+use super::*;
+
+#[rustfmt::skip]
+pub(super) static FAMILY: Family = Family {
+    name: "node",
+    nature: Nature::Builder,
+    rules: &[
+        watcher(Begin, r"^\[nodemon\] restarting"),
+        watcher(Reload, r"^\[nodemon\] starting "),
+        watcher(Fail, r"^\[nodemon\] (?<message>app crashed)"),
+        watcher(Done, r"^\[nodemon\] (?<message>clean exit)"),
+        watcher(Reload, r"^(?:Restarting '|{stamp}\[tsx\] .*(?:Restarting|Rerunning)|\[INFO\] \S+ Restarting: )"),
+        watcher(Fail, r"^Failed running '"),
+        watcher(Done, r"^(?<message>Completed running '.*')"),
+        rule(Lead, r"^(?<file>(?:file://)?/.+\.[cm]?[jt]sx?):{line}$"),
+        rule(Thrown, r"^\s*(?<title>{exception}): {place}: {message}"),
+        rule(Thrown, r"^\s*(?<title>{exception}): {file}: (?<message>.*) \({line}:{column}\):?$"),
+        rule(Cause, r"^\s+\[cause\]: {message}"),
+        rule(At, r"^\s+at (?:.*? \(|async )?(?:webpack-internal:///(?:\(\w+\)/)?)?(?<file>(?:file://)?[^\s:(][^:]*?)(?:\?[^:]*)?:{line}:{column}\)?(?: \{)?$"),
+        rule(Fail, r"^Node\.js v\d+\.\d+\.\d+$"),
+        rule(Logged, r"^npm (?:error|ERR!) (?<message>Missing script: .*|enoent Could not .*|ERESOLVE .*|404 Not Found.*|notarget No .*)"),
+        rule(Summary, r"^npm (?:error|ERR!) {message}"),
+        rule(Benign, r"^npm (?:error$|ERR!$|warn|WARN)"),
+        rule(Summary, r#"(?:ELIFECYCLE|^error Command failed|^error: script ".*" exited|ERROR +run failed|command finished with error)"#),
+        rule(Logged, r"\bERR_PNPM_\w+"),
+    ],
+};

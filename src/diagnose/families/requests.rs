@@ -1,0 +1,14 @@
+//! Access logs.
+
+use super::*;
+
+#[rustfmt::skip]
+pub(super) static FAMILY: Family = Family {
+    name: "requests",
+    nature: Nature::Builder,
+    rules: &[
+        rule(Served, r#"\b(?<title>(?:GET|HEAD|POST|PUT|PATCH|DELETE) /[^\s"?]*)[^\s"]*(?: HTTP/[\d.]+)?"? (?<message>2\d\d|30\d)\b"#),
+        rule(Refused, r#"\b(?<title>(?:GET|HEAD|POST|PUT|PATCH|DELETE) /[^\s"?]*)[^\s"]*(?: HTTP/[\d.]+)?"? (?<message>5\d\d)\b"#),
+        rule(Benign, r#"\b(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /\S*(?: HTTP/[\d.]+)?"? \d\d\d\b"#),
+    ],
+};

@@ -1,0 +1,18 @@
+//! The TypeScript compiler, plain and pretty.
+
+use super::*;
+
+#[rustfmt::skip]
+pub(super) static FAMILY: Family = Family {
+    name: "typescript",
+    nature: Nature::Checker,
+    rules: &[
+        watcher(Begin, r"(?:Starting compilation in watch mode|File change detected\. Starting incremental compilation)"),
+        watcher(Pass, r"(?<message>Found 0 errors)\. Watching"),
+        watcher(Fail, r"(?<message>Found \d+ errors?)\. Watching"),
+        rule(Fail, r"^Found \d+ errors?(?:\.$| in (?:the same file|\d+ files\.$|\S+:\d+$))"),
+        rule(Fault, r"^(?<file>\S.*?)\({line},{column}\): error {message}"),
+        rule(Fault, r"^(?<file>\S.*?):{line}:{column} - error {message}"),
+        rule(Fault, r"^error (?<message>TS\d+: .*)"),
+    ],
+};

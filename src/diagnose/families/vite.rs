@@ -1,0 +1,24 @@
+//! Vite, and the tools that are built on it. It says nothing when a module compiles.
+
+use super::*;
+
+#[rustfmt::skip]
+pub(super) static FAMILY: Family = Family {
+    name: "vite",
+    nature: Nature::OnDemand,
+    rules: &[
+        watcher(Ready, r"(?<message>VITE v\S+ +ready in .*)"),
+        watcher(Reload, r"\[vite\] (?:\(\w+\) )?(?:page reload|hmr update|hmr invalidate) /?(?<file>[^\s,?]+)"),
+        watcher(Reload, r"\[vite\] .*(?:changed, restarting server|program reload)"),
+        watcher(Ready, r"\[vite\] (?<message>server restarted)"),
+        watcher(Heading, r"\[vite\] .*(?:Internal server|Pre-transform) error: (?<message>Transform failed with \d+ errors?):$"),
+        watcher(Fault, r#"\[vite\] .*(?:Internal server|Pre-transform) error: (?<message>Failed to resolve import .* from "(?<file>[^"]+)".*)"#),
+        watcher(Fault, r"\[vite\] .*(?:Internal server|Pre-transform) error: {message}"),
+        watcher(Logged, r"\[vite\] (?:\(\w+\) )?(?<message>(?:Error when evaluating|http proxy error|server restart failed).*)"),
+        rule(Heading, r"^(?:error during build|error when starting dev server):$"),
+        rule(Detail, r"^\[[A-Z_]+_[A-Z]+\] \S"),
+        rule(At, r"╭─\[ ?{place} ?\]"),
+        rule(At, r"^At file: /{place}"),
+        rule(At, r"^\s*[Ff]ile: {file}(?:\?[^\s:]*)?(?::{line}:{column})?$"),
+    ],
+};

@@ -1,0 +1,204 @@
+//! The problems that still stand, and what takes each off the books.
+
+use super::{
+    problem::Problem,
+    rule::{Family, Nature, Role},
+};
+
+/// The first problems are the causes, so those past this many are dropped.
+const MAX_PROBLEMS: usize = 100;
+
+/// A problem as it was read.
+#[derive(Clone)]
+pub(super) struct Finding {
+    pub problem: Problem,
+    pub family: &'static Family,
+    pub grade: Grade,
+    /// It caused the finding before it.
+    pub is_cause: bool,
+}
+
+/// How much a finding tells, least first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Grade {
+    Summary,
+    Logged,
+    Thrown,
+    Source,
+}
+
+/// The standing problems of one stream of output.
+#[derive(Clone, Default)]
+pub(super) struct Ledger {
+    entries: Vec<Entry>,
+    /// Tools that stay and rebuild. Only they can say that their problems are gone.
+    watchers: Vec<&'static Family>,
+    /// Where the latest finding went, for its cause to go before it.
+    latest: usize,
+    /// A failed request that was logged ahead of its error.
+    unexplained: Option<String>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    finding: Finding,
+    /// The marker that ended its build.
+    ended_by: Option<Role>,
+    /// The request that it failed.
+    request: Option<String>,
+    /// It was reported since the last request.
+    fresh: bool,
+    /// A request has been answered well since.
+    survived: bool,
+}
+
+/// The problems of all ledgers, each once, without the vaguer ones if there are better.
+pub(super) fn report<'a>(ledgers: impl Iterator<Item = &'a Ledger>) -> Vec<Problem> {
+    let mut findings: Vec<&Finding> = Vec::new();
+    for ledger in ledgers {
+        let own = ledger.entries.iter().map(|entry| &entry.finding);
+        let best = own.clone().map(|finding| finding.grade.min(Grade::Thrown)).max();
+        findings.extend(own.filter(|finding| Some(finding.grade) >= best));
+    }
+    if findings.iter().any(|finding| finding.grade > Grade::Summary) {
+        findings.retain(|finding| finding.grade > Grade::Summary);
+    }
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.grade));
+
+    let mut problems: Vec<Problem> = Vec::new();
+    for Finding { problem, .. } in findings {
+        match problems.iter_mut().find(|known| known.is_same_as(problem)) {
+            Some(known) => known.count = known.count.saturating_add(problem.count),
+            None => problems.push(problem.clone()),
+        }
+    }
+    problems.truncate(MAX_PROBLEMS);
+    problems
+}
+
+impl Ledger {
+    pub fn add(&mut self, mut finding: Finding) {
+        let mut request = None;
+        if finding.grade > Grade::Summary {
+            // Some watchers begin a build without a word: an error after the end is the only sign.
+            if finding.grade > Grade::Logged {
+                self.drop_ended(finding.family);
+                request = self.unexplained.take();
+            } else {
+                request = self.unexplained.clone();
+            }
+        }
+        let mut position =
+            if finding.is_cause { self.latest.min(self.entries.len()) } else { self.entries.len() };
+        if finding.is_cause {
+            request = self.entries.get(position).and_then(|effect| effect.request.clone());
+        }
+        if let Some(known) =
+            self.entries.iter().position(|entry| entry.finding.problem.is_same_as(&finding.problem))
+        {
+            finding.problem.count =
+                self.entries.remove(known).finding.problem.count.saturating_add(1);
+            position = position.min(known);
+        } else if self.entries.len() == MAX_PROBLEMS {
+            let Some(vaguer) =
+                self.entries.iter().rposition(|entry| entry.finding.grade < finding.grade)
+            else {
+                return;
+            };
+            self.entries.remove(vaguer);
+            position = position.min(self.entries.len());
+        }
+        self.latest = position;
+        let fresh = request.is_none();
+        self.entries
+            .insert(position, Entry { finding, ended_by: None, request, fresh, survived: false });
+    }
+
+    /// Drops what a new build or a success of `family` makes history.
+    pub fn supersede(&mut self, family: &Family) {
+        self.unexplained = None;
+        self.drop_if(family, |_| true);
+    }
+
+    /// Drops the problems of builds that have ended.
+    pub fn drop_ended(&mut self, family: &Family) {
+        self.drop_if(family, |entry| entry.ended_by.is_some());
+    }
+
+    /// Drops the run-time errors of a process that has ended, now that another is up.
+    pub fn drop_crashes(&mut self, family: &Family) {
+        self.drop_if(family, |entry| {
+            entry.ended_by == Some(Role::Fail) && entry.finding.grade < Grade::Source
+        });
+    }
+
+    /// Notes a build's end. A second `Done` with no error in between is a new build's.
+    pub fn end(&mut self, family: &Family, marker: Role) {
+        if marker == Role::Done {
+            self.drop_if(family, |entry| entry.ended_by == Some(Role::Done));
+        }
+        self.entries.iter_mut().for_each(|entry| entry.ended_by = Some(marker));
+    }
+
+    /// Blames a failed request on the errors just before it, else on the next.
+    pub fn refused(&mut self, request: &str, summary: Finding) {
+        let explained = self.entries.iter().any(|entry| entry.fresh);
+        if explained {
+            self.entries.retain(|entry| entry.fresh || entry.request.as_deref() != Some(request));
+        }
+        self.add(summary);
+        for entry in self.entries.iter_mut().filter(|entry| entry.fresh) {
+            (entry.request, entry.fresh) = (Some(request.to_owned()), false);
+        }
+        self.unexplained = (!explained).then(|| request.to_owned());
+    }
+
+    /// A good answer clears what failed the same request, and nothing else.
+    pub fn served(&mut self, request: &str) {
+        self.unexplained = None;
+        self.entries.retain(|entry| entry.request.as_deref() != Some(request));
+        for entry in &mut self.entries {
+            (entry.survived, entry.fresh) = (entry.finding.grade < Grade::Source, false);
+        }
+    }
+
+    pub fn note_watcher(&mut self, family: &'static Family) {
+        if !self.watchers.contains(&family) {
+            self.watchers.push(family);
+        }
+    }
+
+    pub fn watchers(&self) -> &[&'static Family] {
+        &self.watchers
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        self.entries.iter().filter_map(|entry| entry.finding.problem.file.as_ref())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn is_concluded(&self) -> bool {
+        let mut entries = self.entries.iter();
+        entries.clone().any(|entry| entry.ended_by.is_some())
+            && entries
+                .all(|entry| entry.ended_by.is_some() || entry.finding.grade == Grade::Summary)
+    }
+
+    pub fn is_survived(&self) -> bool {
+        self.entries.iter().all(|entry| entry.survived)
+    }
+
+    /// Drops the entries that `family` can speak for and that meet the condition.
+    fn drop_if(&mut self, family: &Family, condition: impl Fn(&Entry) -> bool) {
+        self.entries.retain(|entry| {
+            let Finding { family: owner, grade, .. } = entry.finding;
+            let is_anothers = owner != family
+                && grade == Grade::Source
+                && (family.nature == Nature::Checker || self.watchers.contains(&owner));
+            is_anothers || !condition(entry)
+        });
+    }
+}

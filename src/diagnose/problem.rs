@@ -1,0 +1,107 @@
+//! A problem, and the place that it points to.
+
+use std::{fmt, path::Path};
+
+/// Parts of a path that show it to be someone else's code.
+const LIBRARY_PATHS: &[&str] = &[
+    "node_modules/",
+    "site-packages/",
+    "dist-packages/",
+    "lib/python3",
+    "/.cargo/registry/",
+    "/.cargo/git/",
+    "/rustlib/",
+    "/pkg/mod/",
+    "/go/src/runtime/",
+    "/gems/",
+    "/lib/ruby/",
+    "vendor/",
+];
+const LIBRARY_ROOTS: &[&str] =
+    &["node:", "internal/modules/", "ext:", "<", "/rustc/", "/usr/lib/", "/usr/include/"];
+
+/// One thing that is wrong.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// The tool's words, on one bounded line.
+    pub message: String,
+    /// Relative to the task's directory when inside it.
+    pub file: Option<String>,
+    /// As the tool counts.
+    pub line: Option<u32>,
+    /// As the tool counts.
+    pub column: Option<u32>,
+    /// How often it was reported.
+    pub count: u32,
+}
+
+impl Problem {
+    pub(super) fn new(message: &str, place: Place) -> Problem {
+        let Place { file, line, column } = place;
+        Problem { message: shorten(message, 300), file, line, column, count: 1 }
+    }
+
+    pub(super) fn is_same_as(&self, other: &Problem) -> bool {
+        (self.line, self.column, &self.file, &self.message)
+            == (other.line, other.column, &other.file, &other.message)
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{file}:")?;
+            for number in self.line.iter().chain(self.line.and(self.column).iter()) {
+                write!(f, "{number}:")?;
+            }
+            f.write_str(" ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// As much of a place in the source as is known.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Place {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+}
+
+impl Place {
+    pub fn relative_to(self, cwd: &Path) -> Place {
+        let file = self.file.map(|file| {
+            let file = file.trim_start_matches("file://");
+            let file =
+                Path::new(file).strip_prefix(cwd).ok().and_then(Path::to_str).unwrap_or(file);
+            file.trim_start_matches("./").to_owned()
+        });
+        Place { file, ..self }
+    }
+
+    pub fn is_in_library(&self) -> bool {
+        self.file.as_deref().is_some_and(|file| {
+            LIBRARY_PATHS.iter().any(|part| file.contains(part))
+                || LIBRARY_ROOTS.iter().any(|root| file.starts_with(root))
+        })
+    }
+
+    /// Takes from `other` what is missing here.
+    pub fn refine(&mut self, other: &Place) {
+        if self.line.is_none() && (other.line.is_some() || self.file.is_none()) {
+            *self = Place { file: other.file.clone().or(self.file.take()), ..*other };
+        } else if self.column.is_none() && (&self.file, self.line) == (&other.file, other.line) {
+            self.column = other.column;
+        }
+    }
+}
+
+/// The text with single spaces, cut and marked if it is longer than `max_bytes`.
+pub(super) fn shorten(text: &str, max_bytes: usize) -> String {
+    let mut text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes - '…'.len_utf8()));
+        text.push('…');
+    }
+    text
+}

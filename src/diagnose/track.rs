@@ -1,0 +1,212 @@
+//! Follows one stream of output from build to build.
+
+use super::{
+    draft::Draft,
+    ledger::{Finding, Grade, Ledger},
+    problem::{Place, Problem, shorten},
+    recognise::Mark,
+    rule::{Family, Nature, Role},
+};
+
+/// A place that is announced ahead of its problem holds for this many unrecognised lines.
+const LEAD_LINES: u32 = 6;
+const MAX_EVIDENCE_BYTES: usize = 80;
+const MAX_UNVERIFIED: usize = 16;
+
+/// The state of one command's output.
+#[derive(Clone, Default)]
+pub(super) struct Track {
+    phase: Phase,
+    ledger: Ledger,
+    draft: Option<Draft>,
+    lead: Option<(Place, u32)>,
+    unverified: Vec<String>,
+}
+
+/// What the markers say, problems aside.
+#[derive(Clone, Default)]
+pub(super) enum Phase {
+    #[default]
+    Unmarked,
+    Good(String),
+    Reloaded,
+    UnderWay(&'static Family),
+}
+
+impl Phase {
+    /// Among several tracks, the phase with the most doubt speaks for all.
+    pub fn doubt(&self) -> u8 {
+        match self {
+            Phase::Unmarked => 0,
+            Phase::Good(_) => 1,
+            Phase::Reloaded => 2,
+            Phase::UnderWay(_) => 3,
+        }
+    }
+}
+
+impl Track {
+    pub fn feed(&mut self, line: &str, mark: Option<&Mark>) {
+        let Some(mark) = mark else {
+            self.lead =
+                self.lead.take().and_then(|(place, lines)| Some((place, lines.checked_sub(1)?)));
+            if self.draft.as_mut().is_some_and(|draft| !draft.absorb_text(line)) {
+                self.flush();
+            }
+            return;
+        };
+        if mark.watches {
+            self.ledger.note_watcher(mark.family);
+        }
+        if self.draft.as_mut().is_some_and(|draft| draft.absorb(mark)) {
+            return;
+        }
+        self.flush();
+        self.follow(mark);
+    }
+
+    /// Acts on a line that is no part of the problem before it.
+    fn follow(&mut self, mark: &Mark) {
+        let family = mark.family;
+        match mark.role {
+            Role::Begin => self.start(mark, Phase::UnderWay(family)),
+            Role::Reload => self.start(mark, Phase::Reloaded),
+            Role::Step => {
+                self.ledger.drop_ended(family);
+                self.phase = Phase::UnderWay(family);
+            }
+            Role::Pass => {
+                self.ledger.supersede(family);
+                self.unverified.clear();
+                self.succeed(mark.message);
+            }
+            Role::Done => {
+                self.ledger.end(family, Role::Done);
+                self.succeed(mark.message);
+            }
+            Role::Ready => {
+                self.ledger.drop_crashes(family);
+                if !matches!(self.phase, Phase::UnderWay(other) if other != family && other.nature == Nature::Checker)
+                {
+                    self.succeed(mark.message);
+                }
+            }
+            Role::Fail => {
+                self.open(mark);
+                self.flush();
+                self.ledger.end(family, Role::Fail);
+                self.phase = Phase::Reloaded;
+            }
+            Role::Served => {
+                self.ledger.served(mark.title.unwrap_or_default());
+                if self.awaits_an_answer() {
+                    self.succeed(&answer(mark));
+                }
+            }
+            Role::Refused => {
+                let problem = Problem::new(&answer(mark), Place::default());
+                let summary = Finding { problem, family, grade: Grade::Summary, is_cause: false };
+                self.ledger.refused(mark.title.unwrap_or_default(), summary);
+            }
+            Role::Fault
+            | Role::Thrown
+            | Role::Cause
+            | Role::Logged
+            | Role::Summary
+            | Role::Heading
+            | Role::Traceback
+            | Role::Frame => self.open(mark),
+            Role::Lead => {
+                self.lead = (!mark.place.is_in_library()).then(|| (mark.place.clone(), LEAD_LINES))
+            }
+            Role::Detail | Role::At | Role::Skip | Role::Benign => {}
+        }
+    }
+
+    fn start(&mut self, mark: &Mark, phase: Phase) {
+        if mark.family.nature == Nature::OnDemand {
+            for file in self.ledger.files().chain(&mark.place.file) {
+                self.unverified.retain(|known| known != file);
+                self.unverified.insert(0, file.clone());
+            }
+            self.unverified.truncate(MAX_UNVERIFIED);
+        }
+        self.ledger.supersede(mark.family);
+        self.lead = None;
+        self.phase = phase;
+    }
+
+    fn succeed(&mut self, evidence: &str) {
+        self.phase = Phase::Good(shorten(evidence, MAX_EVIDENCE_BYTES));
+    }
+
+    /// Whether a good answer to a request is news of the latest build.
+    fn awaits_an_answer(&self) -> bool {
+        match self.phase {
+            Phase::Unmarked | Phase::Reloaded => true,
+            Phase::UnderWay(family) => matches!(family.nature, Nature::Server | Nature::OnDemand),
+            Phase::Good(_) => false,
+        }
+    }
+
+    fn open(&mut self, mark: &Mark) {
+        let lead = self.lead.take().map(|(place, _)| place);
+        self.draft = Some(Draft::new(mark, lead.as_ref()));
+        // A file without a line heads a list of problems.
+        self.lead = lead.filter(|place| place.line.is_none()).map(|place| (place, LEAD_LINES));
+    }
+
+    fn flush(&mut self) {
+        if let Some(finding) = self.draft.take().and_then(Draft::finish) {
+            self.ledger.add(finding);
+        }
+    }
+
+    /// A copy in which the problem still being read counts.
+    pub fn flushed(&self) -> Track {
+        let mut track = self.clone();
+        track.flush();
+        track
+    }
+
+    /// Forgets the build that a marker of `family` in the surrounding output has replaced.
+    pub fn supersede(&mut self, family: &Family) {
+        self.flush();
+        self.ledger.supersede(family);
+        if !self.rebuilds() {
+            self.phase = Phase::Unmarked;
+        }
+    }
+
+    /// Leaves the outcome of the build that began here to another track.
+    pub fn stop_waiting(&mut self) {
+        if matches!(self.phase, Phase::Reloaded | Phase::UnderWay(_)) {
+            self.phase = Phase::Unmarked;
+        }
+    }
+
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn unverified(&self) -> &[String] {
+        &self.unverified
+    }
+
+    pub fn rebuilds(&self) -> bool {
+        !self.ledger.watchers().is_empty()
+    }
+
+    pub fn is_on_demand(&self) -> bool {
+        self.ledger.watchers().iter().any(|family| family.nature == Nature::OnDemand)
+    }
+}
+
+/// An access log's line, without its noise.
+fn answer(mark: &Mark) -> String {
+    format!("{} answered {}", mark.title.unwrap_or_default(), mark.message)
+}
