@@ -1,1 +1,51 @@
-//! The platform.
+//! The platform: processes, ports, terminals, locks and sockets.
+//!
+//! This is the bottom layer, and the only one that knows which system it runs on. Where Linux
+//! has a better tool than POSIX does, the choice is behind [`platform::Platform`].
+
+#[cfg(target_os = "linux")]
+mod linux;
+mod lock;
+#[cfg(target_os = "macos")]
+mod macos;
+mod platform;
+mod portable;
+mod ports;
+mod process;
+mod raw;
+mod socket;
+mod spawn;
+mod terminal;
+mod tree;
+mod usage;
+
+#[cfg(target_os = "linux")]
+use linux as native;
+#[cfg(target_os = "macos")]
+use macos as native;
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("taskward runs on Linux and macOS; on Windows, use WSL");
+
+pub use lock::LifeLock;
+pub use ports::{
+    Connection, Listener, connections_to, is_port_free, listeners_of, listeners_on, port_holder,
+};
+pub use process::{Process, signal_group};
+pub use socket::{bind_in, connect_in};
+pub use spawn::{
+    Reaped, Terminal, become_subreaper, detach, installed_program, isolate, own_program, reap,
+    widen_pipe,
+};
+pub use terminal::{Pty, foreground_group, resize};
+pub use tree::{Tree, descendants, survivors};
+pub use usage::{Meter, Usage, any_runnable, cpu_time};
+
+/// Holds a value unique to one run, which all of the run's processes inherit.
+pub const MARKER_VARIABLE: &str = "TASKWARD_RUN";
+
+/// The first argument of every keeper and of its short-lived intermediate.
+pub const KEEPER_ARGUMENT: &str = "__keeper";
+
+/// Set to `1`, makes Linux do without its own facilities as macOS must, for tests.
+pub const PORTABLE_VARIABLE: &str = "TASKWARD_PORTABLE";

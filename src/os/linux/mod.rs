@@ -1,0 +1,164 @@
+//! Linux: subreapers, pidfds, /proc and socket diagnostics.
+//!
+//! What a keeper asks often costs in proportion to its own tree, not to the machine.
+
+mod procfs;
+mod tcp;
+
+use std::{
+    collections::HashMap,
+    ffi::{CStr, OsString},
+    io,
+    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
+    path::{Path, PathBuf},
+};
+
+pub(super) use procfs::{OWN_DESCRIPTORS, pid_scope, status};
+use rustix::{
+    fs::{Mode, OFlags, open},
+    io::Errno,
+    net::{AddressFamily, SocketFlags, SocketType, socket_with},
+    process::{PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal, set_child_subreaper},
+};
+use tcp::States;
+
+use super::{
+    Connection, Listener, Process,
+    platform::{CpuTime, Platform},
+    portable::Portable,
+    process::{kernel_pid, unless_gone},
+    raw,
+    socket::Shortcut,
+};
+
+pub(super) const PLATFORM: &dyn Platform = &Linux;
+
+struct Linux;
+
+impl Platform for Linux {
+    fn has_subreaper(&self) -> bool {
+        true
+    }
+
+    fn become_subreaper(&self) -> io::Result<()> {
+        Ok(set_child_subreaper(Some(getpid()))?)
+    }
+
+    fn own_program(&self) -> io::Result<PathBuf> {
+        Ok("/proc/self/exe".into())
+    }
+
+    fn shortcut(&self, dir: &Path) -> io::Result<Shortcut> {
+        let dir = open(dir, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Shortcut::new(format!("{OWN_DESCRIPTORS}/{}", dir.as_raw_fd()).into(), dir))
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        procfs::pids()
+    }
+
+    fn children(&self, pid: u32) -> Option<Vec<u32>> {
+        procfs::children(pid)
+    }
+
+    fn arguments(&self, pid: u32) -> Vec<OsString> {
+        procfs::strings(pid, "cmdline")
+    }
+
+    fn environment(&self, pid: u32) -> Vec<OsString> {
+        procfs::strings(pid, "environ")
+    }
+
+    fn signal(&self, process: &Process, signal: Signal) -> io::Result<()> {
+        let Some(pid) = kernel_pid(process.pid) else { return Ok(()) };
+        // Verified after it is opened, the handle can mean no other process.
+        match pidfd_open(pid, PidfdFlags::empty()) {
+            Ok(handle) if process.is_alive() => unless_gone(pidfd_send_signal(handle, signal)),
+            Ok(_) | Err(Errno::SRCH) => Ok(()),
+            Err(error @ (Errno::MFILE | Errno::NFILE)) => Err(error.into()),
+            // An old kernel or a sandbox has no pidfds.
+            Err(_) => Portable.signal(process, signal),
+        }
+    }
+
+    fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime> {
+        let time = |process: &Process| {
+            let stat = procfs::stat_of(process)?;
+            let own = raw::cpu_clock(process.pid).unwrap_or(stat.own_time);
+            Some(CpuTime { pid: process.pid, own, reaped: stat.reaped_time })
+        };
+        processes.iter().filter_map(time).collect()
+    }
+
+    fn any_runnable(&self, processes: &[Process]) -> bool {
+        processes.iter().any(procfs::is_runnable)
+    }
+
+    fn listeners_of(&self, pids: &[u32]) -> Vec<Listener> {
+        let mut owners = HashMap::new();
+        for &pid in pids {
+            for inode in procfs::socket_inodes(pid) {
+                owners.entry(inode).or_insert(pid);
+            }
+        }
+        if owners.is_empty() {
+            return Vec::new();
+        }
+        let owned = |socket: tcp::Socket| {
+            let pid = *owners.get(&socket.inode)?;
+            Some(Listener { address: socket.local, id: socket.inode, pid: Some(pid) })
+        };
+        tcp::sockets(States::LISTENING).into_iter().filter_map(owned).collect()
+    }
+
+    fn listeners_on(&self, port: u16) -> Vec<Listener> {
+        tcp::sockets(States::LISTENING)
+            .into_iter()
+            .filter(|socket| socket.local.port() == port)
+            .map(|socket| Listener { address: socket.local, id: socket.inode, pid: None })
+            .collect()
+    }
+
+    fn connections_to(&self, ports: &[u16]) -> Vec<Connection> {
+        let connection = |socket: tcp::Socket| {
+            if ports.contains(&socket.local.port()) {
+                return Some(Connection { peer_port: socket.peer.port(), open: socket.is_open() });
+            }
+            // The side that closes first keeps the record, and that may be a local client.
+            let is_ours = socket.has_local_peer() && ports.contains(&socket.peer.port());
+            (is_ours && socket.is_time_wait())
+                .then_some(Connection { peer_port: socket.local.port(), open: false })
+        };
+        let mut found: Vec<_> =
+            tcp::sockets(States::CONNECTED).into_iter().filter_map(connection).collect();
+        found.sort_by_key(|connection| (connection.peer_port, connection.open));
+        found.dedup();
+        found
+    }
+
+    fn only_lingers(&self, port: u16) -> bool {
+        let mut sockets = tcp::sockets(States::CONNECTED);
+        sockets.retain(|socket| socket.local.port() == port);
+        !sockets.is_empty() && sockets.iter().all(|socket| socket.inode == 0 && !socket.is_open())
+    }
+}
+
+/// A socket that is closed on exec.
+pub(super) fn socket(family: AddressFamily, kind: SocketType) -> Result<OwnedFd, Errno> {
+    socket_with(family, kind, SocketFlags::CLOEXEC, None)
+}
+
+pub(super) fn realtime_signal(number: i32) -> Option<Signal> {
+    raw::realtime_signal(number)
+}
+
+/// Names this process for `ps` and `top`, which would call one run as /proc/self/exe "exe".
+pub(super) fn set_name(name: &CStr) {
+    let _ = rustix::thread::set_name(name);
+}
+
+pub(super) fn widen_pipe(pipe: BorrowedFd) {
+    /// The most that an ordinary user may ask for by default.
+    const SIZE: usize = 1 << 20;
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, SIZE);
+}

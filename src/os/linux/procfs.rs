@@ -1,0 +1,139 @@
+//! Reads processes from /proc. One that vanishes in mid-read simply has nothing to show.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, File},
+    io::Read,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::Path,
+    sync::LazyLock,
+    time::Duration,
+};
+
+use rustix::param::clock_ticks_per_second;
+
+use crate::os::process::{Process, Status};
+
+pub(in crate::os) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
+
+/// The boot and the pid namespace within which pids and start times mean something.
+pub(in crate::os) fn pid_scope() -> (&'static str, u64) {
+    static SCOPE: LazyLock<(String, u64)> = LazyLock::new(|| {
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |link| link.ino());
+        (boot.trim().to_owned(), namespace)
+    });
+    (&SCOPE.0, SCOPE.1)
+}
+
+pub(in crate::os) fn status(pid: u32) -> Option<Status> {
+    Stat::read(&format!("/proc/{pid}/stat")).map(|stat| stat.status)
+}
+
+/// `None` unless the pid still means this process.
+pub(super) fn stat_of(process: &Process) -> Option<Stat> {
+    let stat = Stat::read(&format!("/proc/{}/stat", process.pid))?;
+    (stat.status.process() == *process).then_some(stat)
+}
+
+/// The `stat` file of a process or a thread.
+pub(super) struct Stat {
+    status: Status,
+    is_runnable: bool,
+    threads: u64,
+    pub own_time: Duration,
+    pub reaped_time: Duration,
+}
+
+impl Stat {
+    fn read(path: &str) -> Option<Self> {
+        Self::parse(&String::from_utf8_lossy(&read(path)))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        // The name may hold anything, parentheses and spaces included.
+        let (pid, rest) = text.split_once(" (")?;
+        let (name, rest) = rest.rsplit_once(") ")?;
+        let fields: Vec<&str> = rest.split(' ').take(20).collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let time = |user, system| {
+            let ticks = field(user)?.checked_add(field(system)?)?;
+            Some(Duration::from_millis(ticks.checked_mul(1000)? / clock_ticks_per_second()))
+        };
+        let (state, threads) = (*fields.first()?, field(20)?);
+        let status = Status {
+            pid: pid.parse().ok()?,
+            name: name.to_owned(),
+            parent: field(4)?.try_into().ok()?,
+            session: field(6)?.try_into().ok()?,
+            started: field(22)?,
+            // The state is the first thread's, which others may outlive.
+            is_zombie: matches!(state, "Z" | "X") && threads <= 1,
+        };
+        Some(Self {
+            status,
+            is_runnable: matches!(state, "R" | "D"),
+            threads,
+            own_time: time(14, 15)?,
+            reaped_time: time(16, 17)?,
+        })
+    }
+}
+
+pub(super) fn is_runnable(process: &Process) -> bool {
+    let Some(stat) = stat_of(process) else { return false };
+    let pid = process.pid;
+    let is_thread_runnable = |thread| {
+        Stat::read(&format!("/proc/{pid}/task/{thread}/stat")).is_some_and(|it| it.is_runnable)
+    };
+    stat.is_runnable || (stat.threads > 1 && threads(pid).any(is_thread_runnable))
+}
+
+pub(super) fn pids() -> Vec<u32> {
+    numbered_entries("/proc".to_owned()).collect()
+}
+
+/// `None` if the kernel was built without these lists.
+pub(super) fn children(pid: u32) -> Option<Vec<u32>> {
+    static ARE_LISTED: LazyLock<bool> =
+        LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    let of_thread = |thread| -> Vec<u32> {
+        let list = read(&format!("/proc/{pid}/task/{thread}/children"));
+        String::from_utf8_lossy(&list).split(' ').filter_map(|child| child.parse().ok()).collect()
+    };
+    ARE_LISTED.then(|| threads(pid).flat_map(of_thread).collect())
+}
+
+/// A file of strings that each end in a NUL.
+pub(super) fn strings(pid: u32, file: &str) -> Vec<OsString> {
+    read(&format!("/proc/{pid}/{file}"))
+        .split_inclusive(|&byte| byte == 0)
+        .map(|string| OsStr::from_bytes(string.strip_suffix(b"\0").unwrap_or(string)).to_owned())
+        .collect()
+}
+
+pub(super) fn socket_inodes(pid: u32) -> impl Iterator<Item = u64> {
+    numbered_entries(format!("/proc/{pid}/fd")).filter_map(move |descriptor| {
+        let target = fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok()?;
+        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    })
+}
+
+fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    numbered_entries(format!("/proc/{pid}/task"))
+}
+
+fn numbered_entries(dir: String) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(dir).into_iter().flatten().map_while(Result::ok);
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// These files claim to be empty, so `fs::read` would ask for their size and then sip at them.
+fn read(path: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(1024);
+    match File::open(path).and_then(|file| file.take(u64::MAX).read_to_end(&mut bytes)) {
+        Ok(_) => bytes,
+        Err(_) => Vec::new(),
+    }
+}

@@ -1,0 +1,59 @@
+//! A lock that shows whether its holder is alive, across pid namespaces too.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::Path,
+};
+
+use rustix::{
+    fs::{FlockOperation, fcntl_lock},
+    io::Errno,
+    process::{Flock, FlockType, fcntl_getlk},
+};
+
+/// A POSIX record lock, which unlike `flock` can be asked about without being taken.
+///
+/// Children do not inherit it. Closing any descriptor of the file drops it, so its holder must
+/// not open the file again, not even through [`LifeLock::is_held`].
+#[derive(Debug)]
+pub struct LifeLock {
+    _file: File,
+}
+
+impl LifeLock {
+    /// Takes the lock, or gives `None` if another process holds it.
+    pub fn take(path: &Path) -> io::Result<Option<Self>> {
+        loop {
+            let file =
+                File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+            match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+                Err(Errno::AGAIN | Errno::ACCESS) => return Ok(None),
+                locked => locked?,
+            }
+            // A lock on a file that was removed meanwhile would keep nobody out.
+            if is_at(&file, path)? {
+                return Ok(Some(Self { _file: file }));
+            }
+        }
+    }
+
+    /// Whether another process holds the lock. Needs no right to write.
+    pub fn is_held(path: &Path) -> io::Result<bool> {
+        match File::open(path) {
+            Ok(file) => Ok(fcntl_getlk(&file, &Flock::from(FlockType::WriteLock))?.is_some()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    let held = file.metadata()?;
+    match fs::metadata(path) {
+        Ok(named) => Ok((named.dev(), named.ino()) == (held.dev(), held.ino())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Err(error) => Err(error),
+    }
+}

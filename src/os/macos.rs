@@ -1,0 +1,59 @@
+//! The few things that macOS does its own way. The rest is [`Portable`].
+
+use std::{
+    ffi::CStr,
+    os::fd::{BorrowedFd, OwnedFd},
+};
+
+use rustix::{
+    io::{Errno, FdFlags, fcntl_setfd},
+    net::{AddressFamily, SocketType},
+    process::{Signal, getsid},
+};
+
+use super::{
+    platform::Platform,
+    portable::Portable,
+    process::{Status, kernel_pid},
+    raw,
+};
+
+pub(super) const PLATFORM: &dyn Platform = &Portable;
+
+pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
+
+/// There are no pid namespaces, and start times are dates, which no later boot repeats.
+pub(super) fn pid_scope() -> (&'static str, u64) {
+    ("", 0)
+}
+
+pub(super) fn status(pid: u32) -> Option<Status> {
+    let kernel_pid = kernel_pid(pid)?;
+    let info = raw::bsd_info(kernel_pid.as_raw_pid())?;
+    let name: Vec<u8> = info.pbi_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+    Some(Status {
+        pid,
+        name: String::from_utf8_lossy(&name).into_owned(),
+        parent: info.pbi_ppid,
+        session: getsid(Some(kernel_pid)).map_or(0, |leader| leader.as_raw_pid().unsigned_abs()),
+        started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
+        is_zombie: info.pbi_status == libc::SZOMB,
+    })
+}
+
+/// A socket that is closed on exec.
+pub(super) fn socket(family: AddressFamily, kind: SocketType) -> Result<OwnedFd, Errno> {
+    let socket = rustix::net::socket(family, kind, None)?;
+    fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+    Ok(socket)
+}
+
+pub(super) fn realtime_signal(_number: i32) -> Option<Signal> {
+    None
+}
+
+/// A process keeps the name of its program file.
+pub(super) fn set_name(_name: &CStr) {}
+
+/// Pipes grow by themselves.
+pub(super) fn widen_pipe(_pipe: BorrowedFd) {}

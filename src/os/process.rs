@@ -1,0 +1,126 @@
+//! A process, known by more than its pid, which the system reuses.
+
+use std::{io, iter};
+
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, kill_process_group},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{native, platform::platform};
+
+/// The identity of a process. No other process, before or after a reboot, has the same.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    boot: String,
+    namespace: u64,
+    started: u64,
+}
+
+/// What the kernel says of a process at one moment.
+#[derive(Clone, Debug)]
+pub(super) struct Status {
+    pub pid: u32,
+    pub name: String,
+    pub parent: u32,
+    pub session: u32,
+    /// In the system's own unit, for comparison only.
+    pub started: u64,
+    /// It has ended, and waits to be reaped.
+    pub is_zombie: bool,
+}
+
+impl Process {
+    /// The process that has `pid` now, even if it has ended and is not yet reaped.
+    pub fn of(pid: u32) -> Option<Self> {
+        native::status(pid).map(|status| status.process())
+    }
+
+    pub fn current() -> Option<Self> {
+        Self::of(std::process::id())
+    }
+
+    /// False for a zombie, and for a process of another pid namespace, which cannot be seen.
+    pub fn is_alive(&self) -> bool {
+        self.status().is_some_and(|status| !status.is_zombie)
+    }
+
+    /// Signals this process, never a later holder of its pid. One that is gone is no error.
+    pub fn signal(&self, signal: i32) -> io::Result<()> {
+        platform().signal(self, kernel_signal(signal)?)
+    }
+
+    /// The kernel's short name for it, or nothing once it is gone.
+    pub fn name(&self) -> String {
+        self.status().map(|status| status.name).unwrap_or_default()
+    }
+
+    /// Its arguments joined by spaces, or else its name.
+    pub fn command_line(&self) -> String {
+        let arguments = platform().arguments(self.pid);
+        let Some(status) = self.status() else { return String::new() };
+        let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+        match words.join(" ").trim_end() {
+            "" => status.name,
+            line => line.to_owned(),
+        }
+    }
+
+    pub fn session(&self) -> Option<u32> {
+        self.status().map(|status| status.session)
+    }
+
+    /// The pids of its parent, that one's parent, and so on.
+    pub fn ancestors(&self) -> Vec<u32> {
+        let lineage = self.status().into_iter().flat_map(Status::lineage);
+        lineage.map(|status| status.parent).filter(|&parent| parent != 0).collect()
+    }
+
+    /// `None` unless the pid still means this process.
+    pub(super) fn status(&self) -> Option<Status> {
+        native::status(self.pid).filter(|status| status.process() == *self)
+    }
+}
+
+impl Status {
+    pub fn process(&self) -> Process {
+        let (boot, namespace) = native::pid_scope();
+        Process { pid: self.pid, boot: boot.to_owned(), namespace, started: self.started }
+    }
+
+    /// This process and its ancestors, nearest first.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        iter::successors(Some(self), |child| {
+            // A younger "parent" is a stranger that has reused the pid.
+            native::status(child.parent).filter(|parent| parent.started <= child.started)
+        })
+    }
+}
+
+/// Signals the process group that `leader` made. An empty group is no error.
+///
+/// A group has no identity beyond its number: the caller must know that it is still its own.
+pub fn signal_group(leader: u32, signal: i32) -> io::Result<()> {
+    // To the kernel, group 1 means every process.
+    let group = kernel_pid(leader).filter(|pid| !pid.is_init()).ok_or(Errno::INVAL)?;
+    unless_gone(kill_process_group(group, kernel_signal(signal)?))
+}
+
+/// `None` for the numbers that system calls would take for a group of processes.
+pub(super) fn kernel_pid(pid: u32) -> Option<Pid> {
+    Pid::from_raw(i32::try_from(pid).ok()?)
+}
+
+/// Forgives a signal for having found nobody.
+pub(super) fn unless_gone(sent: Result<(), Errno>) -> io::Result<()> {
+    match sent {
+        Ok(()) | Err(Errno::SRCH) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn kernel_signal(signal: i32) -> Result<Signal, Errno> {
+    Signal::from_named_raw(signal).or_else(|| native::realtime_signal(signal)).ok_or(Errno::INVAL)
+}

@@ -1,0 +1,107 @@
+//! The system calls that have no safe wrapper. All of the crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::{fs, io, mem::MaybeUninit, os::unix::process::CommandExt, process::Command, ptr};
+
+use rustix::{
+    process::{ioctl_tiocsctty, setsid},
+    stdio::stdin,
+};
+
+use super::{Terminal, native};
+
+/// No supported system has a higher one. Those that a system lacks are refused harmlessly.
+const LAST_SIGNAL: i32 = 64;
+
+pub(super) fn isolate(command: &mut Command, terminal: Terminal) {
+    let in_child = move || {
+        setsid()?;
+        if terminal == Terminal::Stdin {
+            ioctl_tiocsctty(stdin())?;
+        }
+        (1..=LAST_SIGNAL).for_each(handle_by_default);
+        unblock_signals()
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(in_child) };
+}
+
+/// Closes every descriptor above standard error, before anything in this process owns one.
+pub(super) fn close_inherited_descriptors() -> io::Result<()> {
+    let open: Vec<i32> = fs::read_dir(native::OWN_DESCRIPTORS)?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+        // SAFETY: it has no owner. The listing's own is closed already, and nothing has been
+        // opened since, so closing that again only fails.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
+}
+
+/// Forks a process that has one thread. The parent exits with 0.
+pub(super) fn continue_in_child() -> io::Result<()> {
+    // SAFETY: there is no other thread whose locks the child could inherit.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(()),
+        // SAFETY: it takes no pointers, and leaves buffers and destructors to the child.
+        _ => unsafe { libc::_exit(0) },
+    }
+}
+
+/// Undoes what a caller may have left: an ignored SIGCHLD would discard exit statuses.
+pub(super) fn prepare_keeper_signals() -> io::Result<()> {
+    handle_by_default(libc::SIGCHLD);
+    unblock_signals()
+}
+
+fn handle_by_default(signal: i32) {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+fn unblock_signals() -> io::Result<()> {
+    let mut none = MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set before `sigprocmask` reads it.
+    let result = unsafe {
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), ptr::null_mut())
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// One of the real-time signals that the C library leaves to programs.
+#[cfg(target_os = "linux")]
+pub(super) fn realtime_signal(number: i32) -> Option<rustix::process::Signal> {
+    let is_realtime = (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&number);
+    // SAFETY: a number in that range is a valid signal, and not a reserved one.
+    is_realtime.then(|| unsafe { rustix::process::Signal::from_raw_unchecked(number) })
+}
+
+/// The processor time of all of a process's threads, finer than the ticks of /proc.
+#[cfg(target_os = "linux")]
+pub(super) fn cpu_clock(pid: u32) -> Option<std::time::Duration> {
+    let (pid, mut clock, mut time) = (pid.try_into().ok()?, 0, MaybeUninit::uninit());
+    // SAFETY: both calls write to live locals, and `time` is read only after it was filled.
+    let time = unsafe {
+        let is_filled = libc::clock_getcpuclockid(pid, &mut clock) == 0
+            && libc::clock_gettime(clock, time.as_mut_ptr()) == 0;
+        is_filled.then(|| time.assume_init())
+    }?;
+    Some(std::time::Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
+}
+
+/// The kernel's record of one of this user's processes, with its start in microseconds.
+#[cfg(target_os = "macos")]
+pub(super) fn bsd_info(pid: i32) -> Option<libc::proc_bsdinfo> {
+    const SIZE: i32 = size_of::<libc::proc_bsdinfo>() as i32;
+    const ZOMBIES_TOO: u64 = 1;
+    let mut info = MaybeUninit::<libc::proc_bsdinfo>::uninit();
+    // SAFETY: the buffer has the size given, and is read only after all of it was filled.
+    unsafe {
+        let buffer = info.as_mut_ptr().cast();
+        let filled = libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, ZOMBIES_TOO, buffer, SIZE);
+        (filled == SIZE).then(|| info.assume_init())
+    }
+}

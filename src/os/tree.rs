@@ -1,0 +1,211 @@
+//! Which processes belong to a run.
+//!
+//! Below a subreaper the answer is exact: all that descend from the keeper. Without one, orphans
+//! go to init, and are recognised by having been seen before, by their session or by the marker
+//! in their environment. Only a process that sheds all three between two looks escapes.
+//!
+//! A task may start tasks, so keepers nest. Their trees belong to their own runs.
+
+use std::{cell::OnceCell, collections::HashSet, ffi::OsString};
+
+use super::{
+    KEEPER_ARGUMENT, MARKER_VARIABLE, Process, native, platform::platform, process::Status,
+};
+
+/// The processes of one run, as its keeper sees them.
+pub struct Tree {
+    marker: Marker,
+    /// The members at the last look.
+    known: HashSet<Process>,
+    /// The sessions that members made, and that were still in use at the last look.
+    sessions: HashSet<u32>,
+}
+
+impl Tree {
+    /// `root` is the run's command: an isolated child of this process, not yet reaped.
+    pub fn new(root: u32, marker: &str) -> Self {
+        Self {
+            marker: Marker::new(marker),
+            known: Process::of(root).into_iter().collect(),
+            sessions: HashSet::from([root]),
+        }
+    }
+
+    /// The run's living processes, less the trees of `except`, the keeper's other children.
+    pub fn members(&mut self, except: &[u32]) -> Vec<Process> {
+        let Some(keeper) = native::status(std::process::id()) else { return Vec::new() };
+        if platform().has_subreaper() {
+            return Walk::new(except).below(keeper.pid).processes();
+        }
+        // A process that forks and exits during a scan hides its child from that scan alone.
+        let members = self.recognise(&keeper, except);
+        if members.is_empty() { self.recognise(&keeper, except) } else { members }
+    }
+
+    fn recognise(&mut self, keeper: &Status, except: &[u32]) -> Vec<Process> {
+        let mut walk = Walk::new(except);
+        let mut candidates = walk.census().to_vec();
+        candidates.retain(|status| status.pid != keeper.pid);
+        for stranger in candidates.iter().filter(|status| !self.known.contains(&status.process())) {
+            // A session's number is free for reuse once the session is empty.
+            self.sessions.remove(&stranger.pid);
+        }
+        for status in candidates {
+            let is_member = self.known.contains(&status.process())
+                || self.sessions.contains(&status.session)
+                || (status.started >= keeper.started && self.marker.claims(&status));
+            if is_member && !status.clone().lineage().any(|above| except.contains(&above.pid)) {
+                walk.visit(status);
+            }
+        }
+        walk.add_sessions();
+
+        let is_ours = |status: &&Status| {
+            status.session == status.pid || self.sessions.contains(&status.session)
+        };
+        let sessions: Vec<u32> = walk.found.iter().filter(is_ours).map(|it| it.session).collect();
+        let members = walk.processes();
+        if !members.is_empty() {
+            self.sessions.clear();
+        }
+        self.sessions.extend(sessions);
+        self.known.extend(members.iter().cloned());
+        self.known.retain(|process| process.status().is_some());
+        members
+    }
+}
+
+/// The living processes below a keeper, for a front end.
+///
+/// Without a subreaper this misses daemons, which [`survivors`] finds by their marker.
+pub fn descendants(keeper: &Process) -> Vec<Process> {
+    let mut walk = Walk::new(&[]).below(keeper.pid);
+    if !platform().has_subreaper() {
+        walk.add_sessions();
+    }
+    // Asked last, so that the pid meant this keeper throughout.
+    if keeper.is_alive() { walk.processes() } else { Vec::new() }
+}
+
+/// What is left of a run whose keeper was killed, less the calling process. Scans the machine.
+pub fn survivors(root: Option<&Process>, marker: &str) -> Vec<Process> {
+    let marker = Marker::new(marker);
+    let mut walk = Walk::new(&[]);
+    let marked: Vec<_> = walk.census().iter().filter(|it| marker.claims(it)).cloned().collect();
+    for status in root.and_then(Process::status).into_iter().chain(marked) {
+        walk.visit(status);
+    }
+    walk.add_sessions();
+    walk.found.retain(|status| status.pid != std::process::id());
+    walk.processes()
+}
+
+/// A run's entry in the environment.
+struct Marker(OsString);
+
+impl Marker {
+    fn new(value: &str) -> Self {
+        Self(format!("{MARKER_VARIABLE}={value}").into())
+    }
+
+    /// Whether the process has the marker, other than through a keeper that the run started.
+    ///
+    /// A keeper above it that lacks the marker is no objection: that is the run's own keeper, or
+    /// an outer one that has adopted the run's orphans.
+    fn claims(&self, status: &Status) -> bool {
+        let is_inner_keeper = |above: Status| is_keeper(above.pid) && self.is_on(above.pid);
+        self.is_on(status.pid)
+            && status.process().is_alive()
+            && !status.clone().lineage().any(is_inner_keeper)
+    }
+
+    fn is_on(&self, pid: u32) -> bool {
+        platform().environment(pid).contains(&self.0)
+    }
+}
+
+fn is_keeper(pid: u32) -> bool {
+    platform().arguments(pid).get(1).is_some_and(|argument| argument == KEEPER_ARGUMENT)
+}
+
+/// One look at the processes, which gathers whole trees of them.
+struct Walk<'a> {
+    except: &'a [u32],
+    seen: HashSet<u32>,
+    found: Vec<Status>,
+    /// Every process of the machine, read only if nothing cheaper will do.
+    census: OnceCell<Vec<Status>>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(except: &'a [u32]) -> Self {
+        Self { except, seen: HashSet::new(), found: Vec::new(), census: OnceCell::new() }
+    }
+
+    /// Gathers all that descends from `keeper`.
+    fn below(mut self, keeper: u32) -> Self {
+        // A process that dies during the walk hands its children to the keeper, whose list has
+        // been read by then. So "nothing" stands only once that list shows nobody new.
+        loop {
+            let before = self.seen.len();
+            for child in self.children(keeper) {
+                self.visit(child);
+            }
+            if self.seen.len() == before || (before > 0 && !self.found.is_empty()) {
+                return self;
+            }
+            if self.found.is_empty() {
+                self.census.take();
+            }
+        }
+    }
+
+    /// Gathers `top` and all that descends from it.
+    fn visit(&mut self, top: Status) {
+        let mut pending = vec![top];
+        while let Some(status) = pending.pop() {
+            let is_excepted =
+                [status.pid, status.session].iter().any(|it| self.except.contains(it));
+            if !self.seen.insert(status.pid) || is_excepted || is_keeper(status.pid) {
+                continue;
+            }
+            pending.extend(self.children(status.pid));
+            if !status.is_zombie {
+                self.found.push(status);
+            }
+        }
+    }
+
+    /// Gathers the rest of each session that a gathered process leads: only birth admits to one.
+    fn add_sessions(&mut self) {
+        let mut next = 0;
+        while let Some(&Status { pid, session, .. }) = self.found.get(next) {
+            next += 1;
+            if pid == session {
+                let fellows = self.census().iter().filter(|status| status.session == session);
+                for fellow in fellows.cloned().collect::<Vec<_>>() {
+                    self.visit(fellow);
+                }
+            }
+        }
+    }
+
+    fn children(&self, parent: u32) -> Vec<Status> {
+        let is_child = |status: &Status| status.parent == parent;
+        match platform().children(parent) {
+            Some(pids) => pids.into_iter().filter_map(native::status).filter(is_child).collect(),
+            None => self.census().iter().filter(|status| is_child(status)).cloned().collect(),
+        }
+    }
+
+    fn census(&self) -> &[Status] {
+        self.census
+            .get_or_init(|| platform().pids().into_iter().filter_map(native::status).collect())
+    }
+
+    /// What was gathered, oldest first.
+    fn processes(mut self) -> Vec<Process> {
+        self.found.sort_by_key(|status| (status.started, status.pid));
+        self.found.iter().map(Status::process).collect()
+    }
+}

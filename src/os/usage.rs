@@ -1,0 +1,64 @@
+//! How much processor time and memory a set of processes uses.
+
+use std::time::{Duration, Instant};
+
+use super::{
+    Process,
+    platform::{CpuTime, platform},
+    portable,
+};
+
+/// The processor time used so far, with that of reaped children where the system says.
+pub fn cpu_time(processes: &[Process]) -> Duration {
+    total(&platform().cpu_times(processes))
+}
+
+/// Whether some thread is running or waits for a disk: busy, however little time it is given.
+pub fn any_runnable(processes: &[Process]) -> bool {
+    platform().any_runnable(processes)
+}
+
+/// One reading of a [`Meter`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Usage {
+    /// 100 for each core kept busy.
+    pub cpu_percent: f32,
+    /// The sum of the resident sets.
+    pub memory_bytes: u64,
+}
+
+/// Measures one run's processes from each look to the next.
+pub struct Meter {
+    at: Instant,
+    times: Vec<CpuTime>,
+}
+
+impl Meter {
+    pub fn start(processes: &[Process]) -> Self {
+        Self { times: platform().cpu_times(processes), at: Instant::now() }
+    }
+
+    /// The usage since the last look. A process that is new to the list counts as born since.
+    pub fn read(&mut self, processes: &[Process]) -> Usage {
+        let last = std::mem::replace(self, Self::start(processes));
+        // The totals cover children that came and went between the looks, but fall when a process
+        // takes its time away with it. What the remaining ones used themselves is then nearer.
+        let by_totals = total(&self.times).saturating_sub(total(&last.times));
+        let by_process = self.times.iter().map(|now| now.own.saturating_sub(last.own(now.pid)));
+        let used = by_totals.max(by_process.sum());
+        let elapsed = (self.at - last.at).max(Duration::from_millis(1));
+        let pids: Vec<u32> = self.times.iter().map(|time| time.pid).collect();
+        Usage {
+            cpu_percent: 100.0 * used.div_duration_f32(elapsed),
+            memory_bytes: portable::memory(&pids),
+        }
+    }
+
+    fn own(&self, pid: u32) -> Duration {
+        self.times.iter().find(|time| time.pid == pid).map_or(Duration::ZERO, |time| time.own)
+    }
+}
+
+fn total(times: &[CpuTime]) -> Duration {
+    times.iter().map(|time| time.own + time.reaped).sum()
+}
