@@ -1,1 +1,24 @@
-//! The files that users write.
+//! The files that people write: a project's `tasks.toml`, its env files and the user's settings.
+//!
+//! This module turns text into validated definitions. It starts nothing and keeps no state.
+
+mod dependencies;
+mod document;
+mod draft;
+mod env_file;
+mod environment;
+mod keys;
+mod settings;
+mod task_file;
+mod task_keys;
+mod template;
+mod text;
+mod values;
+
+pub use draft::{Draft, draft};
+pub use env_file::read_env_file;
+pub use environment::apply_env;
+pub use settings::{Host, Limits, Policy, Settings};
+pub use task_file::{TASK_FILE, TaskFile, json_schema};
+pub use template::expand;
+pub use values::{check_probe_url, parse_size};

@@ -1,0 +1,218 @@
+//! Drafts a task file from what a project already says about how it runs.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::text;
+use crate::task::{Command, Name};
+
+/// A commented task file.
+#[derive(Debug, Clone)]
+pub struct Draft {
+    /// Always a valid task file.
+    pub text: String,
+    /// The names of the files that its tasks came from.
+    pub sources: Vec<String>,
+}
+
+const HEADER: &str = "\
+# The tasks of this project. `taskward up` starts the services, `taskward ensure NAME` starts
+# one task, and `taskward validate` checks this file. `taskward schema` describes every key.
+";
+
+const EXAMPLE: &str = r#"
+# A service with the most useful keys:
+#
+# [tasks.example]
+# command = "npm run dev -- --port $PORT"
+# cwd = "frontend"          # relative to this file
+# port = "auto"             # a free port, exported as PORT
+# ready_http = "/health"    # ready once this answers
+# depends_on = ["db"]       # started first; its port arrives as TASK_DB_PORT
+# env_file = ".env"
+# restart = "on_failure"
+"#;
+
+/// Keeps a draft readable, and far inside the limits of a task file.
+const MAX_TASKS: usize = 50;
+const MAX_COMMAND_BYTES: usize = 2048;
+
+/// Drafts the task file for the project in `dir`. A file that cannot be read is passed over.
+pub fn draft(dir: &Path) -> Draft {
+    let mut found = Findings { dir, tasks: IndexMap::new() };
+    found.procfile();
+    // A Procfile lists all that should run; the other files would start the same servers again.
+    let manual = found.tasks.len();
+    found.compose();
+    found.package_json();
+    found.django();
+    found.cargo();
+
+    let mut draft = Draft { text: HEADER.to_owned(), sources: Vec::new() };
+    for (index, (name, task)) in found.tasks.iter().enumerate() {
+        if draft.sources.last().is_none_or(|last| last != task.source) {
+            draft.sources.push(task.source.to_owned());
+            draft.text += &format!("\n# From {}", task.source);
+        }
+        let key = toml_edit::Key::new(name.as_str());
+        let command = toml_edit::Value::from(&task.command);
+        draft.text += &format!("\n[tasks.{key}]\ncommand = {command}\n");
+        draft.text.extend(task.lines.iter().map(|line| format!("{line}\n")));
+        if manual > 0
+            && index >= manual
+            && !task.lines.contains(&JOB)
+            && !task.lines.contains(&ON_REQUEST)
+        {
+            draft.text += &format!("{ON_REQUEST}\n");
+        }
+    }
+    draft.text += EXAMPLE;
+    draft
+}
+
+const JOB: &str = "kind = \"job\"";
+const AUTO_PORT: &str = "port = \"auto\"  # a free port, exported as PORT";
+const ON_REQUEST: &str = "autostart = false  # not part of a bare `taskward up`";
+const DOT_ENV: &str = "env_file = \".env\"";
+
+struct Findings<'a> {
+    dir: &'a Path,
+    tasks: IndexMap<Name, Found>,
+}
+
+struct Found {
+    source: &'static str,
+    command: String,
+    /// The rest of its table.
+    lines: Vec<&'static str>,
+}
+
+impl Findings<'_> {
+    fn procfile(&mut self) {
+        let Some(source) = self.first_of(&["Procfile.dev", "Procfile"]) else { return };
+        for line in text::normalize(&self.read(source)).lines() {
+            let Some((name, command)) = line.trim().split_once(':') else { continue };
+            if !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
+                continue;
+            }
+            let uses_port =
+                name == "web" || command.contains("$PORT") || command.contains("${PORT");
+            // A server that is told its port in so many words would ignore the one picked for it.
+            let has_own_port = !command.contains("PORT")
+                && command
+                    .split([' ', '=', ':'])
+                    .any(|word| word.parse::<u16>().is_ok_and(|n| n >= 1024));
+            let lines = [
+                (name == "release").then_some(JOB),
+                (uses_port && !has_own_port).then_some(AUTO_PORT),
+                self.has(".env").then_some(DOT_ENV),
+            ];
+            self.add(source, name, command.trim(), lines.into_iter().flatten().collect());
+        }
+    }
+
+    fn compose(&mut self) {
+        let names = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
+        if let Some(source) = self.first_of(&names) {
+            let stop = "stop_command = \"docker compose stop\"  # signals do not reach containers";
+            self.add(source, "compose", "docker compose up", vec![stop, "stop_timeout = \"30s\""]);
+        }
+    }
+
+    fn package_json(&mut self) {
+        const SERVERS: [&str; 4] = ["dev", "develop", "serve", "start"];
+        const JOBS: [&str; 6] = ["build", "test", "lint", "check", "typecheck", "migrate"];
+        let package: Value = serde_json::from_str(&self.read("package.json")).unwrap_or_default();
+        let Some(scripts) = package["scripts"].as_object() else { return };
+        let manager = self.package_manager(&package);
+        let main = SERVERS.into_iter().find(|name| scripts.contains_key(*name));
+        for name in scripts.keys() {
+            let has_part = |words: &[&str]| name.split(':').any(|part| words.contains(&part));
+            let lines = match name.as_str() {
+                name if Some(name) == main => vec![],
+                name if JOBS.contains(&name) => vec![JOB],
+                _ if has_part(&["dev", "watch", "storybook"]) && !has_part(&JOBS) => {
+                    vec![ON_REQUEST]
+                }
+                _ => continue,
+            };
+            let command = Command::Argv(vec![manager.to_owned(), "run".to_owned(), name.clone()]);
+            self.add("package.json", name, &command.to_string(), lines);
+        }
+    }
+
+    /// A package of a workspace has its lock file in a folder above.
+    fn package_manager(&self, package: &Value) -> &'static str {
+        const LOCK_FILES: [(&str, &str); 5] = [
+            ("pnpm", "pnpm-lock.yaml"),
+            ("yarn", "yarn.lock"),
+            ("bun", "bun.lock"),
+            ("bun", "bun.lockb"),
+            ("npm", "package-lock.json"),
+        ];
+        let declared = package["packageManager"].as_str().and_then(|text| text.split('@').next());
+        let locked = |dir: &Path| LOCK_FILES.into_iter().find(|(_, file)| dir.join(file).exists());
+        let repository = self.dir.ancestors().position(|dir| dir.join(".git").exists());
+        LOCK_FILES
+            .into_iter()
+            .find(|(manager, _)| Some(*manager) == declared)
+            .or_else(|| self.dir.ancestors().take(repository.unwrap_or(0) + 1).find_map(locked))
+            .map_or("npm", |(manager, _)| manager)
+    }
+
+    fn django(&mut self) {
+        if !self.has("manage.py") {
+            return;
+        }
+        let python = match self.first_of(&["uv.lock", "poetry.lock", "Pipfile"]) {
+            Some("uv.lock") => "uv run python",
+            Some("poetry.lock") => "poetry run python",
+            Some(_) => "pipenv run python",
+            None => "python3",
+        };
+        let manage = |arguments| format!("{python} manage.py {arguments}");
+        self.add("manage.py", "django", &manage("runserver $PORT"), vec![AUTO_PORT]);
+        self.add("manage.py", "migrate", &manage("migrate"), vec![JOB]);
+    }
+
+    fn cargo(&mut self) {
+        if !self.has("Cargo.toml") {
+            return;
+        }
+        if self.has("src/main.rs") {
+            self.add("Cargo.toml", "app", "cargo run", vec![]);
+        }
+        self.add("Cargo.toml", "test", "cargo test", vec![JOB]);
+    }
+
+    /// Adds a task, numbering its name if that is taken, unless it could not be declared.
+    fn add(&mut self, source: &'static str, name: &str, command: &str, lines: Vec<&'static str>) {
+        let is_known =
+            self.tasks.values().any(|task| task.source != source && task.command == command);
+        let is_valid = command.len() <= MAX_COMMAND_BYTES
+            && Command::Shell(command.to_owned()).check().is_ok();
+        if is_known || !is_valid || self.tasks.len() == MAX_TASKS {
+            return;
+        }
+        let mut names =
+            std::iter::once(name.to_owned()).chain((2..).map(|n| format!("{name}-{n}")));
+        let free = names.find(|name| !self.tasks.contains_key(name.as_str()));
+        if let Some(name) = free.and_then(|name| name.parse().ok()) {
+            self.tasks.insert(name, Found { source, command: command.to_owned(), lines });
+        }
+    }
+
+    fn has(&self, file: &str) -> bool {
+        self.dir.join(file).is_file()
+    }
+
+    fn first_of(&self, files: &[&'static str]) -> Option<&'static str> {
+        files.iter().copied().find(|file| self.has(file))
+    }
+
+    fn read(&self, file: &str) -> String {
+        text::read(&self.dir.join(file)).ok().flatten().unwrap_or_default()
+    }
+}

@@ -1,0 +1,173 @@
+//! A project's `tasks.toml`.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::{Path, PathBuf},
+};
+
+use indexmap::IndexMap;
+use path_clean::PathClean;
+use serde_json::{Value, json};
+
+use super::{
+    dependencies,
+    document::{self, Node, Parsed},
+    keys::{self, Keys, Setting},
+    task_keys::TASK_KEYS,
+    template, text,
+    values::{Env, Text},
+};
+use crate::{
+    error::Result,
+    task::{Command, EnvValue, Kind, Name, Spec, check_env},
+};
+
+/// The file that declares a project's tasks.
+pub const TASK_FILE: &str = "tasks.toml";
+
+const MAX_TASKS: usize = 1000;
+/// Every task gets its own copy of `[env]`, so a small file could otherwise fill the memory.
+const MAX_ENV_BYTES: usize = 32 * 1024 * 1024;
+
+/// The validated definitions of a task file.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TaskFile {
+    /// In file order. Every dependency is among them, and there is no cycle.
+    pub tasks: IndexMap<Name, Spec>,
+}
+
+impl TaskFile {
+    /// The text at `path`, or `None` if there is no such file.
+    pub fn read_text(path: &Path) -> Result<Option<String>> {
+        text::read(path)
+    }
+
+    /// Parses `text`, which came from the absolute `path`. Touches no file.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let folder = path.parent().unwrap_or(path);
+        document::parse(text, path, |root| {
+            let Sections { env, mut tasks } = sections().read(root, Sections::default())?;
+            let mut env_bytes = 0;
+            for (name, spec) in &mut tasks {
+                resolve_paths(spec, folder);
+                let fault = |message| task_node(root, name).key_fault(message);
+                inherit(&mut spec.env, &env).map_err(|error| fault(error.message))?;
+                env_bytes += spec.env.iter().map(footprint).sum::<usize>();
+                if env_bytes > MAX_ENV_BYTES {
+                    let cure = "move [env] into an env_file";
+                    return Err(fault(format!("the tasks' variables pass 32 MiB in all; {cure}")));
+                }
+            }
+            dependencies::check(&tasks).map_err(|flaw| {
+                let task = task_node(root, flaw.task);
+                let list = keys::find(task, "depends_on").unwrap_or(task);
+                let names_it = |item: &Node| item.scalar().as_deref() == Some(flaw.on.as_str());
+                list.items().find(names_it).unwrap_or(list).fault(flaw.message)
+            })?;
+            Ok(Self { tasks })
+        })
+    }
+}
+
+/// The JSON Schema of a task file, for editors.
+pub fn json_schema() -> Value {
+    let mut schema = sections().schema();
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = "taskward task file".into();
+    schema
+}
+
+#[derive(Default)]
+struct Sections {
+    env: BTreeMap<String, EnvValue>,
+    tasks: IndexMap<Name, Spec>,
+}
+
+fn sections() -> Keys<Sections> {
+    Keys::<Sections>::new()
+        .key("env", "Variables for every task.", |file, Env(env)| file.env = env)
+        .key("tasks", "The project's tasks, by name.", |file, tasks| file.tasks = tasks)
+        .key("$schema", "Where an editor finds this schema.", |_, Text(_)| ())
+}
+
+impl Setting for IndexMap<Name, Spec> {
+    fn read(node: Node) -> Parsed<Self> {
+        let not_a_table = |_| node.fault("tasks must be a table; declare each as [tasks.NAME]");
+        let entries = node.entries().map_err(not_a_table)?;
+        if let Some(extra) = entries.get(MAX_TASKS) {
+            return Err(extra.key_fault("a file may declare 1,000 tasks at most; split it up"));
+        }
+        let named = |entry: Node| {
+            let name = entry.key.parse::<Name>().map_err(|error| entry.key_fault(error.message))?;
+            Ok((name, read_task(entry)?))
+        };
+        entries.into_iter().map(named).collect()
+    }
+
+    fn schema() -> Value {
+        let mut table = TASK_KEYS.schema();
+        table["required"] = json!(["command"]);
+        json!({ "type": "object", "additionalProperties": { "anyOf": [table, Command::schema()] } })
+    }
+}
+
+fn read_task(node: Node) -> Parsed<Spec> {
+    if !node.is_table() {
+        return Ok(Spec { command: Command::read(node)?, ..Spec::default() });
+    }
+    let mut spec = TASK_KEYS.read(node, Spec::default())?;
+    if spec.command.check().is_err() {
+        let cure = "add one, such as command = \"npm run dev\"";
+        return Err(node.key_fault(format!("the task {:?} has no command; {cure}", node.key)));
+    }
+    if spec.kind == Kind::Job && keys::find(node, "autostart").is_none() {
+        spec.autostart = false;
+    }
+    let mut seen = HashSet::new();
+    spec.depends_on.retain(|name| seen.insert(name.clone()));
+    Ok(spec)
+}
+
+/// Where the task `name` is declared.
+fn task_node<'a>(root: Node<'a>, name: &Name) -> Node<'a> {
+    let entries = keys::find(root, "tasks").and_then(|tasks| tasks.entries().ok());
+    entries.into_iter().flatten().find(|entry| entry.key == name.as_str()).unwrap_or(root)
+}
+
+fn resolve_paths(spec: &mut Spec, folder: &Path) {
+    if spec.host.is_none() {
+        spec.cwd = absolute(&spec.cwd, folder);
+    }
+    for path in &mut spec.env_file {
+        *path = absolute(path, folder);
+    }
+}
+
+fn absolute(path: &Path, folder: &Path) -> PathBuf {
+    let in_home =
+        path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| folder.join(path)).clean()
+}
+
+/// Puts the file's `[env]` under a task's own.
+fn inherit(
+    own: &mut BTreeMap<String, EnvValue>,
+    shared: &BTreeMap<String, EnvValue>,
+) -> Result<()> {
+    for (name, below) in shared {
+        let value = match own.remove(name) {
+            Some(above) => {
+                let value = template::splice(above, name, below);
+                check_env(name, template::source(&value))?;
+                value
+            }
+            None => below.clone(),
+        };
+        own.insert(name.clone(), value);
+    }
+    Ok(())
+}
+
+fn footprint((name, value): (&String, &EnvValue)) -> usize {
+    size_of::<(String, EnvValue)>() + name.len() + template::source(value).len()
+}

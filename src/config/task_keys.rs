@@ -1,0 +1,79 @@
+//! Every key of a `[tasks.NAME]` table.
+
+use std::{path::PathBuf, sync::LazyLock};
+
+use super::{
+    keys::Keys,
+    values::{Env, Glob, Pattern, Period, ProbeUrl, Script, Size, Text},
+};
+use crate::task::Spec;
+
+/// Paths are left as written, for the task file to resolve.
+#[rustfmt::skip]
+pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new()
+    .key("command", "Shell text, or a list of a program and its arguments to run with no shell.",
+        |spec, command| spec.command = command)
+    .key("description", "What the task is for.",
+        |spec, Text(text)| spec.description = text)
+    .key("kind", "A service (the default) is meant to stay up; a job is meant to end.",
+        |spec, kind| spec.kind = kind)
+    .key("cwd", "The working directory, relative to this file. Default: this file's folder.",
+        |spec, Text(path)| spec.cwd = path.unwrap_or_default().into())
+    .key("env", "Variables for this task. ${VAR} and ${VAR:-default} expand.",
+        |spec, Env(env)| spec.env = env)
+    .key("env_file", "Files of NAME=value lines, relative to this file. Later ones win.",
+        |spec, paths| spec.env_file = given(paths, |Text(path)| path.map(PathBuf::from)))
+    .key("port", "The port that the task listens on, or \"auto\" for a free one. Exported as PORT.",
+        |spec, port| spec.port = Some(port))
+    .key("ready_http", "Ready once this URL, or this path on the task's port, answers.",
+        |spec, ProbeUrl(url)| spec.ready_http = url)
+    .key("ready_log", "Ready once the output matches this regular expression.",
+        |spec, Pattern(pattern)| spec.ready_log = pattern)
+    .key("ready_command", "Ready once this shell command exits with 0.",
+        |spec, Script(text)| spec.ready_command = text)
+    .key("ready_timeout", "How long it may take to be ready before it is unhealthy. Default: 2m.",
+        |spec, Period(span)| spec.ready_timeout = span)
+    .key("health_http", "A URL, or a path on the task's port, that must keep answering.",
+        |spec, ProbeUrl(url)| spec.health_http = url)
+    .key("health_command", "A shell command that must keep exiting with 0.",
+        |spec, Script(text)| spec.health_command = text)
+    .key("health_interval", "The time between health checks. Default: 10s.",
+        |spec, Period(span)| spec.health_interval = span)
+    .key("depends_on", "Tasks to bring up first: services until ready, jobs until completed.",
+        |spec, names| spec.depends_on = names)
+    .key("restart", "When to start it again after it ends by itself. Default: never.",
+        |spec, restart| spec.restart = restart)
+    .key("max_restarts", "Restarts in a row before it is left failed. Default: 5.",
+        |spec, count| spec.max_restarts = count)
+    .key("watch", "Globs, relative to cwd. A change to a matching file restarts the task.",
+        |spec, globs| spec.watch = given(globs, |Glob(glob)| glob))
+    .key("stop_signal", "The signal that asks it to stop. Default: TERM.",
+        |spec, signal| spec.stop_signal = signal)
+    .key("stop_timeout", "How long it may take to stop before it is killed. Default: 5s.",
+        |spec, span| spec.stop_timeout = span)
+    .key("stop_command", "A shell command that stops what signals cannot reach, such as a container.",
+        |spec, Script(text)| spec.stop_command = text)
+    .key("timeout", "The longest that a run may last.",
+        |spec, Period(span)| spec.timeout = Some(span))
+    .key("idle_timeout", "Stop it after this long with no output, connection or call.",
+        |spec, Period(span)| spec.idle_timeout = Some(span))
+    .key("pty", "Run it on a terminal instead of pipes. Default: false.",
+        |spec, pty| spec.pty = pty)
+    .key("autostart", "Whether a bare `up` starts it. Default: true for services, false for jobs.",
+        |spec, autostart| spec.autostart = autostart)
+    .key("log_limit", "The most output to keep on disk, up to the user's own limit (32MiB).",
+        |spec, Size(bytes)| spec.log_limit = Some(bytes))
+    .key("on_exit", "A shell command to run when a run ends.",
+        |spec, Script(text)| spec.on_exit = text)
+    .key("error_pattern", "A regular expression for output that means the task is broken.",
+        |spec, Pattern(pattern)| spec.error_pattern = pattern)
+    .key("ok_pattern", "A regular expression for output that means it works again.",
+        |spec, Pattern(pattern)| spec.ok_pattern = pattern)
+    .key("host", "The host to run it on, from the user's config.toml or ~/.ssh/config.",
+        |spec, Text(host)| spec.host = host)
+);
+
+/// The items of a list that were not left empty.
+fn given<T, U>(items: Vec<T>, content: fn(T) -> Option<U>) -> Vec<U> {
+    items.into_iter().filter_map(content).collect()
+}

@@ -1,0 +1,60 @@
+//! Reads a small text file, however an editor saved it.
+
+use std::{
+    borrow::Cow,
+    fs::File,
+    io::{self, ErrorKind, Read},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use crate::error::{Error, Result};
+
+const MAX_BYTES: u64 = 1024 * 1024;
+
+/// The text of the file at `path`, or `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<String>> {
+    let refuse = |why: &str| Error::config(format!("{}: {why}", path.display()));
+    let unreadable = |cause: io::Error| {
+        refuse(&format!("cannot be read: {cause}; check the path and its permissions"))
+    };
+    // Opening a FIFO would otherwise wait for a writer.
+    let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+        Ok(file) => file,
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        Err(cause) => return Err(unreadable(cause)),
+    };
+    if !file.metadata().map_err(unreadable)?.is_file() {
+        return Err(refuse("is a folder, pipe or device; put a regular file there"));
+    }
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(refuse("is larger than 1 MiB; move long commands and values into other files"));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        return Err(error_at(path, &text, offset, "this is not UTF-8; save the file as UTF-8"));
+    }
+    Ok(Some(text.into_owned()))
+}
+
+/// `text` with no BOM and with `\n` line ends, inside multi-line values too.
+pub fn normalize(text: &str) -> Cow<'_, str> {
+    let text = text.trim_start_matches('\u{feff}');
+    match text.contains('\r') {
+        true => text.replace("\r\n", "\n").replace('\r', "\n").into(),
+        false => text.into(),
+    }
+}
+
+/// A `config_error` that starts with `PATH:LINE:COLUMN`, which editors and agents can follow.
+pub fn error_at(path: &Path, text: &str, offset: usize, message: &str) -> Error {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line = before.matches('\n').count() + 1;
+    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+    Error::config(format!("{}:{line}:{column}: {message}", path.display()))
+}

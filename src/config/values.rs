@@ -1,0 +1,224 @@
+//! The kinds of value that keys take: how each is read, checked and described.
+
+use std::{collections::BTreeMap, str::FromStr, time::Duration};
+
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+
+use super::{
+    document::{Node, Parsed},
+    keys::{Setting, spells},
+    template,
+};
+use crate::{
+    error::{Error, Result, excerpt},
+    task::{
+        Command, EnvValue, Kind, Name, Port, Restart, Signal, Span, check_env, compile_pattern,
+    },
+    watch::check_glob,
+};
+
+/// Reads `32MiB`, `10 MB` or a number of bytes.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let size = text.trim().parse::<ByteSize>().ok().map(|size| size.as_u64());
+    size.filter(|&bytes| bytes > 0).ok_or_else(|| {
+        Error::invalid(format!(
+            "{:?} is not a size above zero; write it as \"32MiB\", \"10 MB\" or a number of bytes",
+            excerpt(text, 40)
+        ))
+    })
+}
+
+/// Refuses a value of `field` that is neither an http(s) URL nor a path.
+pub fn check_probe_url(field: &str, value: &str) -> Result<()> {
+    let has_host = |rest: &str| !rest.is_empty() && !rest.starts_with(['/', ':', '?', '#']);
+    let is_url = value.split_once("://").is_some_and(|(scheme, rest)| {
+        (spells(scheme, "http") || spells(scheme, "https")) && has_host(rest)
+    });
+    let fault = if !is_url && !value.starts_with('/') {
+        "is not an http(s) URL or a path; write \"/health\" or \"http://localhost:$PORT/health\""
+    } else if value.contains(|c: char| c.is_whitespace() || c.is_control()) {
+        "holds a space or a control character; write a space as %20"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("{field} {:?} {fault}", excerpt(value, 80))))
+}
+
+/// Text that may be left empty, which is the same as leaving its key out.
+pub struct Text(pub Option<String>);
+/// Shell text, as [`Text`].
+pub struct Script(pub Option<String>);
+/// A regular expression, as [`Text`].
+pub struct Pattern(pub Option<String>);
+/// A URL or a path, as [`Text`].
+pub struct ProbeUrl(pub Option<String>);
+/// A `watch` glob, as [`Text`].
+pub struct Glob(pub Option<String>);
+/// A length of time above zero.
+pub struct Period(pub Span);
+/// A number of bytes above zero.
+pub struct Size(pub u64);
+/// A table of variables.
+pub struct Env(pub BTreeMap<String, EnvValue>);
+
+/// Implements [`Setting`] from a schema and the body of `read`.
+macro_rules! setting {
+    ($type:ty, $schema:tt, |$node:ident| $read:expr) => {
+        impl Setting for $type {
+            fn read($node: Node) -> Parsed<Self> {
+                $read
+            }
+
+            fn schema() -> Value {
+                json!($schema)
+            }
+        }
+    };
+}
+
+setting!(String, { "type": "string" }, |node| {
+    node.scalar().map(String::from).ok_or_else(|| node.expected("one string"))
+});
+
+setting!(bool, { "type": "boolean" }, |node| {
+    let yes = ["true", "yes", "on", "1"].map(|word| (word, true));
+    let no = ["false", "no", "off", "0"].map(|word| (word, false));
+    choose(node, yes.into_iter().chain(no)).ok_or_else(|| node.expected("true or false"))
+});
+
+setting!(u32, { "type": "integer", "minimum": 0 }, |node| {
+    number(node).ok_or_else(|| node.expected("a whole number, 0 or more"))
+});
+
+setting!(Text, { "type": "string" }, |node| optional(node, |_| Ok(())).map(Self));
+
+setting!(Script, { "type": "string" }, |node| {
+    optional(node, |text| Command::Shell(text.to_owned()).check()).map(Self)
+});
+
+setting!(Pattern, { "type": "string" }, |node| {
+    optional(node, |pattern| check_pattern(node.key, pattern)).map(Self)
+});
+
+setting!(ProbeUrl, { "type": "string", "pattern": "^(/|https?://|$)" }, |node| {
+    let url = String::read(node)?.trim().to_owned();
+    if url.is_empty() {
+        return Ok(Self(None));
+    }
+    node.locate(check_probe_url(node.key, &url)).map(|()| Self(Some(url)))
+});
+
+setting!(Glob, { "type": "string" }, |node| optional(node, check_glob).map(Self));
+
+setting!(Name, { "type": "string" }, |node| from_text(node));
+
+setting!(Signal, { "type": ["string", "integer"], "examples": ["TERM", "INT"] }, |node| {
+    from_text(node)
+});
+
+setting!(Span, { "type": ["string", "number"], "examples": ["30s", "1m30s"] }, |node| {
+    from_text(node)
+});
+
+setting!(Period, (Span::schema()), |node| match Span::read(node)? {
+    span if span.duration() == Duration::ZERO => {
+        Err(node.expected("a duration above zero, or leave the key out"))
+    }
+    span => Ok(Self(span)),
+});
+
+setting!(Size, { "type": ["string", "integer"], "examples": ["32MiB"] }, |node| {
+    node.locate(parse_size(&String::read(node)?)).map(Self)
+});
+
+setting!(Kind, { "enum": ["service", "job"] }, |node| {
+    choose(node, [("service", Self::Service), ("job", Self::Job)])
+        .ok_or_else(|| node.expected("\"service\" or \"job\""))
+});
+
+setting!(Restart, { "enum": ["never", "on_failure", "always"] }, |node| {
+    let never = ["never", "no", "false"].map(|word| (word, Self::Never));
+    choose(node, never.into_iter().chain([("on_failure", Self::OnFailure), ("always", Self::Always)]))
+        .ok_or_else(|| node.expected("\"never\", \"on_failure\" or \"always\""))
+});
+
+setting!(
+    Port,
+    { "anyOf": [{ "type": "integer", "minimum": 0, "maximum": 65535 }, { "const": "auto" }] },
+    |node| {
+        choose(node, [("auto", Self::Auto)])
+            .or_else(|| number::<u16>(node).map(Self::from))
+            .ok_or_else(|| node.expected("a number from 1 to 65535, or \"auto\""))
+    }
+);
+
+setting!(Command, (Vec::<String>::schema()), |node| {
+    let command = match node.scalar() {
+        Some(text) => Self::Shell(text.into()),
+        None if node.is_list() => Self::Argv(Vec::read(node)?),
+        None => return Err(node.expected("a string, or a list of a program and its arguments")),
+    };
+    node.locate(command.check()).map(|()| command)
+});
+
+setting!(
+    Env,
+    { "type": "object", "additionalProperties": { "type": ["string", "number", "boolean"] } },
+    |node| {
+        // The usual fault quotes what it found, which here could be a secret.
+        let not_a_table = |_| node.fault("env must be a table; write env = { NAME = \"value\" }");
+        let variable = |entry: Node| {
+            let value = String::read(entry)?;
+            entry.locate(check_env(entry.key, &value))?;
+            Ok((entry.key.to_owned(), template::classify(value)))
+        };
+        let entries = node.entries().map_err(not_a_table)?;
+        entries.into_iter().map(variable).collect::<Parsed<_>>().map(Self)
+    }
+);
+
+/// A list, or its only item.
+impl<T: Setting> Setting for Vec<T> {
+    fn read(node: Node) -> Parsed<Self> {
+        if node.scalar().is_some_and(|text| text.is_empty()) {
+            return Ok(Self::new());
+        }
+        node.items().map(T::read).collect()
+    }
+
+    fn schema() -> Value {
+        json!({ "anyOf": [T::schema(), { "type": "array", "items": T::schema() }] })
+    }
+}
+
+fn optional(node: Node, check: impl FnOnce(&str) -> Result<()>) -> Parsed<Option<String>> {
+    let text = String::read(node)?;
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    node.locate(check(&text)).map(|()| Some(text))
+}
+
+fn from_text<T: FromStr<Err = Error>>(node: Node) -> Parsed<T> {
+    node.locate(String::read(node)?.parse())
+}
+
+fn number<T: FromStr>(node: Node) -> Option<T> {
+    node.scalar()?.trim().parse().ok()
+}
+
+fn choose<T>(node: Node, choices: impl IntoIterator<Item = (&'static str, T)>) -> Option<T> {
+    let written = node.scalar()?;
+    choices.into_iter().find(|(word, _)| spells(written.trim(), word)).map(|(_, value)| value)
+}
+
+/// Every call parses the whole file, and compiling a pattern takes far longer than parsing it.
+/// Compiling can only add "too big", which takes a long pattern or a counted repetition.
+fn check_pattern(field: &str, pattern: &str) -> Result<()> {
+    let is_small = pattern.len() <= 128 && !pattern.contains('{');
+    if is_small && regex_syntax::parse(pattern).is_ok() {
+        return Ok(());
+    }
+    compile_pattern(field, pattern).map(drop)
+}

@@ -1,0 +1,89 @@
+//! Says what `.gitignore` files leave out, reading each when it is first needed.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use ignore::gitignore::Gitignore;
+
+pub const GITIGNORE: &str = ".gitignore";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Entry {
+    File,
+    Folder,
+}
+
+pub struct Ignores {
+    root: PathBuf,
+    rules: HashMap<PathBuf, Rules>,
+}
+
+struct Rules {
+    gitignore: Gitignore,
+    /// As in git, the rules above a repository or worktree do not reach into it.
+    is_repository: bool,
+}
+
+impl Ignores {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, rules: HashMap::new() }
+    }
+
+    /// Whether `path`, or a folder between it and `base`, is left out.
+    pub fn hide(&mut self, base: &Path, path: &Path, entry: Entry) -> bool {
+        let mut levels = path.ancestors().take_while(|level| *level != base);
+        levels.any(|level| self.ignores(level, if level == path { entry } else { Entry::Folder }))
+    }
+
+    /// Has the rules at and below `top` read again.
+    pub fn forget(&mut self, top: &Path) {
+        self.rules.retain(|folder, _| !folder.starts_with(top));
+    }
+
+    fn ignores(&mut self, path: &Path, entry: Entry) -> bool {
+        if is_never_source(path) {
+            return true;
+        }
+        for folder in path.ancestors().skip(1) {
+            let rules = self.rules.entry(folder.to_owned());
+            let rules = rules.or_insert_with(|| Rules::read(folder, &self.root));
+            let verdict = rules.gitignore.matched(path, entry == Entry::Folder);
+            if !verdict.is_none() || rules.is_repository {
+                return verdict.is_ignore();
+            }
+        }
+        false
+    }
+}
+
+impl Rules {
+    fn read(folder: &Path, root: &Path) -> Self {
+        let file = folder.join(GITIGNORE);
+        // Rules that leave out the task's own folder (`*` in a home folder) are not meant for it.
+        let hides_root = |rules: &Gitignore| {
+            let below = root.strip_prefix(folder).ok().filter(|_| root != folder);
+            below.is_some_and(|below| rules.matched_path_or_any_parents(below, true).is_ignore())
+        };
+        let gitignore = file.is_file().then(|| Gitignore::new(&file).0);
+        Self {
+            gitignore: gitignore
+                .filter(|rules| !hides_root(rules))
+                .unwrap_or_else(Gitignore::empty),
+            is_repository: folder.join(".git").exists(),
+        }
+    }
+}
+
+/// Git's own folder, and what editors and file managers write when a file is merely opened.
+fn is_never_source(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_swap =
+        name.starts_with('.') && [".swp", ".swo", ".swx"].iter().any(|end| name.ends_with(end));
+    is_swap
+        || name.starts_with(".#")
+        || name.ends_with('~')
+        || name == ".git"
+        || name == ".DS_Store"
+}
