@@ -19,7 +19,7 @@ pub struct Flaw<'a> {
 }
 
 pub fn check(tasks: &Tasks) -> Result<(), Flaw<'_>> {
-    let mut graph = Graph { tasks, edges: Vec::new() };
+    let mut graph = Graph { names: tasks.keys().collect(), edges: Vec::new() };
     for (task, spec) in tasks {
         let edges = spec
             .depends_on
@@ -56,15 +56,11 @@ fn resolve(tasks: &Tasks, task: &Name, spec: &Spec, on: &Name) -> Result<usize, 
 
 /// Tasks by their position in the file.
 struct Graph<'a> {
-    tasks: &'a Tasks,
+    names: Vec<&'a Name>,
     edges: Vec<Vec<usize>>,
 }
 
 impl<'a> Graph<'a> {
-    fn name(&self, index: usize) -> &'a Name {
-        &self.tasks.keys()[index]
-    }
-
     fn check_cycles(&self) -> Result<(), Flaw<'a>> {
         let mut cleared = vec![false; self.edges.len()];
         (0..self.edges.len()).try_for_each(|task| self.visit(task, &mut Vec::new(), &mut cleared))
@@ -95,15 +91,15 @@ impl<'a> Graph<'a> {
 
     /// `path` ends with the task that it starts with.
     fn cycle(&self, path: &[usize]) -> Flaw<'a> {
-        let names: Vec<_> = path.iter().map(|&task| self.name(task).as_str()).collect();
+        let names: Vec<_> = path.iter().map(|&task| self.names[task].as_str()).collect();
         let names = excerpt(&names.join(" -> "), 500);
         let message = format!("the dependencies form a cycle: {names}; remove one of them");
-        Flaw { task: self.name(path[0]), on: self.name(path[1]), message }
+        Flaw { task: self.names[path[0]], on: self.names[path[1]], message }
     }
 
     /// No task may get `TASK_<NAME>_PORT` from two of the tasks below it.
     fn check_variables(&self) -> Result<(), Flaw<'a>> {
-        let variables: Vec<_> = self.tasks.keys().map(Name::as_variable).collect();
+        let variables: Vec<_> = self.names.iter().map(|name| name.as_variable()).collect();
         if variables.iter().collect::<HashSet<_>>().len() == variables.len() {
             return Ok(());
         }
@@ -119,14 +115,14 @@ impl<'a> Graph<'a> {
                     Some(owner) => {
                         let message = format!(
                             "\"{}\" would get TASK_{}_PORT from both \"{}\" and \"{}\"; rename one",
-                            self.name(task),
+                            self.names[task],
                             variables[below],
-                            self.name(owner.min(below)),
-                            self.name(owner.max(below)),
+                            self.names[owner.min(below)],
+                            self.names[owner.max(below)],
                         );
                         return Err(Flaw {
-                            task: self.name(task),
-                            on: self.name(through),
+                            task: self.names[task],
+                            on: self.names[through],
                             message,
                         });
                     }
