@@ -2,8 +2,8 @@
 
 use super::{
     ledger::{Finding, Grade},
-    problem::{Place, Problem, shorten},
-    recognise::Mark,
+    mark::Mark,
+    problem::{MAX_MESSAGE_BYTES, Place, Problem, shorten},
     rule::{Family, Role},
 };
 
@@ -85,6 +85,7 @@ impl Draft {
                     self.place = mark.place.clone();
                 }
             }
+            Role::Addition => self.append("; ", mark.message),
             Role::At => self.locate(&mark.place),
             Role::Lead if lacks_message => self.locate(&mark.place),
             Role::Detail | Role::Skip => {}
@@ -103,8 +104,8 @@ impl Draft {
                     (self.message, self.wants) = (line.to_owned(), Wants::Nothing);
                 }
                 Wants::Continuation => {
-                    (self.message, self.wants) =
-                        (format!("{} {line}", self.message), Wants::Nothing);
+                    self.append(" ", line);
+                    self.wants = Wants::after(line);
                 }
                 _ => {}
             }
@@ -129,6 +130,12 @@ impl Draft {
             grade: self.grade,
             is_cause: self.role == Role::Cause,
         })
+    }
+
+    fn append(&mut self, separator: &str, text: &str) {
+        if self.message.len() < MAX_MESSAGE_BYTES {
+            self.message.extend([separator, text]);
+        }
     }
 
     fn locate(&mut self, place: &Place) {

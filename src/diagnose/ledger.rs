@@ -77,41 +77,35 @@ pub(super) fn report<'a>(ledgers: impl Iterator<Item = &'a Ledger>) -> Vec<Probl
 }
 
 impl Ledger {
-    pub fn add(&mut self, mut finding: Finding) {
-        let mut request = None;
-        if finding.grade > Grade::Summary {
+    pub fn add(&mut self, finding: Finding) {
+        if finding.grade >= Grade::Thrown {
             // Some watchers begin a build without a word: an error after the end is the only sign.
-            if finding.grade > Grade::Logged {
-                self.drop_ended(finding.family);
-                request = self.unexplained.take();
-            } else {
-                request = self.unexplained.clone();
-            }
+            self.drop_ended(finding.family);
         }
-        let mut position =
-            if finding.is_cause { self.latest.min(self.entries.len()) } else { self.entries.len() };
-        if finding.is_cause {
-            request = self.entries.get(position).and_then(|effect| effect.request.clone());
-        }
-        if let Some(known) =
-            self.entries.iter().position(|entry| entry.finding.problem.is_same_as(&finding.problem))
-        {
-            finding.problem.count =
-                self.entries.remove(known).finding.problem.count.saturating_add(1);
-            position = position.min(known);
-        } else if self.entries.len() == MAX_PROBLEMS {
-            let Some(vaguer) =
-                self.entries.iter().rposition(|entry| entry.finding.grade < finding.grade)
-            else {
-                return;
-            };
-            self.entries.remove(vaguer);
-            position = position.min(self.entries.len());
-        }
-        self.latest = position;
+        let effect = self.entries.get(self.latest).filter(|_| finding.is_cause);
+        let (position, request) = match (effect, finding.grade) {
+            (Some(effect), _) => (self.latest, effect.request.clone()),
+            (None, Grade::Summary) => (self.entries.len(), None),
+            (None, Grade::Logged) => (self.entries.len(), self.unexplained.clone()),
+            (None, _) => (self.entries.len(), self.unexplained.take()),
+        };
         let fresh = request.is_none();
-        self.entries
-            .insert(position, Entry { finding, ended_by: None, request, fresh, survived: false });
+        self.insert(position, Entry { finding, ended_by: None, request, fresh, survived: false });
+    }
+
+    /// Inserts an entry in place of its twin or, when the books are full, of a vaguer one.
+    fn insert(&mut self, mut position: usize, mut entry: Entry) {
+        let Finding { problem, grade, .. } = &mut entry.finding;
+        let mut known = self.entries.iter().map(|known| &known.finding);
+        if let Some(twin) = known.clone().position(|known| known.problem.is_same_as(problem)) {
+            problem.count = self.entries.remove(twin).finding.problem.count.saturating_add(1);
+            position = position.min(twin);
+        } else if known.len() == MAX_PROBLEMS {
+            let Some(vaguer) = known.rposition(|known| known.grade < *grade) else { return };
+            self.entries.remove(vaguer);
+        }
+        self.latest = position.min(self.entries.len());
+        self.entries.insert(self.latest, entry);
     }
 
     /// Drops what a new build or a success of `family` makes history.
@@ -132,9 +126,10 @@ impl Ledger {
         });
     }
 
-    /// Notes a build's end. A second `Done` with no error in between is a new build's.
+    /// Notes a build's end. Under a watcher, a second `Done` with no error in between is a new
+    /// build's; elsewhere it is only a wrapper's.
     pub fn end(&mut self, family: &Family, marker: Role) {
-        if marker == Role::Done {
+        if marker == Role::Done && !self.watchers.is_empty() {
             self.drop_if(family, |entry| entry.ended_by == Some(Role::Done));
         }
         self.entries.iter_mut().for_each(|entry| entry.ended_by = Some(marker));
@@ -143,9 +138,12 @@ impl Ledger {
     /// Blames a failed request on the errors just before it, else on the next.
     pub fn refused(&mut self, request: &str, summary: Finding) {
         let explained = self.entries.iter().any(|entry| entry.fresh);
-        if explained {
-            self.entries.retain(|entry| entry.fresh || entry.request.as_deref() != Some(request));
-        }
+        self.entries.retain(|entry| {
+            let Finding { problem, grade, .. } = &entry.finding;
+            let is_replaced =
+                explained || (*grade == Grade::Summary && !problem.is_same_as(&summary.problem));
+            !(is_replaced && entry.request.as_deref() == Some(request))
+        });
         self.add(summary);
         for entry in self.entries.iter_mut().filter(|entry| entry.fresh) {
             (entry.request, entry.fresh) = (Some(request.to_owned()), false);

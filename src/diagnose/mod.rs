@@ -1,15 +1,16 @@
 //! Judges a task's latest build from its output: cleaned lines in, a [`Diagnosis`] out.
 //!
-//! A line loses its multiplexer's prefix (`prefix`) and is matched (`recognise`) against the tables of
-//! `families`. Lines that describe a problem are put together (`draft`), and the markers around them
-//! decide which problems still stand (`track`, `ledger`).
+//! A line loses its multiplexer's prefix (`prefix`) and is matched (`index`) against the tables of
+//! `families`, which gives it a meaning (`mark`). Lines that describe a problem are put together
+//! (`draft`), and the markers around them decide which problems still stand (`track`, `ledger`).
 
 mod draft;
 mod families;
+mod index;
 mod ledger;
+mod mark;
 mod prefix;
 mod problem;
-mod recognise;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -20,9 +21,10 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use regex::Regex;
 
+use index::recognise;
+use ledger::Ledger;
 pub use problem::Problem;
-use recognise::recognise;
-use track::{Phase, Track};
+use track::{MAX_UNVERIFIED, Phase, Track};
 
 /// Longer lines are judged by their beginning.
 const MAX_LINE_BYTES: usize = 2048;
@@ -132,30 +134,27 @@ impl Analyser {
         let tracks: Vec<Track> =
             self.prefixed.values().chain([&self.unprefixed]).map(Track::flushed).collect();
         let problems = ledger::report(tracks.iter().map(Track::ledger));
-        let mut broken = tracks.iter().filter(|track| !track.ledger().is_empty());
-        let (build, concluded, survived) = if problems.is_empty() {
-            match tracks.iter().map(Track::phase).max_by_key(|phase| phase.doubt()) {
-                Some(Phase::UnderWay(_)) => (Build::UnderWay, false, false),
-                Some(Phase::Good(evidence)) => {
-                    (Build::Good { evidence: evidence.clone() }, true, false)
-                }
-                _ => (Build::Silent, false, false),
-            }
-        } else {
-            let concluded = broken.clone().all(|track| track.ledger().is_concluded());
-            (
-                Build::Broken { problems },
-                concluded,
-                broken.all(|track| track.ledger().is_survived()),
-            )
+        let build = match tracks.iter().map(Track::phase).max_by_key(|phase| phase.doubt()) {
+            _ if !problems.is_empty() => Build::Broken { problems },
+            Some(Phase::UnderWay(_)) => Build::UnderWay,
+            Some(Phase::Good(evidence)) => Build::Good { evidence: evidence.clone() },
+            _ => Build::Silent,
         };
+        let mut broken = tracks.iter().map(Track::ledger).filter(|ledger| !ledger.is_empty());
+        let is_broken = matches!(build, Build::Broken { .. });
         Diagnosis {
+            concluded: matches!(build, Build::Good { .. })
+                || (is_broken && broken.clone().all(Ledger::is_concluded)),
+            survived: is_broken && broken.all(Ledger::is_survived),
             build,
-            concluded,
-            survived,
             rebuilds: tracks.iter().any(Track::rebuilds),
             on_demand: tracks.iter().any(Track::is_on_demand),
-            unverified: tracks.iter().flat_map(Track::unverified).cloned().collect(),
+            unverified: tracks
+                .iter()
+                .flat_map(Track::unverified)
+                .take(MAX_UNVERIFIED)
+                .cloned()
+                .collect(),
         }
     }
 

@@ -12,27 +12,10 @@ const PREFIX: &str = r"(?x) ^(?:
     ) (?:\ |$)";
 
 /// Words in a prefix's position that are a tool's own, and that its rules expect to see.
+#[rustfmt::skip]
 const OWN_TAGS: &[&str] = &[
-    "crit",
-    "critical",
-    "debug",
-    "emerg",
-    "err",
-    "error",
-    "fatal",
-    "info",
-    "notice",
-    "success",
-    "trace",
-    "warn",
-    "warning",
-    "nodemon",
-    "serve",
-    "tsx",
-    "vite",
-    "watch",
-    "webpack-cli",
-    "webpack-dev-server",
+    "crit", "critical", "debug", "emerg", "err", "error", "fatal", "info", "notice", "success", "trace", "warn", "warning",
+    "nodemon", "serve", "tsx", "vite", "watch", "webpack-cli", "webpack-dev-server",
 ];
 
 /// A line's prefix, if it has one, and the rest.

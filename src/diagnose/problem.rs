@@ -2,6 +2,8 @@
 
 use std::{fmt, path::Path};
 
+pub(super) const MAX_MESSAGE_BYTES: usize = 300;
+
 /// Parts of a path that show it to be someone else's code.
 const LIBRARY_PATHS: &[&str] = &[
     "node_modules/",
@@ -38,7 +40,7 @@ pub struct Problem {
 impl Problem {
     pub(super) fn new(message: &str, place: Place) -> Problem {
         let Place { file, line, column } = place;
-        Problem { message: shorten(message, 300), file, line, column, count: 1 }
+        Problem { message: shorten(message, MAX_MESSAGE_BYTES), file, line, column, count: 1 }
     }
 
     pub(super) fn is_same_as(&self, other: &Problem) -> bool {

@@ -46,15 +46,25 @@ pub(super) const fn watcher(role: Role, pattern: &'static str) -> Rule {
     Rule { role, pattern, watches: true }
 }
 
+impl Rule {
+    /// The pattern as a plain regular expression.
+    pub fn expanded(&self) -> String {
+        let expand = |pattern: String, &(short, long): &(&str, &str)| pattern.replace(short, long);
+        SHORTHANDS.iter().fold(self.pattern.to_owned(), expand)
+    }
+}
+
 /// Each may use those after it.
-pub(super) const SHORTHANDS: &[(&str, &str)] = &[
+const SHORTHANDS: &[(&str, &str)] = &[
     ("{place}", "{file}:{line}(?::{column})?"),
     ("{file}", r#"(?<file>(?:file://)?(?:[^\s:'"(\[<][^\s:'"]*)?\.[A-Za-z][\w+]*)"#),
     ("{line}", r"(?<line>\d+)"),
     ("{column}", r"(?<column>\d+)"),
+    ("{some}", r"[1-9]\d*"),
     ("{message}", r"(?<message>\S.*)"),
     ("{title}", r"(?<title>\S.*?)"),
     ("{exception}", r"(?:[\w$]+(?:\.|::|\\))*(?:[A-Z]\w*)?(?:Error|Exception)"),
+    ("{icon}", r"(?:[^\x00-\x7F]+ +)?"),
     // The times and tags with which loggers begin a line.
     ("{stamp}", r"(?:\[[^\]]*\]:? *|\d[\d:.,/TZ+-]*(?: ?[AaPp][Mm]| UTC)?(?: [-|:])? +)*"),
 ];
@@ -98,6 +108,8 @@ pub(super) enum Role {
 
     /// The message of the open problem.
     Detail,
+    /// Adds to the message of the open problem.
+    Addition,
     /// A place of the open problem, innermost first.
     At,
     /// A place of the open problem, innermost last.

@@ -3,15 +3,15 @@
 use super::{
     draft::Draft,
     ledger::{Finding, Grade, Ledger},
+    mark::Mark,
     problem::{Place, Problem, shorten},
-    recognise::Mark,
     rule::{Family, Nature, Role},
 };
 
 /// A place that is announced ahead of its problem holds for this many unrecognised lines.
 const LEAD_LINES: u32 = 6;
 const MAX_EVIDENCE_BYTES: usize = 80;
-const MAX_UNVERIFIED: usize = 16;
+pub(super) const MAX_UNVERIFIED: usize = 16;
 
 /// The state of one command's output.
 #[derive(Clone, Default)]
@@ -86,8 +86,7 @@ impl Track {
             }
             Role::Ready => {
                 self.ledger.drop_crashes(family);
-                if !matches!(self.phase, Phase::UnderWay(other) if other != family && other.nature == Nature::Checker)
-                {
+                if !self.is_checked_by_another(family) {
                     self.succeed(mark.message);
                 }
             }
@@ -104,7 +103,9 @@ impl Track {
                 }
             }
             Role::Refused => {
-                let problem = Problem::new(&answer(mark), Place::default());
+                // PHP logs the error itself on the request's line.
+                let message = if mark.place.file.is_some() { mark.message } else { &answer(mark) };
+                let problem = Problem::new(message, mark.place.clone());
                 let summary = Finding { problem, family, grade: Grade::Summary, is_cause: false };
                 self.ledger.refused(mark.title.unwrap_or_default(), summary);
             }
@@ -119,7 +120,7 @@ impl Track {
             Role::Lead => {
                 self.lead = (!mark.place.is_in_library()).then(|| (mark.place.clone(), LEAD_LINES))
             }
-            Role::Detail | Role::At | Role::Skip | Role::Benign => {}
+            Role::Detail | Role::Addition | Role::At | Role::Skip | Role::Benign => {}
         }
     }
 
@@ -138,6 +139,11 @@ impl Track {
 
     fn succeed(&mut self, evidence: &str) {
         self.phase = Phase::Good(shorten(evidence, MAX_EVIDENCE_BYTES));
+    }
+
+    /// Whether a checker is at work: a server that its tests start says nothing of their outcome.
+    fn is_checked_by_another(&self, family: &Family) -> bool {
+        matches!(self.phase, Phase::UnderWay(busy) if busy != family && busy.nature == Nature::Checker)
     }
 
     /// Whether a good answer to a request is news of the latest build.

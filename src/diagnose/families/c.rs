@@ -15,7 +15,7 @@ pub(super) static FAMILY: Family = Family {
         rule(Fault, r"^(?:\S*/)?(?:gcc|g\+\+|cc|cc1\w*|clang\S*|ld(?:\.\w+)?): (?:(?:fatal )?error:|cannot find) "),
         rule(Fault, r"^(?<file>\S+):{line}: \*\*\* {message}"),
         rule(Logged, r"^g?make(?:\[\d+\])?: \*\*\* No (?:rule|targets)"),
-        rule(Summary, r"^(?:g?make(?:\[\d+\])?: \*\*\* .*[^)]$|ninja: build stopped|\d+ errors? generated\.)"),
+        rule(Summary, r"^(?:g?make(?:\[\d+\])?: \*\*\* .*[^)]$|ninja: build stopped|{some} errors? generated\.)"),
         rule(Heading, r"^CMake Error at {place}"),
         rule(Thrown, r"^\S+: {place}: (?<message>.*Assertion .* failed\.)"),
     ],

@@ -13,6 +13,7 @@ pub(super) static FAMILY: Family = Family {
         rule(Benign, r"^▲ \[WARNING\]"),
         rule(At, r"^    {place}:$"),
         rule(Fault, r"^{place}: ERROR: {message}"),
-        rule(Fail, r"^(?:\d+ warnings? and )?\d+ errors?$"),
+        rule(Fail, r"^(?:\d+ warnings? and )?{some} errors?$"),
+        rule(Skip, r"^\s*(?:Error: )?(?:Transform|Build) failed with \d+ errors?:$"),
     ],
 };

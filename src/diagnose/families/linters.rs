@@ -1,4 +1,4 @@
-//! ESLint, Stylelint, mypy, Pyright and Ruff.
+//! ESLint, Stylelint, Prettier, svelte-check, mypy, Pyright and Ruff.
 
 use super::*;
 
@@ -15,7 +15,11 @@ pub(super) static FAMILY: Family = Family {
         rule(Fault, r"^\s*(?<file>\S+\.pyi?):{line}(?::{column})?(?::| -) error: {message}"),
         rule(Fault, r"^(?<file>\S+\.pyi?):{line}:{column}: (?<message>(?:[A-Z]+\d+|SyntaxError:|invalid-syntax:) .*)"),
         rule(Fault, r"^(?:[A-Z]{1,4}\d{3,4} \[\*\]|[EFW]\d{3}|invalid-syntax:) \S"),
-        rule(Pass, r"^(?:Success: no issues found|All checks passed!)"),
-        rule(Fail, r"^Found \d+ errors? in \d+ files? \("),
+        rule(Lead, r"^(?<file>\S+\.svelte):{line}:{column}$"),
+        rule(Pass, r"svelte-check found 0 errors"),
+        rule(Fail, r"svelte-check found {some} error"),
+        rule(Fault, r"^\[error\] {file}: (?<message>.*) \({line}:{column}\)$"),
+        rule(Pass, r"^(?:Success: no issues found|All checks passed!|All matched files use Prettier)"),
+        rule(Fail, r"^Found {some} errors? in \d+ files? \("),
     ],
 };

@@ -17,7 +17,7 @@ pub(super) static FAMILY: Family = Family {
         rule(Skip, r"^(?:ImportError while importing test module|Traceback:$)"),
         rule(Benign, r"^(?:=+ (?:short test summary info|warnings summary)|-+ Captured \w+ \w+) "),
         rule(Summary, r"^(?:FAILED|ERROR) (?<message>\S+\.py\b.*)"),
-        rule(Fail, r"^=* ?(?<message>(?:\d+ \w+, )*\d+ (?:failed|errors?)(?:, \d+ \w+)*) in [\d.]+s"),
+        rule(Fail, r"^=* ?(?<message>(?:\d+ \w+, )*{some} (?:failed|errors?)(?:, \d+ \w+)*) in [\d.]+s"),
         rule(Pass, r"^=* ?(?<message>\d+ passed(?:, \d+ \w+)*) in [\d.]+s"),
         rule(Fail, r"^=* ?(?<message>no tests ran) in [\d.]+s"),
         rule(Done, r"^=+ (?<message>\d+ (?:skipped|deselected|xfailed).*) in [\d.]+s"),

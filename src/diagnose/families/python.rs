@@ -21,6 +21,7 @@ pub(super) static FAMILY: Family = Family {
         rule(Ready, r"^ \* (?<message>Debugger is active!)"),
         // Both are printed before the application is loaded.
         rule(Benign, r"(?:Uvicorn running on|\] Listening at:) "),
+        rule(Benign, r"\] Control socket listening at "),
         watcher(Begin, r"(?:Will watch for changes in these directories|detected (?:file )?changes? in .*Reloading\.\.\.)"),
         rule(Reload, r"\bStarted server process \["),
         rule(Step, r"Waiting for application startup"),

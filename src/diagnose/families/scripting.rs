@@ -1,4 +1,4 @@
-//! Ruby, PHP and Sass.
+//! Ruby, PHP, Perl, shell scripts, Less and Sass.
 
 use super::*;
 
@@ -10,10 +10,17 @@ pub(super) static FAMILY: Family = Family {
         rule(Thrown, r"^(?:\S*ruby: )?(?<file>\S+\.rb):{line}:(?:in [`'][^']*':)? (?<message>.*\((?:\w+::)*[A-Z]\w+\)|syntax error.*)$"),
         rule(Thrown, r"^<internal:\S+:\d+:in [`'][^']*': {message}"),
         rule(At, r"^\s+(?:from |# )?(?<file>\S+\.rb):{line}:in "),
+        rule(Heading, r"^(?<title>[\w:]+#test_\w+)(?: \[{place}\])?:$"),
         rule(Pass, r"^\d+ (?:examples?, 0 failures(?:, \d+ pending)?$|runs, \d+ assertions, 0 failures, 0 errors)"),
         rule(Fail, r"^\d+ (?:examples?|runs, \d+ assertions), \d+ failures?"),
         rule(Thrown, r"^{stamp}(?:PHP )?(?<message>(?:Parse|Fatal) error: .*) in (?<file>\S+)(?: on line |:){line}$"),
+        rule(Refused, r"\[\d\d\d\]: (?<title>[A-Z]+ /[^\s?]*)\S* - (?<message>.*) in (?<file>\S+)(?: on line |:){line}$"),
+        rule(Served, r"\[(?<message>[23]\d\d)\]: (?<title>[A-Z]+ /[^\s?]*)\S*$"),
+        rule(Refused, r"\[(?<message>5\d\d)\]: (?<title>[A-Z]+ /[^\s?]*)"),
         rule(Ready, r"(?<message>Development Server \(\S+\) started)"),
+        rule(Thrown, r"^(?<message>(?:syntax error|Can't |Global symbol|Undefined subroutine|Died).*?) at (?<file>\S+) line {line}[.,]"),
+        rule(Thrown, r"^(?<file>\S+): line {line}: (?<message>syntax error.*|.*: (?:command not found|unbound variable|Permission denied|No such file or directory))$"),
+        rule(Fault, r"^(?<message>\w+Error: .*) in {file} on line {line}, column {column}:$"),
         watcher(Benign, r"^Sass is watching for changes"),
         rule(Pass, r"^{stamp}(?<message>Compiled \S+ to \S+\.css)"),
         rule(At, r"^\s+(?<file>\S+\.s[ac]ss) {line}:{column} "),

@@ -9,8 +9,8 @@ pub(super) static FAMILY: Family = Family {
     rules: &[
         watcher(Begin, r"(?:Starting compilation in watch mode|File change detected\. Starting incremental compilation)"),
         watcher(Pass, r"(?<message>Found 0 errors)\. Watching"),
-        watcher(Fail, r"(?<message>Found \d+ errors?)\. Watching"),
-        rule(Fail, r"^Found \d+ errors?(?:\.$| in (?:the same file|\d+ files\.$|\S+:\d+$))"),
+        watcher(Fail, r"(?<message>Found {some} errors?)\. Watching"),
+        rule(Fail, r"^Found {some} errors?(?:\.$| in (?:the same file|\d+ files\.$|\S+:\d+$))"),
         rule(Fault, r"^(?<file>\S.*?)\({line},{column}\): error {message}"),
         rule(Fault, r"^(?<file>\S.*?):{line}:{column} - error {message}"),
         rule(Fault, r"^error (?<message>TS\d+: .*)"),
