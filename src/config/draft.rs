@@ -94,6 +94,7 @@ impl Findings<'_> {
         let Some(source) = self.first_of(&["Procfile.dev", "Procfile"]) else { return };
         for line in text::normalize(&self.read(source)).lines() {
             let Some((name, command)) = line.trim().split_once(':') else { continue };
+            let name = name.trim_end();
             if !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
                 continue;
             }

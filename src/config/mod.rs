@@ -12,6 +12,8 @@ mod settings;
 mod task_file;
 mod task_keys;
 mod template;
+#[cfg(test)]
+mod tests;
 mod text;
 mod values;
 
@@ -21,4 +23,5 @@ pub use environment::apply_env;
 pub use settings::{Host, Limits, Policy, Settings};
 pub use task_file::{TASK_FILE, TaskFile, json_schema};
 pub use template::expand;
+pub use text::error_at;
 pub use values::{check_probe_url, parse_size};

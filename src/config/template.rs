@@ -6,6 +6,8 @@ use crate::task::EnvValue;
 
 /// A `$` that starts no reference: the default of the nameless variable, which is never set.
 pub const PLAIN_DOLLAR: &str = "${:-$}";
+/// Names that always expand to one brace, for text that must not open or close a reference.
+const BRACES: [(&str, &str); 2] = [("_left_brace_", "{"), ("_right_brace_", "}")];
 
 /// Expansion stops past this length. No system starts a program with such a variable, so a value
 /// that was cut is refused at the start instead of being used.
@@ -26,7 +28,10 @@ pub fn expand_os(template: &str, lookup: &impl Fn(&str) -> Option<OsString>) -> 
             _ if expanded.len() > MAX_BYTES => break,
             Piece::Text(text) => expanded.push(text),
             Piece::Reference { name, default } => {
-                let value = (!name.is_empty()).then(|| lookup(name)).flatten();
+                let value = match BRACES.iter().find(|(reserved, _)| *reserved == name) {
+                    Some((_, brace)) => Some(brace.into()),
+                    None => (!name.is_empty()).then(|| lookup(name)).flatten(),
+                };
                 expanded.push(match value.filter(|value| !value.is_empty()) {
                     Some(value) => value,
                     None => expand_os(default.unwrap_or_default(), lookup),
@@ -67,9 +72,19 @@ pub fn references(template: &str) -> Vec<&str> {
 pub fn splice(value: EnvValue, name: &str, earlier: &EnvValue) -> EnvValue {
     let EnvValue::Template { template } = &value else { return value };
     classify(match earlier {
-        EnvValue::Literal(text) => replace(template, name, &text.replace("${", "${:-$}{")),
+        EnvValue::Literal(text) => replace(template, name, &escape(text)),
         EnvValue::Template { template: text } => replace(template, name, text),
     })
+}
+
+/// A template that expands to `text`, wherever in another template it is put.
+fn escape(text: &str) -> String {
+    let escaped = |c: char| match BRACES.iter().find(|(_, brace)| brace.starts_with(c)) {
+        Some((name, _)) => format!("${{{name}}}"),
+        None if c == '$' => PLAIN_DOLLAR.to_owned(),
+        None => c.to_string(),
+    };
+    text.chars().map(escaped).collect()
 }
 
 fn replace(template: &str, target: &str, replacement: &str) -> String {

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use bytesize::ByteSize;
+use regex_syntax::hir::{Hir, HirKind};
 use serde_json::{Value, json};
 
 use super::{
@@ -205,7 +206,8 @@ fn from_text<T: FromStr<Err = Error>>(node: Node) -> Parsed<T> {
 }
 
 fn number<T: FromStr>(node: Node) -> Option<T> {
-    node.scalar()?.trim().parse().ok()
+    let text = node.scalar()?;
+    text.trim().strip_suffix(".0").unwrap_or(text.trim()).parse().ok()
 }
 
 fn choose<T>(node: Node, choices: impl IntoIterator<Item = (&'static str, T)>) -> Option<T> {
@@ -214,11 +216,23 @@ fn choose<T>(node: Node, choices: impl IntoIterator<Item = (&'static str, T)>) -
 }
 
 /// Every call parses the whole file, and compiling a pattern takes far longer than parsing it.
-/// Compiling can only add "too big", which takes a long pattern or a counted repetition.
+/// Compiling can only add "too big", which a small pattern never is.
 fn check_pattern(field: &str, pattern: &str) -> Result<()> {
-    let is_small = pattern.len() <= 128 && !pattern.contains('{');
-    if is_small && regex_syntax::parse(pattern).is_ok() {
+    if pattern.len() <= 1024 && regex_syntax::parse(pattern).is_ok_and(|hir| weight(&hir) <= 6400) {
         return Ok(());
     }
     compile_pattern(field, pattern).map(drop)
+}
+
+/// Grows as the compiled pattern does: a Unicode class is large, and `x{9}` is nine copies of `x`.
+fn weight(hir: &Hir) -> u64 {
+    match hir.kind() {
+        HirKind::Literal(literal) => literal.0.len() as u64,
+        HirKind::Class(_) => 100,
+        HirKind::Repetition(repeated) => {
+            let copies = repeated.max.unwrap_or(repeated.min).max(1);
+            weight(&repeated.sub).saturating_mul(copies.into())
+        }
+        other => other.subs().iter().map(weight).fold(1, u64::saturating_add),
+    }
 }

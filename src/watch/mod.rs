@@ -7,6 +7,8 @@ mod folders;
 mod gitignore;
 mod globs;
 mod route;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use files::FileWatcher;

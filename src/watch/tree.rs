@@ -56,6 +56,11 @@ impl TreeWatcher {
     pub fn degraded(&self) -> Option<String> {
         lock(&self.tree).folders.degraded()
     }
+
+    #[cfg(test)]
+    pub fn watches(&self, folder: &Path) -> bool {
+        lock(&self.tree).folders.contains(folder)
+    }
 }
 
 struct Tree {
@@ -99,6 +104,10 @@ impl Tree {
             self.ignores.forget(path);
             changed = at_or_below(&self.holders, path);
             changed.retain(|holder| self.holders.remove(holder));
+            // Nothing above the top is watched, so its successor would go unseen.
+            if self.root.starts_with(path) {
+                changed.extend(self.rescan());
+            }
         }
         if path.ends_with(GITIGNORE) {
             self.rescan();
@@ -123,8 +132,9 @@ impl Tree {
         changed
     }
 
-    /// Brings the watches in line with the disk and its `.gitignore` files.
-    fn rescan(&mut self) {
+    /// Brings the watches in line with the disk and its `.gitignore` files, and returns
+    /// a matching file from each folder.
+    fn rescan(&mut self) -> Vec<PathBuf> {
         self.ignores = Ignores::new(self.root.clone());
         // Watching starts where the way to a base leaves the root, to see it created or replaced.
         let top = |pattern: &Pattern| {
@@ -133,6 +143,7 @@ impl Tree {
         };
         let scan = self.scan(self.included.iter().filter_map(top).collect());
         self.folders.retain(|folder| scan.folders.contains(folder));
+        scan.matches
     }
 
     /// Watches the wanted folders among `pending` and below. Each is listed only once it is
