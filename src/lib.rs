@@ -13,6 +13,8 @@ mod logs;
 
 mod os;
 
+mod setup;
+
 mod task;
 
 mod watch;

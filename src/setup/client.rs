@@ -1,0 +1,126 @@
+//! The clients, and where each keeps its servers and hooks.
+
+use std::{
+    collections::HashMap,
+    ffi::{OsStr, OsString},
+    fmt,
+    path::PathBuf,
+};
+
+use clap::ValueEnum;
+
+use super::slot::{Part, Slot};
+
+/// A coding client that can run an MCP server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Client {
+    /// Claude Code
+    Claude,
+    /// Codex
+    Codex,
+    /// Gemini CLI
+    Gemini,
+    /// Cursor
+    Cursor,
+    /// Visual Studio Code
+    Vscode,
+    /// opencode
+    Opencode,
+}
+
+/// Whom a registration serves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Project,
+    User,
+}
+
+/// What decides where the clients' files are.
+#[derive(Clone)]
+pub struct Places {
+    pub project: PathBuf,
+    pub home: PathBuf,
+    /// The environment, for the variables that move a client's folder, such as `CODEX_HOME`.
+    pub env: HashMap<OsString, OsString>,
+}
+
+impl Client {
+    /// Every place in which this client may have taskward, the server's first.
+    pub(super) fn slots(self, scope: Scope, places: &Places) -> Vec<Slot> {
+        // Codex reads a project's own files only once it trusts that project.
+        let scope = if self == Self::Codex { Scope::User } else { scope };
+        let (servers, hooks) = match scope {
+            Scope::Project => self.project_files(places),
+            Scope::User => self.user_files(places),
+        };
+        let slot = |part, path| Slot { client: self, scope, part, path };
+        let servers = servers.into_iter().map(|path| slot(Part::Server, path));
+        servers.chain(hooks.map(|path| slot(Part::Hooks, path))).collect()
+    }
+
+    pub(super) fn hook_events(self) -> [&'static str; 4] {
+        match self {
+            Self::Gemini => ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"],
+            _ => ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"],
+        }
+    }
+
+    fn project_files(self, places: &Places) -> Files {
+        let at = |path| places.project.join(path);
+        match self {
+            Self::Claude => (vec![at(".mcp.json")], Some(at(".claude/settings.json"))),
+            Self::Codex => self.user_files(places),
+            Self::Gemini => (vec![at(".gemini/settings.json")], Some(at(".gemini/settings.json"))),
+            Self::Cursor => (vec![at(".cursor/mcp.json")], None),
+            Self::Vscode => (vec![at(".vscode/mcp.json")], None),
+            Self::Opencode => {
+                ([places.project.clone(), at(".opencode")].map(opencode_files).concat(), None)
+            }
+        }
+    }
+
+    fn user_files(self, places: &Places) -> Files {
+        let folder = |variable: &str, default: &str| {
+            let moved = places.env.get(OsStr::new(variable)).map(PathBuf::from);
+            moved.filter(|path| path.is_absolute()).unwrap_or_else(|| places.home.join(default))
+        };
+        let config = folder("XDG_CONFIG_HOME", ".config");
+        match self {
+            Self::Claude => (
+                vec![folder("CLAUDE_CONFIG_DIR", "").join(".claude.json")],
+                Some(folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json")),
+            ),
+            Self::Codex => {
+                let codex = folder("CODEX_HOME", ".codex");
+                (vec![codex.join("config.toml")], Some(codex.join("hooks.json")))
+            }
+            Self::Gemini => {
+                let settings = folder("GEMINI_CLI_HOME", "").join(".gemini/settings.json");
+                (vec![settings.clone()], Some(settings))
+            }
+            Self::Cursor => (vec![places.home.join(".cursor/mcp.json")], None),
+            Self::Vscode => {
+                let data = match std::env::consts::OS {
+                    "macos" => places.home.join("Library/Application Support"),
+                    _ => config,
+                };
+                (vec![data.join("Code/User/mcp.json")], None)
+            }
+            Self::Opencode => (opencode_files(config.join("opencode")).into(), None),
+        }
+    }
+}
+
+/// The files that can hold a client's servers, and the one for its hooks.
+type Files = (Vec<PathBuf>, Option<PathBuf>);
+
+fn opencode_files(folder: PathBuf) -> [PathBuf; 2] {
+    ["opencode.json", "opencode.jsonc"].map(|name| folder.join(name))
+}
+
+/// As it is typed on the command line.
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
+    }
+}

@@ -1,0 +1,113 @@
+//! The hook entries, which have one form in every client that runs `taskward hook`:
+//! `{"hooks": {EVENT: [{"hooks": [{"type": "command", "command": …}]}]}}`.
+
+use jsonc_parser::{
+    cst::{CstArray, CstNode, CstObject},
+    json,
+};
+
+use super::{
+    Client,
+    file::File,
+    json::{Json, set_string, string},
+    program::{Program, is_taskward},
+};
+use crate::{error::Result, task::Command};
+
+/// A hook that is already there gets the program's path, and keeps its matcher and settings.
+pub fn add(file: &File, client: Client, program: Program) -> Result<String> {
+    let json = Json::parse(file)?;
+    let quoted = Command::Argv(vec![program.0.to_owned()]);
+    for event in client.hook_events() {
+        let mut ours = hooks_of(&json, event)?;
+        ours.retain(|hook| program.is_like(&hook.program));
+        if ours.is_empty() {
+            let command = format!("{quoted} hook");
+            let group = json!({ "hooks": [{ "type": "command", "command": command }] });
+            json.make(&["hooks"])?.array_value_or_set(event).append(group);
+        }
+        for hook in ours.iter().filter(|hook| hook.program != program.0) {
+            set_string(&hook.command, &format!("{quoted}{}", hook.arguments));
+        }
+    }
+    Ok(json.text())
+}
+
+pub fn remove(file: &File, client: Client, program: Program) -> Result<String> {
+    let json = Json::parse(file)?;
+    for event in client.hook_events() {
+        let mut ours = hooks_of(&json, event)?;
+        ours.retain(|hook| program.is_like(&hook.program));
+        ours.into_iter().for_each(Hook::remove);
+    }
+    Ok(json.text())
+}
+
+pub fn programs(file: &File, client: Client) -> Result<Vec<String>> {
+    let json = Json::parse(file)?;
+    let mut programs = Vec::new();
+    for event in client.hook_events() {
+        programs.extend(hooks_of(&json, event)?.into_iter().map(|hook| hook.program));
+    }
+    programs.retain(|program| is_taskward(program));
+    Ok(programs)
+}
+
+/// An entry whose command is `PROGRAM hook`, whoever's program that is.
+struct Hook {
+    program: String,
+    /// The command's text after the program.
+    arguments: String,
+    command: CstNode,
+    entry: CstObject,
+    group: CstObject,
+    event: CstArray,
+}
+
+impl Hook {
+    fn read(entry: CstObject, group: &CstObject, event: &CstArray) -> Option<Self> {
+        let command = entry.get("command")?.value()?;
+        let text = string(&command)?;
+        let (program, arguments) = text.match_indices(" hook").take(8).find_map(|(index, _)| {
+            let (before, arguments) = text.split_at(index);
+            let [program] = shlex::split(before)?.try_into().ok()?;
+            let is_whole = arguments.split_whitespace().next() == Some("hook");
+            is_whole.then(|| (program, arguments.to_owned()))
+        })?;
+        Some(Self {
+            program,
+            arguments,
+            command,
+            entry,
+            group: group.clone(),
+            event: event.clone(),
+        })
+    }
+
+    /// Takes the group and the event along if that leaves nothing in them, not even a comment.
+    fn remove(self) {
+        let is_bare = |list: &CstArray| {
+            list.elements().is_empty() && !list.children().iter().any(CstNode::is_comment)
+        };
+        self.entry.remove();
+        if self.group.array_value("hooks").is_some_and(|hooks| is_bare(&hooks)) {
+            self.group.remove();
+        }
+        if let Some(member) = self.event.parent().filter(|_| is_bare(&self.event)) {
+            member.remove();
+        }
+    }
+}
+
+fn hooks_of(json: &Json, event: &str) -> Result<Vec<Hook>> {
+    let Some(events) = json.find(&["hooks"])? else { return Ok(Vec::new()) };
+    let Some(event) = json.list(&events, event)? else { return Ok(Vec::new()) };
+    let objects = |list: &CstArray| list.elements().into_iter().filter_map(|node| node.as_object());
+    let mut hooks = Vec::new();
+    for group in objects(&event) {
+        let entries = group.array_value("hooks");
+        hooks
+            .extend(entries.iter().flat_map(objects).filter_map(|e| Hook::read(e, &group, &event)));
+    }
+    Ok(hooks)
+}

@@ -1,0 +1,98 @@
+//! A JSON file, with or without comments, as a tree that keeps its layout.
+
+use jsonc_parser::{
+    ParseOptions,
+    cst::{CstArray, CstNode, CstObject, CstObjectProp, CstRootNode},
+};
+
+use super::file::File;
+use crate::error::Result;
+
+/// What the most lenient client reads. More would pass a file that no client can use.
+const JSONC: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+pub struct Json<'a> {
+    file: &'a File,
+    root: CstRootNode,
+}
+
+impl<'a> Json<'a> {
+    pub fn parse(file: &'a File) -> Result<Self> {
+        let root = CstRootNode::parse(&file.text, &JSONC).map_err(|error| {
+            file.malformed("JSON", error.range().start, &error.kind().to_string())
+        })?;
+        if root.value().is_some_and(|value| value.as_object().is_none()) {
+            return Err(file.refuse("is not a JSON object; correct it by hand"));
+        }
+        Ok(Self { file, root })
+    }
+
+    pub fn text(&self) -> String {
+        self.root.to_string()
+    }
+
+    /// The object that the keys of `path` lead to, if it is there.
+    pub fn find(&self, path: &[&str]) -> Result<Option<CstObject>> {
+        path.iter().try_fold(self.root.object_value(), |parent, key| match parent {
+            Some(parent) => self.typed(&parent, key, "an object", CstNode::as_object),
+            None => Ok(None),
+        })
+    }
+
+    /// The object that the keys of `path` lead to, made if it is not there.
+    pub fn make(&self, path: &[&str]) -> Result<CstObject> {
+        self.find(path)?;
+        let top = self.root.object_value_or_set();
+        Ok(path.iter().fold(top, |parent, key| parent.object_value_or_set(key)))
+    }
+
+    pub fn list(&self, parent: &CstObject, key: &str) -> Result<Option<CstArray>> {
+        self.typed(parent, key, "a list", CstNode::as_array)
+    }
+
+    /// Refuses a repeated key, since an edit to the wrong one would have no effect.
+    pub fn member(&self, parent: &CstObject, key: &str) -> Result<Option<CstObjectProp>> {
+        let mut members = parent.properties();
+        members.retain(|member| member.decoded_name().as_deref() == Some(key));
+        match members.len() {
+            0 | 1 => Ok(members.pop()),
+            _ => Err(self.file.refuse(&format!("{key:?} is given twice; merge the two"))),
+        }
+    }
+
+    /// The value of `key`, where `null` counts as none.
+    fn typed<T>(
+        &self,
+        parent: &CstObject,
+        key: &str,
+        wanted: &str,
+        cast: fn(&CstNode) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let value = self.member(parent, key)?.and_then(|member| member.value());
+        let mistyped = || self.file.refuse(&format!("{key:?} is not {wanted}; correct it by hand"));
+        let value = value.filter(|value| value.as_null_keyword().is_none());
+        value.map(|value| cast(&value).ok_or_else(mistyped)).transpose()
+    }
+}
+
+pub fn string(node: &CstNode) -> Option<String> {
+    node.as_string_lit()?.decoded_value().ok()
+}
+
+/// Makes the string `node` say `text`, leaving it as it is written if it already does.
+pub fn set_string(node: &CstNode, text: &str) {
+    if let Some(literal) = node.as_string_lit().filter(|_| string(node).as_deref() != Some(text)) {
+        literal.replace_with(text.into());
+    }
+}

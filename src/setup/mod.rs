@@ -1,0 +1,111 @@
+//! Registers taskward with coding clients, by editing their own configuration files.
+//!
+//! [`plan`] reads and decides, [`apply`] writes and [`inspect`] reports; none of them prints.
+//! An edit changes taskward's entries and leaves the rest of a file as it was.
+
+mod client;
+mod codex;
+mod file;
+mod hooks;
+mod inspect;
+mod json;
+mod program;
+mod servers;
+mod slot;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+pub use client::{Client, Places, Scope};
+pub use inspect::{Finding, Status, inspect};
+pub use slot::Part;
+
+use self::{file::File, program::Program, slot::Slot};
+use crate::error::{Error, Result};
+
+/// The name that the server is registered under.
+const NAME: &str = "taskward";
+
+/// What `taskward setup` was asked to do.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub client: Client,
+    pub scope: Scope,
+    pub action: Action,
+    pub places: &'a Places,
+    /// Absolute, since a client started from a desktop has a bare `PATH`.
+    pub program: &'a Path,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Add,
+    AddWithHooks,
+    /// Takes out the server and the hooks.
+    Remove,
+}
+
+/// What is to become of one file.
+pub struct Edit {
+    file: File,
+    scope: Scope,
+    /// What changes in it. Empty if it is already as it should be.
+    pub changed: Vec<Part>,
+}
+
+impl Edit {
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+}
+
+/// An edit for each file that `request` concerns. Writes nothing.
+pub fn plan(request: Request) -> Result<Vec<Edit>> {
+    let program = Program::new(request.program)?;
+    let mut edits = Vec::<Edit>::new();
+    for slot in slots(request)? {
+        // Gemini keeps servers and hooks in one file.
+        let mut edit = match edits.pop_if(|edit| edit.file.path == slot.path) {
+            Some(edit) => edit,
+            None => Edit { file: File::read(&slot.path)?, scope: slot.scope, changed: Vec::new() },
+        };
+        let text = match request.action {
+            Action::Add | Action::AddWithHooks => slot.add(&edit.file, program)?,
+            Action::Remove => slot.remove(&edit.file, program)?,
+        };
+        if text != edit.file.text {
+            edit.file.text = text;
+            edit.changed.push(slot.part);
+        }
+        edits.push(edit);
+    }
+    Ok(edits)
+}
+
+/// Replaces each changed file in one step, and none until all the new ones are on disk.
+pub fn apply(edits: &[Edit]) -> Result<()> {
+    let changed = edits.iter().filter(|edit| !edit.changed.is_empty());
+    let staged: Vec<_> = changed.map(|edit| edit.file.stage(edit.scope)).collect::<Result<_>>()?;
+    staged.into_iter().try_for_each(file::Staged::commit)
+}
+
+fn slots(Request { client, scope, action, places, .. }: Request) -> Result<Vec<Slot>> {
+    let (mut servers, hooks): (Vec<_>, Vec<_>) =
+        client.slots(scope, places).into_iter().partition(|slot| slot.part == Part::Server);
+    if action == Action::AddWithHooks && hooks.is_empty() {
+        return Err(Error::invalid(format!(
+            "taskward has hooks for claude, codex and gemini, not for {client}; leave out --hooks"
+        )));
+    }
+    if action != Action::Remove {
+        // Of a client's several files: the one with our entry, else one in use, else the first.
+        let has_entry = |slot: &Slot| slot.programs().is_ok_and(|found| !found.is_empty());
+        servers.sort_by_cached_key(|slot| (!has_entry(slot), !slot.path.exists()));
+        servers.truncate(1);
+    }
+    if action != Action::Add {
+        servers.extend(hooks);
+    }
+    Ok(servers)
+}

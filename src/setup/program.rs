@@ -1,0 +1,45 @@
+//! The program that clients are told to run.
+
+use std::path::Path;
+
+use super::{NAME, file::File};
+use crate::error::{Error, Result};
+
+/// An absolute path that every client reads as it is written.
+#[derive(Clone, Copy)]
+pub struct Program<'a>(pub &'a str);
+
+impl<'a> Program<'a> {
+    pub fn new(path: &'a Path) -> Result<Self> {
+        let fault = match path.to_str() {
+            None => "is not UTF-8",
+            Some(_) if !path.is_absolute() => "is not absolute",
+            Some(text) if text.contains(['$', '{']) => "holds $ or {, which clients expand",
+            Some(text) => return Ok(Self(text)),
+        };
+        Err(Error::invalid(format!(
+            "the path {} {fault}; install taskward in another folder and run setup from there",
+            path.display()
+        )))
+    }
+
+    /// Whether `other` is this program, or taskward in another place.
+    pub fn is_like(self, other: &str) -> bool {
+        other == self.0 || is_taskward(other)
+    }
+
+    /// Refuses to overwrite an entry that someone made to run `current`, such as `ssh` or a URL.
+    pub fn may_replace(self, current: Option<&str>, file: &File) -> Result<()> {
+        if current.is_some_and(|current| self.is_like(current)) {
+            return Ok(());
+        }
+        Err(file.refuse(&format!(
+            "its server \"{NAME}\" does not run taskward directly; \
+             rename that entry, or take it out with --remove"
+        )))
+    }
+}
+
+pub fn is_taskward(program: &str) -> bool {
+    Path::new(program).ends_with(NAME)
+}
