@@ -1,0 +1,119 @@
+//! A log's folder: the names of its files, and the rule that only a private one is used.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, ErrorKind},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+const PRIVATE: u32 = 0o700;
+
+/// Where one task's output is kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Log {
+    /// A folder of segments, directly inside the private root of all logs.
+    pub dir: PathBuf,
+    /// Random; tells apart the cursors of another log, or of a purged one.
+    pub id: u32,
+}
+
+impl Log {
+    /// The file with the latest output, for a person to read.
+    pub fn newest_file(&self) -> Option<PathBuf> {
+        self.segments().last().map(|&start| self.data_path(start))
+    }
+
+    /// The size of all segments and their indexes.
+    pub fn bytes_on_disk(&self) -> u64 {
+        self.segments().into_iter().map(|start| self.segment_size(start)).sum()
+    }
+
+    /// Deletes the folder, unless its root is not private. A missing one is no error.
+    pub fn remove(&self) -> io::Result<()> {
+        let removed = fs::symlink_metadata(&self.dir).and_then(|_| {
+            require_private(self.root())?;
+            fs::remove_dir_all(&self.dir)
+        });
+        match removed {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Makes the root and the folder where they are missing. Fails unless both are private.
+    pub(super) fn create(&self) -> io::Result<()> {
+        for dir in [self.root(), &self.dir] {
+            DirBuilder::new().recursive(true).mode(PRIVATE).create(dir)?;
+            require_private(dir)?;
+        }
+        Ok(())
+    }
+
+    /// The first offset of each segment, oldest first. A foreign folder has none.
+    pub(super) fn segments(&self) -> Vec<u64> {
+        if !is_private(self.root()) || !is_private(&self.dir) {
+            return Vec::new();
+        }
+        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
+        let mut starts: Vec<u64> = entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+            .filter_map(|entry| segment_start(entry.file_name().to_str()?))
+            .collect();
+        starts.sort_unstable();
+        starts
+    }
+
+    pub(super) fn data_path(&self, start: u64) -> PathBuf {
+        self.dir.join(format!("{start:016x}.log"))
+    }
+
+    pub(super) fn index_path(&self, start: u64) -> PathBuf {
+        self.dir.join(format!("{start:016x}.idx"))
+    }
+
+    pub(super) fn segment_size(&self, start: u64) -> u64 {
+        file_size(&self.data_path(start)) + file_size(&self.index_path(start))
+    }
+
+    /// The index goes first: segments are listed by their data, so a lone index would stay for ever.
+    pub(super) fn remove_segment(&self, start: u64) {
+        let _ = fs::remove_file(self.index_path(start));
+        let _ = fs::remove_file(self.data_path(start));
+    }
+
+    fn root(&self) -> &Path {
+        self.dir.parent().unwrap_or(&self.dir)
+    }
+}
+
+/// Whether `dir` is a real directory, not a link, that is ours and closed to everyone else.
+pub fn is_private(dir: &Path) -> bool {
+    // Without a final slash, which would have the link followed.
+    fs::symlink_metadata(dir.components().as_path()).is_ok_and(|meta| {
+        meta.is_dir()
+            && meta.uid() == rustix::process::geteuid().as_raw()
+            && meta.mode() & 0o777 == PRIVATE
+    })
+}
+
+fn require_private(dir: &Path) -> io::Result<()> {
+    if is_private(dir) {
+        return Ok(());
+    }
+    let cause = format!("{} is not a private folder of this user", dir.display());
+    Err(io::Error::new(ErrorKind::PermissionDenied, cause))
+}
+
+/// Zero if it is missing.
+pub(super) fn file_size(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |meta| meta.len())
+}
+
+fn segment_start(file_name: &str) -> Option<u64> {
+    let digits = file_name.strip_suffix(".log").filter(|digits| digits.len() == 16)?;
+    // No real offset reaches the top bit, which leaves sums of offsets room.
+    u64::from_str_radix(digits, 16).ok().filter(|start| start.leading_zeros() > 0)
+}

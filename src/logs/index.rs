@@ -1,0 +1,44 @@
+//! The record of a segment's `.idx` file. Its layout is a compatibility promise (docs/logs.md).
+
+use super::Stream;
+use crate::task::Timestamp;
+
+/// Describes the bytes from `offset` up to the next record's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Record {
+    pub offset: u64,
+    pub stream: Stream,
+    pub at: Timestamp,
+    pub starts_run: bool,
+    /// The other stream stands in mid-line. Spares readers a search for its last byte.
+    pub interrupts: bool,
+}
+
+const STDERR: u64 = 1;
+const STARTS_RUN: u64 = 2;
+const INTERRUPTS: u64 = 4;
+const FLAG_BITS: u32 = 8;
+
+impl Record {
+    pub const SIZE: usize = 16;
+
+    pub fn encode(self) -> [u8; Self::SIZE] {
+        let flags = (u64::from(self.stream == Stream::Stderr) * STDERR)
+            | (u64::from(self.starts_run) * STARTS_RUN)
+            | (u64::from(self.interrupts) * INTERRUPTS);
+        let details = (self.at.millis() << FLAG_BITS) | flags;
+        ((u128::from(details) << 64) | u128::from(self.offset)).to_le_bytes()
+    }
+
+    pub fn decode(bytes: [u8; Self::SIZE]) -> Self {
+        let both = u128::from_le_bytes(bytes);
+        let details = (both >> 64) as u64;
+        Self {
+            offset: both as u64,
+            stream: if details & STDERR == 0 { Stream::Stdout } else { Stream::Stderr },
+            at: Timestamp::from_millis(details >> FLAG_BITS),
+            starts_run: details & STARTS_RUN != 0,
+            interrupts: details & INTERRUPTS != 0,
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! A run's last output, in a small buffer of the keeper's.
+
+use std::collections::VecDeque;
+
+use super::{
+    Colour, Stream,
+    budget::{LastEntries, fit},
+    entry::Form,
+    scan::Origin,
+    screen::Screens,
+};
+
+const KEPT_BYTES: usize = 4096;
+const LINES: usize = 20;
+const FORM: Form = Form { max_bytes: 1536, timestamps: false, grep: None };
+
+/// The last bytes of both streams, in arrival order.
+#[derive(Debug, Default)]
+pub struct Recent {
+    bytes: VecDeque<(Stream, u8)>,
+    overflowed: bool,
+}
+
+impl Recent {
+    pub fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        let new = &bytes[bytes.len().saturating_sub(KEPT_BYTES)..];
+        self.overflowed |= self.bytes.len() + bytes.len() > KEPT_BYTES;
+        self.bytes.drain(..(self.bytes.len() + new.len()).saturating_sub(KEPT_BYTES));
+        self.bytes.reserve_exact(KEPT_BYTES - self.bytes.len());
+        self.bytes.extend(new.iter().map(|&byte| (stream, byte)));
+    }
+
+    /// The last lines, cleaned and folded.
+    pub fn lines(&self) -> String {
+        let mut screens = Screens::new(Colour::Drop);
+        let mut lines = [Vec::new(), Vec::new()];
+        if let Some((stream, _)) = self.bytes.front().filter(|_| self.overflowed) {
+            lines[stream.slot()].extend("…".bytes());
+        }
+        for &(stream, byte) in &self.bytes {
+            let line = &mut lines[stream.slot()];
+            if byte == b'\n' {
+                screens.draw(line, Origin::unplaced(stream));
+                line.clear();
+            } else {
+                line.push(byte);
+            }
+        }
+        for (line, stream) in lines.iter().zip(Stream::BOTH) {
+            screens.draw(line, Origin { terminated: false, ..Origin::unplaced(stream) });
+        }
+        let mut last = LastEntries::new(LINES, FORM);
+        screens.drain().for_each(|row| last.push(row.into()));
+        if self.overflowed {
+            last.mark_incomplete();
+        }
+        fit(vec![last], FORM).texts.concat()
+    }
+}

@@ -1,0 +1,205 @@
+//! Capture: appends raw output to the newest segment and drops the oldest. It never fails:
+//! bytes that cannot be stored still count in the offset, and readers see a gap.
+
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+};
+
+use super::{Log, Stream, folder::file_size, index::Record, recent::Recent};
+use crate::task::Timestamp;
+
+/// Rotation drops this fraction of the limit at a time.
+const SEGMENTS_PER_LIMIT: u64 = 8;
+/// Every gap starts a segment, and a reader holds all of them open.
+const MOST_SEGMENTS: usize = 32;
+const RECORD: u64 = Record::SIZE as u64;
+
+/// The only writer of a log.
+#[derive(Debug)]
+pub struct Writer {
+    log: Log,
+    limit: u64,
+    end: u64,
+    segment: Option<Segment>,
+    /// No byte of the current run has come yet.
+    starts_run: bool,
+    mid_line: [bool; 2],
+    recent: Recent,
+}
+
+impl Writer {
+    /// Continues at the end on disk, or at `written` if the files have lost their end.
+    pub fn open(log: Log, written: u64, limit: u64) -> Self {
+        let newest = log.segments().pop();
+        let on_disk = newest.map_or(0, |start| start + file_size(&log.data_path(start)));
+        let segment = newest.filter(|_| on_disk >= written);
+        let mut writer = Self {
+            segment: segment.and_then(|start| Segment::reopen(&log, start).ok()),
+            log,
+            limit,
+            end: written.max(on_disk),
+            starts_run: true,
+            mid_line: [false; 2],
+            recent: Recent::default(),
+        };
+        writer.set_limit(limit);
+        writer
+    }
+
+    /// Ends any unfinished line, and gives the new run's first offset.
+    pub fn begin_run(&mut self) -> u64 {
+        self.starts_run = true;
+        self.mid_line = [false; 2];
+        self.recent = Recent::default();
+        self.end
+    }
+
+    pub fn append(&mut self, stream: Stream, bytes: &[u8]) {
+        let Some(&last) = bytes.last() else { return };
+        let end = self.end + bytes.len() as u64;
+        if self.store(stream, bytes).is_err() {
+            self.abandon_segment();
+        }
+        self.end = end;
+        self.starts_run = false;
+        self.mid_line[stream.slot()] = last != b'\n';
+        self.recent.push(stream, bytes);
+    }
+
+    /// The offset of the next byte.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// A lower limit drops old output at once.
+    pub fn set_limit(&mut self, limit: u64) {
+        self.limit = limit;
+        let growth = self.segment.as_ref().map_or(0, |segment| self.room_in(segment));
+        self.prune(growth);
+    }
+
+    /// The run's last cleaned lines, from memory, so that they outlast the files.
+    pub fn last_lines(&self) -> String {
+        self.recent.lines()
+    }
+
+    fn store(&mut self, stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
+        // Whatever the rest of this chunk would push out again is not worth writing.
+        let excess = (bytes.len() as u64).saturating_sub(self.limit);
+        if excess > 0 {
+            self.segment = None;
+            self.end += excess;
+            bytes = &bytes[excess as usize..];
+        }
+        let at = Timestamp::now();
+        while !bytes.is_empty() {
+            let usable = self.segment.take().filter(|s| self.room_in(s) > RECORD && s.is_linked());
+            let segment = usable.map_or_else(|| self.rotate(), Ok)?;
+            let room = self.room_in(&segment) - RECORD;
+            let (part, rest) = bytes.split_at(room.min(bytes.len() as u64) as usize);
+            let record = Record {
+                offset: self.end,
+                stream,
+                at,
+                starts_run: self.starts_run,
+                interrupts: self.mid_line[stream.other().slot()],
+            };
+            self.segment.insert(segment).write(record, part)?;
+            self.end += part.len() as u64;
+            self.starts_run = false;
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    fn rotate(&self) -> io::Result<Segment> {
+        if self.segment_capacity() <= RECORD {
+            return Err(ErrorKind::QuotaExceeded.into());
+        }
+        self.log.create()?;
+        self.prune(self.segment_capacity());
+        Segment::create(&self.log, self.end).inspect_err(|_| self.log.remove_segment(self.end))
+    }
+
+    /// Drops the oldest segments until `growth` more bytes fit in the limit.
+    fn prune(&self, growth: u64) {
+        let mut total = growth;
+        for (newer, start) in self.log.segments().into_iter().rev().enumerate() {
+            total = total.saturating_add(self.log.segment_size(start));
+            if total > self.limit || newer >= MOST_SEGMENTS {
+                self.log.remove_segment(start);
+            }
+        }
+    }
+
+    /// A segment has no holes, so the output after a failed write goes to a new one.
+    fn abandon_segment(&mut self) {
+        if let Some(segment) = self.segment.take()
+            && file_size(&self.log.data_path(segment.start)) == 0
+        {
+            self.log.remove_segment(segment.start);
+        }
+    }
+
+    fn segment_capacity(&self) -> u64 {
+        (self.limit / SEGMENTS_PER_LIMIT).max(self.limit.min(4 * RECORD))
+    }
+
+    fn room_in(&self, segment: &Segment) -> u64 {
+        self.segment_capacity().saturating_sub(segment.size)
+    }
+}
+
+/// The open files of the newest segment.
+#[derive(Debug)]
+struct Segment {
+    start: u64,
+    data: File,
+    index: File,
+    /// Of both files together.
+    size: u64,
+    latest: Option<(Stream, Timestamp)>,
+}
+
+impl Segment {
+    fn create(log: &Log, start: u64) -> io::Result<Self> {
+        // A killed writer may have left an empty one.
+        log.remove_segment(start);
+        Self::open(log, start, OpenOptions::new().create_new(true).mode(0o600))
+    }
+
+    fn reopen(log: &Log, start: u64) -> io::Result<Self> {
+        let mut segment = Self::open(log, start, &mut OpenOptions::new())?;
+        let index_size = segment.index.metadata()?.len();
+        if index_size == 0 || index_size % RECORD != 0 {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        segment.size = index_size + segment.data.metadata()?.len();
+        Ok(segment)
+    }
+
+    fn open(log: &Log, start: u64, options: &mut OpenOptions) -> io::Result<Self> {
+        let data = options.append(true).open(log.data_path(start))?;
+        let index = options.open(log.index_path(start))?;
+        Ok(Self { start, data, index, size: 0, latest: None })
+    }
+
+    /// Writes to a deleted file succeed, so a cleaner's visit has to be asked about.
+    fn is_linked(&self) -> bool {
+        [&self.data, &self.index].iter().all(|file| file.metadata().is_ok_and(|m| m.nlink() > 0))
+    }
+
+    /// The record goes first, so that a reader never sees bytes without one.
+    fn write(&mut self, record: Record, bytes: &[u8]) -> io::Result<()> {
+        let label = Some((record.stream, record.at));
+        if record.starts_run || label != self.latest {
+            self.index.write_all(&record.encode())?;
+            self.size += RECORD;
+            self.latest = label;
+        }
+        self.size += bytes.len() as u64;
+        self.data.write_all(bytes)
+    }
+}
