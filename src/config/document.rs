@@ -6,13 +6,14 @@ use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
+use toml_parser::{Source, lexer::TokenKind};
 
 use super::text;
 use crate::error::{Error, Result, excerpt};
 
 /// Parses `text` and hands its top-level table to `read`.
 pub fn parse<T>(text: &str, path: &Path, read: impl FnOnce(Node) -> Parsed<T>) -> Result<T> {
-    let text = text::normalize(text);
+    let text = with_plain_spaces(text::normalize(text));
     let parsed = DeTable::parse(&text).map_err(|error| syntax_fault(&text, &error));
     parsed
         .and_then(|table| {
@@ -106,6 +107,24 @@ impl<'a> Node<'a> {
     }
 }
 
+/// Text copied from a web page has no-break spaces, which TOML allows only inside strings.
+fn with_plain_spaces(text: Cow<'_, str>) -> Cow<'_, str> {
+    const NO_BREAK: char = '\u{a0}';
+    if !text.contains(NO_BREAK) {
+        return text;
+    }
+    // Two spaces take as many bytes, so each token's span fits `text` too.
+    let spaced = text.replace(NO_BREAK, "  ");
+    let tokens = Source::new(&spaced).lex().map(|token| {
+        let written = &text[token.span().start()..token.span().end()];
+        match token.kind() {
+            TokenKind::Whitespace => written.replace(NO_BREAK, " "),
+            _ => written.to_owned(),
+        }
+    });
+    tokens.collect::<String>().into()
+}
+
 /// The parser's complaint, with the cure for the slips that are usual in a file of commands.
 fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
     let offset = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
@@ -114,9 +133,11 @@ fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
     let cause = error.message().trim_end();
     let cure = if line.starts_with("<<<<<<<") {
         "resolve the merge conflict"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence"
     } else if line.contains(['“', '”', '‘', '’']) {
         "replace curly quotes with straight ones"
-    } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}', '\0']) {
+    } else if line.contains(['\u{200b}', '\u{feff}', '\0']) {
         "remove the invisible character on this line, and save the file as UTF-8"
     } else if cause.contains("duplicate") {
         "keep one of the two"

@@ -27,7 +27,7 @@ impl Settings {
     /// A missing file gives the defaults.
     pub fn load(path: &Path) -> Result<Self> {
         let text = text::read(path)?.unwrap_or_default();
-        document::parse(&text, path, |root| Self::read(root))
+        document::parse(&text, path, Self::read)
     }
 }
 

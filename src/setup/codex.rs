@@ -28,7 +28,7 @@ pub fn add(file: &File, program: Program) -> Result<String> {
     }
     // Printing can regroup dotted keys, which is no reason to rewrite a file.
     let after = document.to_string();
-    Ok(if after == before { file.text.clone() } else { after })
+    Ok(if after == before { file.text.clone() } else { with_line_ends_of(&file.text, &after) })
 }
 
 pub fn remove(file: &File) -> Result<String> {
@@ -42,7 +42,7 @@ pub fn remove(file: &File) -> Result<String> {
         Some(entry) => entry.clear(),
         None => drop(servers.remove(NAME)),
     }
-    Ok(without_header(document.to_string()))
+    Ok(with_line_ends_of(&file.text, &without_header(document.to_string())))
 }
 
 pub fn program(file: &File) -> Result<Option<String>> {
@@ -89,4 +89,19 @@ fn without_header(text: String) -> String {
     let before = before.strip_suffix('\n').filter(|rest| rest.ends_with('\n')).unwrap_or(before);
     let after = text[header.end..].split_once('\n').map_or("", |(_, rest)| rest);
     [before, after].concat()
+}
+
+/// Printing a document drops each `\r`. The lines around the edit get their own ends back, and the
+/// others the usual one of `original`.
+fn with_line_ends_of(original: &str, printed: &str) -> String {
+    let printed = printed.replace("\r\n", "\n");
+    let old: Vec<_> = original.split_inclusive('\n').collect();
+    let new: Vec<_> = printed.split_inclusive('\n').collect();
+    let same = |(old, new): &(&&str, &&str)| old.replace("\r\n", "\n") == **new;
+    let head = old.iter().zip(&new).take_while(same).count();
+    let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(same).count();
+    let is_crlf = 2 * original.matches("\r\n").count() > original.matches('\n').count();
+    let edited = new[head..new.len() - tail].concat();
+    let edited = if is_crlf { edited.replace('\n', "\r\n") } else { edited };
+    [old[..head].concat(), edited, old[old.len() - tail..].concat()].concat()
 }

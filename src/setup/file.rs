@@ -18,7 +18,7 @@ const BOM: &str = "\u{feff}";
 
 pub struct File {
     pub path: PathBuf,
-    /// With no BOM and with `\n` line ends. Empty if there is no such file.
+    /// With no BOM. Empty if there is no such file.
     pub text: String,
     /// As it was on disk.
     saved: String,
@@ -28,14 +28,15 @@ impl File {
     pub fn read(path: &Path) -> Result<Self> {
         let mut file = Self { path: path.to_owned(), text: String::new(), saved: String::new() };
         file.saved = file.load()?;
-        file.text = file.saved.trim_start_matches(BOM).replace("\r\n", "\n");
+        file.text = file.saved.trim_start_matches(BOM).to_owned();
         Ok(file)
     }
 
     /// Writes the new content beside the file, or beside its target if it is a symlink.
     pub fn stage(&self, scope: Scope) -> Result<Staged> {
         let target = follow_links(&self.path);
-        let new = write_beside(&target, &self.in_saved_form(), scope)
+        let bom = if self.saved.starts_with(BOM) { BOM } else { "" };
+        let new = write_beside(&target, &[bom, &self.text].concat(), scope)
             .map_err(|cause| unwritable(&target, &cause))?;
         if self.load()? != self.saved {
             return Err(self.refuse("changed while it was being edited; run setup again"));
@@ -67,21 +68,6 @@ impl File {
             }
             Ok(_) => fs::read_to_string(&self.path).map_err(unreadable),
         }
-    }
-
-    /// The lines around the edit keep their own ends; the others get the file's usual one.
-    fn in_saved_form(&self) -> String {
-        let body = self.saved.trim_start_matches(BOM);
-        let bom = &self.saved[..self.saved.len() - body.len()];
-        let old: Vec<_> = body.split_inclusive('\n').collect();
-        let new: Vec<_> = self.text.split_inclusive('\n').collect();
-        let same = |(old, new): &(&&str, &&str)| old.replace("\r\n", "\n") == **new;
-        let head = old.iter().zip(&new).take_while(same).count();
-        let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(same).count();
-        let is_crlf = 2 * body.matches("\r\n").count() > body.matches('\n').count();
-        let edited = new[head..new.len() - tail].concat();
-        let edited = if is_crlf { edited.replace('\n', "\r\n") } else { edited };
-        [bom, &old[..head].concat(), &edited, &old[old.len() - tail..].concat()].concat()
     }
 }
 

@@ -134,7 +134,7 @@ fn adding_and_removing_gives_back_the_same_bytes() {
         (Codex, CODEX, "a = 1\nmcp_servers.db.command = 'x'\n"),
     ] {
         let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-        for saved in [clean, &windows, &clean.replacen('\n', "\r\n", 1)] {
+        for saved in [clean, &windows, &format!("{clean}\r\n")] {
             let machine = Machine::with(&[(file, saved)]);
             machine.run(client, Project, AddWithHooks).unwrap();
             let added = machine.text(file);

@@ -28,6 +28,8 @@ fn tasks_in(dir: &Path) -> Vec<String> {
         .collect()
 }
 
+type Files<'a> = &'a [(&'a str, &'a str)];
+
 const DEV: (&str, &str) = ("package.json", r#"{"scripts": {"dev": "vite"}}"#);
 
 #[test]
@@ -36,7 +38,7 @@ fn each_source_gives_its_tasks() {
     let scripts = r#"{"scripts": {"start": "", "dev": "", "test": "", "css:watch": "", "x": ""}}"#;
     let pinned = r#"{"packageManager": "yarn@4.1.0", "scripts": {"start": ""}}"#;
     #[rustfmt::skip]
-    let cases: &[(&[(&str, &str)], &[&str])] = &[
+    let cases: &[(Files, &[&str])] = &[
         (&[], &[]),
         (&[("package.json", "{ broken")], &[]),
         (&[("Procfile", procfile)], &["web: puma [port]", "release: migrate \"a:b\" [job]"]),

@@ -100,6 +100,7 @@ fn slips_with_one_meaning_read_as_the_clean_line() {
         ("Watch = 'src'", "watch = ['src']"),
         ("env_file = '.env'", "env_file = ['.env']"),
         ("restart = 'on-failure'", "restart = 'on_failure'"),
+        ("\u{a0}cwd\u{a0}=\u{a0}'a\u{a0}b'\u{a0}# c", r#"cwd = "a\u00a0b""#),
         ("pty = 'Yes'", "pty = true"),
         ("stop_signal = 'sigint'", "stop_signal = 2"),
         ("timeout = '90'", "timeout = '1m 30s'"),
@@ -153,6 +154,7 @@ fn a_bad_line_is_refused_with_its_place_and_cure() {
         ("depends_on = 'a'", "3:14", "cycle: a -> a"),
         ("cwd = “web”", "3:7", "curly quotes"),
         (r#"cwd = "C:\web""#, "3:11", "single quotes"),
+        ("```toml", "3:8", "Markdown fence"),
         ("<<<<<<< HEAD", "3:9", "merge conflict"),
     ] {
         assert_refused(task_with(line), &format!("/app/tasks.toml:{place}"), cause);
@@ -216,7 +218,7 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn any_damage_gives_tasks_or_a_placed_error(at: prop::sample::Index, damage in "(?s).{0,6}") {
+    fn any_damage_gives_tasks_or_a_placed_error(at: prop::sample::Index, damage in r#"(?s)(.|[\xa0'"\\\n]){0,6}"#) {
         let mut text = EXAMPLE.to_owned();
         text.insert_str(at.index(text.len()), &damage);
         if let Err(error) = parse(&text) {
