@@ -28,6 +28,8 @@ mod screen;
 mod sieve;
 mod style;
 mod tape;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use serde::{Deserialize, Serialize};

@@ -142,7 +142,9 @@ impl<'a> Scan<'a> {
             };
             open.buffer.push(&bytes[..newline]);
             let len = newline + 1;
-            let repeated = |copies| bytes[len..].starts_with(&bytes[..copies * len]);
+            let repeated = |copies: usize| {
+                bytes.get(len..(copies + 1) * len).is_some_and(|later| bytes.starts_with(later))
+            };
             let folds = is_new && self.repeats == Repeats::Together;
             let count = 1 + if folds { greatest(repeated) } else { 0 };
             self.position += (count * len) as u64;

@@ -4,7 +4,7 @@
 use std::{
     fs::{File, OpenOptions},
     io::{self, ErrorKind, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
 };
 
 use super::{Log, Stream, folder::file_size, index::Record, recent::Recent};
@@ -170,13 +170,18 @@ impl Segment {
         Self::open(log, start, OpenOptions::new().create_new(true).mode(0o600))
     }
 
+    /// Fails unless the index ends well, since damage would take the new output with it.
     fn reopen(log: &Log, start: u64) -> io::Result<Self> {
-        let mut segment = Self::open(log, start, &mut OpenOptions::new())?;
-        let index_size = segment.index.metadata()?.len();
-        if index_size == 0 || index_size % RECORD != 0 {
+        let mut segment = Self::open(log, start, OpenOptions::new().read(true))?;
+        let (data_size, index_size) =
+            (segment.data.metadata()?.len(), segment.index.metadata()?.len());
+        let mut last = [0; Record::SIZE];
+        segment.index.read_exact_at(&mut last, index_size.saturating_sub(RECORD))?;
+        let is_inside = (start..start + data_size).contains(&Record::decode(last).offset);
+        if !is_inside || index_size % RECORD != 0 {
             return Err(ErrorKind::InvalidData.into());
         }
-        segment.size = index_size + segment.data.metadata()?.len();
+        segment.size = data_size + index_size;
         Ok(segment)
     }
 
@@ -201,5 +206,14 @@ impl Segment {
         }
         self.size += bytes.len() as u64;
         self.data.write_all(bytes)
+    }
+}
+
+#[cfg(test)]
+impl Writer {
+    /// Has writes to the newest segment fail as they do on a full disk.
+    pub(super) fn fill_disk(&mut self) {
+        let segment = self.segment.as_mut().unwrap();
+        segment.data = OpenOptions::new().write(true).open("/dev/full").unwrap();
     }
 }
