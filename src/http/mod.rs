@@ -99,7 +99,7 @@ async fn addresses(url: &Url) -> Result<Vec<SocketAddr>, Failure> {
     match &url.host {
         Host::Address(host) if host.is_unspecified() => Ok(loopback()),
         Host::Address(host) => Ok(vec![at(*host)]),
-        Host::Name(name) if name == "localhost" || name.ends_with(".localhost") => Ok(loopback()),
+        Host::Name(_) if url.is_local() => Ok(loopback()),
         Host::Name(name) => match lookup_host((name.as_str(), url.port())).await {
             Ok(found) => Ok(found.collect()),
             Err(error) => Err(Failure::Other(format!("cannot resolve {name}: {error}"))),

@@ -38,6 +38,13 @@ impl Url {
         self.port
     }
 
+    pub fn is_local(&self) -> bool {
+        match &self.host {
+            Host::Address(address) => address.is_loopback(),
+            Host::Name(name) => name == "localhost" || name.ends_with(".localhost"),
+        }
+    }
+
     /// The scheme, host and port, with no final slash.
     pub fn origin(&self) -> String {
         format!("{}://{}", self.scheme.name(), self.authority())

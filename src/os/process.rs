@@ -72,6 +72,10 @@ impl Process {
         self.status().map(|status| status.session)
     }
 
+    pub fn parent(&self) -> Option<u32> {
+        self.status().map(|status| status.parent)
+    }
+
     /// The pids of its parent, that one's parent, and so on.
     pub fn ancestors(&self) -> Vec<u32> {
         let lineage = self.status().into_iter().flat_map(Status::lineage);

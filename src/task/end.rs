@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Signal, State};
+use super::{Name, Signal, State};
 
 /// What the system reported when a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,18 +63,21 @@ pub struct End {
     /// It took SIGKILL to end the tree.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forced: bool,
+    /// The dependency whose failure kept the run from starting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<Name>,
 }
 
 impl End {
     /// An end with no exit status.
     pub fn because(state: State, reason: impl Into<String>) -> Self {
-        Self { state, exit: None, reason: Some(reason.into()), forced: false }
+        Self { state, exit: None, reason: Some(reason.into()), forced: false, blocked_by: None }
     }
 
     /// The end of a command that nobody asked to end.
     pub fn natural(exit: Exit) -> Self {
         let state = if exit.is_success() { State::Completed } else { State::Failed };
-        Self { state, exit: Some(exit), reason: None, forced: false }
+        Self { state, exit: Some(exit), reason: None, forced: false, blocked_by: None }
     }
 }
 
@@ -86,6 +89,7 @@ impl fmt::Display for End {
             (State::Stopped, _) => f.write_str("was stopped"),
             (State::TimedOut, _) => f.write_str("timed out"),
             (state, Some(exit)) => write!(f, "{state} with {exit}"),
+            (State::Failed, None) => f.write_str("could not start"),
             (state, None) => write!(f, "{state}"),
         }
     }

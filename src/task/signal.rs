@@ -21,6 +21,11 @@ impl Signal {
         (1..=64).contains(&number).then_some(Self(number))
     }
 
+    /// A signal that the system reported, and so needs no check.
+    pub fn reported(number: i32) -> Self {
+        Self(number)
+    }
+
     pub fn number(self) -> i32 {
         self.0
     }

@@ -1,10 +1,11 @@
 //! A task's definition, as text: nothing in it is expanded or inherited.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{collections::BTreeMap, fmt, num::NonZeroU16, path::PathBuf, str::FromStr};
 
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Name, Signal, Span};
 use crate::error::{Error, Result, excerpt};
@@ -92,8 +93,8 @@ impl Default for Spec {
 }
 
 impl Spec {
-    pub fn declares_readiness(&self) -> bool {
-        self.ready_http.is_some() || self.ready_log.is_some() || self.ready_command.is_some()
+    pub fn declares_health(&self) -> bool {
+        self.health_http.is_some() || self.health_command.is_some()
     }
 }
 
@@ -117,8 +118,10 @@ pub enum Kind {
 #[non_exhaustive]
 pub enum Restart {
     /// Leave it ended.
+    #[serde(alias = "")]
     Never,
     /// After any end but exit code 0.
+    #[serde(alias = "on-failure")]
     #[value(alias = "on-failure")]
     OnFailure,
     /// After every end.
@@ -145,6 +148,58 @@ impl From<Port> for u16 {
             Port::Auto => 0,
             Port::Fixed(number) => number,
         }
+    }
+}
+
+/// What a call says of a task's port. Reads a number, 0 or `auto`, and the empty text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Value")]
+#[non_exhaustive]
+pub enum PortChoice {
+    /// This port, which must be free.
+    Fixed(NonZeroU16),
+    /// Any free port, the same each time.
+    Auto,
+    /// No declared port.
+    Clear,
+}
+
+impl PortChoice {
+    pub(crate) fn port(self) -> Option<Port> {
+        match self {
+            Self::Fixed(number) => Some(Port::Fixed(number.get())),
+            Self::Auto => Some(Port::Auto),
+            Self::Clear => None,
+        }
+    }
+}
+
+impl FromStr for PortChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim() {
+            "" => Ok(Self::Clear),
+            "0" | "auto" => Ok(Self::Auto),
+            number => number.parse().map(Self::Fixed).map_err(|_| {
+                let shown = excerpt(text, 40);
+                Error::invalid(format!("{shown} is not a port; use 1 to 65535, or 0 for a free one"))
+            }),
+        }
+    }
+}
+
+impl TryFrom<Value> for PortChoice {
+    type Error = Error;
+
+    fn try_from(value: Value) -> Result<Self> {
+        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+    }
+}
+
+impl From<PortChoice> for Value {
+    fn from(choice: PortChoice) -> Self {
+        choice.port().map_or("".into(), |port| u16::from(port).into())
     }
 }
 

@@ -32,6 +32,10 @@ impl Timestamp {
         self.0
     }
 
+    pub fn plus(self, later: Duration) -> Self {
+        Self::from_millis(self.0.saturating_add(later.as_millis() as u64))
+    }
+
     /// Zero if the clock was set back in between.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))

@@ -1,0 +1,43 @@
+//! How long a tree has printed nothing and used no processor time to speak of.
+
+use std::time::{Duration, Instant};
+
+use crate::os::{self, Process};
+
+/// Work up to this much is a watcher's polling, not a start-up.
+const NEGLIGIBLE: Duration = Duration::from_millis(50);
+/// Reading every thread's state is the dearest part of a look.
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct Calm {
+    since: Instant,
+    sampled_at: Instant,
+    log_end: u64,
+    cpu_at_start: Duration,
+    /// On a loaded machine, a busy task gets little time but is always asking for more.
+    runnable: Duration,
+}
+
+impl Calm {
+    pub fn new(log_end: u64) -> Self {
+        let now = Instant::now();
+        let zero = Duration::ZERO;
+        Self { since: now, sampled_at: now, log_end, cpu_at_start: zero, runnable: zero }
+    }
+
+    pub fn measure(&mut self, members: &[Process], log_end: u64) -> Duration {
+        let elapsed = self.sampled_at.elapsed();
+        if elapsed >= SAMPLE_INTERVAL || log_end != self.log_end {
+            self.sampled_at += elapsed;
+            let cpu = os::cpu_time(members);
+            if os::any_runnable(members) {
+                self.runnable += elapsed.min(SAMPLE_INTERVAL);
+            }
+            let work = cpu.abs_diff(self.cpu_at_start).max(self.runnable);
+            if work > NEGLIGIBLE || log_end != self.log_end {
+                *self = Self { cpu_at_start: cpu, ..Self::new(log_end) };
+            }
+        }
+        self.sampled_at - self.since
+    }
+}

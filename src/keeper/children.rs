@@ -1,0 +1,112 @@
+//! The one reaper, and the keeper's own helper commands, which must go through it.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    io,
+    process::{Command, Stdio},
+    rc::Rc,
+    time::Duration,
+};
+
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use tokio::{
+    io::AsyncReadExt,
+    net::UnixStream,
+    sync::{Notify, oneshot},
+    task::spawn_local,
+    time::timeout,
+};
+
+use super::{driver::Keeper, lifecycle::Event};
+use crate::{
+    os::{self, Reaped, Terminal},
+    task::{Exit, Signal, Span},
+};
+
+#[derive(Default)]
+pub struct Children {
+    /// Helpers that are not reaped yet, so that their pids are still theirs.
+    helpers: RefCell<HashMap<u32, oneshot::Sender<Exit>>>,
+    /// Fires after children were reaped.
+    pub deaths: Notify,
+}
+
+impl Children {
+    /// Must come before the first child is started.
+    pub fn watch(&self, keeper: &Rc<Keeper>) -> io::Result<()> {
+        // The other two need only to not be fatal: a hang-up, and a log past `ulimit -f`.
+        on_signals(&[SIGCHLD, SIGHUP, SIGXFSZ], keeper.clone(), Self::reap)?;
+        on_signals(&[SIGTERM, SIGINT], keeper.clone(), |keeper| {
+            let reason = "its keeper was told to end, by a person or a shutdown".into();
+            keeper.handle(Event::Stop { reason, signal: None });
+        })
+    }
+
+    pub fn reap(keeper: &Rc<Keeper>) {
+        let mut others = Vec::new();
+        while let Some((pid, reaped)) = os::reap() {
+            let exit = match reaped {
+                Reaped::Code(code) => Exit::Code(code),
+                Reaped::Signal(number) => Exit::Signal(Signal::reported(number)),
+            };
+            match keeper.children.helpers.borrow_mut().remove(&pid) {
+                Some(waiter) => drop(waiter.send(exit)),
+                None => others.push((pid, exit)),
+            }
+        }
+        if !others.is_empty() {
+            keeper.on_reaped(&others);
+            keeper.children.deaths.notify_waiters();
+        }
+    }
+
+    pub fn helper_pids(&self) -> Vec<u32> {
+        self.helpers.borrow().keys().copied().collect()
+    }
+
+    /// Runs a helper to its end. The error completes a sentence about it.
+    ///
+    /// One that runs past `limit`, or is no longer awaited, is killed with its group.
+    pub async fn run(&self, mut command: Command, limit: Duration) -> Result<(), String> {
+        os::isolate(&mut command, Terminal::None);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let pid = command.spawn().map_err(|cause| format!("could not start: {cause}"))?.id();
+        let (waiter, exit) = oneshot::channel();
+        self.helpers.borrow_mut().insert(pid, waiter);
+        let _helper = Helper { children: self, pid };
+        match timeout(limit, exit).await {
+            Ok(Ok(exit)) if exit.is_success() => Ok(()),
+            Ok(Ok(exit)) => Err(format!("failed with {exit}")),
+            _ => Err(format!("did not end within {}", Span::from(limit))),
+        }
+    }
+}
+
+struct Helper<'a> {
+    children: &'a Children,
+    pid: u32,
+}
+
+impl Drop for Helper<'_> {
+    fn drop(&mut self) {
+        if self.children.helpers.borrow().contains_key(&self.pid) {
+            let _ = os::signal_group(self.pid, Signal::KILL.number());
+        }
+    }
+}
+
+fn on_signals(signals: &[i32], keeper: Rc<Keeper>, react: fn(&Rc<Keeper>)) -> io::Result<()> {
+    let (bell, ringer) = std::os::unix::net::UnixStream::pair()?;
+    for &signal in signals {
+        signal_hook::low_level::pipe::register(signal, ringer.try_clone()?)?;
+    }
+    bell.set_nonblocking(true)?;
+    let mut bell = UnixStream::from_std(bell)?;
+    spawn_local(async move {
+        while bell.read(&mut [0; 64]).await.is_ok_and(|rings| rings > 0) {
+            react(&keeper);
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! The declared `ready_*` conditions, and the probes that they share with health checks.
+
+use std::{
+    cell::RefCell,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use super::{driver::Keeper, run::Run};
+use crate::{
+    config,
+    error::excerpt,
+    http::{self, Failure, Url},
+    logs::Cursor,
+    task::{Span, Spec, compile_pattern},
+};
+
+/// A first page may have to be compiled.
+const PROBE_LIMIT: Duration = Duration::from_secs(60);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// A question that the keeper puts to its task.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Probe {
+    /// A URL, or a path on the task's own port.
+    Http(String),
+    Command(String),
+}
+
+impl Probe {
+    pub fn declared(http: &Option<String>, command: &Option<String>) -> Vec<Self> {
+        http.clone().map(Self::Http).into_iter().chain(command.clone().map(Self::Command)).collect()
+    }
+
+    /// Passes with the URL that answered, if one did. The error completes a sentence about it.
+    pub async fn ask(&self, keeper: &Keeper, run: &Run, limit: Duration) -> Result<Option<Url>, String> {
+        match self {
+            Self::Command(text) => keeper.children.run(run.helper(text), limit).await.map(|()| None),
+            Self::Http(text) => {
+                let asked = timeout(limit, any_answers(urls(text, keeper, run)?)).await;
+                asked.map_err(|_| format!("got no answer within {}", Span::from(limit)))?.map(Some)
+            }
+        }
+    }
+
+    /// The end of the key that declares it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Http(_) => "http",
+            Self::Command(_) => "command",
+        }
+    }
+}
+
+/// A run's `ready_*` conditions. Each is asked until it holds, and then stays held.
+pub struct Conditions {
+    pub since: Instant,
+    probes: Vec<Probe>,
+    pattern: Option<String>,
+    answers: Rc<RefCell<Vec<Result<Option<Url>, String>>>>,
+    _askers: JoinSet<()>,
+}
+
+impl Conditions {
+    pub fn begin(keeper: &Rc<Keeper>, run: &Rc<Run>) -> Self {
+        let spec = keeper.spec();
+        let probes = Probe::declared(&spec.ready_http, &spec.ready_command);
+        let answers = Rc::new(RefCell::new(vec![Err("has not answered".into()); probes.len()]));
+        let mut askers = JoinSet::new();
+        for (index, probe) in probes.iter().cloned().enumerate() {
+            let (keeper, run, answers) = (keeper.clone(), run.clone(), answers.clone());
+            askers.spawn_local(async move {
+                let began = Instant::now();
+                while answers.borrow()[index].is_err() {
+                    let asked = Instant::now();
+                    let answer = probe.ask(&keeper, &run, PROBE_LIMIT).await;
+                    answers.borrow_mut()[index] = answer;
+                    run.attention.wake();
+                    let pause = (began.elapsed() / 50).max(asked.elapsed() * 2);
+                    sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+                }
+            });
+        }
+        Self { since: Instant::now(), probes, pattern: spec.ready_log.clone(), answers, _askers: askers }
+    }
+
+    /// Begins again if the conditions were changed, and tells whether they were.
+    pub fn follow(&mut self, keeper: &Rc<Keeper>, run: &Rc<Run>) -> bool {
+        if self.are_those_of(&keeper.spec()) {
+            return false;
+        }
+        *self = Self::begin(keeper, run);
+        let record = keeper.record();
+        let start = Cursor::at(&record.log, record.log_start);
+        let pattern = self.pattern.as_ref().and_then(|it| compile_pattern("ready_log", it).ok());
+        run.clues.borrow_mut().awaited = pattern.filter(|it| record.output().find(it, start).line.is_none());
+        true
+    }
+
+    pub fn exist(&self) -> bool {
+        !self.probes.is_empty() || self.pattern.is_some()
+    }
+
+    /// The first condition that does not hold, in words.
+    pub fn unmet(&self, run: &Run) -> Option<String> {
+        let awaited = self.pattern.as_ref().filter(|_| run.clues.borrow().awaited.is_some());
+        let log = awaited.map(|pattern| format!("ready_log to match {:?}", excerpt(pattern, 80)));
+        let answers = self.answers.borrow();
+        log.or_else(|| {
+            let fault = |(probe, answer): (&Probe, &Result<_, String>)| {
+                Some(format!("ready_{}, which {}", probe.kind(), answer.as_ref().err()?))
+            };
+            self.probes.iter().zip(answers.iter()).find_map(fault)
+        })
+    }
+
+    /// The URL at which `ready_http` was answered.
+    pub fn answered_url(&self) -> Option<Url> {
+        self.answers.borrow().iter().find_map(|answer| answer.clone().ok()?)
+    }
+
+    fn are_those_of(&self, spec: &Spec) -> bool {
+        self.pattern == spec.ready_log && self.probes == Probe::declared(&spec.ready_http, &spec.ready_command)
+    }
+}
+
+/// Where `text` may point. A path goes to the task's URL, or else to each of its ports.
+fn urls(text: &str, keeper: &Keeper, run: &Run) -> Result<Vec<Url>, String> {
+    let lookup = |name: &str| Some(run.variables.get(name)?.to_string_lossy().into_owned());
+    let expanded = config::expand(&text.replace("$PORT", "${PORT}"), lookup);
+    if !expanded.starts_with('/') {
+        // The expansion may hold a secret, so the message shows the text.
+        let unusable = |_| format!("is no usable URL once {:?} is expanded", excerpt(text, 80));
+        return expanded.parse().map(|url| vec![url]).map_err(unusable);
+    }
+    let record = keeper.record();
+    let own = record.url.iter().filter_map(|url| url.parse::<Url>().ok());
+    let ports = record.port.map_or_else(|| record.ports.clone(), |port| vec![port]);
+    let mut bases: Vec<Url> = own.filter(|url| ports.contains(&url.port())).collect();
+    for port in ports {
+        if !bases.iter().any(|base| base.port() == port) {
+            bases.extend(format!("http://localhost:{port}").parse());
+        }
+    }
+    bases.iter().map(|base| base.join(&expanded).map_err(|_| "has too long a path".into())).collect()
+}
+
+async fn any_answers(urls: Vec<Url>) -> Result<Url, String> {
+    let mut fault = "finds nothing listening".to_owned();
+    for url in urls {
+        match http::get(&url).await {
+            Ok(answer) => {
+                let status = answer.status;
+                answer.body(0).await;
+                if status < 400 {
+                    return Ok(url);
+                }
+                fault = format!("got status {status}");
+            }
+            Err(Failure::Refused) => {}
+            Err(failure) => fault = format!("failed: {failure}"),
+        }
+    }
+    Err(fault)
+}

@@ -1,0 +1,243 @@
+//! What a run listens on, and whether each port answers HTTP.
+
+use std::{
+    cell::RefCell,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use tokio::{task::JoinSet, time::sleep};
+
+use super::{clues::Announcement, run::Run};
+use crate::{
+    http::{self, Failure, Url},
+    os::{self, Listener, Process},
+};
+
+/// How long an unannounced port gets to answer HTTP, in an idle tree and in a busy one.
+const BRIEF: Duration = Duration::from_millis(600);
+const BRIEF_WHILE_BUSY: Duration = Duration::from_secs(5);
+/// Tools try a port by listening on it for a moment.
+const LASTING: Duration = Duration::from_millis(150);
+/// A database listens before it serves. Without its banner, it has to fall quiet or grow old.
+const DATABASE_CALM: Duration = Duration::from_millis(300);
+const DATABASE_AGE: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_millis(50);
+const MOST_ENDPOINTS: usize = 32;
+
+/// Node, debugpy and the JVM.
+const DEBUGGER_PORTS: [u16; 3] = [9229, 5678, 5005];
+/// Servers that would log a complaint about an HTTP request, or about any stray connection.
+const NOT_HTTP_PROGRAMS: [&str; 14] = [
+    "postgres", "postmaster", "pgbouncer", "redis", "valkey", "keydb", "dragonfly", "mysql",
+    "mariadb", "mongo", "memcached", "mosquitto", "nats-server", "sshd",
+];
+const NOT_HTTP_PORTS: [u16; 11] = [22, 25, 1433, 1883, 3306, 5432, 5672, 6379, 9092, 11211, 27017];
+
+#[derive(Default)]
+pub struct Endpoints(Vec<Endpoint>);
+
+/// What one port, or the best of them, shows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Evidence {
+    Http(String),
+    /// A lasting listener, and no sign that it speaks HTTP.
+    Tcp,
+    /// It is too early to say, and this is what would tell.
+    Awaited(String),
+}
+
+struct Endpoint {
+    port: u16,
+    address: IpAddr,
+    since: Instant,
+    announcement: Option<Announcement>,
+    /// `None` for a server that must be sent nothing.
+    attempt: Option<Attempt>,
+}
+
+struct Attempt {
+    outcome: Rc<RefCell<Option<Result<String, Failure>>>>,
+    _request: JoinSet<()>,
+}
+
+impl Endpoints {
+    /// Follows the listeners of `members` and whoever has the declared port, debuggers aside.
+    pub fn update(&mut self, run: &Rc<Run>, members: &[Process], declared: Option<u16>) {
+        let clues = run.clues.borrow();
+        let mut listeners = os::listeners_of(members);
+        let port_of = |listener: &Listener| listener.address.port();
+        if let Some(port) = declared.filter(|&port| !listeners.iter().any(|it| port_of(it) == port)) {
+            listeners.extend(os::listeners_on(port));
+        }
+        listeners.retain(|listener| {
+            let port = port_of(listener);
+            let is_debugger = DEBUGGER_PORTS.contains(&port) || clues.debugger_ports.contains(&port);
+            !is_debugger || Some(port) == declared || clues.announcement(port).is_some()
+        });
+        let mut known = std::mem::take(&mut self.0);
+        for group in listeners.chunk_by(|a, b| port_of(a) == port_of(b)).take(MOST_ENDPOINTS) {
+            let Some(listener) = group.iter().min_by_key(|it| remoteness(it.address.ip())) else { continue };
+            let announcement = clues.announcement(port_of(listener));
+            let still_valid = known.iter().position(|it| it.stands_for(listener, announcement));
+            self.0.push(match still_valid {
+                Some(index) => known.swap_remove(index),
+                None => Endpoint::new(run, listener, group, announcement.cloned()),
+            });
+        }
+    }
+
+    pub fn ports(&self) -> Vec<u16> {
+        self.0.iter().map(|endpoint| endpoint.port).collect()
+    }
+
+    /// Whether a port is so new that a caller should wait for what it turns out to be.
+    pub fn are_on_the_brink(&self, run: &Run, calm: Duration) -> bool {
+        let is_awaited = |it: &Endpoint| matches!(it.evidence(run, calm), Evidence::Awaited(_));
+        self.0.iter().any(|endpoint| endpoint.since.elapsed() < BRIEF && is_awaited(endpoint))
+    }
+
+    /// The evidence of `port`, or else of the port that a person would open: an announced one
+    /// before the others, and one that answers HTTP before one that does not.
+    pub fn evidence(&self, port: Option<u16>, run: &Run, calm: Duration) -> Option<Evidence> {
+        let announced = |port| run.clues.borrow().announcements.iter().position(|it| it.port == port);
+        let candidates = self.0.iter().filter(|it| port.is_none_or(|port| port == it.port));
+        let ranked = candidates.map(|endpoint| {
+            let (evidence, order) = (endpoint.evidence(run, calm), announced(endpoint.port));
+            let is_young = endpoint.since.elapsed() < BRIEF_WHILE_BUSY;
+            let rank = match evidence {
+                Evidence::Http(_) if order.is_some() => 0,
+                Evidence::Awaited(_) if order.is_some() => 1,
+                Evidence::Http(_) => 2,
+                Evidence::Awaited(_) if is_young => 3,
+                Evidence::Tcp => 4,
+                Evidence::Awaited(_) => 5,
+            };
+            ((rank, order), evidence)
+        });
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, evidence)| evidence)
+    }
+}
+
+impl Endpoint {
+    fn new(run: &Rc<Run>, listener: &Listener, ours: &[Listener], announcement: Option<Announcement>) -> Self {
+        let port = listener.address.port();
+        let attempt = (announcement.is_some() || !is_known_not_http(run, listener)).then(|| {
+            let urls = urls(listener, ours, announcement.as_ref());
+            Attempt::begin(run.clone(), urls, announcement.is_some())
+        });
+        Self { port, address: listener.address.ip(), since: Instant::now(), announcement, attempt }
+    }
+
+    /// An announcement calls for a new attempt, unless it adds nothing to a URL that works.
+    fn stands_for(&self, listener: &Listener, announcement: Option<&Announcement>) -> bool {
+        let works = matches!(self.outcome(), Some(Ok(_)));
+        (self.address, self.port) == (listener.address.ip(), listener.address.port())
+            && (self.announcement.as_ref() == announcement
+                || (works && announcement.is_some_and(|it| it.path.is_empty())))
+    }
+
+    fn outcome(&self) -> Option<Result<String, Failure>> {
+        self.attempt.as_ref()?.outcome.borrow().clone()
+    }
+
+    fn evidence(&self, run: &Run, calm: Duration) -> Evidence {
+        let (port, age) = (self.port, self.since.elapsed());
+        let has_waited = |length| (age >= length && calm >= LASTING) || age >= BRIEF_WHILE_BUSY;
+        let is_tcp = match self.outcome() {
+            Some(Ok(url)) => return Evidence::Http(url),
+            Some(Err(Failure::TlsUnsupported)) => true,
+            _ if self.announcement.is_some() => false,
+            Some(Err(_)) => has_waited(LASTING) || age >= BRIEF,
+            None if self.attempt.is_some() => has_waited(BRIEF),
+            None => {
+                let is_serving = age.min(calm) >= DATABASE_CALM || age >= DATABASE_AGE;
+                match is_serving || run.clues.borrow().has_banner {
+                    true => true,
+                    false => return Evidence::Awaited(format!("port {port} to accept connections")),
+                }
+            }
+        };
+        if is_tcp { Evidence::Tcp } else { Evidence::Awaited(format!("an HTTP answer on port {port}")) }
+    }
+}
+
+impl Attempt {
+    /// Asks until there is an answer if the task promised one, and else once.
+    fn begin(run: Rc<Run>, urls: Vec<String>, is_promised: bool) -> Self {
+        let outcome = Rc::new(RefCell::new(None));
+        let report = outcome.clone();
+        let mut request = JoinSet::new();
+        request.spawn_local(async move {
+            let began = Instant::now();
+            loop {
+                let (result, answer) = match first_answer(&urls).await {
+                    Ok((url, answer)) => (Ok(url), Some(answer)),
+                    Err(failure) => (Err(failure), None),
+                };
+                report.replace(Some(result));
+                run.attention.wake();
+                match answer {
+                    Some(answer) => return drop(answer.body(0).await),
+                    None if is_promised => sleep(RETRY.max(began.elapsed() / 20)).await,
+                    None => return,
+                }
+            }
+        });
+        Self { outcome, _request: request }
+    }
+}
+
+async fn first_answer(urls: &[String]) -> Result<(String, http::Answer), Failure> {
+    for text in urls {
+        // A token in the query may be good for one use only.
+        let Some(Ok(url)) = text.split('?').next().map(str::parse::<Url>) else { continue };
+        match http::get(&url).await {
+            Err(Failure::Refused) => {}
+            result => return result.map(|answer| (text.clone(), answer)),
+        }
+    }
+    Err(Failure::Refused)
+}
+
+/// The URLs that may reach `listener`, and cannot reach a stranger on another address of its port.
+fn urls(listener: &Listener, ours: &[Listener], announcement: Option<&Announcement>) -> Vec<String> {
+    let port = listener.address.port();
+    let is_ours = |it: &Listener| ours.iter().any(|own| own.address == it.address);
+    let is_shared = !os::listeners_on(port).iter().all(is_ours);
+    let (v4, v6) = (IpAddr::from(Ipv4Addr::LOCALHOST), IpAddr::from(Ipv6Addr::LOCALHOST));
+    let addresses = match listener.address.ip().to_canonical() {
+        IpAddr::V4(any) if any.is_unspecified() => vec![v4],
+        IpAddr::V6(any) if any.is_unspecified() && is_shared => vec![v6],
+        IpAddr::V6(any) if any.is_unspecified() => vec![v4, v6],
+        address => vec![address],
+    };
+    // Cookies and allowed origins go by name, so a printed one is kept where it is sure to work.
+    let printed = announcement.map(|it| it.host.as_str());
+    let name = printed.filter(|it| !is_shared && (*it == "localhost" || it.ends_with(".localhost")));
+    let (scheme, path) = announcement.map_or(("http", ""), |it| (it.scheme, &it.path));
+    let url = |address: IpAddr| match (name, address) {
+        (Some(name), _) if address == v4 => format!("{scheme}://{name}:{port}{path}"),
+        (_, IpAddr::V4(address)) => format!("{scheme}://{address}:{port}{path}"),
+        (_, IpAddr::V6(address)) => format!("{scheme}://[{address}]:{port}{path}"),
+    };
+    addresses.iter().copied().map(url).collect()
+}
+
+/// Orders a port's addresses by how surely every local client can reach them.
+fn remoteness(address: IpAddr) -> (bool, bool) {
+    (!(address.is_loopback() || address.is_unspecified()), address.is_ipv6())
+}
+
+/// A socket outside the tree is a container's, so there the command names the server.
+fn is_known_not_http(run: &Run, listener: &Listener) -> bool {
+    let is_known = |word: &str| NOT_HTTP_PROGRAMS.iter().any(|program| word.starts_with(program));
+    match listener.pid.and_then(Process::of).map(|owner| owner.name()) {
+        Some(name) => is_known(&name) && name != "postgrest",
+        None => {
+            let command = run.spec.command.to_string();
+            NOT_HTTP_PORTS.contains(&listener.address.port()) || command.split([' ', '/']).any(is_known)
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The environment that a task gets, and the shell that runs its command.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::protocol::{Bytes, Orders};
+use crate::{
+    config,
+    os::MARKER_VARIABLE,
+    store::{Record, Slot},
+};
+
+/// How the agent's client talks to its own parts. A task has no business with these.
+const PLUMBING_PREFIXES: [&str; 3] = ["CLAUDE_CODE_MESSAGING_", "CODEX_SANDBOX", "GEMINI_CLI_IDE_"];
+const PLUMBING: [&str; 9] = [
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT",
+    "CLAUDE_PID",
+    "CODEX_THREAD_ID",
+    "GEMINI_CLI",
+    "GEMINI_CLI_NO_RELAUNCH",
+    "NODE_CHANNEL_FD",
+];
+const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// What a task inherits from its caller. It is never written to disk.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Environment(Vec<(Bytes, Bytes)>);
+
+/// The whole environment of one run.
+#[derive(Clone)]
+pub struct Variables(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    /// This process's environment, with `more_path` after its `PATH`.
+    pub fn inherit(more_path: &[PathBuf]) -> Self {
+        let mut variables = Variables(env::vars_os().collect());
+        let is_nested = variables.get(MARKER_VARIABLE).is_some();
+        variables.0.retain(|name, _| {
+            let name = name.to_string_lossy();
+            let is_outer_port = name == "PORT"
+                || (name.starts_with("TASK_") && (name.ends_with("_PORT") || name.ends_with("_URL")));
+            !(PLUMBING.contains(&&*name)
+                || PLUMBING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+                || (is_nested && is_outer_port))
+        });
+        variables.extend_path(&[], more_path);
+        let bytes = |text: OsString| Bytes::from(text.into_vec());
+        Self(variables.0.into_iter().map(|(name, value)| (bytes(name), bytes(value))).collect())
+    }
+
+    /// In rising order: inherited, ours, env files, `env`. Only a declared port outranks those.
+    pub(super) fn for_task(&self, slot: &Slot, record: &Record, orders: &Orders) -> Variables {
+        let inherited = self.0.iter().cloned().map(|(name, value)| (name.into(), value.into()));
+        let mut variables = Variables(inherited.collect());
+        let spec = record.spec();
+        variables.set("PYTHONUNBUFFERED", "1");
+        variables.set("PWD", &spec.cwd);
+        if spec.pty && variables.get("TERM").is_none_or(|term| term == "dumb") {
+            variables.set("TERM", "xterm-256color");
+        }
+        for name in &orders.upstream {
+            let Ok(Some(other)) = slot.project().slot(name).read() else { continue };
+            let prefix = format!("TASK_{}", name.as_variable());
+            if let Some(port) = other.main_port() {
+                variables.set(format!("{prefix}_PORT"), port.to_string());
+            }
+            if let Some(url) = other.url {
+                variables.set(format!("{prefix}_URL"), url);
+            }
+        }
+        let mut layers = orders.env_files.clone();
+        layers.push(spec.env.clone().into_iter().collect());
+        if let Some(port) = record.port {
+            variables.set("PORT", port.to_string());
+            layers.iter_mut().for_each(|layer| layer.retain(|(name, _)| name != "PORT"));
+        }
+        variables.extend_path(&project_bins(&spec.cwd, &record.project), &[]);
+        config::apply_env(&mut variables.0, &layers);
+        variables.set(MARKER_VARIABLE, &record.marker);
+        variables
+    }
+}
+
+impl Variables {
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(OsStr::new(name));
+    }
+
+    /// Agents write bash, so `sh` is only the fallback.
+    pub fn shell(&self, text: &str, cwd: &Path) -> Command {
+        let dirs = self.path().into_iter().chain(env::split_paths(FALLBACK_PATH));
+        let mut shells = dirs.filter(|dir| dir.is_absolute()).map(|dir| dir.join("bash"));
+        let shell = shells.find(|shell| shell.is_file()).unwrap_or_else(|| "/bin/sh".into());
+        let mut command = self.program(shell, cwd);
+        command.arg("-c");
+        if text.starts_with(['-', '+']) {
+            command.arg("--");
+        }
+        command.arg(text);
+        command
+    }
+
+    pub fn program(&self, program: impl AsRef<OsStr>, cwd: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.0).current_dir(cwd);
+        command
+    }
+
+    fn path(&self) -> Vec<PathBuf> {
+        env::split_paths(self.get("PATH").unwrap_or(FALLBACK_PATH.as_ref())).collect()
+    }
+
+    fn extend_path(&mut self, before: &[PathBuf], after: &[PathBuf]) {
+        let path = self.path();
+        let after = after.iter().filter(|dir| !path.contains(dir));
+        // A folder whose name holds a colon cannot be on a PATH at all.
+        let fits = |dir: &&PathBuf| env::join_paths([dir]).is_ok();
+        if let Ok(path) = env::join_paths(before.iter().chain(&path).chain(after).filter(fits)) {
+            self.set("PATH", path);
+        }
+    }
+}
+
+/// The folders of the project's own programs, from `cwd` up to the project's root.
+pub fn project_bins(cwd: &Path, project: &Path) -> Vec<PathBuf> {
+    let dirs = cwd.ancestors().filter(|dir| *dir == cwd || dir.starts_with(project));
+    let bins = dirs.flat_map(|dir| [dir.join("node_modules/.bin"), dir.join(".venv/bin")]);
+    bins.filter(|bin| bin.is_dir()).collect()
+}

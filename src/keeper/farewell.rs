@@ -1,0 +1,78 @@
+//! What follows the end of a run: the task's `on_exit`, and the waking of its agent.
+
+use std::{path::Path, rc::Rc, time::Duration};
+
+use tokio::time::sleep;
+
+use super::{driver::Keeper, environment::Variables};
+use crate::{
+    os::MARKER_VARIABLE,
+    store::{Ending, News, Record, Wake},
+    task::{Kind, State},
+};
+
+const LIMIT: Duration = Duration::from_secs(60);
+/// Time for an agent that is waiting anyway to read the end, which makes a wake needless.
+const WAKE_DELAY: Duration = Duration::from_secs(1);
+
+/// Whether the end of the record's current run is something to tell an agent.
+pub fn is_news(record: &Record) -> bool {
+    match record.ending(record.run).map(|ending| ending.end.state) {
+        None | Some(State::Stopped) => false,
+        Some(State::Completed) => !(record.origin.is_dependency && record.spec().kind == Kind::Job),
+        Some(_) => true,
+    }
+}
+
+/// `record` is as it was when the run was closed.
+pub async fn bid(keeper: Rc<Keeper>, record: Record) {
+    let Some(ending) = record.ending(record.run) else { return };
+    let thread = record.origin.conversation.as_ref().filter(|_| {
+        record.origin.wake == Some(Wake::Codex) && record.spec().kind == Kind::Job && is_news(&record)
+    });
+    if record.spec().on_exit.is_none() && thread.is_none() {
+        return;
+    }
+    let cwd = Some(&*record.spec().cwd).filter(|cwd| cwd.is_dir()).unwrap_or(Path::new("/"));
+    let variables = with_outcome(keeper.variables(), &record, ending);
+    let report = |what: &str, outcome: Result<(), String>| {
+        if let Err(fault) = outcome {
+            keeper.slot.announce(&record, News::Note(format!("ended, and {what} {fault}")));
+        }
+    };
+    if let Some(text) = &record.spec().on_exit {
+        report("its on_exit", keeper.children.run(variables.shell(text, cwd), LIMIT).await);
+    }
+    let Some(thread) = thread else { return };
+    sleep(WAKE_DELAY).await;
+    if !keeper.slot.is_seen(record.run) {
+        // It arrives as the user's own words, so it holds nothing that the task could have written.
+        let message = format!(
+            "taskward: the job {:?} {}. Read its output with task_logs; an exit is not proof that \
+             the work is right.",
+            record.name.as_str(),
+            ending.end
+        );
+        let mut command = variables.program("codex", cwd);
+        command.args(["queue", "--thread", thread, "--message", &message]);
+        report("codex queue", keeper.children.run(command, LIMIT).await);
+    }
+}
+
+fn with_outcome(mut variables: Variables, record: &Record, ending: &Ending) -> Variables {
+    let end = &ending.end;
+    let outcome = [
+        ("TASK_NAME", Some(record.name.to_string())),
+        ("TASK_RUN", Some(ending.run.to_string())),
+        ("TASK_STATE", Some(end.state.to_string())),
+        ("TASK_EXIT_CODE", end.exit.and_then(|exit| Some(exit.code()?.to_string()))),
+        ("TASK_SIGNAL", end.exit.and_then(|exit| Some(exit.signal()?.to_string()))),
+        ("TASK_REASON", end.reason.clone()),
+    ];
+    for (name, value) in outcome {
+        variables.set(name, value.unwrap_or_default());
+    }
+    // It is no part of a run, and no sweep may take it for one.
+    variables.remove(MARKER_VARIABLE);
+    variables
+}

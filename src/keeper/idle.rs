@@ -1,0 +1,81 @@
+//! How long a task has had no output, no connection and no call.
+
+use std::{
+    cell::{Cell, RefCell},
+    time::{Duration, Instant},
+};
+
+use super::driver::Keeper;
+use crate::os;
+
+/// A server logs a request a moment after it has answered.
+const ACCESS_LOG_LAG: Duration = Duration::from_millis(50);
+
+pub struct Idle {
+    active_at: Cell<Instant>,
+    called_at: Cell<Instant>,
+    open_calls: Cell<usize>,
+    /// The peers of the last look. A closed connection stays listed for a minute, which is how
+    /// one that came and went between two looks is seen.
+    peers: RefCell<Vec<u16>>,
+}
+
+/// A call that is being answered.
+pub struct Call<'a>(&'a Idle);
+
+impl Idle {
+    pub fn new() -> Self {
+        Self {
+            active_at: Cell::new(Instant::now()),
+            called_at: Cell::new(Instant::now()),
+            open_calls: Cell::new(0),
+            peers: RefCell::default(),
+        }
+    }
+
+    pub fn note_activity(&self) {
+        self.active_at.set(Instant::now());
+    }
+
+    pub fn call(&self) -> Call<'_> {
+        self.open_calls.update(|count| count + 1);
+        Call(self)
+    }
+
+    pub fn measure(&self, keeper: &Keeper) -> Duration {
+        self.look_at_connections(keeper);
+        match self.open_calls.get() {
+            0 => self.active_at.get().max(self.called_at.get()).elapsed(),
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// Runs one of the keeper's own probes, whose connection and log line are not a use.
+    pub async fn overlook<T>(&self, keeper: &Keeper, probe: impl Future<Output = T>) -> T {
+        if keeper.spec().idle_timeout.is_none() {
+            return probe.await;
+        }
+        self.look_at_connections(keeper);
+        let active_at = self.active_at.get();
+        let outcome = probe.await;
+        tokio::time::sleep(ACCESS_LOG_LAG).await;
+        self.look_at_connections(keeper);
+        self.active_at.set(active_at);
+        outcome
+    }
+
+    fn look_at_connections(&self, keeper: &Keeper) {
+        let connections = os::connections_to(&keeper.record().ports);
+        let known = self.peers.replace(connections.iter().map(|it| it.peer_port).collect());
+        if connections.iter().any(|it| it.open || !known.contains(&it.peer_port)) {
+            self.note_activity();
+        }
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.0.open_calls.update(|count| count - 1);
+        self.0.called_at.set(Instant::now());
+    }
+}

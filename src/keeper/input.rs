@@ -1,0 +1,97 @@
+//! A run's standard input. Text is queued, so that a task that does not read blocks nobody.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    fs::File,
+    io::Write,
+};
+
+use tokio::{io::unix::AsyncFd, sync::Notify};
+
+use crate::{
+    error::{Error, Result},
+    os::Terminal,
+};
+
+const MOST_UNREAD: usize = 2 << 20;
+const END_OF_TRANSMISSION: u8 = 4;
+
+pub struct Input {
+    /// Taken by [`Input::feed`], which closes it.
+    sink: Cell<Option<AsyncFd<File>>>,
+    terminal: Terminal,
+    queue: RefCell<VecDeque<u8>>,
+    is_open: Cell<bool>,
+    is_mid_line: Cell<bool>,
+    news: Notify,
+}
+
+impl Input {
+    pub fn new(sink: Option<AsyncFd<File>>, terminal: Terminal) -> Self {
+        Self {
+            is_open: Cell::new(sink.is_some()),
+            sink: Cell::new(sink),
+            terminal,
+            queue: RefCell::default(),
+            is_mid_line: Cell::new(false),
+            news: Notify::new(),
+        }
+    }
+
+    pub fn push(&self, bytes: &[u8]) -> Result<()> {
+        let Some(&last) = bytes.last() else { return Ok(()) };
+        if !self.is_open.get() {
+            return Err(Error::invalid(
+                "the task's stdin is closed; a job reads input only if it was started with \
+                 interactive or pty, and only until eof",
+            ));
+        }
+        if self.unread() + bytes.len() > MOST_UNREAD {
+            return Err(Error::limit(format!(
+                "the task has not read {} bytes of earlier input; wait until it does",
+                self.unread()
+            )));
+        }
+        self.queue.borrow_mut().extend(bytes);
+        self.is_mid_line.set(!matches!(last, b'\n' | b'\r' | END_OF_TRANSMISSION));
+        self.news.notify_one();
+        Ok(())
+    }
+
+    /// Ends the input after what is queued. A terminal stays open, as it does after Ctrl-D.
+    pub fn end(&self) -> Result<()> {
+        if self.terminal == Terminal::Stdin {
+            // In mid-line, the first one only sends the line.
+            return self.push(&[END_OF_TRANSMISSION; 2][..1 + usize::from(self.is_mid_line.get())]);
+        }
+        self.is_open.set(false);
+        self.news.notify_one();
+        Ok(())
+    }
+
+    /// The bytes that did not even fit in the pipe.
+    pub fn unread(&self) -> usize {
+        self.queue.borrow().len()
+    }
+
+    pub async fn feed(&self) {
+        let Some(sink) = self.sink.take() else { return };
+        while self.is_open.get() || self.unread() > 0 {
+            if self.unread() == 0 {
+                self.queue.take();
+                self.news.notified().await;
+                continue;
+            }
+            let Ok(mut ready) = sink.writable().await else { break };
+            let mut queue = self.queue.borrow_mut();
+            match ready.try_io(|sink| sink.get_ref().write(queue.as_slices().0)) {
+                Ok(Ok(written)) => drop(queue.drain(..written)),
+                Ok(Err(_closed_by_the_task)) => break,
+                Err(_would_block) => {}
+            }
+        }
+        self.is_open.set(false);
+        self.queue.take();
+    }
+}

@@ -1,0 +1,355 @@
+//! A task's life as a pure function: phase × event → phase + effects.
+//!
+//! ```text
+//! Preparing ──► Up ──► Ending ──► Over
+//!     ▲                  │
+//!     └──── Resting ◄────┘
+//! ```
+//!
+//! Nothing here touches a clock, a file or a process.
+
+use std::time::{Duration, Instant};
+
+use crate::task::{End, Exit, Kind, Restart, Signal, Spec, State};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A run that stays well this long clears the count of restarts in a row.
+const STABLE: Duration = Duration::from_secs(10);
+/// A starter such as `pg_ctl` waits for its daemon to be ready, and so exits just after we see it.
+const STARTER_LAG: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone)]
+pub struct Lifecycle {
+    phase: Phase,
+    restarts_in_a_row: u32,
+}
+
+#[derive(Debug, Clone)]
+enum Phase {
+    /// Waiting for dependencies or for the port.
+    Preparing,
+    Up(Up),
+    /// The tree is being ended; `end` lacks only what the sweep will tell.
+    Ending { end: End, then: Then },
+    /// Between runs, until a timer or a watched file says so.
+    Resting { reason: String },
+    Over { state: State, reason: Option<String> },
+}
+
+#[derive(Debug, Clone)]
+struct Up {
+    since: Instant,
+    verdict: Verdict,
+    verdict_at: Instant,
+    health: Health,
+    /// The command has exited with 0, and its descendants are the service.
+    is_daemon: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Health {
+    Unchecked,
+    Good,
+    Bad(String),
+}
+
+/// What follows a run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Then {
+    /// Whatever the restart policy says.
+    Policy { was_stable: bool },
+    Restart(Occasion),
+    Leave,
+}
+
+/// Why a run begins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    /// A caller or a reload asked, and brought orders.
+    Ordered,
+    /// The restart policy or a watched file.
+    Automatic,
+}
+
+/// What the evidence of readiness comes to: `starting`, `ready`, `running` or `unhealthy`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Verdict {
+    pub state: State,
+    pub reason: Option<String>,
+}
+
+/// What the command left behind when it exited.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Leftovers {
+    None,
+    InItsSession,
+    Detached,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    Prepared,
+    Spawned,
+    CannotStart(End),
+    Judged(Verdict),
+    Checked(Result<(), String>),
+    Exited(Exit, Leftovers),
+    /// A daemon's last process is gone, with this status if it was ours to collect.
+    Deserted(Option<Exit>),
+    TimedOut,
+    Stop { reason: String, signal: Option<Signal> },
+    Restart { reason: String, occasion: Occasion },
+    /// The tree is empty, but for `stuck`, which says what even SIGKILL did not end.
+    Swept { forced: bool, stuck: Option<String> },
+    Rested,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    BeginRun(Occasion),
+    Spawn,
+    Attend,
+    Sweep(Sweep),
+    CloseRun(End),
+    Rest(Option<Duration>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sweep {
+    /// The command is gone, and what it left gets a moment to finish.
+    Leftovers,
+    /// The task's way of stopping, with this signal in place of its own.
+    Stop(Option<Signal>),
+}
+
+impl Lifecycle {
+    /// A life whose first run is about to begin.
+    pub fn new() -> Self {
+        Self { phase: Phase::Preparing, restarts_in_a_row: 0 }
+    }
+
+    pub fn step(&mut self, event: Event, spec: &Spec, now: Instant) -> Vec<Effect> {
+        match self.phase.clone() {
+            Phase::Preparing => self.while_preparing(event, spec, now),
+            Phase::Up(up) => self.while_up(up, event, spec, now),
+            Phase::Ending { end, then } => self.while_ending(end, then, event, spec),
+            Phase::Resting { .. } => self.while_resting(event),
+            Phase::Over { .. } => Vec::new(),
+        }
+    }
+
+    /// The state and the reason that callers see.
+    pub fn shown(&self) -> (State, Option<String>) {
+        match &self.phase {
+            Phase::Preparing => (State::Starting, None),
+            Phase::Up(Up { health: Health::Bad(why), .. }) => (State::Unhealthy, Some(why.clone())),
+            Phase::Up(Up { verdict, .. }) => (verdict.state, verdict.reason.clone()),
+            Phase::Ending { end, .. } => (State::Stopping, end.reason.clone()),
+            Phase::Resting { reason } => (State::Backoff, Some(reason.clone())),
+            Phase::Over { state, reason } => (*state, reason.clone()),
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(self.phase, Phase::Up(_))
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        matches!(self.phase, Phase::Up(Up { is_daemon: true, .. }))
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        matches!(self.phase, Phase::Ending { then: Then::Restart(_), .. })
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Over { .. })
+    }
+
+    fn while_preparing(&mut self, event: Event, spec: &Spec, now: Instant) -> Vec<Effect> {
+        match event {
+            Event::Prepared => vec![Effect::Spawn],
+            Event::Spawned => {
+                let verdict = Verdict { state: State::Starting, reason: None }.for_kind(spec.kind);
+                let health = Health::Unchecked;
+                self.phase =
+                    Phase::Up(Up { since: now, verdict, verdict_at: now, health, is_daemon: false });
+                vec![Effect::Attend]
+            }
+            Event::CannotStart(end) => self.close(end, Then::Leave, spec),
+            Event::Stop { reason, .. } => self.close(stopped(reason), Then::Leave, spec),
+            // An automatic restart has nothing to replace yet.
+            Event::Restart { reason, occasion: occasion @ Occasion::Ordered } => {
+                self.close(stopped(reason), Then::Restart(occasion), spec)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn while_up(&mut self, mut up: Up, event: Event, spec: &Spec, now: Instant) -> Vec<Effect> {
+        let policy = Then::Policy { was_stable: up.is_stable(spec, now) };
+        let asked = Sweep::Stop(None);
+        let (mut end, then, sweep) = match event {
+            Event::Judged(verdict) => {
+                if up.verdict.state == State::Starting {
+                    up.verdict_at = now;
+                }
+                return self.stay(Up { verdict: verdict.for_kind(spec.kind), ..up });
+            }
+            Event::Checked(Ok(())) => return self.stay(Up { health: Health::Good, ..up }),
+            Event::Checked(Err(why)) if spec.restart == Restart::Never => {
+                return self.stay(Up { health: Health::Bad(why), ..up });
+            }
+            Event::Checked(Err(why)) => (End::because(State::Failed, why), policy, asked),
+            Event::Exited(exit, left) if up.has_daemonised(exit, left, spec, now) => {
+                return self.stay(Up { is_daemon: true, ..up });
+            }
+            Event::Exited(exit, _) => (End::natural(exit), policy, Sweep::Leftovers),
+            Event::Deserted(exit) if up.is_daemon => {
+                let reason = Some("the process that it left in the background ended".into());
+                let end = End { reason, ..End::natural(exit.unwrap_or(Exit::Code(0))) };
+                (end, policy, Sweep::Leftovers)
+            }
+            Event::TimedOut => {
+                let limit = spec.timeout.map(|span| format!(" of {span}")).unwrap_or_default();
+                (End::because(State::TimedOut, format!("it ran past its timeout{limit}")), policy, asked)
+            }
+            Event::Stop { reason, signal } => (stopped(reason), Then::Leave, Sweep::Stop(signal)),
+            Event::Restart { reason, occasion } => (stopped(reason), Then::Restart(occasion), asked),
+            _ => return Vec::new(),
+        };
+        if let Some(signal) = end.exit.and_then(Exit::signal_behind_code) {
+            end.reason.get_or_insert(format!("a shell gives this code for death by {signal}"));
+        }
+        self.phase = Phase::Ending { end, then };
+        vec![Effect::Sweep(sweep)]
+    }
+
+    fn while_ending(&mut self, mut end: End, then: Then, event: Event, spec: &Spec) -> Vec<Effect> {
+        let (then, effects) = match event {
+            Event::Exited(exit, _) => {
+                end.exit.get_or_insert(exit);
+                (then, Vec::new())
+            }
+            Event::Stop { signal: signal @ Some(Signal::KILL), .. } => {
+                (Then::Leave, vec![Effect::Sweep(Sweep::Stop(signal))])
+            }
+            Event::Stop { .. } => (Then::Leave, Vec::new()),
+            // A changed file must not undo a stop, nor the orders of a caller.
+            Event::Restart { occasion, .. }
+                if occasion == Occasion::Ordered || matches!(then, Then::Policy { .. }) =>
+            {
+                (Then::Restart(occasion), Vec::new())
+            }
+            Event::Swept { forced, stuck } => {
+                let reasons: Vec<_> = end.reason.into_iter().chain(stuck).collect();
+                let reason = (!reasons.is_empty()).then(|| reasons.join("; "));
+                return self.close(End { forced, reason, ..end }, then, spec);
+            }
+            _ => (then, Vec::new()),
+        };
+        self.phase = Phase::Ending { end, then };
+        effects
+    }
+
+    fn while_resting(&mut self, event: Event) -> Vec<Effect> {
+        match event {
+            Event::Rested => {
+                self.phase = Phase::Preparing;
+                vec![Effect::BeginRun(Occasion::Automatic)]
+            }
+            Event::Restart { occasion, .. } => vec![self.begin_afresh(occasion)],
+            Event::Stop { reason, .. } => {
+                self.phase = Phase::Over { state: State::Stopped, reason: Some(reason) };
+                vec![Effect::Rest(None)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn stay(&mut self, up: Up) -> Vec<Effect> {
+        self.phase = Phase::Up(up);
+        Vec::new()
+    }
+
+    fn close(&mut self, end: End, then: Then, spec: &Spec) -> Vec<Effect> {
+        let next = match then {
+            Then::Restart(occasion) => self.begin_afresh(occasion),
+            Then::Policy { was_stable } => Effect::Rest(self.apply_policy(&end, was_stable, spec)),
+            Then::Leave => {
+                self.phase = Phase::Over { state: end.state, reason: end.reason.clone() };
+                Effect::Rest(None)
+            }
+        };
+        vec![Effect::CloseRun(end), next]
+    }
+
+    fn begin_afresh(&mut self, occasion: Occasion) -> Effect {
+        *self = Self::new();
+        Effect::BeginRun(occasion)
+    }
+
+    /// The time until the next run, if a timer is to start one.
+    fn apply_policy(&mut self, end: &End, was_stable: bool, spec: &Spec) -> Option<Duration> {
+        if was_stable {
+            self.restarts_in_a_row = 0;
+        }
+        let is_due = match spec.restart {
+            Restart::Never => false,
+            Restart::OnFailure => end.state != State::Completed,
+            Restart::Always => true,
+        };
+        if is_due && self.restarts_in_a_row < spec.max_restarts {
+            let doubled = FIRST_BACKOFF.saturating_mul(1 << self.restarts_in_a_row.min(16));
+            let delay = doubled.min(LONGEST_BACKOFF);
+            self.restarts_in_a_row += 1;
+            let reason = format!("it {end}; restart {} of {}", self.restarts_in_a_row, spec.max_restarts);
+            self.phase = Phase::Resting { reason };
+            return Some(delay);
+        }
+        let gave_up = format!("gave up after {} restarts in a row (max_restarts)", spec.max_restarts);
+        self.phase = if !spec.watch.is_empty() {
+            Phase::Resting { reason: format!("it {end}; it restarts when a watched file changes") }
+        } else if is_due {
+            let cause = end.reason.as_ref().map(|why| format!("{why}; ")).unwrap_or_default();
+            Phase::Over { state: State::Failed, reason: Some(cause + &gave_up) }
+        } else {
+            Phase::Over { state: end.state, reason: end.reason.clone() }
+        };
+        None
+    }
+}
+
+impl Up {
+    fn has_daemonised(&self, exit: Exit, left: Leftovers, spec: &Spec, now: Instant) -> bool {
+        let is_starting = self.verdict.state == State::Starting;
+        let is_just_ready = self.verdict.state == State::Ready && now - self.verdict_at < STARTER_LAG;
+        spec.kind == Kind::Service
+            && exit.is_success()
+            && match left {
+                Leftovers::None => false,
+                Leftovers::InItsSession => is_starting,
+                Leftovers::Detached => is_starting || is_just_ready,
+            }
+    }
+
+    /// A run that never passed its health check was not stable, however long that took to show.
+    fn is_stable(&self, spec: &Spec, now: Instant) -> bool {
+        now - self.since >= STABLE && (self.health == Health::Good || !spec.declares_health())
+    }
+}
+
+impl Verdict {
+    /// A job is not expected to become ready, so it is never kept waiting for that.
+    fn for_kind(self, kind: Kind) -> Self {
+        match (kind, self.state) {
+            (Kind::Job, State::Starting) => Self { state: State::Running, reason: None },
+            _ => self,
+        }
+    }
+}
+
+fn stopped(reason: String) -> End {
+    End::because(State::Stopped, reason)
+}

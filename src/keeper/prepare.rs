@@ -1,0 +1,96 @@
+//! What a run waits for before its command starts: its dependencies, and its port.
+
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use tokio::{task::JoinSet, time::sleep};
+
+use super::{
+    client::Follower,
+    driver::Keeper,
+    lifecycle::Event,
+    protocol::{Interest, Need},
+};
+use crate::{
+    error::excerpt,
+    os,
+    store::{Record, Slot},
+    task::{End, Kind, State},
+};
+
+/// After a restart, a port that Docker held for the last run is released a little late.
+const PORT_PATIENCE: Duration = Duration::from_secs(1);
+
+pub async fn prepare(keeper: Rc<Keeper>, needs: Vec<Need>) {
+    let prepared = async {
+        await_needs(&keeper, needs).await?;
+        await_port(&keeper).await
+    };
+    keeper.handle(prepared.await.map_or_else(Event::CannotStart, |()| Event::Prepared));
+}
+
+/// What a task with these needs is waiting for.
+pub fn describe(needs: &[Need]) -> Option<String> {
+    let names: Vec<_> = needs.iter().map(|need| need.name.as_str()).collect();
+    (!names.is_empty()).then(|| excerpt(&names.join(", "), 200))
+}
+
+async fn await_needs(keeper: &Keeper, mut needs: Vec<Need>) -> Result<(), End> {
+    let mut waits = JoinSet::new();
+    for need in needs.iter().cloned() {
+        let slot = keeper.slot.project().slot(&need.name);
+        waits.spawn_local(async move { (await_need(slot, need.run).await, need.name) });
+    }
+    while let Some(Ok((outcome, name))) = waits.join_next().await {
+        if let Err(fate) = outcome {
+            let end = End::because(State::Failed, format!("its dependency {name} {fate}"));
+            return Err(End { blocked_by: Some(name), ..end });
+        }
+        needs.retain(|need| need.name != name);
+        describe(&needs).into_iter().for_each(|names| keeper.set_waiting_for(names));
+    }
+    Ok(())
+}
+
+async fn await_need(slot: Slot, run: u32) -> Result<(), String> {
+    let Ok(Some(record)) = slot.read() else { return Err("is gone".into()) };
+    let is_job = record.spec().kind == Kind::Job;
+    let mut follower = Follower::new(slot, record);
+    loop {
+        if let Some(outcome) = judge(follower.record(), run) {
+            return outcome;
+        }
+        let interest = if is_job { Interest::State } else { Interest::Readiness };
+        follower.changed(interest).await.map_err(|_| "is gone")?;
+    }
+}
+
+/// `None` while the dependency may still come good, which a restart policy can make it do.
+fn judge(record: &Record, run: u32) -> Option<Result<(), String>> {
+    let is_job = record.spec().kind == Kind::Job;
+    let mut ends = record.history.iter().filter(|ending| ending.run >= run).map(|it| &it.end);
+    match record.state {
+        _ if is_job && ends.clone().any(|end| end.state == State::Completed) => Some(Ok(())),
+        State::Ready | State::Running if !is_job && record.run >= run => Some(Ok(())),
+        State::Unhealthy if !is_job => Some(Err("is unhealthy".into())),
+        state if state.is_alive() || record.restart_at.is_some() => None,
+        state => Some(Err(ends.next().map_or_else(|| format!("is {state}"), End::to_string))),
+    }
+}
+
+/// Whoever holds a declared port counts as the task, so it has to be free first.
+async fn await_port(keeper: &Keeper) -> Result<(), End> {
+    let Some(port) = keeper.record().port else { return Ok(()) };
+    let began = Instant::now();
+    while !os::is_port_free(port) {
+        if began.elapsed() > PORT_PATIENCE {
+            let holder = os::port_holder(port).map(|it| format!(" by pid {} ({})", it.pid, it.name()));
+            let reason = format!("port {port} is in use{}", holder.unwrap_or_default());
+            return Err(End::because(State::Failed, reason));
+        }
+        sleep(PORT_PATIENCE / 50).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! What front ends and keepers say to each other: one line of JSON each way.
+//!
+//! A keeper may be older than its front end, so variants and fields are only ever added.
+
+use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Environment;
+use crate::{
+    error::Error,
+    logs::Log,
+    store::{Definition, Origin, Record, Retention, Slot},
+    task::{EnvValue, Name, Signal},
+};
+
+/// The first message to a new keeper, which is always of the sender's own version.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub slot: Slot,
+    pub name: Name,
+    pub project: PathBuf,
+    pub log: Log,
+    /// The last run that the front end knew of when it decided to start one.
+    pub after_run: Option<u32>,
+    pub orders: Orders,
+    pub patron: Patron,
+}
+
+/// All that a keeper needs to start a run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Orders {
+    pub definition: Definition,
+    pub port: Option<u16>,
+    pub env_files: Vec<Vec<(String, EnvValue)>>,
+    /// What must be up first.
+    pub needs: Vec<Need>,
+    /// All that it depends on, directly or not.
+    pub upstream: Vec<Name>,
+    pub log_limit: u64,
+    pub retention: Retention,
+}
+
+/// The caller on whose behalf a task runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Patron {
+    pub origin: Origin,
+    pub environment: Environment,
+}
+
+/// A direct dependency, and its run that counts.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Need {
+    pub name: Name,
+    pub run: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Answer at once, which also counts as a use of the task.
+    Touch,
+    /// Look at the task's listeners, then answer.
+    Look,
+    /// Write the status file again, since it could not be read.
+    Republish,
+    /// Answer when the record is past `revision`, or the log past `log_end`.
+    Await { revision: u64, log_end: Option<u64>, eager: bool },
+    Stop { reason: String, signal: Option<Signal> },
+    /// Without a patron, the task keeps its environment.
+    Restart { reason: String, orders: Box<Orders>, patron: Option<Patron> },
+    /// Changes what needs no restart.
+    Update { orders: Box<Orders> },
+    /// The answer's `log_end` is from before the task could react.
+    Input { bytes: Bytes, signal: Option<Signal>, eof: bool },
+    Resize { rows: u16, columns: u16 },
+}
+
+/// What a follower wants to hear of, beyond changes of the record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interest {
+    State,
+    /// Also makes the keeper look for readiness often.
+    Readiness,
+    /// Output past this offset.
+    Output(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Done { record: Box<Record>, unread_input: usize },
+    Refused(Error),
+    /// This keeper is not, or no longer, the one to ask.
+    Gone,
+}
+
+/// Bytes that are nearly always text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Bytes {
+    Text(String),
+    Raw(Vec<u8>),
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        String::from_utf8(bytes).map_or_else(|error| Self::Raw(error.into_bytes()), Self::Text)
+    }
+}
+
+impl From<Bytes> for Vec<u8> {
+    fn from(bytes: Bytes) -> Self {
+        match bytes {
+            Bytes::Text(text) => text.into_bytes(),
+            Bytes::Raw(bytes) => bytes,
+        }
+    }
+}
+
+impl From<Bytes> for OsString {
+    fn from(bytes: Bytes) -> Self {
+        Self::from_vec(bytes.into())
+    }
+}
+
+/// Paths were checked to be UTF-8, so nothing here can fail to serialise. If it did, the other
+/// side would refuse the empty line.
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(message).unwrap_or_default();
+    line.push(b'\n');
+    line
+}

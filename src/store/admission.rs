@@ -1,0 +1,138 @@
+//! What all of a user's projects share: the number of live tasks, and the ports.
+
+use std::{fs, ops::Range, path::PathBuf};
+
+use super::{
+    Slot, Store, Turn,
+    files::{self, Lock},
+};
+use crate::{
+    error::{Error, Result},
+    os,
+};
+
+/// Below every system's range of ephemeral ports, and above the ports that tools default to.
+const AUTO_PORTS: Range<u16> = 20000..30000;
+/// How many candidates are passed over to leave an ended task its port.
+const COURTESY: usize = 100;
+
+/// The sole right to admit a task, held for a moment before it starts.
+pub struct Admission<'a> {
+    slot: &'a Slot,
+    _lock: Lock,
+}
+
+/// Why a task cannot have a port.
+pub enum PortRefusal {
+    /// A live task has been given it, and may not listen yet.
+    Promised(Slot),
+    Bound,
+}
+
+impl Turn {
+    pub async fn admission(&self) -> Result<Admission<'_>> {
+        let slot = self.slot();
+        Ok(Admission { _lock: Lock::take(&slot.store().root.join("admission")).await?, slot })
+    }
+}
+
+impl Admission<'_> {
+    /// Counts the task as live, until its keeper ends or the turn ends without one.
+    pub fn enter(&self, limit: usize) -> Result<()> {
+        let store = self.slot.store();
+        if files::names(&store.live_dir())?.len() >= limit {
+            let is_other_live = |slot: &&Slot| *slot != self.slot && is_live(slot);
+            if store.live_slots()?.iter().filter(is_other_live).count() >= limit {
+                return Err(Error::limit(format!(
+                    "{limit} tasks are alive, which is the limit; stop one, or raise \
+                     limits.live_tasks in config.toml"
+                )));
+            }
+        }
+        files::touch(&self.slot.live_entry())
+    }
+
+    pub fn claim_port(&self, port: u16) -> Result<Result<(), PortRefusal>> {
+        match self.rival_for(port) {
+            Some(rival) if holds(&rival, port) => Ok(Err(PortRefusal::Promised(rival))),
+            _ if !os::is_port_free(port) => Ok(Err(PortRefusal::Bound)),
+            _ => self.record_claim(port).map(Ok),
+        }
+    }
+
+    /// Claims `last`, the port that the task had, or else the first free one of a sequence that
+    /// follows from its project and name.
+    pub fn claim_any_port(&self, last: Option<u16>) -> Result<u16> {
+        let skip = files::hash(self.slot.id().as_bytes()) as usize % AUTO_PORTS.len();
+        let sequence = AUTO_PORTS.cycle().skip(skip).take(AUTO_PORTS.len());
+        let last = last.filter(|port| AUTO_PORTS.contains(port));
+        for (tried, port) in last.into_iter().chain(sequence).enumerate() {
+            let is_spoken_for = tried < COURTESY && self.rival_for(port).is_some();
+            if !is_spoken_for && self.claim_port(port)?.is_ok() {
+                return Ok(port);
+            }
+        }
+        Err(Error::limit("no port from 20000 to 29999 is free; give the task a port number"))
+    }
+
+    /// Gives the task a port that its own processes listen on.
+    pub fn record_claim(&self, port: u16) -> Result<()> {
+        let store = self.slot.store();
+        if store.port_claimant(port).as_ref() == Some(self.slot) {
+            return Ok(());
+        }
+        files::write(&store.port_claim(port), self.slot.id())
+    }
+
+    fn rival_for(&self, port: u16) -> Option<Slot> {
+        let claimant = self.slot.store().port_claimant(port);
+        claimant.filter(|claimant| claimant != self.slot && claimant.dir().exists())
+    }
+}
+
+impl Store {
+    /// The slots that have a keeper, are about to get one, or lost theirs unnoticed.
+    pub fn live_slots(&self) -> Result<Vec<Slot>> {
+        Ok(files::names(&self.live_dir())?.iter().filter_map(|id| self.slot(id)).collect())
+    }
+
+    pub(super) fn live_dir(&self) -> PathBuf {
+        self.root.join("live")
+    }
+
+    pub(super) fn release_port(&self, port: u16, slot: &Slot) {
+        if self.port_claimant(port).as_ref() == Some(slot) {
+            let _ = fs::remove_file(self.port_claim(port));
+        }
+    }
+
+    fn port_claimant(&self, port: u16) -> Option<Slot> {
+        self.slot(&files::read(&self.port_claim(port)).ok()??)
+    }
+
+    fn port_claim(&self, port: u16) -> PathBuf {
+        self.root.join("ports").join(port.to_string())
+    }
+}
+
+/// Whether the slot has a keeper, or a front end is about to give it one.
+fn is_live(slot: &Slot) -> bool {
+    if !slot.live_entry().exists() {
+        return false;
+    }
+    if slot.has_keeper().unwrap_or(true) {
+        return true;
+    }
+    let Ok(Some(turn)) = slot.try_turn() else { return true };
+    turn.settle().is_ok_and(|record| record.is_some_and(|it| it.state.is_kept()))
+}
+
+/// A claim outlives its use: the claimant may have ended, or moved to another port.
+fn holds(claimant: &Slot, port: u16) -> bool {
+    let has_moved = || {
+        let record = claimant.read().ok().flatten();
+        record.is_some_and(|it| it.state.is_kept() && it.port != Some(port))
+            && claimant.try_turn().is_ok_and(|turn| turn.is_some())
+    };
+    is_live(claimant) && !has_moved()
+}

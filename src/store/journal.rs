@@ -1,0 +1,167 @@
+//! What happened in a project without a caller asking for it: the source of notices and hook text.
+//!
+//! Anyone appends whole lines to `events`. A reader keeps a position, in memory or as a named mark.
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::{Read, Seek, SeekFrom, Write},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Project, Record, files};
+use crate::task::{End, Kind, Name, State, Timestamp};
+
+const CURRENT: &str = "events";
+const PREVIOUS: &str = "events.old";
+const ROTATE_AT: u64 = 128 * 1024;
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: Timestamp,
+    pub project: PathBuf,
+    pub name: Name,
+    pub kind: Kind,
+    pub run: u32,
+    pub conversation: Option<String>,
+    pub news: News,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum News {
+    /// A run ended by itself.
+    Ended { end: End, sequel: Sequel },
+    /// Anything else, in words that follow the task's name.
+    Note(String),
+}
+
+/// What follows the end of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sequel {
+    None,
+    Restart,
+    GaveUp,
+}
+
+/// How far a reader has come. The default is the oldest event that is kept.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    inode: u64,
+    offset: u64,
+}
+
+impl Event {
+    pub(super) fn new(record: &Record, news: News) -> Self {
+        Self {
+            at: Timestamp::now(),
+            project: record.project.clone(),
+            name: record.name.clone(),
+            kind: record.spec().kind,
+            run: record.run,
+            conversation: record.origin.conversation.clone(),
+            news,
+        }
+    }
+}
+
+impl News {
+    /// The end of the record's current run.
+    pub fn ended(record: &Record) -> Self {
+        let end = record.ending(record.run).map(|ending| ending.end.clone());
+        let end = end.unwrap_or_else(|| End::because(record.state, ""));
+        let sequel = match record.state {
+            State::Backoff if record.restart_at.is_some() => Sequel::Restart,
+            State::Failed if record.reason != end.reason => Sequel::GaveUp,
+            _ => Sequel::None,
+        };
+        Self::Ended { end, sequel }
+    }
+}
+
+/// For an end, only the name, the state and the code: never a word of the task's own.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ", self.name)?;
+        match &self.news {
+            News::Ended { end, sequel: Sequel::None } => write!(f, "{end}"),
+            News::Ended { end, sequel: Sequel::Restart } => write!(f, "{end} and is restarted"),
+            News::Ended { end, sequel: Sequel::GaveUp } => {
+                write!(f, "{end}; gave up restarting it (max_restarts)")
+            }
+            News::Note(text) => f.write_str(text),
+        }
+    }
+}
+
+impl Project {
+    /// Best effort: the status file, not this, is the record of an end.
+    pub(super) fn append(&self, event: &Event) {
+        let path = self.dir().join(CURRENT);
+        // Someone removed the state, and an event must not bring part of it back.
+        if !self.store().root().exists() {
+            return;
+        }
+        let Ok(mut file) = files::open(&path, files::private().append(true)) else { return };
+        // The newline comes first too, so that a line cut by a full disk spoils no other.
+        let line = format!("\n{}\n", serde_json::to_string(event).unwrap_or_default());
+        if file.write_all(line.as_bytes()).is_ok() && is_full(&file) && is_full_at(&path) {
+            let _ = fs::rename(path, self.dir().join(PREVIOUS));
+        }
+    }
+
+    /// The events after `position`, which moves past them.
+    pub fn events(&self, position: &mut Position) -> Vec<Event> {
+        let open = |name| {
+            let file = File::open(self.dir().join(name)).ok()?;
+            Some((file.metadata().ok()?.ino(), file))
+        };
+        let current = open(CURRENT);
+        let is_in_current = current.as_ref().is_some_and(|(inode, _)| *inode == position.inode);
+        let previous = if is_in_current { None } else { open(PREVIOUS) };
+        let mut events = Vec::new();
+        for (inode, mut file) in previous.into_iter().chain(current) {
+            let offset = if inode == position.inode { position.offset } else { 0 };
+            let mut bytes = Vec::new();
+            let _ = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_to_end(&mut bytes));
+            let whole = memchr::memrchr(b'\n', &bytes).map_or(0, |last| last + 1);
+            let lines = bytes[..whole].split(|&byte| byte == b'\n');
+            events.extend(lines.filter_map(|line| serde_json::from_slice(line).ok()));
+            *position = Position { inode, offset: offset + whole as u64 };
+        }
+        events
+    }
+
+    /// The position that was last stored under `reader`.
+    pub fn mark(&self, reader: &str) -> Position {
+        let text = files::read(&self.mark_path(reader)).ok().flatten();
+        text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    pub fn set_mark(&self, reader: &str, position: Position) {
+        let text = serde_json::to_string(&position).unwrap_or_default();
+        let _ = files::write(&self.mark_path(reader), text);
+    }
+
+    pub(super) fn marks_dir(&self) -> PathBuf {
+        self.dir().join("marks")
+    }
+
+    fn mark_path(&self, reader: &str) -> PathBuf {
+        self.marks_dir().join(files::id(reader, reader.as_bytes()))
+    }
+}
+
+fn is_full(file: &File) -> bool {
+    file.metadata().is_ok_and(|it| it.len() > ROTATE_AT)
+}
+
+/// False once another writer has rotated the file that we have open.
+fn is_full_at(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| is_full(&file))
+}

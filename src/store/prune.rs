@@ -1,0 +1,143 @@
+//! Forgets ended tasks, oldest first, when they are too old or their logs too large.
+
+use std::{
+    cmp::Reverse,
+    fs,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Project, Record, Slot, Store,
+    files::{self, Lock},
+};
+use crate::{
+    error::Result,
+    task::{Span, Timestamp},
+};
+
+/// A pass that took longer than this is not repeated at once.
+const CHEAP: Duration = Duration::from_millis(10);
+/// The rest after such a pass, as a multiple of its length.
+const REST: u32 = 200;
+/// Marks are tiny, and one that is removed early repeats news.
+const MARK_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// How much is kept of ended tasks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    pub age: Span,
+    pub total_bytes: u64,
+}
+
+impl Retention {
+    pub fn has_expired(&self, record: &Record) -> bool {
+        !record.state.is_kept() && Timestamp::now().since(last_known(record)) > self.age.duration()
+    }
+}
+
+impl Store {
+    /// Applies `retention` to all projects, unless that is being done or was costly a moment ago.
+    pub fn prune(&self, retention: Retention) -> Result<()> {
+        if !self.root.exists() {
+            return Ok(());
+        }
+        let Some(_lock) = Lock::try_take(&self.root.join("pruning"))? else { return Ok(()) };
+        let rest_file = self.root.join("pruned");
+        let rest = files::read(&rest_file)?.and_then(|text| text.parse::<Span>().ok());
+        if rest.zip(age(&rest_file)).is_some_and(|(rest, age)| age < rest.duration()) {
+            return Ok(());
+        }
+        let began = Instant::now();
+        self.prune_now(retention)?;
+        match began.elapsed() {
+            cost if cost > CHEAP => files::write(&rest_file, Span::from(cost * REST).to_string()),
+            _ => Ok(()),
+        }
+    }
+
+    fn prune_now(&self, retention: Retention) -> Result<()> {
+        let projects = self.projects()?;
+        let slots = projects.iter().flat_map(|project| project.slots().unwrap_or_default());
+        let mut ended: Vec<_> = slots.filter_map(|slot| Ended::read(slot, retention)).collect();
+        ended.sort_by_key(|task| Reverse(task.at));
+        let mut kept_bytes = 0;
+        for (rank, task) in ended.into_iter().enumerate() {
+            kept_bytes += task.bytes;
+            // However large the newest is, someone may be about to read it.
+            if task.has_expired || (kept_bytes > retention.total_bytes && rank > 0) {
+                task.purge();
+            }
+        }
+        projects.iter().for_each(|project| tidy(project, retention));
+        Ok(())
+    }
+}
+
+struct Ended {
+    slot: Slot,
+    run: u32,
+    at: Timestamp,
+    bytes: u64,
+    has_expired: bool,
+}
+
+impl Ended {
+    fn read(slot: Slot, retention: Retention) -> Option<Self> {
+        if slot.live_entry().exists() {
+            return None;
+        }
+        let record = slot.read().ok()?.filter(|record| !record.state.is_kept())?;
+        Some(Self {
+            slot,
+            run: record.run,
+            at: last_known(&record),
+            bytes: record.log.bytes_on_disk(),
+            has_expired: retention.has_expired(&record),
+        })
+    }
+
+    fn purge(self) {
+        let Ok(Some(turn)) = self.slot.try_turn() else { return };
+        let is_unchanged = |record: Record| record.run == self.run && !record.state.is_kept();
+        if turn.settle().is_ok_and(|record| record.is_some_and(is_unchanged)) {
+            let _ = turn.purge();
+        }
+    }
+}
+
+/// When the task ended. A lost one counts from its last output, or else from its start.
+fn last_known(record: &Record) -> Timestamp {
+    let ended_at = record.history.first().and_then(|ending| ending.ended_at);
+    ended_at.or_else(|| record.output().last_output_at()).unwrap_or(record.started_at)
+}
+
+/// Removes the marks of readers long gone, and all of a project that has long had no task.
+fn tidy(project: &Project, retention: Retention) {
+    let marks = project.marks_dir();
+    for mark in files::names(&marks).unwrap_or_default().iter().map(|name| marks.join(name)) {
+        if age(&mark).is_some_and(|age| age > MARK_LIFE) {
+            let _ = fs::remove_file(mark);
+        }
+    }
+    let is_old = |path: &Path| age(path).is_none_or(|age| age > retention.age.duration());
+    if is_old(&project.dir())
+        && is_old(&project.tasks_dir())
+        && project.away_slots().is_ok_and(|slots| slots.is_empty())
+        // This fails, as it must, if a task has a folder there.
+        && fs::remove_dir(project.tasks_dir()).is_ok()
+    {
+        let dir = project.dir();
+        for name in files::names(&dir).unwrap_or_default().iter().filter(|name| *name != "tasks") {
+            let _ = fs::remove_file(dir.join(name)).or_else(|_| fs::remove_dir_all(dir.join(name)));
+        }
+        let _ = fs::remove_dir(dir);
+    }
+}
+
+/// `None` for a missing file, and for one from the future, after the clock was set back.
+fn age(path: &Path) -> Option<Duration> {
+    fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()
+}

@@ -1,0 +1,231 @@
+//! What is known of one task: the content of its status file.
+//!
+//! Later releases read these files and talk to these keepers, so fields are only ever added,
+//! each with a default.
+
+use std::{collections::BTreeMap, ops::Not, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    http::Url,
+    logs::{Log, Reader, Tail},
+    os::Process,
+    task::{End, Name, PortChoice, Restart, Spec, State, Timestamp},
+};
+
+const HISTORY: usize = 10;
+/// The ends that keep their last lines: those that `logs` and `logs --previous` can ask for.
+const HISTORY_WITH_LINES: usize = 2;
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub name: Name,
+    pub project: PathBuf,
+    pub state: State,
+    pub reason: Option<String>,
+    /// What stands between a starting task and its verdict.
+    pub waiting_for: Option<String>,
+    pub run: u32,
+    /// Another run follows as soon as this one has stopped. `definition` is already that run's.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub restarting: bool,
+    /// The runs since a caller last started the task.
+    pub restarts: u32,
+    /// In `backoff`, absent when only a change of a watched file will restart the task.
+    pub restart_at: Option<Timestamp>,
+    pub started_at: Timestamp,
+    /// The port that is exported as `PORT`.
+    pub port: Option<u16>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
+    pub url: Option<String>,
+    /// The command's process.
+    pub process: Option<Process>,
+    pub keeper: Option<Process>,
+    /// In the environment of all of the run's processes.
+    pub marker: String,
+    pub log: Log,
+    pub log_start: u64,
+    /// Where the log ended when this was written.
+    pub log_end: u64,
+    /// Grows with every change, so that a waiter can say what it has seen.
+    pub revision: u64,
+    pub definition: Definition,
+    pub origin: Origin,
+    /// The last ends, newest first.
+    pub history: Vec<Ending>,
+}
+
+/// What to run, and where that came from.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    /// With the overlay applied.
+    pub spec: Spec,
+    /// The task file that declares it.
+    pub source: Option<PathBuf>,
+    /// Where calls departed from the task file.
+    #[serde(default)]
+    pub overlay: Overlay,
+    /// A hash of the variables in its env files.
+    pub env_digest: Option<u64>,
+}
+
+/// The part of a definition that a call can give. An empty value clears its field.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overlay {
+    pub command: Option<String>,
+    pub env: Option<BTreeMap<String, String>>,
+    pub port: Option<PortChoice>,
+    pub ready_http: Option<String>,
+    pub ready_log: Option<String>,
+    pub ready_command: Option<String>,
+    pub restart: Option<Restart>,
+    pub pty: Option<bool>,
+}
+
+/// Who started a task.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The call's directory, by which the task is found if a task file appears or vanishes nearby.
+    pub directory: PathBuf,
+    /// The caller's own project, which also hears of the task.
+    pub project: PathBuf,
+    pub conversation: Option<String>,
+    /// The client's name for the call, by which a hook recognises it.
+    pub tool_use: Option<String>,
+    pub wake: Option<Wake>,
+    /// Started for a dependant, so that its success is no news.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_dependency: bool,
+}
+
+/// A way to start a turn of an idle agent when its job ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Wake {
+    /// Run `codex queue` for the thread that started the job.
+    Codex,
+}
+
+/// One run that is over.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub run: u32,
+    pub end: End,
+    pub pid: Option<u32>,
+    pub started_at: Timestamp,
+    /// Unknown for a lost run.
+    pub ended_at: Option<Timestamp>,
+    pub log_start: u64,
+    pub log_end: u64,
+    /// In case a cleaner removes the log.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub last_lines: String,
+}
+
+impl Record {
+    pub fn spec(&self) -> &Spec {
+        &self.definition.spec
+    }
+
+    /// The run that a caller who arrives now cares about.
+    pub fn coming_run(&self) -> u32 {
+        self.run + u32::from(self.restarting)
+    }
+
+    /// The port that dependants connect to.
+    pub fn main_port(&self) -> Option<u16> {
+        let of_url = || Some(self.url.as_ref()?.parse::<Url>().ok()?.port());
+        self.port.or_else(of_url).or(self.ports.first().copied())
+    }
+
+    pub fn ending(&self, run: u32) -> Option<&Ending> {
+        self.history.iter().find(|ending| ending.run == run)
+    }
+
+    /// Whether `run` has ended, or will now never begin.
+    pub fn is_past(&self, run: u32) -> bool {
+        self.run > run || !(self.state.is_alive() || self.restarting)
+    }
+
+    /// The record as it stood when `run` had ended, if later runs have begun since.
+    pub fn rewind(mut self, run: u32) -> Self {
+        let Some(ending) = self.ending(run).filter(|_| self.run > run).cloned() else { return self };
+        self.history.retain(|ending| ending.run <= run);
+        Self {
+            run,
+            started_at: ending.started_at,
+            log_start: ending.log_start,
+            log_end: ending.log_end,
+            process: None,
+            ..self
+        }
+        .ended_as(ending.end.state, ending.end.reason)
+    }
+
+    /// Adds the current run's end to the history.
+    pub fn close_run(&mut self, end: End, ended_at: Option<Timestamp>, last_lines: String) {
+        let ending = Ending {
+            run: self.run,
+            end,
+            pid: self.process.as_ref().map(|process| process.pid),
+            started_at: self.started_at,
+            ended_at,
+            log_start: self.log_start,
+            log_end: self.log_end,
+            last_lines,
+        };
+        self.history.insert(0, ending);
+        self.history.truncate(HISTORY);
+        self.history.iter_mut().skip(HISTORY_WITH_LINES).for_each(|it| it.last_lines.clear());
+    }
+
+    /// Where the output of `run` begins, and where it ends unless it is the latest.
+    pub fn span_of(&self, run: u32) -> Option<(u64, Option<u64>)> {
+        match self.ending(run) {
+            Some(ending) if ending.ended_at.is_some() || run != self.run => {
+                Some((ending.log_start, Some(ending.log_end)))
+            }
+            _ => (run == self.run).then_some((self.log_start, None)),
+        }
+    }
+
+    /// The task's output as it is now.
+    pub fn output(&self) -> Reader {
+        let tail = if self.state.is_alive() { Tail::Growing } else { Tail::Finished };
+        Reader::open(&self.log, self.log_end, tail)
+    }
+
+    /// What a record comes to when its keeper is gone without a last word.
+    pub(super) fn into_lost(mut self) -> Self {
+        let reason = "its keeper was killed, or the machine restarted";
+        if self.ending(self.run).is_some() {
+            // Between runs no exit status was lost, only the restart.
+            let state = self.history[0].end.state;
+            return self.ended_as(state, Some(format!("not restarted: {reason}")));
+        }
+        self.log_end = self.output().end();
+        self.close_run(End::because(State::Lost, reason), None, String::new());
+        self.ended_as(State::Lost, Some(reason.into()))
+    }
+
+    fn ended_as(self, state: State, reason: Option<String>) -> Self {
+        Self {
+            state,
+            reason,
+            waiting_for: None,
+            restarting: false,
+            restart_at: None,
+            ports: Vec::new(),
+            url: None,
+            ..self
+        }
+    }
+}

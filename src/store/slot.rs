@@ -1,0 +1,258 @@
+//! One task's folder.
+//!
+//! ```text
+//! status.json   the record; written by the keeper, or with the turn when there is none
+//! alive         locked for as long as a keeper lives
+//! turn          locked by the front end that decides whether to start the task
+//! sock          the keeper's socket
+//! spare         disk space set aside for the record of the end
+//! seen, owner   the last run whose end was read; the conversation that a hook saw start a run
+//! ```
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Event, News, Project, Record, Store,
+    files::{self, Lock},
+};
+use crate::{
+    error::{Error, Result},
+    os::LifeLock,
+    task::State,
+};
+
+const STATUS: &str = "status.json";
+const ALIVE: &str = "alive";
+const TURN: &str = "turn";
+const SPARE: &str = "spare";
+const SEEN: &str = "seen";
+const OWNER: &str = "owner";
+
+/// The place of one name in one project, whether or not it was ever used.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    project: Project,
+    id: String,
+    dir: PathBuf,
+}
+
+impl Slot {
+    pub const SOCKET: &str = "sock";
+
+    pub(super) fn new(project: Project, id: String) -> Self {
+        Self { dir: project.tasks_dir().join(&id), project, id }
+    }
+
+    /// Short, printable and unique within the store.
+    pub fn id(&self) -> String {
+        format!("{}.{}", self.project.id(), self.id)
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
+
+    pub fn store(&self) -> &Store {
+        self.project.store()
+    }
+
+    /// The truth about the task: a record that claims a keeper and has none reads as lost.
+    pub fn read(&self) -> Result<Option<Record>> {
+        let mut claim = self.read_as_written()?;
+        while claim.as_ref().is_some_and(|it| it.state.is_kept()) && !self.has_keeper()? {
+            // The keeper may have ended cleanly between the two looks.
+            let again = self.read_as_written()?;
+            if again == claim {
+                return Ok(again.map(Record::into_lost));
+            }
+            claim = again;
+        }
+        Ok(claim)
+    }
+
+    /// For the keeper itself, which would lose its lock by asking about it.
+    pub fn read_as_written(&self) -> Result<Option<Record>> {
+        let path = self.dir.join(STATUS);
+        let parse = |text: String| serde_json::from_str(&text);
+        files::read(&path)?.map(parse).transpose().map_err(|cause| {
+            Error::internal(format!(
+                "{} is corrupt ({cause}); stop the task with purge to forget it",
+                path.display()
+            ))
+        })
+    }
+
+    pub fn write(&self, record: &Record) -> Result<()> {
+        let path = self.dir.join(STATUS);
+        let text = serde_json::to_vec(record).map_err(io::Error::from);
+        let write = |text: Vec<u8>| match files::replace(&path, &text) {
+            Err(error) if !record.state.is_kept() => self.write_over_spare(&text).or(Err(error)),
+            written => written,
+        };
+        text.and_then(write).map_err(|cause| Error::state("write", &path, &cause))
+    }
+
+    /// Makes sure that a full disk cannot cost the task its exit status.
+    pub fn set_space_aside(&self, record: &Record) {
+        const GROWTH: usize = 4096;
+        let size = serde_json::to_vec(record).map_or(0, |text| text.len()) + GROWTH;
+        let file = files::private().write(true).open(self.dir.join(SPARE));
+        let _ = file.and_then(|mut file| file.write_all(&vec![b' '; size]));
+    }
+
+    fn write_over_spare(&self, text: &[u8]) -> io::Result<()> {
+        let spare = self.dir.join(SPARE);
+        let mut file = fs::File::options().write(true).open(&spare)?;
+        file.write_all(text)?;
+        file.set_len(text.len() as u64)?;
+        fs::rename(spare, self.dir.join(STATUS))
+    }
+
+    pub fn has_keeper(&self) -> Result<bool> {
+        let path = self.dir.join(ALIVE);
+        LifeLock::is_held(&path).map_err(|cause| Error::state("read", &path, &cause))
+    }
+
+    /// Makes this process the task's keeper, unless it has one.
+    pub fn become_keeper(&self) -> Result<Option<LifeLock>> {
+        let path = self.dir.join(ALIVE);
+        let lock = LifeLock::take(&path).map_err(|cause| Error::state("lock", &path, &cause))?;
+        if lock.is_some() {
+            files::touch(&self.live_entry())?;
+        }
+        Ok(lock)
+    }
+
+    /// Whether someone removed the state from under the keeper, which nobody can reach any more.
+    pub fn is_removed(&self) -> bool {
+        self.dir.join(ALIVE).try_exists().is_ok_and(|exists| !exists)
+    }
+
+    /// Removes what only a kept task needs.
+    pub fn vacate(&self) {
+        for path in [self.dir.join(Self::SOCKET), self.dir.join(SPARE), self.live_entry()] {
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    pub(super) fn live_entry(&self) -> PathBuf {
+        self.store().live_dir().join(self.id())
+    }
+
+    /// Waits for the right to start, clear or remove the task.
+    pub async fn turn(&self) -> Result<Turn> {
+        self.store().create()?;
+        Ok(Turn { _lock: Lock::take(&self.dir.join(TURN)).await?, slot: self.clone() })
+    }
+
+    /// `None` if someone else has the turn.
+    pub fn try_turn(&self) -> Result<Option<Turn>> {
+        self.store().create()?;
+        let lock = Lock::try_take(&self.dir.join(TURN))?;
+        Ok(lock.map(|_lock| Turn { _lock, slot: self.clone() }))
+    }
+
+    /// Tells the task's project, and the one that it was started from.
+    pub fn announce(&self, record: &Record, news: News) {
+        let event = Event::new(record, news);
+        self.project.append(&event);
+        if record.origin.project != record.project {
+            self.store().project(&record.origin.project).append(&event);
+        }
+    }
+
+    /// Notes that the output of `run` was read after it ended.
+    pub fn mark_seen(&self, run: u32) {
+        if !self.is_seen(run) {
+            let _ = files::replace(&self.dir.join(SEEN), run.to_string().as_bytes());
+        }
+    }
+
+    pub fn is_seen(&self, run: u32) -> bool {
+        let seen = files::read(&self.dir.join(SEEN)).ok().flatten();
+        seen.and_then(|text| text.parse::<u32>().ok()).is_some_and(|seen| seen >= run)
+    }
+
+    /// Notes whose job `run` is, for a client that tells its hooks more than its servers.
+    pub fn set_owner(&self, run: u32, conversation: &str) {
+        let _ = files::replace(&self.dir.join(OWNER), format!("{run} {conversation}").as_bytes());
+    }
+
+    pub fn owner(&self, run: u32) -> Option<String> {
+        let text = files::read(&self.dir.join(OWNER)).ok()??;
+        text.strip_prefix(&format!("{run} ")).map(str::to_owned)
+    }
+}
+
+/// The sole right to start a task, and to change its files while it has no keeper.
+#[derive(Debug)]
+pub struct Turn {
+    slot: Slot,
+    _lock: Lock,
+}
+
+impl Turn {
+    pub fn slot(&self) -> &Slot {
+        &self.slot
+    }
+
+    /// Reads the record, first writing down and announcing a loss that nobody has recorded.
+    pub fn settle(&self) -> Result<Option<Record>> {
+        let Some(record) = self.slot.read()? else { return Ok(None) };
+        let is_unrecorded = |written: Record| written.state.is_kept();
+        if !record.state.is_kept() && self.slot.read_as_written()?.is_some_and(is_unrecorded) {
+            self.slot.write(&record)?;
+            self.slot.vacate();
+            if record.state == State::Lost {
+                self.slot.announce(&record, News::ended(&record));
+            }
+        }
+        Ok(Some(record))
+    }
+
+    /// Forgets a task that has no keeper, and removes its logs.
+    pub fn purge(self) -> Result<()> {
+        let slot = &self.slot;
+        if let Ok(Some(record)) = slot.read() {
+            let dir = &record.log.dir;
+            let failure = |cause| Error::io(format_args!("remove {}", dir.display()), &cause);
+            record.log.remove().map_err(failure)?;
+            record.port.into_iter().for_each(|port| slot.store().release_port(port, slot));
+            slot.store().project(&record.origin.project).forget_away(slot);
+        }
+        slot.vacate();
+        // The lock goes last, when the turn is dropped.
+        for name in [SEEN, OWNER, ALIVE] {
+            let _ = fs::remove_file(slot.dir.join(name));
+        }
+        let status = slot.dir.join(STATUS);
+        match fs::remove_file(&status) {
+            Err(cause) if status.exists() => Err(Error::state("remove", &status, &cause)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Turn {
+    /// A start that came to nothing leaves nothing.
+    fn drop(&mut self) {
+        let slot = &self.slot;
+        if slot.has_keeper() == Ok(false) {
+            let _ = fs::remove_file(slot.live_entry());
+            if !slot.dir.join(STATUS).exists() {
+                let _ = fs::remove_file(slot.dir.join(TURN));
+                let _ = fs::remove_dir(&slot.dir);
+            }
+        }
+    }
+}
