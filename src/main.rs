@@ -1,3 +1,5 @@
 //! The `taskward` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    taskward::main()
+}

@@ -78,7 +78,9 @@ pub async fn ask(slot: &Slot, request: &Request) -> Result<Reply> {
         ErrorKind::PermissionDenied => sandboxed("reach the task's keeper", &cause),
         _ => Error::io("reach the task's keeper", &cause),
     };
-    let Some(mut link) = Link::connect(slot).await.map_err(failure)? else { return Ok(Reply::Gone) };
+    let Some(mut link) = Link::connect(slot).await.map_err(failure)? else {
+        return Ok(Reply::Gone);
+    };
     let mut exchange = std::pin::pin!(link.exchange(request));
     for _ in 0..SILENCES_ALLOWED {
         match timeout(SILENCE, &mut exchange).await {
@@ -208,5 +210,8 @@ impl Link {
 
 fn is_absence(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotConnected, NotFound};
-    matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | NotConnected)
+    matches!(
+        error.kind(),
+        NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | NotConnected
+    )
 }

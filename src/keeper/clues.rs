@@ -16,10 +16,13 @@ const FLOOD_CHUNK: usize = 4096;
 const LONGEST_LINE: usize = 4096;
 const MOST_PORTS: usize = 32;
 /// How PostgreSQL and Redis, and MySQL and MongoDB, say that they serve.
-const BANNERS: [&str; 3] = ["eady to accept connections", "ready for connections", "aiting for connections"];
-const DEBUGGER_LINES: [&str; 3] = ["Debugger listening on", "DevTools listening on", "dt_socket at address"];
+const BANNERS: [&str; 3] =
+    ["eady to accept connections", "ready for connections", "aiting for connections"];
+const DEBUGGER_LINES: [&str; 3] =
+    ["Debugger listening on", "DevTools listening on", "dt_socket at address"];
 /// Every line worth a closer look holds one of these.
-static SIGNS: LazyLock<[Finder; 3]> = LazyLock::new(|| ["://", " connections", "dt_socket"].map(Finder::new));
+static SIGNS: LazyLock<[Finder; 3]> =
+    LazyLock::new(|| ["://", " connections", "dt_socket"].map(Finder::new));
 
 #[derive(Default)]
 pub struct Clues {
@@ -71,7 +74,8 @@ impl Clues {
                 rest = &rest[end..];
             }
         }
-        self.partial[stream as usize] = text[whole.max(text.len().saturating_sub(LONGEST_LINE))..].into();
+        self.partial[stream as usize] =
+            text[whole.max(text.len().saturating_sub(LONGEST_LINE))..].into();
         self.tally() != before
     }
 
@@ -96,7 +100,12 @@ impl Clues {
     }
 
     fn tally(&self) -> (usize, usize, bool, bool) {
-        (self.announcements.len(), self.debugger_ports.len(), self.has_banner, self.awaited.is_some())
+        (
+            self.announcements.len(),
+            self.debugger_ports.len(),
+            self.has_banner,
+            self.awaited.is_some(),
+        )
     }
 }
 
@@ -104,7 +113,8 @@ impl Announcement {
     fn parse(word: &str) -> Option<Self> {
         let (before, rest) = word.split_once("://")?;
         let scheme = ["http", "https"].into_iter().find(|scheme| before.ends_with(scheme))?;
-        let host_end = if rest.starts_with('[') { rest.find(']')? + 1 } else { rest.find([':', '/'])? };
+        let host_end =
+            if rest.starts_with('[') { rest.find(']')? + 1 } else { rest.find([':', '/'])? };
         let (host, rest) = rest.split_at(host_end);
         let (port, path) = split_port(rest.strip_prefix(':')?)?;
         let path = path.split(['"', '\'', '<', '>', ')']).next()?.trim_end_matches(['.', ',', ';']);
@@ -115,7 +125,8 @@ impl Announcement {
 }
 
 fn split_port(text: &str) -> Option<(u16, &str)> {
-    let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (digits, rest) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     Some((digits.parse().ok()?, rest))
 }
 
@@ -128,7 +139,8 @@ mod tests {
         for chunk in output.as_bytes().chunks(chunk_size) {
             clues.scan(Stream::Stdout, chunk);
         }
-        let show = |it: &Announcement| format!("{}://{}:{}{}", it.scheme, it.host, it.port, it.path);
+        let show =
+            |it: &Announcement| format!("{}://{}:{}{}", it.scheme, it.host, it.port, it.path);
         clues.announcements.iter().map(show).collect()
     }
 

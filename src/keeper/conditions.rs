@@ -39,9 +39,16 @@ impl Probe {
     }
 
     /// Passes with the URL that answered, if one did. The error completes a sentence about it.
-    pub async fn ask(&self, keeper: &Keeper, run: &Run, limit: Duration) -> Result<Option<Url>, String> {
+    pub async fn ask(
+        &self,
+        keeper: &Keeper,
+        run: &Run,
+        limit: Duration,
+    ) -> Result<Option<Url>, String> {
         match self {
-            Self::Command(text) => keeper.children.run(run.helper(text), limit).await.map(|()| None),
+            Self::Command(text) => {
+                keeper.children.run(run.helper(text), limit).await.map(|()| None)
+            }
             Self::Http(text) => {
                 let asked = timeout(limit, any_answers(urls(text, keeper, run)?)).await;
                 asked.map_err(|_| format!("got no answer within {}", Span::from(limit)))?.map(Some)
@@ -87,7 +94,13 @@ impl Conditions {
                 }
             });
         }
-        Self { since: Instant::now(), probes, pattern: spec.ready_log.clone(), answers, _askers: askers }
+        Self {
+            since: Instant::now(),
+            probes,
+            pattern: spec.ready_log.clone(),
+            answers,
+            _askers: askers,
+        }
     }
 
     /// Begins again if the conditions were changed, and tells whether they were.
@@ -99,7 +112,8 @@ impl Conditions {
         let record = keeper.record();
         let start = Cursor::at(&record.log, record.log_start);
         let pattern = self.pattern.as_ref().and_then(|it| compile_pattern("ready_log", it).ok());
-        run.clues.borrow_mut().awaited = pattern.filter(|it| record.output().find(it, start).line.is_none());
+        run.clues.borrow_mut().awaited =
+            pattern.filter(|it| record.output().find(it, start).line.is_none());
         true
     }
 
@@ -126,7 +140,8 @@ impl Conditions {
     }
 
     fn are_those_of(&self, spec: &Spec) -> bool {
-        self.pattern == spec.ready_log && self.probes == Probe::declared(&spec.ready_http, &spec.ready_command)
+        self.pattern == spec.ready_log
+            && self.probes == Probe::declared(&spec.ready_http, &spec.ready_command)
     }
 }
 
@@ -148,7 +163,10 @@ fn urls(text: &str, keeper: &Keeper, run: &Run) -> Result<Vec<Url>, String> {
             bases.extend(format!("http://localhost:{port}").parse());
         }
     }
-    bases.iter().map(|base| base.join(&expanded).map_err(|_| "has too long a path".into())).collect()
+    bases
+        .iter()
+        .map(|base| base.join(&expanded).map_err(|_| "has too long a path".into()))
+        .collect()
 }
 
 async fn any_answers(urls: Vec<Url>) -> Result<Url, String> {

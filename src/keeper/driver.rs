@@ -272,7 +272,9 @@ impl Keeper {
                 self.begin_work(readiness::observe(self.clone(), run.clone()));
                 self.begin_work(health::guard(self.clone(), run));
             }
-            Effect::Sweep(manner) => self.begin_work(sweep::sweep(self.clone(), self.run()?, manner)),
+            Effect::Sweep(manner) => {
+                self.begin_work(sweep::sweep(self.clone(), self.run()?, manner))
+            }
             Effect::CloseRun(end) => self.close_run(end),
             Effect::Rest(delay) => {
                 self.change(|record| record.restart_at = delay.map(|it| Timestamp::now().plus(it)));

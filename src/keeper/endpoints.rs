@@ -30,8 +30,20 @@ const MOST_ENDPOINTS: usize = 32;
 const DEBUGGER_PORTS: [u16; 3] = [9229, 5678, 5005];
 /// Servers that would log a complaint about an HTTP request, or about any stray connection.
 const NOT_HTTP_PROGRAMS: [&str; 14] = [
-    "postgres", "postmaster", "pgbouncer", "redis", "valkey", "keydb", "dragonfly", "mysql",
-    "mariadb", "mongo", "memcached", "mosquitto", "nats-server", "sshd",
+    "postgres",
+    "postmaster",
+    "pgbouncer",
+    "redis",
+    "valkey",
+    "keydb",
+    "dragonfly",
+    "mysql",
+    "mariadb",
+    "mongo",
+    "memcached",
+    "mosquitto",
+    "nats-server",
+    "sshd",
 ];
 const NOT_HTTP_PORTS: [u16; 11] = [22, 25, 1433, 1883, 3306, 5432, 5672, 6379, 9092, 11211, 27017];
 
@@ -68,17 +80,21 @@ impl Endpoints {
         let clues = run.clues.borrow();
         let mut listeners = os::listeners_of(members);
         let port_of = |listener: &Listener| listener.address.port();
-        if let Some(port) = declared.filter(|&port| !listeners.iter().any(|it| port_of(it) == port)) {
+        if let Some(port) = declared.filter(|&port| !listeners.iter().any(|it| port_of(it) == port))
+        {
             listeners.extend(os::listeners_on(port));
         }
         listeners.retain(|listener| {
             let port = port_of(listener);
-            let is_debugger = DEBUGGER_PORTS.contains(&port) || clues.debugger_ports.contains(&port);
+            let is_debugger =
+                DEBUGGER_PORTS.contains(&port) || clues.debugger_ports.contains(&port);
             !is_debugger || Some(port) == declared || clues.announcement(port).is_some()
         });
         let mut known = std::mem::take(&mut self.0);
         for group in listeners.chunk_by(|a, b| port_of(a) == port_of(b)).take(MOST_ENDPOINTS) {
-            let Some(listener) = group.iter().min_by_key(|it| remoteness(it.address.ip())) else { continue };
+            let Some(listener) = group.iter().min_by_key(|it| remoteness(it.address.ip())) else {
+                continue;
+            };
             let announcement = clues.announcement(port_of(listener));
             let still_valid = known.iter().position(|it| it.stands_for(listener, announcement));
             self.0.push(match still_valid {
@@ -101,7 +117,8 @@ impl Endpoints {
     /// The evidence of `port`, or else of the port that a person would open: an announced one
     /// before the others, and one that answers HTTP before one that does not.
     pub fn evidence(&self, port: Option<u16>, run: &Run, calm: Duration) -> Option<Evidence> {
-        let announced = |port| run.clues.borrow().announcements.iter().position(|it| it.port == port);
+        let announced =
+            |port| run.clues.borrow().announcements.iter().position(|it| it.port == port);
         let candidates = self.0.iter().filter(|it| port.is_none_or(|port| port == it.port));
         let ranked = candidates.map(|endpoint| {
             let (evidence, order) = (endpoint.evidence(run, calm), announced(endpoint.port));
@@ -121,7 +138,12 @@ impl Endpoints {
 }
 
 impl Endpoint {
-    fn new(run: &Rc<Run>, listener: &Listener, ours: &[Listener], announcement: Option<Announcement>) -> Self {
+    fn new(
+        run: &Rc<Run>,
+        listener: &Listener,
+        ours: &[Listener],
+        announcement: Option<Announcement>,
+    ) -> Self {
         let port = listener.address.port();
         let attempt = (announcement.is_some() || !is_known_not_http(run, listener)).then(|| {
             let urls = urls(listener, ours, announcement.as_ref());
@@ -155,11 +177,17 @@ impl Endpoint {
                 let is_serving = age.min(calm) >= DATABASE_CALM || age >= DATABASE_AGE;
                 match is_serving || run.clues.borrow().has_banner {
                     true => true,
-                    false => return Evidence::Awaited(format!("port {port} to accept connections")),
+                    false => {
+                        return Evidence::Awaited(format!("port {port} to accept connections"));
+                    }
                 }
             }
         };
-        if is_tcp { Evidence::Tcp } else { Evidence::Awaited(format!("an HTTP answer on port {port}")) }
+        if is_tcp {
+            Evidence::Tcp
+        } else {
+            Evidence::Awaited(format!("an HTTP answer on port {port}"))
+        }
     }
 }
 
@@ -202,7 +230,11 @@ async fn first_answer(urls: &[String]) -> Result<(String, http::Answer), Failure
 }
 
 /// The URLs that may reach `listener`, and cannot reach a stranger on another address of its port.
-fn urls(listener: &Listener, ours: &[Listener], announcement: Option<&Announcement>) -> Vec<String> {
+fn urls(
+    listener: &Listener,
+    ours: &[Listener],
+    announcement: Option<&Announcement>,
+) -> Vec<String> {
     let port = listener.address.port();
     let is_ours = |it: &Listener| ours.iter().any(|own| own.address == it.address);
     let is_shared = !os::listeners_on(port).iter().all(is_ours);
@@ -215,7 +247,8 @@ fn urls(listener: &Listener, ours: &[Listener], announcement: Option<&Announceme
     };
     // Cookies and allowed origins go by name, so a printed one is kept where it is sure to work.
     let printed = announcement.map(|it| it.host.as_str());
-    let name = printed.filter(|it| !is_shared && (*it == "localhost" || it.ends_with(".localhost")));
+    let name =
+        printed.filter(|it| !is_shared && (*it == "localhost" || it.ends_with(".localhost")));
     let (scheme, path) = announcement.map_or(("http", ""), |it| (it.scheme, &it.path));
     let url = |address: IpAddr| match (name, address) {
         (Some(name), _) if address == v4 => format!("{scheme}://{name}:{port}{path}"),
@@ -237,7 +270,8 @@ fn is_known_not_http(run: &Run, listener: &Listener) -> bool {
         Some(name) => is_known(&name) && name != "postgrest",
         None => {
             let command = run.spec.command.to_string();
-            NOT_HTTP_PORTS.contains(&listener.address.port()) || command.split([' ', '/']).any(is_known)
+            NOT_HTTP_PORTS.contains(&listener.address.port())
+                || command.split([' ', '/']).any(is_known)
         }
     }
 }

@@ -49,7 +49,8 @@ impl Environment {
         variables.0.retain(|name, _| {
             let name = name.to_string_lossy();
             let is_outer_port = name == "PORT"
-                || (name.starts_with("TASK_") && (name.ends_with("_PORT") || name.ends_with("_URL")));
+                || (name.starts_with("TASK_")
+                    && (name.ends_with("_PORT") || name.ends_with("_URL")));
             !(PLUMBING.contains(&&*name)
                 || PLUMBING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 || (is_nested && is_outer_port))

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::{driver::Keeper, environment::Variables};
 use crate::{
     os::MARKER_VARIABLE,
-    store::{Ending, News, Record, Wake},
+    store::{Ending, Mark, News, Record, Wake},
     task::{Kind, State},
 };
 
@@ -28,7 +28,9 @@ pub fn is_news(record: &Record) -> bool {
 pub async fn bid(keeper: Rc<Keeper>, record: Record) {
     let Some(ending) = record.ending(record.run) else { return };
     let thread = record.origin.conversation.as_ref().filter(|_| {
-        record.origin.wake == Some(Wake::Codex) && record.spec().kind == Kind::Job && is_news(&record)
+        record.origin.wake == Some(Wake::Codex)
+            && record.spec().kind == Kind::Job
+            && is_news(&record)
     });
     if record.spec().on_exit.is_none() && thread.is_none() {
         return;
@@ -45,7 +47,7 @@ pub async fn bid(keeper: Rc<Keeper>, record: Record) {
     }
     let Some(thread) = thread else { return };
     sleep(WAKE_DELAY).await;
-    if !keeper.slot.is_seen(record.run) {
+    if !keeper.slot.has_mark(Mark::Seen, record.run) {
         // It arrives as the user's own words, so it holds nothing that the task could have written.
         let message = format!(
             "taskward: the job {:?} {}. Read its output with task_logs; an exit is not proof that \

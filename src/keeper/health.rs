@@ -41,7 +41,12 @@ async fn check_health(keeper: &Rc<Keeper>, run: &Run) {
     let interval = keeper.spec().health_interval.duration();
     let mut failures = 0;
     loop {
-        sleep(if (1..=FAILURES_ALLOWED).contains(&failures) { interval.min(RECHECK) } else { interval }).await;
+        sleep(if (1..=FAILURES_ALLOWED).contains(&failures) {
+            interval.min(RECHECK)
+        } else {
+            interval
+        })
+        .await;
         let check = ask_all(&probes, keeper, run, interval.max(SHORTEST_LIMIT));
         let outcome = keeper.idle.overlook(keeper, check).await;
         failures = if outcome.is_ok() { 0 } else { failures + 1 };
@@ -51,7 +56,12 @@ async fn check_health(keeper: &Rc<Keeper>, run: &Run) {
     }
 }
 
-async fn ask_all(probes: &[Probe], keeper: &Keeper, run: &Run, limit: Duration) -> Result<(), String> {
+async fn ask_all(
+    probes: &[Probe],
+    keeper: &Keeper,
+    run: &Run,
+    limit: Duration,
+) -> Result<(), String> {
     for probe in probes {
         let answer = probe.ask(keeper, run, limit).await;
         answer.map_err(|fault| format!("health_{} {fault}", probe.kind()))?;

@@ -3,11 +3,10 @@
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
-    fs::File,
-    io::Write,
+    io::ErrorKind,
 };
 
-use tokio::{io::unix::AsyncFd, sync::Notify};
+use tokio::{net::unix::pipe::Sender, sync::Notify};
 
 use crate::{
     error::{Error, Result},
@@ -19,7 +18,7 @@ const END_OF_TRANSMISSION: u8 = 4;
 
 pub struct Input {
     /// Taken by [`Input::feed`], which closes it.
-    sink: Cell<Option<AsyncFd<File>>>,
+    sink: Cell<Option<Sender>>,
     terminal: Terminal,
     queue: RefCell<VecDeque<u8>>,
     is_open: Cell<bool>,
@@ -28,7 +27,7 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(sink: Option<AsyncFd<File>>, terminal: Terminal) -> Self {
+    pub fn new(sink: Option<Sender>, terminal: Terminal) -> Self {
         Self {
             is_open: Cell::new(sink.is_some()),
             sink: Cell::new(sink),
@@ -83,12 +82,12 @@ impl Input {
                 self.news.notified().await;
                 continue;
             }
-            let Ok(mut ready) = sink.writable().await else { break };
+            let Ok(()) = sink.writable().await else { break };
             let mut queue = self.queue.borrow_mut();
-            match ready.try_io(|sink| sink.get_ref().write(queue.as_slices().0)) {
-                Ok(Ok(written)) => drop(queue.drain(..written)),
-                Ok(Err(_closed_by_the_task)) => break,
-                Err(_would_block) => {}
+            match sink.try_write(queue.as_slices().0) {
+                Ok(written) => drop(queue.drain(..written)),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(_closed_by_the_task) => break,
             }
         }
         self.is_open.set(false);

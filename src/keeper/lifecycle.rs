@@ -31,10 +31,18 @@ enum Phase {
     Preparing,
     Up(Up),
     /// The tree is being ended; `end` lacks only what the sweep will tell.
-    Ending { end: End, then: Then },
+    Ending {
+        end: End,
+        then: Then,
+    },
     /// Between runs, until a timer or a watched file says so.
-    Resting { reason: String },
-    Over { state: State, reason: Option<String> },
+    Resting {
+        reason: String,
+    },
+    Over {
+        state: State,
+        reason: Option<String>,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -58,7 +66,9 @@ enum Health {
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Then {
     /// Whatever the restart policy says.
-    Policy { was_stable: bool },
+    Policy {
+        was_stable: bool,
+    },
     Restart(Occasion),
     Leave,
 }
@@ -98,10 +108,19 @@ pub enum Event {
     /// A daemon's last process is gone, with this status if it was ours to collect.
     Deserted(Option<Exit>),
     TimedOut,
-    Stop { reason: String, signal: Option<Signal> },
-    Restart { reason: String, occasion: Occasion },
+    Stop {
+        reason: String,
+        signal: Option<Signal>,
+    },
+    Restart {
+        reason: String,
+        occasion: Occasion,
+    },
     /// The tree is empty, but for `stuck`, which says what even SIGKILL did not end.
-    Swept { forced: bool, stuck: Option<String> },
+    Swept {
+        forced: bool,
+        stuck: Option<String>,
+    },
     Rested,
 }
 
@@ -173,8 +192,13 @@ impl Lifecycle {
             Event::Spawned => {
                 let verdict = Verdict { state: State::Starting, reason: None }.for_kind(spec.kind);
                 let health = Health::Unchecked;
-                self.phase =
-                    Phase::Up(Up { since: now, verdict, verdict_at: now, health, is_daemon: false });
+                self.phase = Phase::Up(Up {
+                    since: now,
+                    verdict,
+                    verdict_at: now,
+                    health,
+                    is_daemon: false,
+                });
                 vec![Effect::Attend]
             }
             Event::CannotStart(end) => self.close(end, Then::Leave, spec),
@@ -213,10 +237,16 @@ impl Lifecycle {
             }
             Event::TimedOut => {
                 let limit = spec.timeout.map(|span| format!(" of {span}")).unwrap_or_default();
-                (End::because(State::TimedOut, format!("it ran past its timeout{limit}")), policy, asked)
+                (
+                    End::because(State::TimedOut, format!("it ran past its timeout{limit}")),
+                    policy,
+                    asked,
+                )
             }
             Event::Stop { reason, signal } => (stopped(reason), Then::Leave, Sweep::Stop(signal)),
-            Event::Restart { reason, occasion } => (stopped(reason), Then::Restart(occasion), asked),
+            Event::Restart { reason, occasion } => {
+                (stopped(reason), Then::Restart(occasion), asked)
+            }
             _ => return Vec::new(),
         };
         if let Some(signal) = end.exit.and_then(Exit::signal_behind_code) {
@@ -243,9 +273,10 @@ impl Lifecycle {
                 (Then::Restart(occasion), Vec::new())
             }
             Event::Swept { forced, stuck } => {
+                let is_incomplete = stuck.is_some();
                 let reasons: Vec<_> = end.reason.into_iter().chain(stuck).collect();
                 let reason = (!reasons.is_empty()).then(|| reasons.join("; "));
-                return self.close(End { forced, reason, ..end }, then, spec);
+                return self.close(End { forced, is_incomplete, reason, ..end }, then, spec);
             }
             _ => (then, Vec::new()),
         };
@@ -282,7 +313,8 @@ impl Lifecycle {
                 Effect::Rest(None)
             }
         };
-        vec![Effect::CloseRun(end), next]
+        let is_replaced = end.state == State::Stopped && matches!(then, Then::Restart(_));
+        vec![Effect::CloseRun(End { is_replaced, ..end }), next]
     }
 
     fn begin_afresh(&mut self, occasion: Occasion) -> Effect {
@@ -304,11 +336,13 @@ impl Lifecycle {
             let doubled = FIRST_BACKOFF.saturating_mul(1 << self.restarts_in_a_row.min(16));
             let delay = doubled.min(LONGEST_BACKOFF);
             self.restarts_in_a_row += 1;
-            let reason = format!("it {end}; restart {} of {}", self.restarts_in_a_row, spec.max_restarts);
+            let reason =
+                format!("it {end}; restart {} of {}", self.restarts_in_a_row, spec.max_restarts);
             self.phase = Phase::Resting { reason };
             return Some(delay);
         }
-        let gave_up = format!("gave up after {} restarts in a row (max_restarts)", spec.max_restarts);
+        let gave_up =
+            format!("gave up after {} restarts in a row (max_restarts)", spec.max_restarts);
         self.phase = if !spec.watch.is_empty() {
             Phase::Resting { reason: format!("it {end}; it restarts when a watched file changes") }
         } else if is_due {
@@ -324,7 +358,8 @@ impl Lifecycle {
 impl Up {
     fn has_daemonised(&self, exit: Exit, left: Leftovers, spec: &Spec, now: Instant) -> bool {
         let is_starting = self.verdict.state == State::Starting;
-        let is_just_ready = self.verdict.state == State::Ready && now - self.verdict_at < STARTER_LAG;
+        let is_just_ready =
+            self.verdict.state == State::Ready && now - self.verdict_at < STARTER_LAG;
         spec.kind == Kind::Service
             && exit.is_success()
             && match left {

@@ -31,7 +31,6 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, Write},
     os::{fd::AsFd, unix::net::UnixStream},
-    process::ExitCode,
     rc::Rc,
 };
 
@@ -48,14 +47,8 @@ use crate::{
 };
 
 /// Becomes a keeper. Standard input is a socket that brings a [`Launch`] and takes a [`Reply`].
-pub fn main() -> ExitCode {
-    match os::detach().and_then(|()| serve_launcher()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(_) => ExitCode::FAILURE,
-    }
-}
-
-fn serve_launcher() -> io::Result<()> {
+pub fn main() -> io::Result<()> {
+    os::detach()?;
     let mut launcher = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     let mut line = String::new();

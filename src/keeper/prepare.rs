@@ -86,7 +86,8 @@ async fn await_port(keeper: &Keeper) -> Result<(), End> {
     let began = Instant::now();
     while !os::is_port_free(port) {
         if began.elapsed() > PORT_PATIENCE {
-            let holder = os::port_holder(port).map(|it| format!(" by pid {} ({})", it.pid, it.name()));
+            let holder =
+                os::port_holder(port).map(|it| format!(" by pid {} ({})", it.pid, it.name()));
             let reason = format!("port {port} is in use{}", holder.unwrap_or_default());
             return Err(End::because(State::Failed, reason));
         }

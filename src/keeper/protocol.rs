@@ -65,15 +65,35 @@ pub enum Request {
     /// Write the status file again, since it could not be read.
     Republish,
     /// Answer when the record is past `revision`, or the log past `log_end`.
-    Await { revision: u64, log_end: Option<u64>, eager: bool },
-    Stop { reason: String, signal: Option<Signal> },
+    Await {
+        revision: u64,
+        log_end: Option<u64>,
+        eager: bool,
+    },
+    Stop {
+        reason: String,
+        signal: Option<Signal>,
+    },
     /// Without a patron, the task keeps its environment.
-    Restart { reason: String, orders: Box<Orders>, patron: Option<Patron> },
+    Restart {
+        reason: String,
+        orders: Box<Orders>,
+        patron: Option<Patron>,
+    },
     /// Changes what needs no restart.
-    Update { orders: Box<Orders> },
+    Update {
+        orders: Box<Orders>,
+    },
     /// The answer's `log_end` is from before the task could react.
-    Input { bytes: Bytes, signal: Option<Signal>, eof: bool },
-    Resize { rows: u16, columns: u16 },
+    Input {
+        bytes: Bytes,
+        signal: Option<Signal>,
+        eof: bool,
+    },
+    Resize {
+        rows: u16,
+        columns: u16,
+    },
 }
 
 /// What a follower wants to hear of, beyond changes of the record.
@@ -89,7 +109,10 @@ pub enum Interest {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    Done { record: Box<Record>, unread_input: usize },
+    Done {
+        record: Box<Record>,
+        unread_input: usize,
+    },
     Refused(Error),
     /// This keeper is not, or no longer, the one to ask.
     Gone,

@@ -43,7 +43,9 @@ pub async fn observe(keeper: Rc<Keeper>, run: Rc<Run>) {
         let had_output = attention.has_output.take();
         let is_on_the_brink = observer.look(&keeper, &run);
         if !is_on_the_brink {
-            attention.askers.take().into_iter().for_each(|asker| drop(asker.send(())));
+            for asker in attention.askers.take() {
+                let _ = asker.send(());
+            }
         }
         let is_awaited = attention.eager_waiters.get() > 0 || !attention.askers.borrow().is_empty();
         let pause = match observer.state {
@@ -173,9 +175,13 @@ impl Observer {
 
         let finding = if self.conditions.exist() {
             match self.conditions.unmet(run) {
-                Some(_) if on_declared.is_none() && is_settled(&on_any, calm) => Finding::Elsewhere(ports.clone()),
+                Some(_) if on_declared.is_none() && is_settled(&on_any, calm) => {
+                    Finding::Elsewhere(ports.clone())
+                }
                 Some(condition) => Finding::Owed(condition),
-                None if is_on_the_brink && self.state == State::Starting => Finding::Owed("its URL".into()),
+                None if is_on_the_brink && self.state == State::Starting => {
+                    Finding::Owed("its URL".into())
+                }
                 None if ports.is_empty() && self.served_on.is_some() => Finding::Nothing,
                 None => Finding::Ready,
             }
@@ -185,21 +191,28 @@ impl Observer {
                 (Some(Evidence::Awaited(what)), _) => Finding::Owed(what),
                 (Some(_), _) => Finding::Ready,
                 (None, Some(_)) if is_settled(&on_any, calm) => Finding::Elsewhere(ports.clone()),
-                (None, Some(port)) if self.served_on.is_none() => Finding::Owed(format!("a listener on port {port}")),
+                (None, Some(port)) if self.served_on.is_none() => {
+                    Finding::Owed(format!("a listener on port {port}"))
+                }
                 (None, _) => Finding::Nothing,
             }
         };
         let (verdict, waiting_for) = self.judge(finding, keeper, run, calm);
         self.state = verdict.state;
         if self.state == State::Ready {
-            self.served_on = declared.filter(|port| ports.contains(port)).or(ports.first().copied()).or(self.served_on);
+            self.served_on = declared
+                .filter(|port| ports.contains(port))
+                .or(ports.first().copied())
+                .or(self.served_on);
         }
         let url = match on_any {
             Some(Evidence::Http(url)) => Some(url),
             _ => self.declared_url(&ports),
         };
         keeper.handle_with(Event::Judged(verdict), |record| {
-            let is_kept = self.state == State::Ready && url.is_none() && record.main_port().is_some_and(|it| ports.contains(&it));
+            let is_kept = self.state == State::Ready
+                && url.is_none()
+                && record.main_port().is_some_and(|it| ports.contains(&it));
             if !is_kept {
                 record.url = url;
             }
@@ -208,7 +221,13 @@ impl Observer {
         is_on_the_brink
     }
 
-    fn judge(&self, finding: Finding, keeper: &Keeper, run: &Run, calm: Duration) -> (Verdict, Option<String>) {
+    fn judge(
+        &self,
+        finding: Finding,
+        keeper: &Keeper,
+        run: &Run,
+        calm: Duration,
+    ) -> (Verdict, Option<String>) {
         let verdict = |state, reason| (Verdict { state, reason }, None);
         let waiting = |state, what| (Verdict { state, reason: None }, Some(what));
         let limit = keeper.spec().ready_timeout;
@@ -224,19 +243,25 @@ impl Observer {
                 );
                 verdict(State::Unhealthy, Some(reason))
             }
-            Finding::Owed(what) if is_starting && self.conditions.since.elapsed() < limit.duration() => {
+            Finding::Owed(what)
+                if is_starting && self.conditions.since.elapsed() < limit.duration() =>
+            {
                 waiting(State::Starting, what)
             }
-            Finding::Owed(what) if is_starting || self.state == State::Unhealthy => {
-                verdict(State::Unhealthy, Some(format!("not ready within {limit}: waiting for {what}")))
-            }
+            Finding::Owed(what) if is_starting || self.state == State::Unhealthy => verdict(
+                State::Unhealthy,
+                Some(format!("not ready within {limit}: waiting for {what}")),
+            ),
             Finding::Owed(what) => waiting(State::Running, what),
-            Finding::Nothing if is_starting && calm < SETTLED_CALM && run.began.elapsed() < SETTLED_AGE => {
+            Finding::Nothing
+                if is_starting && calm < SETTLED_CALM && run.began.elapsed() < SETTLED_AGE =>
+            {
                 waiting(State::Starting, "a listener, or a second of quiet".into())
             }
-            Finding::Nothing => {
-                verdict(State::Running, self.served_on.map(|port| format!("it no longer listens on port {port}")))
-            }
+            Finding::Nothing => verdict(
+                State::Running,
+                self.served_on.map(|port| format!("it no longer listens on port {port}")),
+            ),
         }
     }
 

@@ -2,8 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    fs::File,
-    io::{self, ErrorKind, Read},
+    io::{self, ErrorKind},
     os::fd::{AsFd, OwnedFd},
     process::Command,
     rc::Rc,
@@ -11,7 +10,7 @@ use std::{
 };
 
 use tokio::{
-    io::{Interest, unix::AsyncFd},
+    net::unix::pipe::{Receiver, Sender},
     task::{JoinSet, yield_now},
 };
 
@@ -51,7 +50,7 @@ pub struct Run {
 
 struct Output {
     stream: Stream,
-    source: AsyncFd<File>,
+    source: Receiver,
 }
 
 /// The keeper's ends of a command's standard streams.
@@ -90,17 +89,20 @@ impl Run {
     }
 
     /// Whatever can fail comes before the spawn, so that no process is left without an owner.
-    fn start(mut command: Command, spec: Spec, variables: Variables, marker: &str) -> io::Result<Self> {
+    fn start(
+        mut command: Command,
+        spec: Spec,
+        variables: Variables,
+        marker: &str,
+    ) -> io::Result<Self> {
         let Ends { stdin, outputs, terminal } = connect(&mut command, &spec)?;
-        let watched = |fd: OwnedFd, interest| {
-            rustix::io::ioctl_fionbio(&fd, true)?;
-            AsyncFd::with_interest(File::from(fd), interest)
-        };
+        // "Unchecked" admits a terminal, which reads and writes as a pipe does.
         let outputs = outputs.into_iter().map(|(stream, fd)| {
-            Ok(Output { stream, source: watched(fd, Interest::READABLE)? })
+            Ok(Output { stream, source: Receiver::from_owned_fd_unchecked(nonblocking(fd)?)? })
         });
         let outputs = outputs.collect::<io::Result<_>>()?;
-        let stdin = stdin.map(|fd| watched(fd, Interest::WRITABLE)).transpose()?;
+        let stdin =
+            stdin.map(|fd| Sender::from_owned_fd_unchecked(nonblocking(fd)?)).transpose()?;
         let pid = command.spawn()?.id();
         Ok(Self {
             pid,
@@ -156,7 +158,8 @@ impl Run {
         let mut buffer = [0; SMALL_BUFFER];
         for output in &self.outputs {
             for _ in 0..LONGEST_DRAIN / SMALL_BUFFER {
-                let Ok(count @ 1..) = read(output.source.get_ref(), &mut buffer) else { break };
+                // Past the runtime, which may not have heard of these bytes yet.
+                let Ok(count @ 1..) = rustix::io::read(&output.source, &mut buffer) else { break };
                 keeper.capture(output.stream, &buffer[..count]);
             }
         }
@@ -165,13 +168,13 @@ impl Run {
     async fn pump(self: Rc<Self>, keeper: Rc<Keeper>, index: usize) {
         let Output { stream, source } = &self.outputs[index];
         let mut buffer = Vec::new();
-        while let Ok(mut ready) = source.readable().await {
+        while source.readable().await.is_ok() {
             buffer.resize(buffer.len().max(SMALL_BUFFER), 0);
-            let count = match ready.try_io(|source| read(source.get_ref(), &mut buffer)) {
-                Ok(Ok(count @ 1..)) => count,
-                Err(_would_block) => continue,
+            let count = match source.try_read(&mut buffer) {
+                Ok(count @ 1..) => count,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
                 // The end of a pipe, or the error that marks the end of a terminal.
-                Ok(_) => return,
+                _ => return,
             };
             keeper.capture(*stream, &buffer[..count]);
             let is_clue = self.clues.borrow_mut().scan(*stream, &buffer[..count]);
@@ -186,13 +189,9 @@ impl Run {
     }
 }
 
-fn read(mut source: &File, buffer: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match source.read(buffer) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            result => return result,
-        }
-    }
+fn nonblocking(fd: OwnedFd) -> io::Result<OwnedFd> {
+    rustix::io::ioctl_fionbio(&fd, true)?;
+    Ok(fd)
 }
 
 fn connect(command: &mut Command, spec: &Spec) -> io::Result<Ends> {

@@ -86,11 +86,14 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
         Request::Await { revision, log_end, eager } => {
             let _eagerness = keeper.run().filter(|_| eager).map(|run| run.attention.be_eager());
             let has_news = |(): &()| {
-                keeper.record().revision != revision || log_end.is_some_and(|it| keeper.log_end() > it)
+                keeper.record().revision != revision
+                    || log_end.is_some_and(|it| keeper.log_end() > it)
             };
             let _ = keeper.changes.subscribe().wait_for(has_news).await;
         }
-        Request::Stop { .. } | Request::Restart { .. } | Request::Update { .. } if keeper.is_over() => {
+        Request::Stop { .. } | Request::Restart { .. } | Request::Update { .. }
+            if keeper.is_over() =>
+        {
             return Ok(Reply::Gone);
         }
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),

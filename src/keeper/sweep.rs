@@ -61,7 +61,11 @@ pub(super) async fn sweep(keeper: Rc<Keeper>, run: Rc<Run>, manner: Sweep) {
 }
 
 /// Ends processes that have no keeper, as `members` finds them from one look to the next.
-pub async fn end_all(members: impl Fn() -> Vec<Process>, signal: Signal, patience: Duration) -> Swept {
+pub async fn end_all(
+    members: impl Fn() -> Vec<Process>,
+    signal: Signal,
+    patience: Duration,
+) -> Swept {
     end_tree(members, sleep, signal, patience).await
 }
 
@@ -79,7 +83,8 @@ async fn end_tree<Nap: Future<Output = ()>>(
         let elapsed = began.elapsed();
         if members.is_empty() || elapsed > patience + KILL_PATIENCE {
             let pids: Vec<_> = members.iter().take(10).map(|it| it.pid.to_string()).collect();
-            let stuck = (!pids.is_empty()).then(|| format!("could not end pid {}", pids.join(", ")));
+            let stuck =
+                (!pids.is_empty()).then(|| format!("could not end pid {}", pids.join(", ")));
             return Swept { forced, stuck };
         }
         let is_first_round = asked.is_empty();

@@ -1,11 +1,13 @@
 //! What a keeper attends to whatever the phase: a slow tick, and the task's watched files.
 
-use std::{future::pending, path::{Path, PathBuf}, rc::Rc, time::Duration};
-
-use tokio::{
-    sync::watch,
-    time::timeout,
+use std::{
+    future::pending,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
 };
+
+use tokio::{sync::watch, time::timeout};
 
 use super::{
     driver::Keeper,

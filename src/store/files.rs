@@ -16,7 +16,8 @@ use crate::error::{Error, Result};
 /// `None` if there is no such file. Invalid UTF-8 is replaced, for the parser to refuse.
 pub fn read(path: &Path) -> Result<Option<String>> {
     let bytes = if_present(fs::read(path)).map_err(|cause| Error::state("read", path, &cause))?;
-    let lossy = |error: std::string::FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into();
+    let lossy =
+        |error: std::string::FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into();
     Ok(bytes.map(|bytes| String::from_utf8(bytes).unwrap_or_else(lossy)))
 }
 
@@ -53,7 +54,8 @@ pub fn private() -> OpenOptions {
 
 /// The names in a folder, which may be missing.
 pub fn names(dir: &Path) -> Result<Vec<String>> {
-    let entries = if_present(fs::read_dir(dir)).map_err(|cause| Error::state("list", dir, &cause))?;
+    let entries =
+        if_present(fs::read_dir(dir)).map_err(|cause| Error::state("list", dir, &cause))?;
     let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
     Ok(names.filter_map(|name| name.into_string().ok()).filter(|it| !it.starts_with('.')).collect())
 }

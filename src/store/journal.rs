@@ -100,6 +100,20 @@ impl fmt::Display for Event {
 }
 
 impl Project {
+    /// Says something of a task that may have no record.
+    pub fn note(&self, root: &Path, name: &Name, text: String) {
+        let (project, name, news) = (root.to_owned(), name.clone(), News::Note(text));
+        self.append(&Event {
+            at: Timestamp::now(),
+            project,
+            name,
+            kind: Kind::Service,
+            run: 0,
+            conversation: None,
+            news,
+        });
+    }
+
     /// Best effort: the status file, not this, is the record of an end.
     pub(super) fn append(&self, event: &Event) {
         let path = self.dir().join(CURRENT);

@@ -31,7 +31,7 @@ pub use project::Project;
 pub use prune::Retention;
 pub use record::{Definition, Ending, Origin, Overlay, Record, Wake};
 use serde::{Deserialize, Serialize};
-pub use slot::{Slot, Turn};
+pub use slot::{Mark, Slot, Turn};
 
 use crate::{
     error::{Error, Result},
@@ -98,7 +98,8 @@ impl Store {
         builder.prefix("taskward-").permissions(Permissions::from_mode(0o700));
         let made = fs::create_dir_all(&parent).and_then(|()| builder.tempdir_in(&parent));
         let root = made.map_err(|cause| {
-            let error = Error::io(format_args!("make a log folder in {}", parent.display()), &cause);
+            let error =
+                Error::io(format_args!("make a log folder in {}", parent.display()), &cause);
             Error::internal(format!("{error}; TASKWARD_LOG_DIR can name another place"))
         })?;
         files::write(&self.log_root_record(base), root.path().as_os_str().as_encoded_bytes())?;

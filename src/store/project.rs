@@ -54,6 +54,18 @@ impl Project {
         Ok(slots)
     }
 
+    /// A killed keeper tells nobody, so someone has to notice.
+    pub fn record_losses(&self) {
+        let slots = self.live_slots().unwrap_or_default().into_iter();
+        for slot in slots.chain(self.away_slots().unwrap_or_default()) {
+            if slot.may_be_lost()
+                && let Ok(Some(turn)) = slot.try_turn()
+            {
+                let _ = turn.settle();
+            }
+        }
+    }
+
     pub fn away_slots(&self) -> Result<Vec<Slot>> {
         let ids = files::names(&self.dir().join("away"))?;
         Ok(ids.iter().filter_map(|id| self.store.slot(id)).collect())

@@ -157,7 +157,9 @@ impl Record {
 
     /// The record as it stood when `run` had ended, if later runs have begun since.
     pub fn rewind(mut self, run: u32) -> Self {
-        let Some(ending) = self.ending(run).filter(|_| self.run > run).cloned() else { return self };
+        let Some(ending) = self.ending(run).filter(|_| self.run > run).cloned() else {
+            return self;
+        };
         self.history.retain(|ending| ending.run <= run);
         Self {
             run,

@@ -6,7 +6,8 @@
 //! turn          locked by the front end that decides whether to start the task
 //! sock          the keeper's socket
 //! spare         disk space set aside for the record of the end
-//! seen, owner   the last run whose end was read; the conversation that a hook saw start a run
+//! seen, told    the last run whose end was read, and whose end was in a notice
+//! owner         the conversation that a hook saw start a run
 //! ```
 
 use std::{
@@ -31,7 +32,6 @@ const STATUS: &str = "status.json";
 const ALIVE: &str = "alive";
 const TURN: &str = "turn";
 const SPARE: &str = "spare";
-const SEEN: &str = "seen";
 const OWNER: &str = "owner";
 
 /// The place of one name in one project, whether or not it was ever used.
@@ -123,6 +123,11 @@ impl Slot {
         LifeLock::is_held(&path).map_err(|cause| Error::state("read", &path, &cause))
     }
 
+    /// Whether it counts as live and has no keeper.
+    pub(super) fn may_be_lost(&self) -> bool {
+        self.has_keeper() == Ok(false) && self.live_entry().exists()
+    }
+
     /// Makes this process the task's keeper, unless it has one.
     pub fn become_keeper(&self) -> Result<Option<LifeLock>> {
         let path = self.dir.join(ALIVE);
@@ -171,16 +176,23 @@ impl Slot {
         }
     }
 
-    /// Notes that the output of `run` was read after it ended.
-    pub fn mark_seen(&self, run: u32) {
-        if !self.is_seen(run) {
-            let _ = files::replace(&self.dir.join(SEEN), run.to_string().as_bytes());
+    /// Marks the end of `run`, and with it those of all earlier runs.
+    pub fn mark(&self, mark: Mark, run: u32) {
+        if !self.has_mark(mark, run) {
+            let _ = files::replace(&self.dir.join(mark.file()), run.to_string().as_bytes());
         }
     }
 
-    pub fn is_seen(&self, run: u32) -> bool {
-        let seen = files::read(&self.dir.join(SEEN)).ok().flatten();
-        seen.and_then(|text| text.parse::<u32>().ok()).is_some_and(|seen| seen >= run)
+    pub fn has_mark(&self, mark: Mark, run: u32) -> bool {
+        let text = files::read(&self.dir.join(mark.file())).ok().flatten();
+        text.and_then(|text| text.parse::<u32>().ok()).is_some_and(|marked| marked >= run)
+    }
+
+    /// False only if `run` is known to be the business of a conversation other than `asker`.
+    pub fn belongs_to(&self, run: u32, starter: Option<&str>, asker: Option<&str>) -> bool {
+        asker.is_none()
+            || starter == asker
+            || self.owner(run).as_deref().or(starter).is_none_or(|it| Some(it) == asker)
     }
 
     /// Notes whose job `run` is, for a client that tells its hooks more than its servers.
@@ -191,6 +203,24 @@ impl Slot {
     pub fn owner(&self, run: u32) -> Option<String> {
         let text = files::read(&self.dir.join(OWNER)).ok()??;
         text.strip_prefix(&format!("{run} ")).map(str::to_owned)
+    }
+}
+
+/// What has become of the news of an end.
+#[derive(Debug, Clone, Copy)]
+pub enum Mark {
+    /// Its output was read after it ended.
+    Seen,
+    /// Some caller had a notice of it.
+    Told,
+}
+
+impl Mark {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Seen => "seen",
+            Self::Told => "told",
+        }
     }
 }
 
@@ -232,7 +262,7 @@ impl Turn {
         }
         slot.vacate();
         // The lock goes last, when the turn is dropped.
-        for name in [SEEN, OWNER, ALIVE] {
+        for name in [Mark::Seen.file(), Mark::Told.file(), OWNER, ALIVE] {
             let _ = fs::remove_file(slot.dir.join(name));
         }
         let status = slot.dir.join(STATUS);

@@ -63,6 +63,12 @@ pub struct End {
     /// It took SIGKILL to end the tree.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forced: bool,
+    /// Even that left some process alive, which `reason` names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_incomplete: bool,
+    /// It was stopped to make way for the next run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replaced: bool,
     /// The dependency whose failure kept the run from starting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<Name>,
@@ -71,13 +77,25 @@ pub struct End {
 impl End {
     /// An end with no exit status.
     pub fn because(state: State, reason: impl Into<String>) -> Self {
-        Self { state, exit: None, reason: Some(reason.into()), forced: false, blocked_by: None }
+        Self { reason: Some(reason.into()), ..Self::bare(state) }
     }
 
     /// The end of a command that nobody asked to end.
     pub fn natural(exit: Exit) -> Self {
         let state = if exit.is_success() { State::Completed } else { State::Failed };
-        Self { state, exit: Some(exit), reason: None, forced: false, blocked_by: None }
+        Self { exit: Some(exit), ..Self::bare(state) }
+    }
+
+    fn bare(state: State) -> Self {
+        Self {
+            state,
+            exit: None,
+            reason: None,
+            forced: false,
+            is_incomplete: false,
+            is_replaced: false,
+            blocked_by: None,
+        }
     }
 }
 

@@ -10,6 +10,8 @@ mod time;
 pub use end::{End, Exit};
 pub use name::Name;
 pub use signal::Signal;
-pub use spec::{Command, EnvValue, Kind, Port, PortChoice, Restart, Spec, check_env, compile_pattern};
+pub use spec::{
+    Command, EnvValue, Kind, Port, PortChoice, Restart, Spec, check_env, compile_pattern,
+};
 pub use state::State;
 pub use time::{Span, Timestamp};

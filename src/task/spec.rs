@@ -118,10 +118,8 @@ pub enum Kind {
 #[non_exhaustive]
 pub enum Restart {
     /// Leave it ended.
-    #[serde(alias = "")]
     Never,
     /// After any end but exit code 0.
-    #[serde(alias = "on-failure")]
     #[value(alias = "on-failure")]
     OnFailure,
     /// After every end.
@@ -183,7 +181,9 @@ impl FromStr for PortChoice {
             "0" | "auto" => Ok(Self::Auto),
             number => number.parse().map(Self::Fixed).map_err(|_| {
                 let shown = excerpt(text, 40);
-                Error::invalid(format!("{shown} is not a port; use 1 to 65535, or 0 for a free one"))
+                Error::invalid(format!(
+                    "{shown} is not a port; use 1 to 65535, or 0 for a free one"
+                ))
             }),
         }
     }

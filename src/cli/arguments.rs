@@ -1,0 +1,185 @@
+//! The commands and their flags. Most flags are the fields of the requests themselves.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand};
+
+use super::{check, hook, relay, serve, serve_mcp::Mcp, token};
+use crate::{
+    error::{Error, Result, excerpt},
+    supervisor::{Ensure, Input, List, Logs, Place, Run, Status, Stop, Wait},
+    task,
+};
+
+/// Named, idempotent tasks for coding agents and the people beside them
+#[derive(Parser)]
+#[command(name = "taskward", version, max_term_width = 100)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the matching MCP tool's result
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// The project, instead of the one that the current directory is in
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    pub project: Option<PathBuf>,
+    /// The task file, instead of the project's tasks.toml
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a service unless it is running, and wait until it is ready
+    Ensure(EnsureArguments),
+    /// Start a job that outlives this shell
+    Run(RunArguments),
+    /// Stop a task and every process that it started
+    Stop(Stop),
+    /// Stop a task and start it again
+    Restart(Restart),
+    /// List the project's tasks
+    #[command(visible_alias = "ls")]
+    List(List),
+    /// Show one task in detail
+    Status(Status),
+    /// Show the output of tasks
+    Logs(LogsArguments),
+    /// Wait for a task to end, and exit with its status
+    Wait(Wait),
+    /// Send a line, EOF or a signal to a task
+    Input(Input),
+    /// Stop all of the project's tasks, dependants first
+    Down(Down),
+    /// Serve MCP on standard input and output
+    Mcp(Mcp),
+    /// Say whether the latest edit broke a running service
+    Check(check::Arguments),
+    /// Serve MCP over HTTP, and the dashboard
+    Serve(serve::Arguments),
+    /// Manage the tokens that `serve` admits
+    Token(token::Arguments),
+    /// Answer a hook of Claude Code, Codex or Gemini CLI
+    Hook(hook::Arguments),
+    /// Answer another machine's taskward on standard input and output
+    #[command(hide = true)]
+    Relay(relay::Arguments),
+}
+
+#[derive(Args)]
+pub struct EnsureArguments {
+    #[command(flatten)]
+    request: Ensure,
+    #[command(flatten)]
+    invocation: Invocation,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    request: Run,
+    #[command(flatten)]
+    invocation: Invocation,
+}
+
+#[derive(Args)]
+struct Invocation {
+    /// An extra environment variable
+    #[arg(long, short, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// One word of shell text, or a program and its arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Restart {
+    /// Task name
+    name: String,
+    /// Longest wait for a verdict (default 25, 0 to 3600)
+    #[arg(long, value_name = "SECS")]
+    wait_secs: Option<f64>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub struct Down {
+    /// Also forget them and delete their logs
+    #[arg(long)]
+    purge: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub struct LogsArguments {
+    /// Task names
+    #[arg(required = true)]
+    pub names: Vec<String>,
+    #[command(flatten)]
+    pub request: Logs,
+}
+
+impl EnsureArguments {
+    pub fn into_request(self) -> Result<Ensure> {
+        Ok(Ensure {
+            env: self.invocation.env()?,
+            command: self.invocation.command(),
+            ..self.request
+        })
+    }
+}
+
+impl RunArguments {
+    pub fn into_request(self) -> Result<Run> {
+        let missing =
+            || Error::invalid("give the command after --, as in `taskward run -- cargo test`");
+        Ok(Run {
+            env: self.invocation.env()?,
+            command: self.invocation.command().ok_or_else(missing)?,
+            ..self.request
+        })
+    }
+}
+
+impl Restart {
+    pub fn into_request(self) -> Ensure {
+        Ensure {
+            force: true,
+            wait_secs: self.wait_secs,
+            place: self.place,
+            ..Ensure::new(self.name)
+        }
+    }
+}
+
+impl Down {
+    pub fn into_request(self) -> Stop {
+        Stop { all: true, purge: self.purge, place: self.place, ..Stop::default() }
+    }
+}
+
+impl Invocation {
+    fn command(self) -> Option<String> {
+        match &self.command[..] {
+            [] => None,
+            [text] => Some(text.clone()),
+            _ => Some(task::Command::Argv(self.command).to_string()),
+        }
+    }
+
+    /// `--env ''` gives no variable, and so clears those of an earlier call.
+    fn env(&self) -> Result<Option<BTreeMap<String, String>>> {
+        let split = |pair: &String| match pair.split_once('=') {
+            Some((name, value)) => Ok((name.into(), value.into())),
+            None => Err(Error::invalid(format!(
+                "--env {:?} has no value; write NAME=VALUE",
+                excerpt(pair, 40)
+            ))),
+        };
+        let env =
+            self.env.iter().filter(|pair| !pair.is_empty()).map(split).collect::<Result<_>>()?;
+        Ok((!self.env.is_empty()).then_some(env))
+    }
+}

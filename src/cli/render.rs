@@ -1,0 +1,194 @@
+//! Answers as text for people. Colour appears only on a terminal.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+
+use super::console::{say, show_hint, warn};
+use crate::{
+    error::excerpt,
+    supervisor::{
+        EnsureStatus, Ensured, Listing, PastRun, Report, Response, StopStatus, Stopped, Task,
+    },
+    task::State,
+};
+
+const COMMAND_WIDTH: usize = 60;
+
+pub fn ensured(ensured: &Ensured) {
+    ensured.output.iter().for_each(say);
+    let action = match ensured.status {
+        EnsureStatus::AlreadyRunning => " (already running)".into(),
+        EnsureStatus::Restarted if ensured.changed.is_empty() => " (restarted)".into(),
+        EnsureStatus::Restarted => format!(" (restarted: {} changed)", ensured.changed.join(", ")),
+        _ => match ensured.previous.as_ref().filter(|run| run.state != State::Stopped) {
+            Some(previous) => format!(" (the last run: {})", past_run(previous)),
+            None => String::new(),
+        },
+    };
+    say(format_args!("{}{}", headline(&ensured.task), style(action).dim()));
+    show_hint(ensured.hint.as_deref());
+}
+
+/// A task's output, then how it stands.
+pub fn outcome(task: &Task, output: &str, hint: Option<&str>) {
+    if !output.is_empty() {
+        say(output);
+    }
+    say(headline(task));
+    show_hint(hint);
+}
+
+pub fn response(response: &Response) {
+    if !response.output.is_empty() {
+        say(&response.output);
+    }
+    if !response.task.alive {
+        say(headline(&response.task));
+    }
+    show_hint(response.hint.as_deref());
+}
+
+pub fn stopped(stopped: &Stopped) {
+    let names =
+        stopped.name.clone().or_else(|| stopped.names.as_ref().map(|names| names.join(", ")));
+    let forced = if stopped.forced { " (it took SIGKILL)" } else { "" };
+    match (stopped.status, &stopped.name) {
+        (StopStatus::Stopped, _) => {
+            say(format_args!("stopped {}{forced}", names.unwrap_or_default()))
+        }
+        (_, Some(name)) => say(format_args!("{name} was not running")),
+        (_, None) => say("nothing was running"),
+    }
+}
+
+pub fn listing(listing: &Listing) {
+    let has_places = listing.tasks.iter().any(|task| task.project.is_some() || task.host.is_some());
+    let row = |task: &Task| {
+        let place = has_places.then(|| {
+            [&task.host, &task.project].into_iter().flatten().cloned().collect::<Vec<_>>().join(":")
+        });
+        let stale = if task.stale { " (stale)" } else { "" };
+        let uptime = if task.alive { uptime(task.uptime_secs) } else { String::new() };
+        let cells =
+            [task.name.clone(), format!("{}{stale}", state(task.state)), uptime, detail(task)];
+        cells
+            .into_iter()
+            .chain(place)
+            .chain([excerpt(&one_line(&task.command), COMMAND_WIDTH)])
+            .collect()
+    };
+    if listing.tasks.is_empty() {
+        say("no tasks; `taskward ensure NAME -- COMMAND` starts one");
+    } else {
+        let titles = ["NAME", "STATE", "UPTIME", "DETAIL"]
+            .into_iter()
+            .chain(has_places.then_some("PROJECT"))
+            .chain(["COMMAND"]);
+        let header = titles.map(|title| style(title).bold().to_string()).collect();
+        table([header].into_iter().chain(listing.tasks.iter().map(row)).collect());
+    }
+    if let Some(error) = &listing.config_error {
+        warn(format_args!("{} {error}", style("invalid task file:").for_stderr().red()));
+    }
+    show_hint(listing.hint.as_deref());
+}
+
+pub fn report(report: &Report) {
+    let (details, task) = (&report.task, &report.task.summary);
+    let usage = details.processes.zip(details.cpu_percent).zip(details.memory_bytes);
+    let history: Vec<_> =
+        details.history.iter().map(|it| format!("run {} {}", it.run, past_run(it))).collect();
+    let fields = [
+        ("about", task.description.clone()),
+        ("command", Some(one_line(&task.command))),
+        ("directory", Some(one_line(&task.cwd))),
+        ("host", task.host.clone()),
+        ("run", task.run.map(|run| run.to_string())),
+        ("pid", task.pid.map(|pid| pid.to_string())),
+        ("uptime", task.alive.then(|| uptime(task.uptime_secs))),
+        ("ended", task.ended_at.clone()),
+        ("restarts", task.restarts.map(|count| count.to_string())),
+        (
+            "usage",
+            usage.map(|((count, cpu), bytes)| {
+                format!("{cpu}% CPU, {} in {count} processes", ByteSize(bytes))
+            }),
+        ),
+        ("stale", task.stale.then(|| "its definition has changed since it started".into())),
+        ("history", Some(history.join("; ")).filter(|text| !text.is_empty())),
+        ("log", details.log_path.clone()),
+    ];
+    say(headline(task));
+    let row = |(label, value): (&str, Option<String>)| {
+        Some(vec![format!("  {}", style(label).dim()), value?])
+    };
+    table(fields.into_iter().filter_map(row).collect());
+    if !report.output.is_empty() {
+        say(format_args!("\n{}", report.output));
+    }
+    show_hint(report.hint.as_deref());
+}
+
+/// The name, the state, and what matters most in that state.
+pub fn headline(task: &Task) -> String {
+    let reason = task
+        .reason
+        .as_ref()
+        .or(task.waiting_for.as_ref())
+        .map(|text| format!("({})", one_line(text)));
+    let parts = [style(&task.name).bold().to_string(), state(task.state).to_string(), detail(task)];
+    parts.into_iter().chain(reason).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("  ")
+}
+
+/// Prints rows in aligned columns.
+pub fn table(rows: Vec<Vec<String>>) {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| measure_text_width(cell)).max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    for row in &rows {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, &width)| pad_str(cell, width, Alignment::Left, None));
+        say(cells.collect::<Vec<_>>().join("  ").trim_end());
+    }
+}
+
+fn detail(task: &Task) -> String {
+    let ports: Vec<_> = task.ports.iter().map(u16::to_string).collect();
+    let ports = (!ports.is_empty()).then(|| format!("port {}", ports.join(", ")));
+    task.url.clone().or(ports).or_else(|| exit(task.exit_code, &task.signal)).unwrap_or_default()
+}
+
+fn past_run(run: &PastRun) -> String {
+    exit(run.exit_code, &run.signal)
+        .map_or_else(|| run.state.to_string(), |exit| format!("{}, {exit}", run.state))
+}
+
+fn exit(code: Option<i32>, signal: &Option<String>) -> Option<String> {
+    code.map(|code| format!("exit code {code}")).or_else(|| signal.clone())
+}
+
+fn state(state: State) -> StyledObject<State> {
+    let styled = style(state);
+    match state {
+        State::Ready | State::Running | State::Completed => styled.green(),
+        State::Starting | State::Backoff | State::Stopping => styled.yellow(),
+        State::Unhealthy | State::Failed | State::TimedOut | State::Lost => styled.red(),
+        State::Declared | State::Stopped => styled.dim(),
+    }
+}
+
+/// The two largest units.
+fn uptime(secs: u64) -> String {
+    let text = humantime::format_duration(Duration::from_secs(secs)).to_string();
+    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// A control character in a command or a path would act on the terminal.
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

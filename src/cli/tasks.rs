@@ -1,0 +1,134 @@
+//! The commands that are one tool each.
+
+use std::env;
+
+use tokio::sync::watch;
+
+use super::{
+    arguments::LogsArguments,
+    console::{Console, Exit, say, show_hint},
+    render,
+};
+use crate::{
+    error::Result,
+    supervisor::{
+        Caller, Ensure, EnsureStatus, Input, List, Logs, Operation, Outcome, Run, Status, Stop,
+        Supervisor, Task, Until, Wait, WakeRoute,
+    },
+    task::{Signal, State},
+};
+
+/// A wait without `--wait-secs` has no limit, and is made of waits of this length.
+const LONG_WAIT_SECS: f64 = 3600.0;
+
+pub struct Session<'a> {
+    pub supervisor: Supervisor,
+    pub console: &'a Console,
+    pub caller: Caller,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(supervisor: Supervisor, console: &'a Console) -> Self {
+        // An agent's shell knows which conversation it serves.
+        let conversation = ["CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID"]
+            .iter()
+            .find_map(|name| env::var(name).ok());
+        Self {
+            supervisor,
+            console,
+            caller: Caller { conversation, wake: WakeRoute::Shell, ..Caller::default() },
+        }
+    }
+
+    pub async fn perform<O: Operation>(&self, request: O) -> Result<O::Answer> {
+        let (progress, shown) = watch::channel(String::new());
+        let caller = Caller { progress: Some(progress), ..self.caller.clone() };
+        self.console.spin(self.supervisor.perform_for(&caller, request), shown.clone()).await
+    }
+
+    pub async fn ensure(&self, request: Ensure) -> Result<Exit> {
+        let waits = request.wait_secs != Some(0.0);
+        let ensured = self.perform(request).await?;
+        self.console.show(&ensured, render::ensured);
+        Ok(match ensured.task.state {
+            _ if ensured.status == EnsureStatus::Failed => Exit::Failed,
+            State::Unhealthy => Exit::Failed,
+            State::Starting | State::Stopping if waits => Exit::RanOut,
+            _ => Exit::Good,
+        })
+    }
+
+    pub async fn run(&self, request: Run) -> Result<Exit> {
+        let ran = self.perform(request).await?;
+        self.console.show(&ran, |ran| render::outcome(&ran.task, &ran.output, ran.hint.as_deref()));
+        Ok(if ran.task.alive || ran.task.state == State::Completed {
+            Exit::Good
+        } else {
+            Exit::Failed
+        })
+    }
+
+    pub async fn stop(&self, request: Stop) -> Result<Exit> {
+        self.console.show(&self.perform(request).await?, render::stopped);
+        Ok(Exit::Good)
+    }
+
+    pub async fn list(&self, request: List) -> Result<Exit> {
+        self.console.show(&self.perform(request).await?, render::listing);
+        Ok(Exit::Good)
+    }
+
+    pub async fn status(&self, request: Status) -> Result<Exit> {
+        self.console.show(&self.perform(request).await?, render::report);
+        Ok(Exit::Good)
+    }
+
+    pub async fn logs(&self, arguments: LogsArguments) -> Result<Exit> {
+        for name in arguments.names {
+            let merged = arguments.request.merged || !self.console.wants_json;
+            let page = self.perform(Logs { name, merged, ..arguments.request.clone() }).await?;
+            self.console.show(&page, |page| {
+                page.output.iter().filter(|text| !text.is_empty()).for_each(say);
+                show_hint(page.hint.as_deref());
+            });
+        }
+        Ok(Exit::Good)
+    }
+
+    pub async fn wait(&self, request: Wait) -> Result<Exit> {
+        let waited = loop {
+            let wait_secs = request.wait_secs.or(Some(LONG_WAIT_SECS));
+            let waited = self.perform(Wait { wait_secs, ..request.clone() }).await?;
+            if waited.outcome != Outcome::Timeout || request.wait_secs.is_some() {
+                break waited;
+            }
+        };
+        self.console.show(&waited, |it| render::outcome(&it.task, &it.output, it.hint.as_deref()));
+        Ok(match (waited.outcome, own_status(&waited.task)) {
+            (Outcome::Timeout, _) => Exit::RanOut,
+            // It ended well, but without doing what was waited for.
+            (Outcome::Exited, Exit::Good)
+                if matches!(request.until(), Until::Ready | Until::Match) =>
+            {
+                Exit::Failed
+            }
+            (Outcome::Exited, status) => status,
+            _ => Exit::Good,
+        })
+    }
+
+    pub async fn input(&self, request: Input) -> Result<Exit> {
+        self.console.show(&self.perform(request).await?, render::response);
+        Ok(Exit::Good)
+    }
+}
+
+/// The status that a shell would have had from an ended task. Only a completed one gives 0.
+fn own_status(task: &Task) -> Exit {
+    let by_signal = || Some(128 + task.signal.as_ref()?.parse::<Signal>().ok()?.number());
+    match task.exit_code.or_else(by_signal).and_then(|status| u8::try_from(status).ok()) {
+        Some(0) if matches!(task.state, State::Completed | State::Backoff) => Exit::Good,
+        Some(0) | None => Exit::Failed,
+        Some(status) => Exit::Status(status),
+    }
+}

@@ -1,0 +1,1 @@
+//! What an agent is told through its client's hooks.

@@ -1,0 +1,107 @@
+//! The MCP tasks extension, for a wait that is to wake its agent.
+//!
+//! A task's id is a supervisor's ticket, so the state folder backs it and any later server can
+//! answer for it.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use rmcp::{
+    ErrorData,
+    model::{CreateTaskResult, DetailedTask, JsonObject, Task, TaskPayload, TaskStatus},
+};
+use serde_json::Value;
+
+use super::{Server, arguments, tools::Tool};
+use crate::{
+    supervisor::{Caller, Perform, Until, Wait},
+    task::Timestamp,
+};
+
+const POLL_INTERVAL_MS: u64 = 1000;
+
+/// The ids of the waits that this server's client has cancelled.
+#[derive(Clone, Default)]
+pub struct Cancelled(Arc<Mutex<HashSet<String>>>);
+
+impl Cancelled {
+    fn ids(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Server {
+    /// A task, if the call is a wait for the exit of a live task and sets itself no limit.
+    /// Any other call, and any that is at fault, takes the ordinary way.
+    pub(super) async fn wait_as_task(
+        &self,
+        tool: &Tool,
+        arguments: &JsonObject,
+        caller: &Caller,
+    ) -> Option<CreateTaskResult> {
+        let wait: Wait =
+            (tool.name == Wait::TOOL).then(|| arguments::parse(arguments.clone()).ok())??;
+        if wait.until() != Until::Exit || wait.wait_secs.is_some() {
+            return None;
+        }
+        let ticket = self.supervisor.ticket(caller, &wait).await.ok()??;
+        // The time tells this wait from an earlier, cancelled one for the same run.
+        let now = Timestamp::now();
+        let task = describe(format!("{ticket}@{}", now.millis()), now, now);
+        Some(CreateTaskResult::new(
+            task.with_status_message(format!("waiting for {} to end", wait.name)),
+        ))
+    }
+
+    pub(super) fn poll_task(&self, id: &str, caller: &Caller) -> Result<DetailedTask, ErrorData> {
+        let (ticket, created) = split(id)?;
+        if self.cancelled.ids().contains(id) {
+            return Ok(DetailedTask::new(
+                describe(id.into(), created, Timestamp::now()),
+                TaskPayload::Cancelled,
+            ));
+        }
+        let Some(waited) = self.supervisor.redeem(caller, ticket).map_err(refusal)? else {
+            return Ok(DetailedTask::new(
+                describe(id.into(), created, created),
+                TaskPayload::Working,
+            ));
+        };
+        let result = serde_json::to_value(waited)
+            .and_then(|answer| serde_json::to_value(self.result(caller, Ok(answer))));
+        let Ok(Value::Object(result)) = result else {
+            return Err(ErrorData::internal_error("the result is not a JSON object", None));
+        };
+        Ok(DetailedTask::new(
+            describe(id.into(), created, Timestamp::now()),
+            TaskPayload::Completed { result },
+        ))
+    }
+
+    pub(super) fn cancel_wait(&self, id: String, caller: &Caller) -> Result<(), ErrorData> {
+        let onlooker = Caller { is_onlooker: true, inbox: None, ..caller.clone() };
+        if self.supervisor.redeem(&onlooker, split(&id)?.0).map_err(refusal)?.is_none() {
+            self.cancelled.ids().insert(id);
+        }
+        Ok(())
+    }
+}
+
+fn describe(id: String, created: Timestamp, updated: Timestamp) -> Task {
+    Task::new(id, TaskStatus::Working, created, updated).with_poll_interval_ms(POLL_INTERVAL_MS)
+}
+
+fn split(id: &str) -> Result<(&str, Timestamp), ErrorData> {
+    let parts =
+        id.rsplit_once('@').and_then(|(ticket, millis)| Some((ticket, millis.parse().ok()?)));
+    let (ticket, millis) = parts.ok_or_else(|| {
+        ErrorData::invalid_params("that is not the id of a task of this server", None)
+    })?;
+    Ok((ticket, Timestamp::from_millis(millis)))
+}
+
+fn refusal(error: crate::error::Error) -> ErrorData {
+    ErrorData::invalid_params(error.message, None)
+}

@@ -1,0 +1,99 @@
+//! The nine tools. Their schemas come from the operations' own types.
+
+use std::{
+    pin::Pin,
+    sync::{Arc, OnceLock},
+};
+
+use rmcp::model::{self, JsonObject, ToolAnnotations};
+use serde_json::Value;
+
+use super::{arguments, schema};
+use crate::{
+    error::{Error, Result},
+    supervisor::{
+        Caller, Ensure, Input, List, Logs, Operation, Run, Status, Stop, Supervisor, Wait,
+    },
+};
+
+#[rustfmt::skip]
+pub static ALL: [Tool; 8] = [
+    Tool::of::<Ensure>(Effect::Converges,
+        "Start a dev server, watcher or database unless it is already running, and wait until it \
+         is ready. Returns its url, or its exit code and error. Idempotent by name: it restarts \
+         only if the command, env or port changed. Use this instead of &, nohup and sleep; the \
+         task outlives the session."),
+    Tool::of::<Run>(Effect::Acts,
+        "Run a command that is meant to end (build, tests, migration) as a background job that \
+         outlives the session. Returns its result if it ends within wait_secs; else use task_wait."),
+    Tool::of::<Stop>(Effect::Converges,
+        "Stop a task and every process that it started, and nothing else. Use this instead of \
+         kill or pkill."),
+    Tool::of::<List>(Effect::Reads,
+        "List this project's running, declared and ended tasks, with state and url."),
+    Tool::of::<Status>(Effect::Reads,
+        "One task in detail: state, url, CPU, memory, how earlier runs ended, last 10 lines."),
+    Tool::of::<Logs>(Effect::Reads,
+        "A task's output, cleaned of colours and progress bars: the last lines, the lines that \
+         match grep, or only what is new since a cursor."),
+    Tool::of::<Wait>(Effect::Reads,
+        "Wait until a task exits, is ready, prints a pattern or falls quiet. Use this instead of \
+         sleep or polling. Running out of time never stops the task."),
+    Tool::of::<Input>(Effect::Acts,
+        "Send text, EOF or a signal to a running task, and get what it prints in answer."),
+];
+
+type Performance = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
+
+pub struct Tool {
+    pub name: &'static str,
+    pub perform: fn(Supervisor, Caller, JsonObject) -> Performance,
+    description: &'static str,
+    effect: Effect,
+    make_schemas: (fn() -> JsonObject, fn() -> JsonObject),
+    input_schema: OnceLock<Arc<JsonObject>>,
+}
+
+/// What a tool does to the world, as its annotations tell a client.
+#[derive(Clone, Copy)]
+enum Effect {
+    Reads,
+    /// A second call changes nothing more.
+    Converges,
+    Acts,
+}
+
+impl Tool {
+    const fn of<O: Operation>(effect: Effect, description: &'static str) -> Self {
+        Self {
+            name: O::TOOL,
+            perform: |supervisor, caller, arguments| {
+                Box::pin(async move {
+                    let answer =
+                        supervisor.perform_for(&caller, arguments::parse::<O>(arguments)?).await?;
+                    serde_json::to_value(answer).map_err(|cause| Error::internal(cause.to_string()))
+                })
+            },
+            description,
+            effect,
+            make_schemas: (schema::input::<O>, schema::output::<O::Answer>),
+            input_schema: OnceLock::new(),
+        }
+    }
+
+    pub fn input_schema(&self) -> &Arc<JsonObject> {
+        self.input_schema.get_or_init(|| Arc::new(self.make_schemas.0()))
+    }
+
+    pub fn describe(&self) -> model::Tool {
+        let hints = ToolAnnotations::new();
+        let hints = match self.effect {
+            Effect::Reads => hints.read_only(true),
+            Effect::Converges => hints.read_only(false).idempotent(true),
+            Effect::Acts => hints.read_only(false),
+        };
+        model::Tool::new(self.name, self.description, self.input_schema().clone())
+            .with_raw_output_schema(Arc::new(self.make_schemas.1()))
+            .with_annotations(hints)
+    }
+}

@@ -1,0 +1,121 @@
+//! What a task needs before it may start: leave to run, a place among the live, a port and a log.
+
+use std::hash::{BuildHasher, RandomState};
+
+use super::{Call, lookup};
+use crate::{
+    error::{Error, ErrorCode, Result, excerpt},
+    logs::{self, Log},
+    os::{self, Process},
+    store::{Admission, Definition, PortRefusal, Record, Slot, Turn},
+    task::{Port, Spec},
+};
+
+/// Refuses a start that the policy forbids, or that could only fail.
+pub fn check(call: &Call, definition: &Definition) -> Result<()> {
+    let policy = call.policy()?;
+    if definition.source.is_none() {
+        policy.permit_undeclared("a task that the task file does not declare")?;
+    }
+    if definition.overlay.alters_commands() {
+        policy
+            .permit_undeclared("what an earlier call changed in this task, until it is stopped")?;
+    }
+    policy.permit_commands(&definition.spec)?;
+    lookup::canonical_directory(&definition.spec.cwd).map(drop)
+}
+
+/// The port and the log of the task's next run.
+pub async fn admit(
+    call: &Call,
+    turn: &Turn,
+    spec: &Spec,
+    last: Option<&Record>,
+) -> Result<(Option<u16>, Log)> {
+    let slot = turn.slot();
+    let running = last.filter(|record| record.state.is_kept());
+    let admission = turn.admission().await?;
+    if running.is_none() {
+        admission.enter(call.policy()?.limits.live_tasks)?;
+    }
+    let port = match spec.port {
+        None => Ok(None),
+        Some(Port::Auto) => match running.filter(|it| it.spec().port == spec.port) {
+            Some(running) => Ok(running.port),
+            None => Ok(Some(admission.claim_any_port(last.and_then(|record| record.port))?)),
+        },
+        Some(Port::Fixed(port)) => {
+            claim(&admission, port, running)?.map(|()| Some(port)).map_err(|it| (port, it))
+        }
+    };
+    let log = log_for(call, slot, last)?;
+    // Naming a holder scans the machine, which nobody else should wait for.
+    drop(admission);
+    let port = port.map_err(|(port, refusal)| port_in_use(call, port, refusal))?;
+    call.declarations().remember(&call.state())?;
+    if call.project != call.own_project {
+        call.supervisor.store().project(&call.own_project).note_away(slot)?;
+    }
+    Ok((port, log))
+}
+
+fn claim(
+    admission: &Admission,
+    port: u16,
+    running: Option<&Record>,
+) -> Result<Result<(), PortRefusal>> {
+    // The run that is about to be stopped may be the holder. The keeper looks again after that.
+    match running.is_some_and(|it| it.port == Some(port) || it.ports.contains(&port)) {
+        true => admission.record_claim(port).map(Ok),
+        false => admission.claim_port(port),
+    }
+}
+
+/// A task keeps its log, and so its cursors, unless the folder is no longer ours to use.
+fn log_for(call: &Call, slot: &Slot, last: Option<&Record>) -> Result<Log> {
+    let log = last.map(|record| record.log.clone());
+    if let Some(log) = log.clone().filter(|log| log.dir.parent().is_some_and(logs::is_private)) {
+        return Ok(log);
+    }
+    let dir = slot.store().log_root(call.supervisor.log_base())?.join(slot.id());
+    Ok(Log { dir, id: log.map_or_else(|| RandomState::new().hash_one(()) as u32, |log| log.id) })
+}
+
+fn port_in_use(call: &Call, port: u16, refusal: PortRefusal) -> Error {
+    let process = os::port_holder(port);
+    let task = match refusal {
+        PortRefusal::Promised(slot) => slot.read().ok().flatten(),
+        PortRefusal::Bound => process.as_ref().and_then(|process| task_of(call, process)),
+    };
+    let is_hidden = call
+        .caller
+        .confined_to
+        .as_ref()
+        .is_some_and(|own| task.as_ref().is_none_or(|it| it.project != *own));
+    let holder = match (task, process) {
+        _ if is_hidden => "something outside this project".into(),
+        (Some(task), _) => format!("the task {} of {}", task.name, task.project.display()),
+        (None, Some(process)) => {
+            format!(
+                "pid {} ({}), which is not a task",
+                process.pid,
+                excerpt(&process.command_line(), 160)
+            )
+        }
+        (None, None) => "a process that this user cannot see".into(),
+    };
+    let message =
+        format!("port {port} is in use by {holder}; choose another port, or 0 for a free one");
+    Error::new(ErrorCode::PortInUse, message)
+}
+
+/// The live task that `process` is part of.
+fn task_of(call: &Call, process: &Process) -> Option<Record> {
+    let slots = call.supervisor.store().live_slots().ok()?;
+    let records: Vec<_> = slots.iter().filter_map(|slot| slot.read().ok()?).collect();
+    let keeper_of = |pid| {
+        let keeper = Process::of(pid)?;
+        records.iter().find(|record| record.keeper.as_ref() == Some(&keeper))
+    };
+    process.ancestors().into_iter().find_map(keeper_of).cloned()
+}

@@ -1,0 +1,1 @@
+//! `task_check`: whether the latest edit broke a running service.

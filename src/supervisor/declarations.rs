@@ -1,0 +1,94 @@
+//! A project's task file as it is now, or as it last was when it was valid.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::Supervisor;
+use crate::{
+    config::TaskFile,
+    error::{Error, Result},
+    store::Project,
+    task::{Name, Spec},
+};
+
+#[derive(Clone)]
+pub struct Declarations {
+    pub path: PathBuf,
+    /// Why the file as it is now is of no use.
+    pub error: Option<Error>,
+    /// The definitions are those of the file as it is now, so that an absence means something.
+    pub is_current: bool,
+    good: Option<Arc<Parsed>>,
+}
+
+struct Parsed {
+    text: String,
+    file: TaskFile,
+}
+
+/// The last valid text of each task file, which spares parsing it on every call.
+#[derive(Default)]
+pub struct Cache(Mutex<HashMap<PathBuf, Arc<Parsed>>>);
+
+impl Supervisor {
+    pub(crate) fn declarations(&self, project: &Path) -> Declarations {
+        let path = self.task_file(project);
+        let mut cache = self.0.task_files.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let cached = cache.get(&path).cloned();
+        let parse = |text: String| match &cached {
+            Some(cached) if cached.text == text => Ok(cached.clone()),
+            _ => TaskFile::parse(&text, &path).map(|file| Arc::new(Parsed { text, file })),
+        };
+        // An editor empties a file before it fills it, and a checkout removes it first.
+        let text = TaskFile::read_text(&path).map(|text| text.filter(|it| !it.trim().is_empty()));
+        let (good, error, is_current) = match text.and_then(|text| text.map(parse).transpose()) {
+            Ok(Some(parsed)) => (Some(parsed), None, true),
+            Ok(None) => (cached.clone(), None, false),
+            Err(error) => {
+                let stored = || parse(self.store().project(project).last_good(&path)?).ok();
+                (cached.clone().or_else(stored), Some(error), false)
+            }
+        };
+        cache.extend(good.clone().map(|good| (path.clone(), good)));
+        Declarations { path, error, is_current, good }
+    }
+}
+
+impl Declarations {
+    pub fn get(&self, name: &Name) -> Option<&Spec> {
+        self.good.as_ref()?.file.tasks.get(name)
+    }
+
+    /// In file order.
+    pub fn tasks(&self) -> impl Iterator<Item = (&Name, &Spec)> {
+        self.good.iter().flat_map(|good| &good.file.tasks)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.tasks().map(|(name, _)| name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks().next().is_none()
+    }
+
+    /// Stores a valid file for the processes that will only ever see it broken.
+    pub fn remember(&self, project: &Project) -> Result<()> {
+        let good = self.good.as_ref().filter(|_| self.is_current);
+        good.map_or(Ok(()), |good| project.set_last_good(&self.path, &good.text))
+    }
+
+    /// All that `spec` depends on, directly or not.
+    pub fn upstream(&self, spec: &Spec) -> Vec<Name> {
+        let mut names: indexmap::IndexSet<&Name> = spec.depends_on.iter().collect();
+        let mut next = 0;
+        while let Some(&name) = names.get_index(next) {
+            names.extend(self.get(name).into_iter().flat_map(|spec| &spec.depends_on));
+            next += 1;
+        }
+        names.into_iter().cloned().collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! Notices: what has happened that one caller has not been told.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use indexmap::IndexSet;
+
+use super::{Call, Caller, Place, Supervisor};
+use crate::{
+    error::excerpt,
+    store::{Event, Mark, News, Position, Slot},
+    task::{Kind, Timestamp},
+};
+
+const MOST_NOTICES: usize = 10;
+/// Of what ended while nobody was connected, only this much is still news.
+const MOST_OLD_EVENTS: usize = 30;
+const OLDEST_NEWS: Duration = Duration::from_secs(24 * 3600);
+/// Looking for killed keepers takes at most this share of the time, however many tasks there are.
+const REST_PER_SEARCH: u32 = 200;
+
+/// One conversation's place in its project's events.
+pub struct Inbox {
+    since: Timestamp,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    position: Position,
+    /// For each slot, the last run whose end an answer has reported.
+    reported: HashMap<String, u32>,
+    config_error: Option<String>,
+    next_search: Option<Instant>,
+}
+
+impl Inbox {
+    pub fn new() -> Self {
+        Self { since: Timestamp::now(), state: Mutex::default() }
+    }
+
+    pub(super) fn skip(&self, slot: &Slot, run: u32) {
+        self.state().reported.insert(slot.id(), run);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn collect(&self, call: &Call) -> Vec<String> {
+        let (mut state, project) = (self.state(), call.state());
+        if state.next_search.is_none_or(|next| next <= Instant::now()) {
+            let began = Instant::now();
+            project.record_losses();
+            state.next_search = Some(Instant::now() + began.elapsed() * REST_PER_SEARCH);
+        }
+        let events = project.events(&mut state.position);
+        let (old, new): (Vec<_>, Vec<_>) = events.iter().partition(|event| event.at < self.since);
+        let mut notices = IndexSet::new();
+        for event in old.iter().skip(old.len().saturating_sub(MOST_OLD_EVENTS)).chain(&new) {
+            let slot = call.supervisor.store().project(&event.project).slot(&event.name);
+            if self.is_news(event, &slot, call, &state) {
+                notices.insert(describe(event, call));
+            }
+        }
+        let mut notices: Vec<_> = notices.into_iter().collect();
+        if notices.len() > MOST_NOTICES {
+            let earlier = notices.drain(..=notices.len() - MOST_NOTICES).count();
+            notices.insert(
+                0,
+                format!("{earlier} earlier notices are left out; task_list has the states"),
+            );
+        }
+        let error = call.declarations().error.as_ref().map(|error| error.message.clone());
+        if std::mem::replace(&mut state.config_error, error.clone()) != error {
+            notices.extend(
+                error.map(|error| format!("the task file is invalid, and is not applied: {error}")),
+            );
+        }
+        notices
+    }
+
+    fn is_news(&self, event: &Event, slot: &Slot, call: &Call, state: &State) -> bool {
+        let caller = &call.caller;
+        if caller.confined_to.as_ref().is_some_and(|own| *own != event.project) {
+            return false;
+        }
+        let News::Ended { .. } = event.news else { return event.at >= self.since };
+        let is_missed = || {
+            Timestamp::now().since(event.at) < OLDEST_NEWS
+                && slot.dir().exists()
+                && !slot.has_mark(Mark::Seen, event.run)
+                && !slot.has_mark(Mark::Told, event.run)
+        };
+        let is_news = state.reported.get(&slot.id()) != Some(&event.run)
+            && (event.kind == Kind::Service
+                || slot.belongs_to(
+                    event.run,
+                    event.conversation.as_deref(),
+                    caller.conversation.as_deref(),
+                ))
+            && (event.at >= self.since || is_missed());
+        if is_news && !caller.is_onlooker {
+            slot.mark(Mark::Told, event.run);
+        }
+        is_news
+    }
+}
+
+impl Supervisor {
+    /// The caller's notices, each given once.
+    pub(crate) fn notices(&self, caller: &Caller) -> Vec<String> {
+        match (&caller.inbox, self.call(caller, &Place::default())) {
+            (Some(inbox), Ok(call)) => inbox.collect(&call),
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn describe(event: &Event, call: &Call) -> String {
+    let mut text = event.to_string();
+    if let News::Ended { end, .. } = &event.news
+        && let Some(reason) =
+            end.reason.as_ref().filter(|_| end.exit.is_none_or(|it| it.signal().is_some()))
+    {
+        text = format!("{text} ({reason})");
+    }
+    if event.project != call.project {
+        text = format!("in {}: {text}", event.project.display());
+    }
+    excerpt(&text, 600)
+}

@@ -1,0 +1,144 @@
+//! `task_list`: the project's tasks, from files alone.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    ops::Not,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Operation, Perform, Place, Task, view};
+use crate::{
+    error::Result,
+    store::{Record, Slot},
+    task::State,
+};
+
+/// A project in which jobs have run for days must not fill the caller's context.
+const MOST_ENDED: usize = 100;
+
+/// Lists the project's live and declared tasks, and those that ended by themselves.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[non_exhaustive]
+pub struct List {
+    /// Every project's tasks, and stopped ones too
+    #[arg(long, short)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub all: bool,
+    /// Where it applies.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// The answer to [`List`].
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Declared tasks in file order, then the others by project and name.
+    pub tasks: Vec<Task>,
+    /// The meaning of those states in this answer that are easy to misread.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub legend: BTreeMap<String, String>,
+    /// What is wrong with the task file.
+    pub config_error: Option<String>,
+    /// What is missing from the list, and why.
+    pub hint: Option<String>,
+}
+
+impl Operation for List {
+    type Answer = Listing;
+}
+
+impl Perform for List {
+    const TOOL: &str = "task_list";
+
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn writes(&self) -> bool {
+        false
+    }
+
+    async fn perform(self, call: &Call) -> Result<Listing> {
+        let (mut own, mut hint) = (Vec::new(), None);
+        let mut read = |slots: Vec<Slot>, records: &mut Vec<Record>| {
+            for slot in slots {
+                match slot.read() {
+                    Ok(record) => records.extend(record),
+                    Err(error) => hint = Some(format!("A task is missing here: {error}.")),
+                }
+            }
+        };
+        let (own_slots, mut others) = (call.slots()?, Vec::new());
+        if self.all && call.caller.confined_to.is_none() {
+            for project in
+                call.supervisor.store().projects()?.into_iter().filter(|it| *it != call.state())
+            {
+                read(
+                    project.slots()?.into_iter().filter(|slot| !own_slots.contains(slot)).collect(),
+                    &mut others,
+                );
+            }
+        } else {
+            others.extend(call.away()?.into_iter().map(|(_, record)| record));
+        }
+        read(own_slots, &mut own);
+        prune_expired(call, [&mut own, &mut others]);
+
+        let declarations = call.declarations();
+        // Of two records with one name, the live one comes last and so stands for the entry.
+        own.sort_by_key(|record| record.state.is_kept());
+        let (declared, inline): (Vec<_>, Vec<_>) =
+            own.into_iter().partition(|it| declarations.get(&it.name).is_some());
+        let declared: HashMap<_, _> =
+            declared.iter().map(|record| (&record.name, record)).collect();
+        let entries = declarations.tasks().map(|(name, spec)| match declared.get(name) {
+            Some(record) => Task::of(call, record),
+            None => Task::declared(call, &call.project, name, spec),
+        });
+
+        others.extend(inline);
+        if !self.all {
+            let left_out = keep_recent(&mut others);
+            hint = hint.or((left_out > 0)
+                .then(|| format!("{left_out} older ended tasks are left out; all lists them.")));
+        }
+        others.sort_by(|a, b| {
+            (a.project != call.project, &a.project, &a.name).cmp(&(
+                b.project != call.project,
+                &b.project,
+                &b.name,
+            ))
+        });
+        let tasks: Vec<_> =
+            entries.chain(others.iter().map(|record| Task::of(call, record))).collect();
+        let config_error = declarations.error.as_ref().map(|error| error.message.clone());
+        Ok(Listing { legend: view::legend(&tasks), tasks, config_error, hint })
+    }
+}
+
+/// Keepers prune as they leave. This covers the days on which none does.
+fn prune_expired(call: &Call, lists: [&mut Vec<Record>; 2]) {
+    let Ok(retention) = call.policy().map(|policy| policy.retention()) else { return };
+    if lists.iter().any(|records| records.iter().any(|record| retention.has_expired(record)))
+        && call.policy().is_ok_and(|policy| policy.permit_writing().is_ok())
+    {
+        let _ = call.supervisor.store().prune(retention);
+        lists
+            .into_iter()
+            .for_each(|records| records.retain(|record| !retention.has_expired(record)));
+    }
+}
+
+/// Drops the stopped tasks and the oldest ended ones, and counts the latter.
+fn keep_recent(records: &mut Vec<Record>) -> usize {
+    records.retain(|record| record.state != State::Stopped);
+    records.sort_by_key(|record| Reverse((record.state.is_kept(), record.started_at)));
+    let shown = records.iter().filter(|record| record.state.is_kept()).count() + MOST_ENDED;
+    records.drain(shown.min(records.len())..).count()
+}

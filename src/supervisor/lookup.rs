@@ -1,0 +1,175 @@
+//! From a directory to its project, and from a name to its task.
+
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use super::{Call, Supervisor};
+use crate::{
+    config::TASK_FILE,
+    error::{Error, ErrorCode, Result, excerpt, nearest},
+    keeper,
+    store::{Project, Record, Slot},
+    task::{Name, Spec},
+};
+
+const MOST_NAMES_SHOWN: usize = 20;
+
+/// What a name turned out to mean.
+pub enum Found {
+    Started(Slot, Box<Record>),
+    /// In the task file, and never started.
+    Declared(Name, Box<Spec>),
+}
+
+impl Supervisor {
+    /// The project that the canonical `directory` is in.
+    pub(crate) fn project_of(&self, directory: &Path) -> PathBuf {
+        let is_root = |dir: &&Path| {
+            self.0.project.as_deref() == Some(dir)
+                || dir.join(TASK_FILE).is_file()
+                || dir.join(".git").exists()
+        };
+        match &self.0.project {
+            Some(named) if directory == self.0.directory => named.clone(),
+            _ => directory.ancestors().find(is_root).unwrap_or(directory).to_owned(),
+        }
+    }
+}
+
+impl Call {
+    /// The slot in which `name` is to be started: the project's, unless the task lives elsewhere.
+    pub fn slot_for_start(&self, name: &Name) -> Slot {
+        let own = self.state().slot(name);
+        if own.has_keeper() == Ok(true) {
+            return own;
+        }
+        self.displaced(name)
+            .find(|(_, record)| record.state.is_kept())
+            .map_or(own, |(slot, _)| slot)
+    }
+
+    /// The task that a call which starts nothing means by `name`.
+    pub async fn find(&self, name: &str) -> Result<Found> {
+        let name: Name = name.parse()?;
+        let slot = self.slot_for_start(&name);
+        if let Some(record) = keeper::current(&slot).await? {
+            return Ok(Found::Started(slot, Box::new(record)));
+        }
+        let mut elsewhere: Vec<_> = self.displaced(&name).take(1).collect();
+        if elsewhere.is_empty() {
+            if let Some(spec) = self.declarations().get(&name) {
+                return Ok(Found::Declared(name, Box::new(spec.clone())));
+            }
+            elsewhere.extend(self.away()?.into_iter().filter(|(_, record)| record.name == name));
+        }
+        if elsewhere.len() > 1 {
+            let projects: Vec<_> =
+                elsewhere.iter().map(|(_, it)| it.project.to_string_lossy()).collect();
+            let message = format!(
+                "{name} is a task of {}; give cwd to choose one",
+                projects.join(" and of ")
+            );
+            return Err(Error::new(ErrorCode::Ambiguous, message));
+        }
+        let (slot, record) = elsewhere.pop().ok_or_else(|| self.not_found(&name, ""))?;
+        Ok(Found::Started(slot, Box::new(record)))
+    }
+
+    /// [`Call::find`], for an operation that makes no sense on a task that never ran.
+    pub async fn find_started(&self, name: &str) -> Result<(Slot, Record)> {
+        match self.find(name).await? {
+            Found::Started(slot, record) => Ok((slot, *record)),
+            Found::Declared(name, _) => Err(Error::invalid(format!(
+                "{name} is declared but was never started; task_ensure starts it"
+            ))),
+        }
+    }
+
+    /// The project's slots, with those of its live tasks that were recorded under another root.
+    pub fn slots(&self) -> Result<Vec<Slot>> {
+        let mut slots = self.state().slots()?;
+        for former in self.former_projects() {
+            let is_ours =
+                |slot: &Slot| slot.read().is_ok_and(|it| it.is_some_and(|it| self.adopts(&it)));
+            slots.extend(former.live_slots()?.into_iter().filter(is_ours));
+        }
+        Ok(slots)
+    }
+
+    /// The tasks that were started from this project into others, if the call may reach them.
+    pub fn away(&self) -> Result<Vec<(Slot, Record)>> {
+        if self.has_cwd || self.caller.confined_to.is_some() {
+            return Ok(Vec::new());
+        }
+        let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
+        Ok(self.state().away_slots()?.into_iter().filter_map(read).collect())
+    }
+
+    /// Lists the names that exist, the likeliest first. `cure` ends the message.
+    pub fn not_found(&self, name: &Name, cure: &str) -> Error {
+        if let Some(error) =
+            &self.declarations().error.as_ref().filter(|_| self.declarations().is_empty())
+        {
+            return Error::config(format!(
+                "there is no task {name}, and the task file is invalid: {error}"
+            ));
+        }
+        let slots = self.state().slots().unwrap_or_default();
+        let started = slots.iter().take(1000).filter_map(|slot| Some(slot.read().ok()??.name));
+        let mut names: Vec<_> = self.declarations().names().cloned().chain(started).collect();
+        names.sort();
+        names.dedup();
+        let likeliest = nearest(name.as_str(), names.iter().map(Name::as_str)).map(str::to_owned);
+        names.sort_by_key(|name| Some(name.as_str()) != likeliest.as_deref());
+        let shown: Vec<_> = names.iter().take(MOST_NAMES_SHOWN).map(Name::as_str).collect();
+        let known = match names.len() - shown.len() {
+            _ if names.is_empty() => "it has no tasks".into(),
+            0 => format!("its tasks are {}", shown.join(", ")),
+            more => format!("its tasks are {} and {more} more", shown.join(", ")),
+        };
+        let message =
+            format!("there is no task {name} in {}: {known}{cure}", self.project.display());
+        Error::new(ErrorCode::NotFound, message)
+    }
+
+    /// The tasks of this name that belong here, and were recorded before a task file appeared or
+    /// vanished and so moved the project's root.
+    fn displaced<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = (Slot, Record)> + 'a {
+        self.former_projects().filter_map(|former| {
+            let slot = former.slot(name);
+            let record = slot.read().ok()??;
+            self.adopts(&record).then_some((slot, record))
+        })
+    }
+
+    fn former_projects(&self) -> impl Iterator<Item = Project> {
+        let is_free = self.caller.confined_to.is_none() && self.supervisor.0.project.is_none();
+        let roots = self.directory.ancestors().filter(move |root| is_free && *root != self.project);
+        roots.map(|root| self.supervisor.store().project(root)).filter(Project::exists)
+    }
+
+    fn adopts(&self, record: &Record) -> bool {
+        self.supervisor.project_of(&record.origin.directory) == self.project
+    }
+}
+
+pub fn canonical_directory(path: &Path) -> Result<PathBuf> {
+    let fault = match path.canonicalize() {
+        Ok(directory) if directory.is_dir() => return require_utf8(directory),
+        Ok(_) => "is a file".into(),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => "does not exist".into(),
+        Err(cause) => format!("cannot be used ({cause})"),
+    };
+    let shown = excerpt(&path.to_string_lossy(), 400);
+    Err(Error::invalid(format!("the directory {shown:?} {fault}; name one that exists")))
+}
+
+/// Paths travel in JSON.
+pub fn require_utf8(path: PathBuf) -> Result<PathBuf> {
+    match path.to_str() {
+        Some(_) => Ok(path),
+        None => Err(Error::invalid(format!("the path {} is not UTF-8; rename it", path.display()))),
+    }
+}

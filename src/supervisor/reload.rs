@@ -1,0 +1,173 @@
+//! Keeps live tasks in step with their task files, for as long as a server runs.
+//!
+//! Any number of servers may do this at once: converging is idempotent, and the one that acts is
+//! the one that says so.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{sync::Notify, time::timeout};
+
+use super::{
+    Call, Caller, EnsureStatus, Place, Supervisor,
+    converge::{Convergence, Wish},
+    definition::is_being_stopped,
+    stop::Halt,
+};
+use crate::{
+    config::TaskFile,
+    error::Result,
+    store::{News, Overlay, Record, Slot, files},
+    task::{Name, Timestamp},
+    watch::FileWatcher,
+};
+
+/// A save is several events, and the file is whole only after the last.
+const DEBOUNCE: Duration = Duration::from_millis(50);
+const LONGEST_BURST: Duration = Duration::from_secs(1);
+
+/// What a project's files were when they were last applied.
+#[derive(PartialEq)]
+struct Snapshot {
+    names: BTreeSet<Name>,
+    /// The task file first, then its env files, each with a hash of its text.
+    files: Vec<(PathBuf, Option<u64>)>,
+}
+
+impl Supervisor {
+    /// Applies every later change of the task files of this supervisor's project, and of those in
+    /// which it ensures a task. Never returns, and starts nothing until a file changes.
+    pub async fn reload_on_change(&self) {
+        let changes = Arc::new(Notify::new());
+        let ringer = changes.clone();
+        let mut watcher = FileWatcher::new(move || ringer.notify_one());
+        let mut visited = self.0.visited.subscribe();
+        let mut snapshots = BTreeMap::<PathBuf, Snapshot>::new();
+        loop {
+            let mut projects = visited.borrow_and_update().clone();
+            projects.insert(self.project_of(&self.0.directory));
+            for project in projects {
+                snapshots.entry(project).or_insert_with_key(|project| self.snapshot(project));
+            }
+            let files = snapshots.values().flat_map(|it| &it.files).map(|(path, _)| path.clone());
+            watcher.set(&files.collect::<Vec<_>>());
+            // Looking after the watch is set leaves no moment in which a change goes unseen.
+            let mut has_changed = false;
+            for (project, known) in &mut snapshots {
+                let current = self.snapshot(project);
+                if current != *known {
+                    has_changed = true;
+                    let _ = self.reload(project, &std::mem::replace(known, current).names).await;
+                }
+            }
+            if !has_changed {
+                tokio::select! {
+                    () = changes.notified() => settle(&changes).await,
+                    _ = visited.changed() => {}
+                }
+            }
+        }
+    }
+
+    pub(super) fn follow_task_file_of(&self, project: &Path) {
+        self.0.visited.send_if_modified(|projects| projects.insert(project.to_owned()));
+    }
+
+    fn snapshot(&self, project: &Path) -> Snapshot {
+        let declarations = self.declarations(project);
+        let env_files: BTreeSet<_> =
+            declarations.tasks().flat_map(|(_, spec)| &spec.env_file).collect();
+        let paths = [&declarations.path].into_iter().chain(env_files);
+        let content = |path: &Path| Some(files::hash(TaskFile::read_text(path).ok()??.as_bytes()));
+        Snapshot {
+            names: declarations.names().cloned().collect(),
+            files: paths.map(|path| (path.clone(), content(path))).collect(),
+        }
+    }
+
+    async fn reload(&self, project: &Path, known: &BTreeSet<Name>) -> Result<()> {
+        let place = Place { cwd: Some(project.to_string_lossy().into_owned()), host: None };
+        let call = self.call(&Caller::default(), &place)?;
+        call.policy()?.permit_writing()?;
+        let declarations = call.declarations();
+        if call.project != project || !declarations.is_current || !call.state().exists() {
+            return Ok(());
+        }
+        declarations.remember(&call.state())?;
+
+        let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
+        let mut live: Vec<_> = call.state().live_slots()?.into_iter().filter_map(read).collect();
+        live.retain(|(_, record)| {
+            record.state.is_kept()
+                && !is_being_stopped(record)
+                && record.definition.source.as_ref() == Some(&declarations.path)
+        });
+        let removed =
+            live.extract_if(.., |(_, record)| declarations.get(&record.name).is_none()).collect();
+        // They go first, since a renamed task wants its port back.
+        stop_removed(&call, removed).await;
+        let mut convergence = Convergence::new(&call);
+        // Dependencies first, so that each is restarted as a reload and keeps its environment.
+        live.sort_by_cached_key(|(_, it)| {
+            declarations.get(&it.name).map(|spec| declarations.upstream(spec).len())
+        });
+        for (slot, record) in live {
+            match convergence.converge(&record.name, &Wish::Reload).await {
+                Ok(done) if done.status == EnsureStatus::Restarted => {
+                    let note = format!("was restarted: its {} changed", done.changed.join(", "));
+                    slot.announce(&done.record, News::Note(note));
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    slot.announce(&record, News::Note(format!("runs on as it was: {error}")))
+                }
+            }
+        }
+        if call.state().is_up() {
+            start_added(&call, &mut convergence, known).await;
+        }
+        Ok(())
+    }
+}
+
+async fn settle(changes: &Notify) {
+    let burst = async { while timeout(DEBOUNCE, changes.notified()).await.is_ok() {} };
+    let _ = timeout(LONGEST_BURST, burst).await;
+}
+
+async fn stop_removed(call: &Call, removed: Vec<(Slot, Record)>) {
+    const REASON: &str = "its entry was removed from the task file";
+    for (slot, record) in &removed {
+        slot.announce(record, News::Note(format!("was stopped: {REASON}")));
+    }
+    let _ = Halt::new(call, REASON, None)
+        .stop(removed.into_iter().map(|(slot, _)| slot).collect())
+        .await;
+}
+
+async fn start_added(call: &Call, convergence: &mut Convergence<'_>, known: &BTreeSet<Name>) {
+    let declarations = call.declarations();
+    let saved_at =
+        declarations.path.metadata().and_then(|it| it.modified()).ok().map(Timestamp::from);
+    for (name, spec) in declarations.tasks() {
+        if known.contains(name) || !spec.autostart || spec.host.is_some() {
+            continue;
+        }
+        let Ok(turn) = call.slot_for_start(name).turn().await else { continue };
+        // Another server may have started it, and a job may even have ended since.
+        if turn.slot().read().is_ok_and(|it| it.is_some_and(|it| Some(it.started_at) >= saved_at)) {
+            continue;
+        }
+        let wish = Wish::Ensure { given: Overlay::default(), force: false };
+        let note = match convergence.converge_in(turn, name, &wish).await {
+            Ok(done) if done.status == EnsureStatus::AlreadyRunning => continue,
+            Ok(_) => "was started: it is new in the task file".into(),
+            Err(error) => format!("is new in the task file, and was not started: {error}"),
+        };
+        call.note(name, note);
+    }
+}

@@ -1,0 +1,249 @@
+//! `task_run`: a job, which is a task that is meant to end.
+
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, RandomState},
+    ops::Not,
+    time::Duration,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Call, EnsureStatus, Operation, Perform, Place, Task, WakeRoute,
+    call::{SHORT_WAIT_SECS, deadline},
+    converge::{Convergence, Wish},
+    input, output,
+    vigil::Vigil,
+};
+use crate::{
+    error::{Error, Result},
+    keeper::Interest,
+    store::{Overlay, Record, Turn},
+    task::{Kind, Name, Span, Spec},
+};
+
+pub(super) const OUTPUT_LINES: usize = 40;
+/// A prompt that has stood this long is waiting for us, so there is no use in waiting for it.
+const PROMPT_QUIET: Duration = Duration::from_millis(300);
+
+/// Starts a job, and waits briefly in case it ends at once.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[non_exhaustive]
+pub struct Run {
+    /// Shell command
+    #[arg(skip)]
+    pub command: String,
+    /// Task name (generated if omitted)
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Extra environment variables
+    #[arg(skip)]
+    pub env: Option<BTreeMap<String, String>>,
+    /// End it after this long (default never)
+    #[arg(long, value_name = "SECS")]
+    pub timeout_secs: Option<f64>,
+    /// Keep its stdin open for input
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub interactive: bool,
+    /// Run it on a terminal, as a REPL needs
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub pty: bool,
+    /// Run it as root, where the user allows that
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub sudo: bool,
+    /// Longest wait for its end (default 2, 0 to 3600)
+    #[arg(long, value_name = "SECS")]
+    pub wait_secs: Option<f64>,
+    /// Where it applies.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// The answer to [`Run`].
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Ran {
+    /// `started` or `already_running`. How the job fared is in `task`.
+    pub status: EnsureStatus,
+    /// The job afterwards.
+    pub task: Task,
+    /// Its last lines.
+    pub output: String,
+    /// Reads on from here.
+    pub cursor: String,
+    /// What to do next, if it is still running.
+    pub hint: Option<String>,
+}
+
+impl Run {
+    /// A request to run the shell text `command`.
+    pub fn new(command: impl Into<String>) -> Self {
+        Self { command: command.into(), ..Self::default() }
+    }
+
+    fn spec(&self, call: &Call) -> Result<Spec> {
+        let given = Overlay {
+            command: Some(self.command.clone()),
+            env: self.env.clone(),
+            ..Overlay::default()
+        };
+        given.check()?;
+        let timeout = self.timeout_secs.filter(|&secs| secs != 0.0).map(|secs| {
+            let fault = || Error::invalid(format!("timeout_secs is {secs}; give a number above 0"));
+            Span::from_secs_f64(secs).ok_or_else(fault)
+        });
+        let mut spec = Spec {
+            kind: Kind::Job,
+            cwd: call.directory.clone(),
+            timeout: timeout.transpose()?,
+            interactive: self.interactive,
+            pty: self.pty,
+            ..Spec::default()
+        };
+        given.apply(&mut spec);
+        Ok(spec)
+    }
+}
+
+impl Operation for Run {
+    type Answer = Ran;
+}
+
+impl Perform for Run {
+    const TOOL: &str = "task_run";
+
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn writes(&self) -> bool {
+        true
+    }
+
+    async fn perform(self, call: &Call) -> Result<Ran> {
+        call.policy()?.permit_undeclared("task_run")?;
+        let (spec, deadline) = (self.spec(call)?, deadline(self.wait_secs, SHORT_WAIT_SECS)?);
+        if self.sudo {
+            return Err(Error::not_allowed("sudo is not allowed here"));
+        }
+        let (name, turn) = match self.name.filter(|name| !name.is_empty()) {
+            Some(name) => claim_name(call, name.parse()?).await?,
+            None => generate_name(call, &self.command)?,
+        };
+        let takes_input = spec.interactive || spec.pty;
+        let converged =
+            Convergence::new(call).converge_in(turn, &name, &Wish::Job(Box::new(spec))).await?;
+
+        let mut vigil = Vigil::new(call, converged.slot.clone(), converged.record, deadline);
+        if takes_input {
+            let is_prompting = |record: &Record| record.output().unfinished().is_some();
+            while vigil.until_quiet(PROMPT_QUIET).await? && !is_prompting(vigil.record()) {
+                vigil.next(Interest::Output(vigil.record().log_end)).await?;
+            }
+        } else {
+            while !vigil.is_over() && vigil.next(Interest::State).await? {}
+        }
+        let record = vigil.into_record();
+        let excerpt = output::excerpt(&record, None, OUTPUT_LINES);
+        call.report_end(&converged.slot, &record);
+        let hint = record
+            .state
+            .is_alive()
+            .then(|| input::prompt_hint(&record).unwrap_or_else(|| still_running(call)));
+        Ok(Ran {
+            status: converged.status,
+            task: Task::of(call, &record),
+            output: excerpt.text.unwrap_or_default(),
+            cursor: excerpt.cursor,
+            hint,
+        })
+    }
+}
+
+/// What this caller can do about a job that has not ended.
+pub(super) fn still_running(call: &Call) -> String {
+    match call.caller.wake {
+        WakeRoute::None => "Still running; task_wait waits for its end, and nothing wakes you if you end your turn.",
+        WakeRoute::Shell => "Still running; task_wait waits for its end.",
+        WakeRoute::McpTask => "Still running; call task_wait with just its name and end your turn, to be woken when it ends.",
+        WakeRoute::Keeper(_) => "Still running; you may end your turn, since a message will tell you when it ends.",
+    }
+    .into()
+}
+
+async fn claim_name(call: &Call, name: Name) -> Result<(Name, Turn)> {
+    if call.declarations().get(&name).is_some() {
+        return Err(Error::invalid(format!(
+            "{name} is declared in the task file; start it with task_ensure, or choose another name"
+        )));
+    }
+    let turn = call.slot_for_start(&name).turn().await?;
+    Ok((name, turn))
+}
+
+/// A name that was never used, such as `cargo-test`, then `cargo-test-2`, later `cargo-test-8f3a`.
+fn generate_name(call: &Call, command: &str) -> Result<(Name, Turn)> {
+    let stem = stem(command);
+    for attempt in 1..100 {
+        let name: Name = match attempt {
+            1 => stem.parse()?,
+            2..10 => format!("{stem}-{attempt}").parse()?,
+            _ => format!("{stem}-{:04x}", RandomState::new().hash_one(()) as u16).parse()?,
+        };
+        let slot = call.state().slot(&name);
+        if !slot.dir().exists()
+            && call.declarations().get(&name).is_none()
+            && let Some(turn) = slot.try_turn()?
+            && slot.read() == Ok(None)
+        {
+            return Ok((name, turn));
+        }
+    }
+    Err(Error::limit("too many jobs have this command; give a name"))
+}
+
+/// The program and its first plain argument.
+fn stem(command: &str) -> String {
+    const FILLERS: [&str; 8] = ["run", "exec", "sudo", "env", "time", "npx", "uv", "-m"];
+    let step = command
+        .split(['&', ';', '\n'])
+        .find(|it| !it.trim().is_empty() && !it.trim().starts_with("cd "));
+    let words = step
+        .unwrap_or_default()
+        .split_whitespace()
+        .filter(|it| !it.contains('=') && !FILLERS.contains(it));
+    let words = words.map(|word| word.rsplit('/').next().unwrap_or(word));
+    let words = words.map(|word| word.split('.').next().unwrap_or(word));
+    let is_plain = |word: &&str| {
+        word.len() <= 16
+            && word.starts_with(|c: char| c.is_ascii_alphabetic())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+    };
+    let words: Vec<_> = words.take(2).filter(is_plain).collect();
+    if words.is_empty() { "job".into() } else { words.join("-") }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_come_from_the_telling_words() {
+        for (command, name) in [
+            ("cargo test --all", "cargo-test"),
+            ("cd web && CI=1 npm run build", "npm-build"),
+            ("./scripts/deploy.sh --now", "deploy"),
+            ("python3 -m pytest tests", "python3-pytest"),
+            ("python3 -c 'print(1)'", "python3"),
+            ("$(true)", "job"),
+        ] {
+            assert_eq!(super::stem(command), name);
+        }
+    }
+}

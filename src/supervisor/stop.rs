@@ -1,0 +1,306 @@
+//! `task_stop`: ends a task's whole tree, and returns when it is gone.
+
+use std::{ops::Not, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Call, Operation, Perform, Place, lookup::Found};
+use crate::{
+    error::{Error, ErrorCode, Result},
+    keeper::{self, Follower, Interest, Request},
+    os,
+    store::{Overlay, Record, Slot},
+    task::{Name, Signal, State},
+};
+
+/// Beyond the task's own timeouts, for the kill and for a busy machine.
+const MARGIN: Duration = Duration::from_secs(20);
+const NUDGE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Stops one task, or all of a project's.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[non_exhaustive]
+pub struct Stop {
+    /// Task name
+    pub name: Option<String>,
+    /// Stop all of the project's tasks instead
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub all: bool,
+    /// First signal (default TERM; KILL follows after 5 s)
+    #[arg(long)]
+    pub signal: Option<String>,
+    /// Also forget it and delete its logs
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub purge: bool,
+    /// Where it applies.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// The answer to [`Stop`].
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Stopped {
+    /// Whether there was anything to stop.
+    pub status: StopStatus,
+    /// The task, if one was named.
+    pub name: Option<String>,
+    /// With `all`, the tasks that were stopped, in that order.
+    pub names: Option<Vec<String>>,
+    /// It took SIGKILL.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub forced: bool,
+}
+
+/// What a stop did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopStatus {
+    /// It was alive, and is gone.
+    Stopped,
+    /// Nothing was alive.
+    AlreadyStopped,
+}
+
+impl Stop {
+    /// A request to stop the task `name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+}
+
+impl Operation for Stop {
+    type Answer = Stopped;
+}
+
+impl Perform for Stop {
+    const TOOL: &str = "task_stop";
+
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn writes(&self) -> bool {
+        true
+    }
+
+    async fn perform(self, call: &Call) -> Result<Stopped> {
+        let signal =
+            self.signal.as_deref().filter(|it| !it.is_empty()).map(str::parse).transpose()?;
+        let mut halt = Halt::new(call, "stopped on request", signal);
+        halt.purges = self.purge;
+        let name = self.name.filter(|name| !name.is_empty());
+        let slots = match (&name, self.all) {
+            (None, true) => {
+                call.state().mark_down();
+                call.slots()?
+            }
+            (Some(name), false) => slot_of(call, name, self.purge).await?.into_iter().collect(),
+            (None, false) => {
+                return Err(Error::invalid(
+                    "give the name of a task, or all for every task of the project",
+                ));
+            }
+            (Some(_), true) => return Err(Error::invalid("give either name or all, not both")),
+        };
+        halt.stop(slots).await?;
+        Ok(Stopped {
+            status: if halt.stopped.is_empty() {
+                StopStatus::AlreadyStopped
+            } else {
+                StopStatus::Stopped
+            },
+            name,
+            names: self.all.then(|| halt.stopped.iter().map(Name::to_string).collect()),
+            forced: halt.forced,
+        })
+    }
+}
+
+async fn slot_of(call: &Call, name: &str, purges: bool) -> Result<Option<Slot>> {
+    match call.find(name).await {
+        Ok(Found::Started(slot, _)) => Ok(Some(slot)),
+        Ok(Found::Declared(..)) => Ok(None),
+        // Purging is the way out of a record that cannot be read.
+        Err(error) if purges && error.code == ErrorCode::Internal => {
+            Ok(Some(call.slot_for_start(&name.parse()?)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// The stopping of some tasks, and what came of it.
+pub(super) struct Halt<'a> {
+    call: &'a Call,
+    reason: &'a str,
+    signal: Option<Signal>,
+    purges: bool,
+    pub stopped: Vec<Name>,
+    forced: bool,
+}
+
+impl<'a> Halt<'a> {
+    pub fn new(call: &'a Call, reason: &'a str, signal: Option<Signal>) -> Self {
+        Self { call, reason, signal, purges: false, stopped: Vec::new(), forced: false }
+    }
+
+    /// Dependants go before what they depend on, and all others together. A failure with one task
+    /// spares no other.
+    pub async fn stop(&mut self, slots: Vec<Slot>) -> Result<()> {
+        let (mut live, mut ended) = (Vec::new(), Vec::new());
+        for slot in slots {
+            match keeper::current(&slot).await {
+                Ok(Some(record)) if record.state.is_kept() => live.push((slot, record)),
+                record => ended.push((slot, record.ok().flatten())),
+            }
+        }
+        live.sort_by_key(|(_, record)| std::cmp::Reverse(record.started_at));
+        let mut outcome = Ok(());
+        while !live.is_empty() {
+            let mut followers = Vec::new();
+            for (slot, record) in self.next_wave(&mut live) {
+                let request = Request::Stop { reason: self.reason.into(), signal: self.signal };
+                let asked =
+                    keeper::ask(&slot, &request).await.and_then(|reply| reply.into_record());
+                followers.push((slot, record, asked));
+            }
+            for (slot, before, asked) in followers {
+                match self.await_end(&slot, before, asked).await {
+                    Ok(record) => ended.push((slot, Some(record))),
+                    Err(error) => outcome = outcome.and(Err(error)),
+                }
+            }
+        }
+        for (slot, record) in ended {
+            outcome = outcome.and(self.clear(&slot, record).await);
+        }
+        outcome
+    }
+
+    /// Takes the tasks that none of the others depends on.
+    fn next_wave(&self, live: &mut Vec<(Slot, Record)>) -> Vec<(Slot, Record)> {
+        let upstream =
+            |(_, record): &(Slot, Record)| self.call.declarations().upstream(record.spec());
+        let needed: std::collections::HashSet<Name> = live.iter().flat_map(upstream).collect();
+        let wave: Vec<_> =
+            live.extract_if(.., |(_, record)| !needed.contains(&record.name)).collect();
+        // Definitions from different versions of the file can form a cycle.
+        if wave.is_empty() { std::mem::take(live) } else { wave }
+    }
+
+    async fn await_end(
+        &mut self,
+        slot: &Slot,
+        before: Record,
+        asked: Result<Option<Record>>,
+    ) -> Result<Record> {
+        let record = asked?.unwrap_or(before);
+        let (run, name) = (record.run, record.name.clone());
+        let deadline = Instant::now() + 2 * record.spec().stop_timeout.duration() + MARGIN;
+        self.call.show_progress(format!("{name}: stopping"));
+        let mut follower = Follower::new(slot.clone(), record);
+        while follower.record().state.is_kept() && follower.record().run == run {
+            if Instant::now() > deadline {
+                return Err(Error::internal(format!(
+                    "{name} is still stopping; task_status shows when it has"
+                )));
+            }
+            match timeout(NUDGE_INTERVAL, follower.changed(Interest::State)).await {
+                Ok(changed) => changed?,
+                Err(_) => follower.nudge(),
+            }
+        }
+        let record = follower.into_record();
+        let end = record.ending(run).map(|ending| &ending.end);
+        if let Some(reason) =
+            end.filter(|end| end.is_incomplete).and_then(|end| end.reason.as_ref())
+        {
+            return Err(Error::internal(format!(
+                "{name} was {reason}; it needs someone with more rights"
+            )));
+        }
+        self.forced |= end.is_some_and(|end| end.forced);
+        self.stopped.push(name);
+        Ok(record)
+    }
+
+    /// What is left to do once a task has no keeper.
+    async fn clear(&mut self, slot: &Slot, record: Option<Record>) -> Result<()> {
+        let needs_clearing = |record: &Record| {
+            record.state == State::Lost
+                || (record.state != State::Stopped
+                    && record.definition.overlay != Overlay::default())
+        };
+        if !self.purges && !record.as_ref().is_some_and(needs_clearing) {
+            return Ok(());
+        }
+        let turn = slot.turn().await?;
+        let deadline = Instant::now() + MARGIN;
+        let is_leaving = || {
+            Ok::<_, Error>(slot.has_keeper()? && !slot.read()?.is_some_and(|it| it.state.is_kept()))
+        };
+        while is_leaving()? && Instant::now() < deadline {
+            sleep(Duration::from_millis(1)).await;
+        }
+        if slot.has_keeper()? {
+            // Someone has started it again since.
+            return Ok(());
+        }
+        if let Ok(Some(mut record)) = turn.settle() {
+            if record.state == State::Lost
+                && let Some(forced) = clear_survivors(&record, self.signal).await?
+            {
+                self.forced |= forced;
+                self.stopped.retain(|name| *name != record.name);
+                self.stopped.push(record.name.clone());
+            }
+            if std::mem::take(&mut record.definition.overlay) != Overlay::default() {
+                slot.write(&record)?;
+            }
+        }
+        if self.purges { turn.purge() } else { Ok(()) }
+    }
+}
+
+/// The processes that outlived the keeper of a lost run.
+pub(super) fn survivors(record: &Record) -> Vec<os::Process> {
+    os::survivors(record.process.as_ref(), &record.marker)
+}
+
+/// Ends them. `None` if there were none, else whether that took SIGKILL.
+pub(super) async fn clear_survivors(
+    record: &Record,
+    signal: Option<Signal>,
+) -> Result<Option<bool>> {
+    let known = std::sync::Mutex::new(survivors(record));
+    // One that has cleared its environment is known only by its parent, which may die first.
+    let members = || {
+        let mut known = known.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let found = survivors(record);
+        known.retain(|process| process.is_alive() && !found.contains(process));
+        known.extend(found);
+        known.clone()
+    };
+    if members().is_empty() {
+        return Ok(None);
+    }
+    let spec = record.spec();
+    let swept =
+        keeper::end_all(members, signal.unwrap_or(spec.stop_signal), spec.stop_timeout.duration())
+            .await;
+    match swept.stuck {
+        Some(stuck) => Err(Error::internal(format!(
+            "{} left processes behind, and taskward {stuck}",
+            record.name
+        ))),
+        None => Ok(Some(swept.forced)),
+    }
+}

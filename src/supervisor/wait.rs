@@ -1,0 +1,274 @@
+//! `task_wait`: for a task's end, its readiness, a pattern in its output, or quiet.
+
+use std::time::Duration;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{
+    Call, Caller, Operation, Perform, Place, Supervisor, Task,
+    call::{self, DEFAULT_WAIT_SECS},
+    input, output,
+    run::{OUTPUT_LINES, still_running},
+    vigil::Vigil,
+};
+use crate::{
+    error::{Error, ErrorCode, Result, excerpt},
+    keeper::{self, Interest, Request},
+    logs::Cursor,
+    store::{Record, Slot},
+    task::{Kind, State, Timestamp, compile_pattern},
+};
+
+const QUIET: Duration = Duration::from_secs(1);
+/// A wait that ran out is likely to be repeated, so it shows little.
+const LINES_WHILE_ALIVE: usize = 10;
+
+/// Waits for something to happen to a task. Every wait also ends when the task does.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[non_exhaustive]
+pub struct Wait {
+    /// Task name
+    pub name: String,
+    /// What to wait for (default exit; match if pattern is given). quiet is 1 s without output
+    #[arg(long)]
+    pub until: Option<Until>,
+    /// Regex that a line of output must match
+    #[arg(long, value_name = "REGEX")]
+    pub pattern: Option<String>,
+    /// Consider only output after this cursor
+    #[arg(long)]
+    pub cursor: Option<String>,
+    /// Longest wait (default 25, 0 to 3600)
+    #[arg(long, value_name = "SECS")]
+    pub wait_secs: Option<f64>,
+    /// Where it applies.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// What a wait is for.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Until {
+    /// The end of the run.
+    Exit,
+    /// The state `ready`.
+    Ready,
+    /// A line that matches the pattern.
+    Match,
+    /// A second without output.
+    Quiet,
+}
+
+/// The answer to [`Wait`].
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Waited {
+    /// What ended the wait.
+    pub outcome: Outcome,
+    /// The task afterwards.
+    pub task: Task,
+    /// The line that matched, or else the last lines.
+    pub output: String,
+    /// Reads or waits on from here.
+    pub cursor: String,
+    /// What to do next, if something needs attention.
+    pub hint: Option<String>,
+}
+
+/// What ended a wait.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The run ended.
+    Exited,
+    /// The task is ready.
+    Ready,
+    /// A line matched.
+    Matched,
+    /// The task fell quiet.
+    Quiet,
+    /// The time ran out, and the task goes on.
+    Timeout,
+}
+
+impl Wait {
+    /// A wait for the end of the task `name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub(crate) fn until(&self) -> Until {
+        let has_pattern = self.pattern.as_ref().is_some_and(|pattern| !pattern.is_empty());
+        self.until.unwrap_or(if has_pattern { Until::Match } else { Until::Exit })
+    }
+
+    fn pattern(&self) -> Result<Option<Regex>> {
+        match (self.until(), self.pattern.as_deref().filter(|pattern| !pattern.is_empty())) {
+            (Until::Match, Some(pattern)) => compile_pattern("pattern", pattern).map(Some),
+            (Until::Match, None) => {
+                Err(Error::invalid("until \"match\" needs a pattern; give one"))
+            }
+            (_, Some(_)) => {
+                Err(Error::invalid("a pattern is only for until \"match\"; drop one of them"))
+            }
+            (_, None) => Ok(None),
+        }
+    }
+}
+
+impl Operation for Wait {
+    type Answer = Waited;
+}
+
+impl Perform for Wait {
+    const TOOL: &str = "task_wait";
+
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn writes(&self) -> bool {
+        false
+    }
+
+    async fn perform(self, call: &Call) -> Result<Waited> {
+        let (pattern, deadline) =
+            (self.pattern()?, call::deadline(self.wait_secs, DEFAULT_WAIT_SECS)?);
+        let (slot, mut record) = call.find_started(&self.name).await?;
+        let cursor = call::cursor(self.cursor.as_deref(), &record)?;
+        if self.until() == Until::Ready && record.state == State::Ready {
+            // The last look may be seconds old. Where the keeper is out of reach, it has to do.
+            let looked = keeper::ask(&slot, &Request::Look).await.and_then(|it| it.into_record());
+            record = looked.ok().flatten().unwrap_or(record);
+        }
+        let mut vigil = Vigil::new(call, slot.clone(), record, deadline);
+        let outcome = match (self.until(), pattern) {
+            (_, Some(pattern)) => match until_match(&mut vigil, &pattern, cursor).await? {
+                Some((line, resume)) => {
+                    let task = Task::of(call, &vigil.into_record());
+                    let (output, cursor) = (excerpt(&line, 2000), resume.to_string());
+                    return Ok(Waited {
+                        outcome: Outcome::Matched,
+                        task,
+                        output,
+                        cursor,
+                        hint: None,
+                    });
+                }
+                None => None,
+            },
+            (Until::Ready, _) => {
+                while vigil.record().state != State::Ready
+                    && vigil.next(Interest::Readiness).await?
+                {}
+                (vigil.record().state == State::Ready).then_some(Outcome::Ready)
+            }
+            (Until::Quiet, _) => {
+                let is_quiet = vigil.until_quiet(QUIET).await? || was_quiet(vigil.record());
+                is_quiet.then_some(Outcome::Quiet)
+            }
+            _ => {
+                while vigil.next(Interest::State).await? {}
+                None
+            }
+        };
+        let outcome =
+            if vigil.is_over() { Outcome::Exited } else { outcome.unwrap_or(Outcome::Timeout) };
+        Ok(answer(call, &slot, &vigil.into_record(), outcome, cursor))
+    }
+}
+
+async fn until_match(
+    vigil: &mut Vigil<'_>,
+    pattern: &Regex,
+    from: Option<Cursor>,
+) -> Result<Option<(String, Cursor)>> {
+    let mut from =
+        from.unwrap_or_else(|| Cursor::at(&vigil.record().log, vigil.record().log_start));
+    loop {
+        let reader = vigil.record().output();
+        let found = reader.find(pattern, from);
+        if let Some(line) = found.line {
+            return Ok(Some((line, found.resume)));
+        }
+        from = found.resume;
+        if !vigil.next(Interest::Output(reader.end())).await? {
+            return Ok(None);
+        }
+    }
+}
+
+/// For a wait that was too short to see a whole second of quiet by itself.
+fn was_quiet(record: &Record) -> bool {
+    let last =
+        record.output().last_output_at().map_or(record.started_at, |at| at.max(record.started_at));
+    Timestamp::now().since(last) >= QUIET
+}
+
+fn answer(
+    call: &Call,
+    slot: &Slot,
+    record: &Record,
+    outcome: Outcome,
+    from: Option<Cursor>,
+) -> Waited {
+    let is_brief = matches!(outcome, Outcome::Timeout | Outcome::Ready) && from.is_none();
+    let lines = if is_brief { LINES_WHILE_ALIVE } else { OUTPUT_LINES };
+    let excerpt = output::excerpt(record, from.map(|cursor| cursor.offset()), lines);
+    call.report_end(slot, record);
+    let hint = match (outcome, record.spec().kind) {
+        (Outcome::Timeout, Kind::Job) => {
+            input::prompt_hint(record).or_else(|| Some(still_running(call)))
+        }
+        (Outcome::Timeout | Outcome::Quiet, _) => input::prompt_hint(record),
+        _ => None,
+    };
+    let output = excerpt.text.unwrap_or_default();
+    Waited { outcome, task: Task::of(call, record), output, cursor: excerpt.cursor, hint }
+}
+
+impl Supervisor {
+    /// A text by which any later process can take up `wait`, unless its run has ended already.
+    pub(crate) async fn ticket(&self, caller: &Caller, wait: &Wait) -> Result<Option<String>> {
+        let (slot, record) = self.call(caller, &wait.place)?.find_started(&wait.name).await?;
+        // The log's id tells the task from a later one that has its name.
+        let id = format!("{}/{:x}/{}", slot.id(), record.log.id, record.coming_run());
+        Ok((!record.is_past(record.coming_run())).then_some(id))
+    }
+
+    /// The answer to a ticket's wait, if its run has ended.
+    pub(crate) fn redeem(&self, caller: &Caller, id: &str) -> Result<Option<Waited>> {
+        let call = self.call(caller, &Place::default())?;
+        let read = || {
+            let [slot, log, run] = id.split('/').collect::<Vec<_>>()[..] else { return None };
+            let (slot, run) = (self.store().slot(slot)?, run.parse::<u32>().ok()?);
+            let record = slot.read().ok()?.filter(|it| format!("{:x}", it.log.id) == log)?;
+            let is_visible = caller.confined_to.as_ref().is_none_or(|own| *own == record.project);
+            let is_known =
+                run >= record.run && run <= record.run + 1 || record.ending(run).is_some();
+            (is_visible && is_known).then_some((slot, record, run))
+        };
+        let unknown = || {
+            Error::new(
+                ErrorCode::NotFound,
+                "the run is unknown, or was purged; task_list shows the tasks",
+            )
+        };
+        let (slot, record, run) = read().ok_or_else(unknown)?;
+        let vigil = Vigil::new(&call, slot.clone(), record, Instant::now()).of_run(run);
+        let is_over = vigil.is_over();
+        let record = vigil.into_record();
+        Ok(is_over.then(|| answer(&call, &slot, &record, Outcome::Exited, None)))
+    }
+}

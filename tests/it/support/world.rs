@@ -1,0 +1,126 @@
+//! A home folder, a temporary folder and a project, with every task stopped at the end.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Mcp, eventually, text};
+
+pub struct World {
+    _folder: TempDir,
+    pub root: PathBuf,
+    pub home: PathBuf,
+    pub project: PathBuf,
+}
+
+/// What a command printed, and its exit status.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl World {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("tw-test-").tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let world =
+            Self { home: root.join("home"), project: root.join("project"), root, _folder: folder };
+        for dir in ["home", "tmp", "project/.git"] {
+            fs::create_dir_all(world.root.join(dir)).unwrap();
+        }
+        world
+    }
+
+    /// Makes another project beside the first.
+    pub fn other_project(&self, name: &str) -> PathBuf {
+        fs::create_dir_all(self.root.join(name).join(".git")).unwrap();
+        self.root.join(name)
+    }
+
+    /// Writes a file, relative to the project.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// A file of the project, or nothing if it is missing.
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.project.join(path)).unwrap_or_default()
+    }
+
+    /// Waits for a task to write a whole line to a file, and returns that line.
+    pub fn await_line(&self, path: &str) -> String {
+        eventually(&format!("{path} is written"), || self.read(path).ends_with('\n'));
+        self.read(path).trim().to_owned()
+    }
+
+    pub fn settings(&self, content: &str) {
+        self.write(self.home.join(".config/taskward/config.toml"), content);
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.home.join(".local/state/taskward")
+    }
+
+    /// taskward in the project, with nothing of the real user's. `fixture` is on its `PATH`.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let program = Path::new(env!("CARGO_BIN_EXE_taskward"));
+        let examples = program.with_file_name("examples");
+        assert!(examples.join("fixture").exists(), "run `cargo build --example fixture` first");
+        let own = [program.parent().unwrap().to_owned(), examples];
+        let path = env::var_os("PATH").unwrap_or_default();
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(&self.project).stdin(Stdio::null()).env_clear();
+        command
+            .env("PATH", env::join_paths(own.into_iter().chain(env::split_paths(&path))).unwrap());
+        command.env("HOME", &self.home).env("TMPDIR", self.root.join("tmp"));
+        command.envs(env::var_os("TASKWARD_PORTABLE").map(|value| ("TASKWARD_PORTABLE", value)));
+        command
+    }
+
+    pub fn cli(&self, arguments: &[&str]) -> Ran {
+        let output = self.command(arguments).output().unwrap();
+        Ran {
+            code: output.status.code().unwrap(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    /// What a command prints with `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let ran = self.cli(&[&["--json"], arguments].concat());
+        serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("no JSON: {ran:?}"))
+    }
+
+    pub fn mcp(&self) -> Mcp {
+        Mcp::start(self.command(&["mcp"]))
+    }
+}
+
+impl Drop for World {
+    /// Whatever this misses stops by itself once its project folder is gone.
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(self.home.join(".config/taskward"));
+        let run = |arguments: &[&str]| self.command(arguments).current_dir(&self.root).output();
+        let listing =
+            run(&["--json", "list", "--all"]).map(|output| output.stdout).unwrap_or_default();
+        let listing: Value = serde_json::from_slice(&listing).unwrap_or_default();
+        let mut projects: Vec<_> =
+            listing["tasks"].as_array().into_iter().flatten().map(|it| &it["project"]).collect();
+        projects.dedup();
+        for project in projects.into_iter().filter(|project| project.is_string()) {
+            let _ = run(&["stop", "--all", "--signal", "KILL", "--project", text(project)]);
+        }
+    }
+}
