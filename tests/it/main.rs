@@ -4,12 +4,23 @@
 mod support;
 
 mod access;
+mod bad_input;
 mod chaos;
 mod check;
 mod cli;
+mod dependencies;
 mod ensure;
+mod environment;
+mod healing;
 mod hook;
 mod jobs;
 mod logs;
 mod policy;
+mod ports;
+mod projects;
+mod protocol;
+mod readiness;
+mod reload;
 mod remote;
+mod stop;
+mod survival;

@@ -137,8 +137,9 @@ impl Mcp {
         self.server.stdin.as_ref().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
     }
 
+    /// The whole response to a request that was sent.
     #[track_caller]
-    fn receive(&mut self, id: u64) -> Value {
+    pub fn receive(&mut self, id: u64) -> Value {
         loop {
             if let Some(index) = self.others.iter().position(|message| message["id"] == id) {
                 return self.others.remove(index);

@@ -76,6 +76,11 @@ pub fn free_port() -> u16 {
     candidates.find(|&port| TcpStream::connect(("127.0.0.1", port)).is_err()).unwrap()
 }
 
+/// Whether taskward has to do without a subreaper, as on macOS.
+pub fn is_portable() -> bool {
+    cfg!(not(target_os = "linux")) || std::env::var_os("TASKWARD_PORTABLE").is_some()
+}
+
 pub fn has_ipv6() -> bool {
     TcpListener::bind("[::1]:0").is_ok()
 }

@@ -71,12 +71,31 @@ impl World {
         self.home.join(".local/state/taskward")
     }
 
+    /// The status file of a task with a short, plain name.
+    pub fn status_file(&self, name: &str) -> PathBuf {
+        let entries = |dir: PathBuf| {
+            fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path())
+        };
+        let mut tasks = entries(self.state().join("projects"))
+            .flat_map(|project| entries(project.join("tasks")));
+        let prefix = format!("{name}_");
+        tasks
+            .find(|task| task.file_name().unwrap().to_str().unwrap().starts_with(&prefix))
+            .unwrap()
+            .join("status.json")
+    }
+
     /// taskward in the project, with nothing of the real user's. `fixture` is on its `PATH`.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let program = Path::new(env!("CARGO_BIN_EXE_taskward"));
-        let examples = program.with_file_name("examples");
+        self.command_of(Path::new(env!("CARGO_BIN_EXE_taskward")), arguments)
+    }
+
+    /// Any program, in the surroundings that [`World::command`] gives taskward.
+    pub fn command_of(&self, program: &Path, arguments: &[&str]) -> Command {
+        let built = Path::new(env!("CARGO_BIN_EXE_taskward")).parent().unwrap();
+        let examples = built.join("examples");
         assert!(examples.join("fixture").exists(), "run `cargo build --example fixture` first");
-        let own = [program.parent().unwrap().to_owned(), examples];
+        let own = [built.to_owned(), examples];
         let path = env::var_os("PATH").unwrap_or_default();
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.project).stdin(Stdio::null()).env_clear();

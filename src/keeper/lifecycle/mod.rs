@@ -8,6 +8,9 @@
 //!
 //! Nothing here touches a clock, a file or a process.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::{Duration, Instant};
 
 use crate::task::{End, Exit, Kind, Restart, Signal, Spec, State};
@@ -341,8 +344,8 @@ impl Lifecycle {
             self.phase = Phase::Resting { reason };
             return Some(delay);
         }
-        let gave_up =
-            format!("gave up after {} restarts in a row (max_restarts)", spec.max_restarts);
+        let noun = if spec.max_restarts == 1 { "restart" } else { "restarts" };
+        let gave_up = format!("gave up after {} {noun} in a row (max_restarts)", spec.max_restarts);
         self.phase = if !spec.watch.is_empty() {
             Phase::Resting { reason: format!("it {end}; it restarts when a watched file changes") }
         } else if is_due {

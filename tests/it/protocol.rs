@@ -1,0 +1,85 @@
+//! The MCP server as clients meet it.
+
+use serde_json::{Value, json};
+
+use crate::support::{Mcp, World, eventually, is_alive, pid, text};
+
+#[test]
+fn both_lifecycles_serve_the_same_tasks() {
+    let world = World::new();
+    let mut stateless = Mcp::start_stateless(world.command(&["mcp"]), json!({}));
+    let discovered = stateless.request("server/discover", json!({}))["result"].take();
+    let opening: String = text(&discovered["instructions"]).chars().take(512).collect();
+    assert!(
+        ["task_ensure", "task_stop", "&", "sleep", "pkill", "\n\n"]
+            .iter()
+            .all(|word| opening.contains(word)),
+        "{opening}"
+    );
+    let started = stateless
+        .call("task_ensure", json!({ "name": "web", "command": "fixture http 127.0.0.1:0" }));
+    assert_eq!(pid(&world.mcp().call("task_status", json!({ "name": "web" }))), pid(&started));
+}
+
+#[test]
+fn schemas_are_flat_and_hints_are_true() {
+    fn assert_flat(schema: &Value) {
+        assert!(schema["type"].is_string(), "{schema}");
+        assert!(
+            ["$ref", "anyOf", "oneOf", "allOf", "format"]
+                .iter()
+                .all(|keyword| schema.get(keyword).is_none()),
+            "{schema}"
+        );
+        let properties =
+            schema["properties"].as_object().into_iter().flat_map(|properties| properties.values());
+        properties.chain(schema.get("items")).for_each(assert_flat);
+    }
+    let world = World::new();
+    let tools = world.mcp().request("tools/list", json!({}))["result"]["tools"].take();
+    let having = |hint: &str| {
+        let tools =
+            tools.as_array().unwrap().iter().filter(|tool| tool["annotations"][hint] == true);
+        tools.map(|tool| text(&tool["name"])).collect::<Vec<_>>()
+    };
+    assert_eq!(having("readOnlyHint"), ["task_list", "task_status", "task_logs", "task_wait"]);
+    assert_eq!(having("idempotentHint"), ["task_ensure", "task_stop"]);
+    for tool in tools.as_array().unwrap() {
+        assert_flat(&tool["inputSchema"]);
+        assert_flat(&tool["outputSchema"]);
+        assert!(
+            ["cwd", "host"].iter().all(|name| tool["inputSchema"]["properties"][name].is_object())
+        );
+    }
+}
+
+#[test]
+fn connecting_starts_nothing_and_hanging_up_ends_the_server() {
+    let world = World::new();
+    world.write("tasks.toml", "[tasks]\nweb = 'touch started'");
+    let mut mcp = world.mcp();
+    assert_eq!(mcp.call("task_list", json!({}))["tasks"][0]["state"], "declared");
+    drop(mcp.server.stdin.take());
+    assert!(mcp.server.wait().unwrap().success());
+    assert!(!world.project.join("started").exists() && !world.state().exists());
+}
+
+#[test]
+fn a_wait_reports_progress_blocks_no_other_call_and_can_be_cancelled() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    mcp.meta = json!({ "progressToken": "wait" });
+    let call = mcp.begin(
+        "task_ensure",
+        json!({ "name": "slow", "command": "sleep 600", "ready_log": "never", "wait_secs": 600 }),
+    );
+    mcp.meta = json!({});
+    eventually("progress says what is missing", || {
+        mcp.call("task_list", json!({}));
+        mcp.others.iter().any(|message| {
+            message["params"]["message"].as_str().is_some_and(|it| it.contains("ready_log"))
+        })
+    });
+    mcp.notify("notifications/cancelled", json!({ "requestId": call }));
+    assert!(is_alive(pid(&mcp.call("task_status", json!({ "name": "slow" })))));
+}
