@@ -35,7 +35,9 @@ pub use task::{Kind, PortChoice, Restart, State};
 /// Each task's keeper is the calling program, run again. In such a process this does not return.
 pub fn init() {
     if env::args_os().nth(1).is_some_and(|argument| argument == os::KEEPER_ARGUMENT) {
-        std::process::exit(keeper::main().is_err().into());
+        let is_escort = env::args_os().nth(2).is_some_and(|it| it == remote::ESCORT_ARGUMENT);
+        let kept = if is_escort { remote::escort() } else { keeper::main() };
+        std::process::exit(kept.is_err().into());
     }
 }
 

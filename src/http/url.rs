@@ -45,6 +45,16 @@ impl Url {
         }
     }
 
+    /// The host's name or address, as a resolver takes it.
+    pub fn hostname(&self) -> String {
+        self.host.to_string().replace(['[', ']'], "")
+    }
+
+    /// The same URL, through a port of this machine.
+    pub fn through(&self, port: u16) -> Self {
+        Self { host: Host::Address([127, 0, 0, 1].into()), port, ..self.clone() }
+    }
+
     /// The scheme, host and port, with no final slash.
     pub fn origin(&self) -> String {
         format!("{}://{}", self.scheme.name(), self.authority())

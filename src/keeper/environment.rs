@@ -16,6 +16,7 @@ use crate::{
     config,
     os::MARKER_VARIABLE,
     store::{Record, Slot},
+    task::Spec,
 };
 
 /// How the agent's client talks to its own parts. A task has no business with these.
@@ -124,6 +125,14 @@ impl Variables {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.0).current_dir(cwd);
         command
+    }
+
+    /// `command` under sudo, which is told the names of the task's variables and never a value.
+    pub fn as_root(&self, command: &Command, spec: &Spec) -> Command {
+        let mut sudo = self.program("sudo", &spec.cwd);
+        sudo.arg("-n").args(spec.env.keys().map(|name| format!("--preserve-env={name}")));
+        sudo.arg("--").arg(command.get_program()).args(command.get_args());
+        sudo
     }
 
     fn path(&self) -> Vec<PathBuf> {

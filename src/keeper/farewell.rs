@@ -8,12 +8,12 @@ use super::{driver::Keeper, environment::Variables};
 use crate::{
     os::MARKER_VARIABLE,
     store::{Ending, Mark, News, Record, Wake},
-    task::{Kind, State},
+    task::{End, Kind, Name, State},
 };
 
 const LIMIT: Duration = Duration::from_secs(60);
 /// Time for an agent that is waiting anyway to read the end, which makes a wake needless.
-const WAKE_DELAY: Duration = Duration::from_secs(1);
+pub const WAKE_DELAY: Duration = Duration::from_secs(1);
 
 /// Whether the end of the record's current run is something to tell an agent.
 pub fn is_news(record: &Record) -> bool {
@@ -48,17 +48,20 @@ pub async fn bid(keeper: Rc<Keeper>, record: Record) {
     let Some(thread) = thread else { return };
     sleep(WAKE_DELAY).await;
     if !keeper.slot.has_mark(Mark::Seen, record.run) {
-        // It arrives as the user's own words, so it holds nothing that the task could have written.
-        let message = format!(
-            "taskward: the job {:?} {}. Read its output with task_logs; an exit is not proof that \
-             the work is right.",
-            record.name.as_str(),
-            ending.end
-        );
         let mut command = variables.program("codex", cwd);
-        command.args(["queue", "--thread", thread, "--message", &message]);
+        command.args(codex_arguments(thread, &record.name, &ending.end));
         report("codex queue", keeper.children.run(command, LIMIT).await);
     }
+}
+
+/// The message arrives as the user's own words, so it holds nothing that the task could have written.
+pub fn codex_arguments(thread: &str, name: &Name, end: &End) -> [String; 5] {
+    let message = format!(
+        "taskward: the job {:?} {end}. Read its output with task_logs; an exit is not proof that \
+         the work is right.",
+        name.as_str()
+    );
+    ["queue", "--thread", thread, "--message", &message].map(String::from)
 }
 
 fn with_outcome(mut variables: Variables, record: &Record, ending: &Ending) -> Variables {

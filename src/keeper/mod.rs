@@ -37,6 +37,7 @@ use std::{
 pub use client::{Follower, ask, current, launch};
 use driver::Keeper;
 pub use environment::{Environment, project_bins};
+pub use farewell::{WAKE_DELAY, codex_arguments};
 pub use protocol::{Bytes, Interest, Launch, Need, Orders, Patron, Reply, Request};
 pub use sweep::end_all;
 use tokio::task::LocalSet;

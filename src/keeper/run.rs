@@ -72,6 +72,7 @@ impl Run {
                 command
             }
         };
+        let command = if spec.sudo { variables.as_root(&command, &spec) } else { command };
         let program = command.get_program().display().to_string();
         let run = Self::start(command, spec, variables, &keeper.record().marker);
         let run = Rc::new(run.map_err(|cause| match &keeper.spec().cwd {

@@ -56,6 +56,11 @@ impl Writer {
         self.end
     }
 
+    /// Goes on with the run of an earlier writer, whose streams may stand in mid-line.
+    pub fn resume_run(&mut self, mid_line: [bool; 2]) {
+        (self.starts_run, self.mid_line) = (false, mid_line);
+    }
+
     pub fn append(&mut self, stream: Stream, bytes: &[u8]) {
         let Some(&last) = bytes.last() else { return };
         let end = self.end + bytes.len() as u64;

@@ -115,7 +115,7 @@ impl Project {
     }
 
     /// Best effort: the status file, not this, is the record of an end.
-    pub(super) fn append(&self, event: &Event) {
+    pub fn append(&self, event: &Event) {
         let path = self.dir().join(CURRENT);
         // Someone removed the state, and an event must not bring part of it back.
         if !self.store().root().exists() {

@@ -8,10 +8,10 @@ use std::{
 
 use super::Supervisor;
 use crate::{
-    config::TaskFile,
+    config::{self, TaskFile},
     error::{Error, Result},
     store::Project,
-    task::{Name, Spec},
+    task::{EnvValue, Name, Spec},
 };
 
 #[derive(Clone)]
@@ -22,7 +22,11 @@ pub struct Declarations {
     /// The definitions are those of the file as it is now, so that an absence means something.
     pub is_current: bool,
     good: Option<Arc<Parsed>>,
+    /// Present if all of this was read on another machine.
+    sent_env_files: Option<Arc<HashMap<PathBuf, Result<EnvFile>>>>,
 }
+
+pub type EnvFile = Vec<(String, EnvValue)>;
 
 struct Parsed {
     text: String,
@@ -53,11 +57,32 @@ impl Supervisor {
             }
         };
         cache.extend(good.clone().map(|good| (path.clone(), good)));
-        Declarations { path, error, is_current, good }
+        Declarations { path, error, is_current, good, sent_env_files: None }
     }
 }
 
 impl Declarations {
+    /// Entries of another machine's task file, with their env files as they were read there.
+    pub fn sent(
+        path: PathBuf,
+        file: TaskFile,
+        env_files: HashMap<PathBuf, Result<EnvFile>>,
+    ) -> Self {
+        let good = Some(Arc::new(Parsed { text: String::new(), file }));
+        Self {
+            path,
+            error: None,
+            is_current: true,
+            good,
+            sent_env_files: Some(Arc::new(env_files)),
+        }
+    }
+
+    pub fn env_file(&self, path: &Path) -> Result<EnvFile> {
+        let sent = self.sent_env_files.as_ref().and_then(|files| files.get(path));
+        sent.cloned().unwrap_or_else(|| config::read_env_file(path))
+    }
+
     pub fn get(&self, name: &Name) -> Option<&Spec> {
         self.good.as_ref()?.file.tasks.get(name)
     }
@@ -77,7 +102,7 @@ impl Declarations {
 
     /// Stores a valid file for the processes that will only ever see it broken.
     pub fn remember(&self, project: &Project) -> Result<()> {
-        let good = self.good.as_ref().filter(|_| self.is_current);
+        let good = self.good.as_ref().filter(|_| self.is_current && self.sent_env_files.is_none());
         good.map_or(Ok(()), |good| project.set_last_good(&self.path, &good.text))
     }
 

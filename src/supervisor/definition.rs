@@ -1,6 +1,11 @@
 //! What a task is meant to be: its entry or last definition, overlaid with a call's arguments.
 
-use super::{Call, declarations::Declarations};
+use std::path::Path;
+
+use super::{
+    Call,
+    declarations::{Declarations, EnvFile},
+};
 use crate::{
     config,
     error::Result,
@@ -16,7 +21,9 @@ pub struct Wanted {
 
 impl Wanted {
     pub fn inline(spec: Spec) -> Result<Self> {
-        Self::load(Definition { spec, source: None, overlay: Overlay::default(), env_digest: None })
+        let definition =
+            Definition { spec, source: None, overlay: Overlay::default(), env_digest: None };
+        Self::load(definition, config::read_env_file)
     }
 
     /// The definition of `name` after a call that gives `given`.
@@ -65,23 +72,20 @@ impl Wanted {
             definition.spec.env.clear();
         }
         given.apply(&mut definition.spec);
-        Self::load(definition)
+        Self::load(definition, |path| declarations.env_file(path))
     }
 
     fn declared(declarations: &Declarations, entry: &Spec, overlay: Overlay) -> Result<Self> {
         let overlay = overlay.beyond(entry);
         let mut spec = entry.clone();
         overlay.apply(&mut spec);
-        Self::load(Definition {
-            spec,
-            source: Some(declarations.path.clone()),
-            overlay,
-            env_digest: None,
-        })
+        let source = Some(declarations.path.clone());
+        let definition = Definition { spec, source, overlay, env_digest: None };
+        Self::load(definition, |path| declarations.env_file(path))
     }
 
-    fn load(mut definition: Definition) -> Result<Self> {
-        let read = definition.spec.env_file.iter().map(|path| config::read_env_file(path));
+    fn load(mut definition: Definition, read: impl Fn(&Path) -> Result<EnvFile>) -> Result<Self> {
+        let read = definition.spec.env_file.iter().map(|path| read(path));
         let env_files = read.collect::<Result<Vec<_>>>()?;
         let digest = || files::hash(&serde_json::to_vec(&env_files).unwrap_or_default());
         definition.env_digest = env_files.iter().any(|file| !file.is_empty()).then(digest);
@@ -99,6 +103,7 @@ impl Wanted {
             ("port", new.port != old.port),
             ("pty", new.pty != old.pty),
             ("kind", new.kind != old.kind),
+            ("sudo", new.sudo != old.sudo),
             ("host", new.host != old.host),
         ];
         differences

@@ -45,6 +45,8 @@ pub struct Spec {
     pub pty: bool,
     /// A job's stdin stays open, as a service's always does.
     pub interactive: bool,
+    /// A job runs under `sudo -n`. Only a call can ask for that.
+    pub sudo: bool,
     pub autostart: bool,
     /// Bytes on disk; the user's limit applies when this is absent or higher.
     pub log_limit: Option<u64>,
@@ -82,6 +84,7 @@ impl Default for Spec {
             idle_timeout: None,
             pty: false,
             interactive: false,
+            sudo: false,
             autostart: true,
             log_limit: None,
             on_exit: None,
