@@ -24,7 +24,7 @@ pub async fn get(url: &Url) -> Result<Answer, Failure> {
         Scheme::Http => Box::new(connect(url).await?),
         // Boxed so that plain probes do not carry the handshake's large state.
         #[cfg(feature = "tls")]
-        Scheme::Https => Box::new(Box::pin(tls::secure(connect(url).await?, &url.host)).await?),
+        Scheme::Https => Box::new(Box::pin(tls::secure(connect(url).await?, url)).await?),
         #[cfg(not(feature = "tls"))]
         Scheme::Https => return Err(Failure::TlsUnsupported),
     };

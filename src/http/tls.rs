@@ -1,6 +1,6 @@
 //! TLS for probes.
 //!
-//! A server on the loopback is taken at its word: dev servers sign their own certificates, and a
+//! A server with a loopback name or address is taken at its word: dev servers sign their own certificates, and a
 //! probe asks only whether they are alive. Any other must satisfy the system's trust store.
 
 use std::sync::{Arc, LazyLock};
@@ -17,17 +17,17 @@ use tokio_rustls::{
     },
 };
 
-use super::{Failure, url::Host};
+use super::{Failure, Url, url::Host};
 
-pub(super) async fn secure(tcp: TcpStream, host: &Host) -> Result<TlsStream<TcpStream>, Failure> {
-    let name = match host {
+pub(super) async fn secure(tcp: TcpStream, url: &Url) -> Result<TlsStream<TcpStream>, Failure> {
+    let name = match &url.host {
         Host::Address(address) => ServerName::from(*address),
         Host::Name(name) => ServerName::try_from(name.clone()).map_err(failed)?,
     };
     let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()
         .map_err(failed)?;
-    let builder = if tcp.peer_addr()?.ip().to_canonical().is_loopback() {
+    let builder = if url.is_local() {
         builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate))
     } else {
         builder.with_root_certificates(Arc::clone(&SYSTEM_ROOTS))

@@ -40,7 +40,7 @@ impl Url {
 
     pub fn is_local(&self) -> bool {
         match &self.host {
-            Host::Address(address) => address.is_loopback(),
+            Host::Address(address) => address.is_loopback() || address.is_unspecified(),
             Host::Name(name) => name == "localhost" || name.ends_with(".localhost"),
         }
     }

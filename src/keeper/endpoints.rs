@@ -9,7 +9,10 @@ use std::{
 
 use tokio::{task::JoinSet, time::sleep};
 
-use super::{clues::Announcement, run::Run};
+use super::{
+    clues::{Announcement, Clues},
+    run::Run,
+};
 use crate::{
     http::{self, Failure, Url},
     os::{self, Listener, Process},
@@ -18,6 +21,8 @@ use crate::{
 /// How long an unannounced port gets to answer HTTP, in an idle tree and in a busy one.
 const BRIEF: Duration = Duration::from_millis(600);
 const BRIEF_WHILE_BUSY: Duration = Duration::from_secs(5);
+/// Just long enough to see a brief attempt out.
+const BRINK: Duration = Duration::from_millis(800);
 /// Tools try a port by listening on it for a moment.
 const LASTING: Duration = Duration::from_millis(150);
 /// A database listens before it serves. Without its banner, it has to fall quiet or grow old.
@@ -67,16 +72,25 @@ struct Endpoint {
     announcement: Option<Announcement>,
     /// `None` for a server that must be sent nothing.
     attempt: Option<Attempt>,
+    evidence: Evidence,
+    /// Its place among the URLs that the task printed.
+    order: Option<usize>,
 }
 
 struct Attempt {
     outcome: Rc<RefCell<Option<Result<String, Failure>>>>,
-    _request: JoinSet<()>,
+    request: JoinSet<()>,
 }
 
 impl Endpoints {
     /// Follows the listeners of `members` and whoever has the declared port, debuggers aside.
-    pub fn update(&mut self, run: &Rc<Run>, members: &[Process], declared: Option<u16>) {
+    pub fn update(
+        &mut self,
+        run: &Rc<Run>,
+        members: &[Process],
+        declared: Option<u16>,
+        calm: Duration,
+    ) {
         let clues = run.clues.borrow();
         let mut listeners = os::listeners_of(members);
         let port_of = |listener: &Listener| listener.address.port();
@@ -97,10 +111,12 @@ impl Endpoints {
             };
             let announcement = clues.announcement(port_of(listener));
             let still_valid = known.iter().position(|it| it.stands_for(listener, announcement));
-            self.0.push(match still_valid {
+            let mut endpoint = match still_valid {
                 Some(index) => known.swap_remove(index),
                 None => Endpoint::new(run, listener, group, announcement.cloned()),
-            });
+            };
+            endpoint.weigh(&clues, calm);
+            self.0.push(endpoint);
         }
     }
 
@@ -108,32 +124,23 @@ impl Endpoints {
         self.0.iter().map(|endpoint| endpoint.port).collect()
     }
 
-    /// Whether a port is so new that a caller should wait for what it turns out to be.
-    pub fn are_on_the_brink(&self, run: &Run, calm: Duration) -> bool {
-        let is_awaited = |it: &Endpoint| matches!(it.evidence(run, calm), Evidence::Awaited(_));
-        self.0.iter().any(|endpoint| endpoint.since.elapsed() < BRIEF && is_awaited(endpoint))
+    pub fn are_on_the_brink(&self) -> bool {
+        let is_awaited = |it: &Endpoint| matches!(it.evidence, Evidence::Awaited(_));
+        self.0.iter().any(|endpoint| endpoint.since.elapsed() < BRINK && is_awaited(endpoint))
     }
 
     /// The evidence of `port`, or else of the port that a person would open: an announced one
     /// before the others, and one that answers HTTP before one that does not.
-    pub fn evidence(&self, port: Option<u16>, run: &Run, calm: Duration) -> Option<Evidence> {
-        let announced =
-            |port| run.clues.borrow().announcements.iter().position(|it| it.port == port);
+    pub fn best(&self, port: Option<u16>) -> Option<&Evidence> {
+        let rank = |Endpoint { evidence, order, .. }: &&Endpoint| match (evidence, *order) {
+            (Evidence::Http(_), Some(order)) => (0, order),
+            (Evidence::Awaited(_), Some(order)) => (1, order),
+            (Evidence::Http(_), None) => (2, 0),
+            (Evidence::Awaited(_), None) => (3, 0),
+            (Evidence::Tcp, _) => (4, 0),
+        };
         let candidates = self.0.iter().filter(|it| port.is_none_or(|port| port == it.port));
-        let ranked = candidates.map(|endpoint| {
-            let (evidence, order) = (endpoint.evidence(run, calm), announced(endpoint.port));
-            let is_young = endpoint.since.elapsed() < BRIEF_WHILE_BUSY;
-            let rank = match evidence {
-                Evidence::Http(_) if order.is_some() => 0,
-                Evidence::Awaited(_) if order.is_some() => 1,
-                Evidence::Http(_) => 2,
-                Evidence::Awaited(_) if is_young => 3,
-                Evidence::Tcp => 4,
-                Evidence::Awaited(_) => 5,
-            };
-            ((rank, order), evidence)
-        });
-        ranked.min_by_key(|(rank, _)| *rank).map(|(_, evidence)| evidence)
+        candidates.min_by_key(rank).map(|endpoint| &endpoint.evidence)
     }
 }
 
@@ -149,7 +156,15 @@ impl Endpoint {
             let urls = urls(listener, ours, announcement.as_ref());
             Attempt::begin(run.clone(), urls, announcement.is_some())
         });
-        Self { port, address: listener.address.ip(), since: Instant::now(), announcement, attempt }
+        Self {
+            port,
+            address: listener.address.ip(),
+            since: Instant::now(),
+            announcement,
+            attempt,
+            evidence: Evidence::Awaited(format!("port {port}")),
+            order: None,
+        }
     }
 
     /// An announcement calls for a new attempt, unless it adds nothing to a URL that works.
@@ -164,30 +179,28 @@ impl Endpoint {
         self.attempt.as_ref()?.outcome.borrow().clone()
     }
 
-    fn evidence(&self, run: &Run, calm: Duration) -> Evidence {
+    fn weigh(&mut self, clues: &Clues, calm: Duration) {
         let (port, age) = (self.port, self.since.elapsed());
         let has_waited = |length| (age >= length && calm >= LASTING) || age >= BRIEF_WHILE_BUSY;
-        let is_tcp = match self.outcome() {
-            Some(Ok(url)) => return Evidence::Http(url),
-            Some(Err(Failure::TlsUnsupported)) => true,
-            _ if self.announcement.is_some() => false,
-            Some(Err(_)) => has_waited(LASTING) || age >= BRIEF,
-            None if self.attempt.is_some() => has_waited(BRIEF),
-            None => {
-                let is_serving = age.min(calm) >= DATABASE_CALM || age >= DATABASE_AGE;
-                match is_serving || run.clues.borrow().has_banner {
-                    true => true,
-                    false => {
-                        return Evidence::Awaited(format!("port {port} to accept connections"));
-                    }
-                }
+        let awaited = || Evidence::Awaited(format!("an HTTP answer on port {port}"));
+        self.order = clues.announcements.iter().position(|it| it.port == port);
+        self.evidence = match (self.outcome(), &mut self.attempt) {
+            (Some(Ok(url)), _) => Evidence::Http(url),
+            _ if self.evidence == Evidence::Tcp => Evidence::Tcp,
+            (Some(Err(Failure::TlsUnsupported)), _) => Evidence::Tcp,
+            _ if self.announcement.is_some() => awaited(),
+            (Some(Err(_)), _) if has_waited(LASTING) || age >= BRIEF => Evidence::Tcp,
+            (None, Some(attempt)) if has_waited(BRIEF) => {
+                // A server that takes one client at a time must not be left with ours.
+                attempt.request.abort_all();
+                Evidence::Tcp
             }
+            (_, Some(_)) => awaited(),
+            _ if clues.has_banner || age.min(calm) >= DATABASE_CALM || age >= DATABASE_AGE => {
+                Evidence::Tcp
+            }
+            _ => Evidence::Awaited(format!("port {port} to accept connections")),
         };
-        if is_tcp {
-            Evidence::Tcp
-        } else {
-            Evidence::Awaited(format!("an HTTP answer on port {port}"))
-        }
     }
 }
 
@@ -213,7 +226,7 @@ impl Attempt {
                 }
             }
         });
-        Self { outcome, _request: request }
+        Self { outcome, request }
     }
 }
 

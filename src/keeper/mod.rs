@@ -19,6 +19,7 @@ mod health;
 mod idle;
 mod input;
 mod lifecycle;
+mod observer;
 mod prepare;
 mod protocol;
 mod readiness;

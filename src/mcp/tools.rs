@@ -48,6 +48,8 @@ type Performance = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
 pub struct Tool {
     pub name: &'static str,
     pub perform: fn(Supervisor, Caller, JsonObject) -> Performance,
+    /// Arguments that cannot be read count as none.
+    pub writes: fn(JsonObject) -> bool,
     description: &'static str,
     effect: Effect,
     make_schemas: (fn() -> JsonObject, fn() -> JsonObject),
@@ -64,7 +66,7 @@ enum Effect {
 }
 
 impl Tool {
-    const fn of<O: Operation>(effect: Effect, description: &'static str) -> Self {
+    const fn of<O: Operation + Default>(effect: Effect, description: &'static str) -> Self {
         Self {
             name: O::TOOL,
             perform: |supervisor, caller, arguments| {
@@ -74,6 +76,7 @@ impl Tool {
                     serde_json::to_value(answer).map_err(|cause| Error::internal(cause.to_string()))
                 })
             },
+            writes: |arguments| arguments::parse::<O>(arguments).unwrap_or_default().writes(),
             description,
             effect,
             make_schemas: (schema::input::<O>, schema::output::<O::Answer>),

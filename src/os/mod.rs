@@ -41,6 +41,13 @@ pub use terminal::{Pty, foreground_group, resize};
 pub use tree::{Tree, descendants, survivors};
 pub use usage::{Meter, Usage, any_runnable, cpu_time};
 
+/// The most inotify instances and watches that a user may have, where the system has such limits.
+pub fn watch_limits() -> Option<(u64, u64)> {
+    let path = |name| format!("/proc/sys/fs/inotify/max_user_{name}");
+    let read = |name| std::fs::read_to_string(path(name)).ok()?.trim().parse().ok();
+    read("instances").zip(read("watches"))
+}
+
 /// Holds a value unique to one run, which all of the run's processes inherit.
 pub const MARKER_VARIABLE: &str = "TASKWARD_RUN";
 

@@ -116,7 +116,8 @@ impl Call {
                 "there is no task {name}, and the task file is invalid: {error}"
             ));
         }
-        let slots = self.state().slots().unwrap_or_default();
+        let mut slots = self.state().slots().unwrap_or_default();
+        slots.extend(self.away().into_iter().flatten().map(|(slot, _)| slot));
         let started = slots.iter().take(1000).filter_map(|slot| Some(slot.read().ok()??.name));
         let mut names: Vec<_> = self.declarations().names().cloned().chain(started).collect();
         names.sort();

@@ -47,6 +47,7 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use status::{Details, Report, Status};
 pub use stop::{Stop, StopStatus, Stopped};
 use tokio::sync::watch;
+pub use up::{Member, Stack};
 pub use view::{PastRun, Task};
 pub use wait::{Outcome, Until, Wait, Waited};
 
@@ -184,7 +185,7 @@ impl Supervisor {
 }
 
 /// The folders of the state and of the settings. `XDG_*` has no say, since some clients strip it.
-fn homes(named: Option<PathBuf>) -> Result<(PathBuf, PathBuf)> {
+pub(crate) fn homes(named: Option<PathBuf>) -> Result<(PathBuf, PathBuf)> {
     if let Some(home) = named.or_else(|| path_variable("TASKWARD_HOME")) {
         return absolute(home).map(|home| (home.clone(), home));
     }

@@ -106,7 +106,7 @@ fn a_named_task_file_brings_its_own_project() {
     let result = world.json(&["ensure", "web", "--config", file.to_str().unwrap()]);
     assert_eq!(
         (text(&result["task"]["state"]), &result["task"]["cwd"]),
-        ("ready", &json!(file.parent()))
+        ("ready", &json!(world.root.join("elsewhere")))
     );
     assert_eq!(world.json(&["list"])["tasks"], json!([]));
 }
