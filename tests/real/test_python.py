@@ -1,4 +1,85 @@
-"""Python programs, with no configuration."""
+"""Python programs, of which taskward is told nothing but the command."""
+
+import socket
+
+import pytest
+
+from support import fetch, free_port, is_listening, processes_in
+
+FLASK = """\
+import flask
+
+app = flask.Flask(__name__)
+app.get("/")(lambda: "hello from flask")
+"""
+
+ASGI = """\
+async def app(scope, receive, send):
+    assert scope["type"] == "http"
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body", "body": b"hello from uvicorn"})
+"""
+
+
+def django(world, port):
+    world.run("django-admin", "startproject", "shop", ".", check=True)
+    return f"python manage.py runserver {port}", "The install worked successfully"
+
+
+def flask(world, port):
+    world.write("app.py", FLASK)
+    return f"flask run --debug --port {port}", "hello from flask"
+
+
+def uvicorn(world, port):
+    world.write("app.py", ASGI)
+    return f"uvicorn app:app --reload --port {port}", "hello from uvicorn"
+
+
+each_framework = pytest.mark.parametrize("framework", [django, flask, uvicorn])
+
+
+@each_framework
+def test_a_reloading_server_gives_a_url_that_answers_and_stops_whole(world, agent, framework):
+    port = free_port()
+    command, greeting = framework(world, port)
+
+    task = agent.ensure("web", command)["task"]
+
+    assert (task["state"], task["ports"]) == ("ready", [port])
+    assert greeting in fetch(task["url"]).text
+    again = world.mcp().ensure("web", command)
+    assert (again["status"], again["task"]["pid"]) == ("already_running", task["pid"])
+    assert len(processes_in(world.project)) > 1, "the reloader has a child"
+
+    assert agent.call("task_stop", name="web") == {"status": "stopped", "name": "web"}
+    assert processes_in(world.project) == []
+    assert not is_listening(port)
+
+
+@each_framework
+def test_a_server_whose_port_is_taken_fails_in_its_own_words(world, agent, framework):
+    port = free_port()
+    command, _ = framework(world, port)
+
+    with socket.create_server(("127.0.0.1", port)):
+        result = agent.result("task_ensure", name="web", command=command, wait_secs=90)
+
+    ensured = result["structuredContent"]
+    assert (result["isError"], ensured["status"]) == (True, "failed")
+    assert ensured["task"]["exit_code"] > 0
+    assert "already in use" in ensured["output"]
+
+
+def test_django_that_lives_on_after_a_broken_start_is_not_ready(world, agent):
+    command, _ = django(world, free_port())
+    world.write("shop/urls.py", "urlpatterns = [\n")
+
+    ensured = agent.ensure("web", command)
+
+    assert ensured["task"]["state"] == "running"
+    assert "url" not in ensured["task"]
+    assert "SyntaxError" in ensured["output"]
 
 
 def test_unflushed_output_is_visible(world, agent):

@@ -2,12 +2,13 @@
 
 from .client import Client
 from .places import BINARY, HERE, NODE_MODULES, REPOSITORY, VENV
-from .probes import PATIENCE, eventually, fetch, free_port, is_alive, is_listening
-from .world import World
+from .probes import PATIENCE, eventually, fetch, free_port, is_alive, is_listening, processes_in
+from .world import NEXT_CONFIG, World
 
 __all__ = [
     "BINARY",
     "HERE",
+    "NEXT_CONFIG",
     "NODE_MODULES",
     "PATIENCE",
     "REPOSITORY",
@@ -19,4 +20,5 @@ __all__ = [
     "free_port",
     "is_alive",
     "is_listening",
+    "processes_in",
 ]

@@ -1,5 +1,6 @@
 """Looking at processes and ports without asking taskward."""
 
+import contextlib
 import http.client
 import itertools
 import os
@@ -8,6 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from .places import BINARY
 
 # Seconds. Only a broken build ever waits this long.
 PATIENCE = 90
@@ -71,3 +74,14 @@ def is_alive(pid):
     except OSError:
         return False
     return stat.rpartition(") ")[2][0] != "Z"
+
+
+def processes_in(folder):
+    """The pids of all that works in or below `folder`, taskward's own processes aside."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_inside = (process / "cwd").readlink().is_relative_to(folder)
+            if is_inside and (process / "exe").readlink() != BINARY:
+                found.append(int(process.name))
+    return found

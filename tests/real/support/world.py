@@ -19,6 +19,10 @@ OFFLINE = {
     "npm_config_update_notifier": "false",
 }
 
+# The packages are links, and Turbopack follows none that leaves its root. `agentUpgrade` would
+# ask the internet for advisories.
+NEXT_CONFIG = 'export default { turbopack: { root: "/" }, experimental: { agentUpgrade: false } };'
+
 
 class World:
     def __init__(self):

@@ -1,0 +1,2 @@
+create table if not exists migrations (branch text);
+insert into migrations values (:'branch');

@@ -1,0 +1,1 @@
+export default { server: { proxy: { "/api": process.env.TASK_API_URL } } };
