@@ -160,6 +160,18 @@ impl Ledger {
         }
     }
 
+    /// Drops what an on-demand tool reported of a file that it has compiled since.
+    pub fn drop_compiled(&mut self, file: &str) {
+        self.entries.retain(|Entry { finding, .. }| {
+            finding.family.nature.demand().is_none()
+                || finding.problem.file.as_deref() != Some(file)
+        });
+    }
+
+    pub fn clear(&mut self) {
+        *self = Ledger { watchers: std::mem::take(&mut self.watchers), ..Ledger::default() };
+    }
+
     pub fn note_watcher(&mut self, family: &'static Family) {
         if !self.watchers.contains(&family) {
             self.watchers.push(family);
@@ -183,6 +195,16 @@ impl Ledger {
         entries.clone().any(|entry| entry.ended_by.is_some())
             && entries
                 .all(|entry| entry.ended_by.is_some() || entry.finding.grade == Grade::Summary)
+    }
+
+    /// Whether a compiler reported a problem, or a build's end marker followed one.
+    pub fn blames_the_build(&self) -> bool {
+        self.entries.iter().any(|it| it.finding.grade == Grade::Source || it.ended_by.is_some())
+    }
+
+    /// Whether an exception is on the books that no request accounts for.
+    pub fn has_unrequested(&self) -> bool {
+        self.entries.iter().any(|it| it.finding.grade >= Grade::Thrown && it.request.is_none())
     }
 
     pub fn is_survived(&self) -> bool {

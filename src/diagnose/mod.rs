@@ -14,6 +14,7 @@ mod problem;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod track;
 
 use std::path::{Path, PathBuf};
@@ -24,19 +25,16 @@ use regex::Regex;
 use index::recognise;
 use ledger::Ledger;
 pub use problem::Problem;
+pub use rule::Demand;
+pub use timeline::Timeline;
 use track::{MAX_UNVERIFIED, Phase, Track};
+
+use crate::task::Timestamp;
 
 /// Longer lines are judged by their beginning.
 const MAX_LINE_BYTES: usize = 2048;
 /// Lines with further prefixes are judged as if they had none.
 const MAX_PREFIXES: usize = 64;
-
-/// Judges the whole of a cleaned text.
-pub fn diagnose(text: &str, cwd: &Path, patterns: Patterns) -> Diagnosis {
-    let mut analyser = Analyser::new(cwd, patterns);
-    text.lines().for_each(|line| analyser.feed(line));
-    analyser.diagnosis()
-}
 
 /// What the output says of the latest build.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,15 +43,28 @@ pub struct Diagnosis {
     pub build: Build,
     /// The tool printed its end marker, so no more is to come.
     pub concluded: bool,
+    /// A build is at work whose tool always prints an end marker, even after errors.
+    pub owes_an_end: bool,
+    /// A watcher's build or reload failed, so the problems stand until its next one.
+    pub build_failed: bool,
     /// The output shows a tool that rebuilds or reloads on edits.
     pub rebuilds: bool,
     /// The tool compiles only what is requested, so `Good` says nothing of the rest.
-    pub on_demand: bool,
+    pub on_demand: Option<Demand>,
     /// Every problem arose at run time, and the server has answered a request well since.
     pub survived: bool,
     /// Files that an on-demand tool reported as changed or broken and has not vouched for since.
     /// Requesting them makes it speak.
     pub unverified: Vec<String>,
+    /// When all this was printed.
+    pub timeline: Timeline,
+}
+
+impl Diagnosis {
+    /// Empty unless the build is broken.
+    pub fn problems(&self) -> &[Problem] {
+        if let Build::Broken { problems } = &self.build { problems } else { &[] }
+    }
 }
 
 /// The state of the latest build, reload or test run.
@@ -85,11 +96,13 @@ pub struct Patterns {
 }
 
 /// Judges output as it arrives, in bounded memory.
+#[derive(Clone)]
 pub struct Analyser {
     cwd: PathBuf,
     patterns: Patterns,
     unprefixed: Track,
     prefixed: IndexMap<String, Track>,
+    timeline: Timeline,
 }
 
 impl Analyser {
@@ -100,17 +113,21 @@ impl Analyser {
             patterns,
             unprefixed: Track::default(),
             prefixed: IndexMap::new(),
+            timeline: Timeline::default(),
         }
     }
 
-    /// Takes the next cleaned line, from either stream.
-    pub fn feed(&mut self, line: &str) {
+    /// Takes the next cleaned line, from either stream, and the time at which it was printed.
+    pub fn feed(&mut self, line: &str, at: Timestamp) {
         let line = line[..line.floor_char_boundary(MAX_LINE_BYTES)].trim_end();
         let (prefix, text) = prefix::split(line);
         let mark =
             self.patterns.recognise(text).or_else(|| prefix.and(self.patterns.recognise(line)));
         let mark = mark.or_else(|| recognise(text)).map(|mark| mark.relative_to(&self.cwd));
         let mark = mark.as_ref();
+        if let Some(mark) = mark {
+            self.timeline.note(prefix, mark, at);
+        }
 
         // A prefix may be just a program's own log tag, so what frames the whole output frames it too.
         match prefix.and_then(|prefix| self.track_of(prefix)) {
@@ -127,6 +144,26 @@ impl Analyser {
                 }
             }
         }
+    }
+
+    /// Takes a good answer to a request, such as `GET /`, which the server may not have logged.
+    pub fn note_answer(&mut self, request: &str, status: u16) {
+        self.tracks().for_each(|track| track.note_answer(request, status));
+    }
+
+    /// Takes it that an on-demand tool has just compiled `file`, which it does without a word.
+    pub fn note_compiled(&mut self, file: &str) {
+        self.tracks().for_each(|track| track.note_compiled(file));
+    }
+
+    /// Drops the problems so far, except those of a watcher's build that is still failed.
+    pub fn dismiss(&mut self) {
+        self.tracks().for_each(Track::dismiss);
+    }
+
+    /// Prepares for a gap in the output: all is forgotten but which tools are at work.
+    pub fn skip(&mut self) {
+        self.tracks().for_each(Track::skip);
     }
 
     /// The judgement so far. With several tools, the worst of them decides.
@@ -147,8 +184,11 @@ impl Analyser {
                 || (is_broken && broken.clone().all(Ledger::is_concluded)),
             survived: is_broken && broken.all(Ledger::is_survived),
             build,
+            owes_an_end: tracks.iter().any(Track::owes_an_end),
+            build_failed: tracks.iter().any(Track::has_failed_build),
+            timeline: self.timeline.clone(),
             rebuilds: tracks.iter().any(Track::rebuilds),
-            on_demand: tracks.iter().any(Track::is_on_demand),
+            on_demand: tracks.iter().find_map(Track::on_demand),
             unverified: tracks
                 .iter()
                 .flat_map(Track::unverified)
@@ -156,6 +196,10 @@ impl Analyser {
                 .cloned()
                 .collect(),
         }
+    }
+
+    fn tracks(&mut self) -> impl Iterator<Item = &mut Track> {
+        self.prefixed.values_mut().chain([&mut self.unprefixed])
     }
 
     fn track_of(&mut self, prefix: &str) -> Option<&mut Track> {

@@ -38,6 +38,11 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// One that has no place in the source.
+    pub fn plain(message: &str) -> Problem {
+        Problem::new(message, Place::default())
+    }
+
     pub(super) fn new(message: &str, place: Place) -> Problem {
         let Place { file, line, column } = place;
         Problem { message: shorten(message, MAX_MESSAGE_BYTES), file, line, column, count: 1 }

@@ -25,7 +25,22 @@ pub(super) enum Nature {
     /// A builder whose start is also ended by a good answer to a request.
     Server,
     /// A server that compiles only what is requested.
-    OnDemand,
+    OnDemand(Demand),
+}
+
+impl Nature {
+    pub fn demand(self) -> Option<Demand> {
+        if let Nature::OnDemand(demand) = self { Some(demand) } else { None }
+    }
+}
+
+/// What must be requested of an on-demand tool for it to compile a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Demand {
+    /// The file itself.
+    Modules,
+    /// A page that uses the file.
+    Pages,
 }
 
 /// A kind of line and its meaning.

@@ -5,7 +5,7 @@ use super::{
     ledger::{Finding, Grade, Ledger},
     mark::Mark,
     problem::{Place, Problem, shorten},
-    rule::{Family, Nature, Role},
+    rule::{Demand, Family, Nature, Role},
 };
 
 /// A place that is announced ahead of its problem holds for this many unrecognised lines.
@@ -96,12 +96,7 @@ impl Track {
                 self.ledger.end(family, Role::Fail);
                 self.phase = Phase::Reloaded;
             }
-            Role::Served => {
-                self.ledger.served(mark.title.unwrap_or_default());
-                if self.awaits_an_answer() {
-                    self.succeed(&answer(mark));
-                }
-            }
+            Role::Served => self.serve(mark.title.unwrap_or_default(), &answer(mark)),
             Role::Refused => {
                 // PHP logs the error itself on the request's line.
                 let message = if mark.place.file.is_some() { mark.message } else { &answer(mark) };
@@ -125,7 +120,7 @@ impl Track {
     }
 
     fn start(&mut self, mark: &Mark, phase: Phase) {
-        if mark.family.nature == Nature::OnDemand {
+        if mark.family.nature.demand().is_some() {
             for file in self.ledger.files().chain(&mark.place.file) {
                 self.unverified.retain(|known| known != file);
                 self.unverified.insert(0, file.clone());
@@ -135,6 +130,13 @@ impl Track {
         self.ledger.supersede(mark.family);
         self.lead = None;
         self.phase = phase;
+    }
+
+    fn serve(&mut self, request: &str, evidence: &str) {
+        self.ledger.served(request);
+        if self.awaits_an_answer() {
+            self.succeed(evidence);
+        }
     }
 
     fn succeed(&mut self, evidence: &str) {
@@ -150,7 +152,9 @@ impl Track {
     fn awaits_an_answer(&self) -> bool {
         match self.phase {
             Phase::Unmarked | Phase::Reloaded => true,
-            Phase::UnderWay(family) => matches!(family.nature, Nature::Server | Nature::OnDemand),
+            Phase::UnderWay(family) => {
+                matches!(family.nature, Nature::Server | Nature::OnDemand(_))
+            }
             Phase::Good(_) => false,
         }
     }
@@ -184,6 +188,33 @@ impl Track {
         }
     }
 
+    pub fn note_answer(&mut self, request: &str, status: u16) {
+        self.flush();
+        // What a watcher failed to build is not cured by whatever else still answers.
+        if !self.has_failed_build() {
+            self.serve(request, &format!("{request} answered {status}"));
+        }
+    }
+
+    pub fn note_compiled(&mut self, file: &str) {
+        self.flush();
+        self.ledger.drop_compiled(file);
+    }
+
+    pub fn dismiss(&mut self) {
+        self.flush();
+        if !self.ledger.is_empty() && !self.has_failed_build() {
+            // The end marker of a build with errors must not come to look like a success.
+            self.phase = Phase::Unmarked;
+            self.ledger.clear();
+        }
+    }
+
+    pub fn skip(&mut self) {
+        self.ledger.clear();
+        *self = Track { ledger: std::mem::take(&mut self.ledger), ..Track::default() };
+    }
+
     /// Leaves the outcome of the build that began here to another track.
     pub fn stop_waiting(&mut self) {
         if matches!(self.phase, Phase::Reloaded | Phase::UnderWay(_)) {
@@ -207,8 +238,19 @@ impl Track {
         !self.ledger.watchers().is_empty()
     }
 
-    pub fn is_on_demand(&self) -> bool {
-        self.ledger.watchers().iter().any(|family| family.nature == Nature::OnDemand)
+    pub fn on_demand(&self) -> Option<Demand> {
+        self.ledger.watchers().iter().find_map(|family| family.nature.demand())
+    }
+
+    pub fn owes_an_end(&self) -> bool {
+        matches!(self.phase, Phase::UnderWay(_)) && !self.awaits_an_answer()
+    }
+
+    pub fn has_failed_build(&self) -> bool {
+        let is_loading =
+            matches!(self.phase, Phase::UnderWay(busy) if busy.nature.demand().is_none());
+        self.rebuilds()
+            && (self.ledger.blames_the_build() || (is_loading && self.ledger.has_unrequested()))
     }
 }
 

@@ -38,7 +38,8 @@ pub use cursor::Cursor;
 pub use escapes::strip_escapes;
 pub use folder::{Log, is_private};
 pub use page::{Colour, Layout, Page, Query, Text, Window};
-pub use reader::{Found, Line, Reader, Tail};
+pub use reader::{Reader, Tail};
+#[cfg(test)]
 pub use screen::clean;
 pub use writer::Writer;
 

@@ -57,6 +57,14 @@ impl Reader {
         Self { snapshot: Snapshot::take(log, written), tail }
     }
 
+    /// The log as it was when it ended at `offset`.
+    pub fn until(mut self, offset: u64) -> Self {
+        if offset < self.end() {
+            (self.snapshot.end, self.tail) = (offset, Tail::Growing);
+        }
+        self
+    }
+
     pub fn end(&self) -> u64 {
         self.snapshot.end
     }

@@ -21,6 +21,7 @@ const WIDTH: usize = 512;
 const LONGEST_ROW: usize = 64 * 1024;
 
 /// What a terminal would have left of `bytes`: lines joined by newlines, with none at the end.
+#[cfg(test)]
 pub fn clean(bytes: &[u8]) -> String {
     let mut screens = Screens::new(Colour::Drop);
     let (mut buffer, mut line) = (LineBuffer::new(None), Vec::new());

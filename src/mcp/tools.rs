@@ -13,11 +13,12 @@ use crate::{
     error::{Error, Result},
     supervisor::{
         Caller, Ensure, Input, List, Logs, Operation, Run, Status, Stop, Supervisor, Wait,
+        check::Check,
     },
 };
 
 #[rustfmt::skip]
-pub static ALL: [Tool; 8] = [
+pub static ALL: [Tool; 9] = [
     Tool::of::<Ensure>(Effect::Converges,
         "Start a dev server, watcher or database unless it is already running, and wait until it \
          is ready. Returns its url, or its exit code and error. Idempotent by name: it restarts \
@@ -41,6 +42,10 @@ pub static ALL: [Tool; 8] = [
          sleep or polling. Running out of time never stops the task."),
     Tool::of::<Input>(Effect::Acts,
         "Send text, EOF or a signal to a running task, and get what it prints in answer."),
+    Tool::of::<Check>(Effect::Probes,
+        "Did my edit break it? Call right after editing, with no sleep: waits for the rebuild, \
+         requests the page, and answers ok, broken (each error with file and line) or unknown. \
+         Use this instead of reading logs."),
 ];
 
 type Performance = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
@@ -60,6 +65,8 @@ pub struct Tool {
 #[derive(Clone, Copy)]
 enum Effect {
     Reads,
+    /// Sends GET requests to a task, and runs nothing.
+    Probes,
     /// A second call changes nothing more.
     Converges,
     Acts,
@@ -92,6 +99,9 @@ impl Tool {
         let hints = ToolAnnotations::new();
         let hints = match self.effect {
             Effect::Reads => hints.read_only(true),
+            Effect::Probes => {
+                hints.read_only(false).destructive(false).idempotent(true).open_world(false)
+            }
             Effect::Converges => hints.read_only(false).idempotent(true),
             Effect::Acts => hints.read_only(false),
         };

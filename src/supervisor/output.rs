@@ -83,7 +83,7 @@ fn causes(record: &Record, reader: &Reader, start: u64, until: Option<u64>) -> V
     let mut analyser = Analyser::new(&record.spec().cwd, patterns(record.spec()));
     let from = Cursor::at(&record.log, start.max(end.saturating_sub(DIAGNOSED_BYTES)));
     reader.lines(from, Colour::Drop, |line| {
-        analyser.feed(&line.text);
+        analyser.feed(&line.text, line.at);
         ControlFlow::Continue(())
     });
     match analyser.diagnosis().build {

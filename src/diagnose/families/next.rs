@@ -5,7 +5,7 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "next",
-    nature: Nature::OnDemand,
+    nature: Nature::OnDemand(Demand::Pages),
     rules: &[
         watcher(Benign, r"^\s*▲ Next\.js \d"),
         rule(Ready, r"^\s*✓ (?<message>Ready in .*)"),

@@ -5,7 +5,7 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "vite",
-    nature: Nature::OnDemand,
+    nature: Nature::OnDemand(Demand::Modules),
     rules: &[
         watcher(Ready, r"(?<message>VITE v\S+ +ready in .*)"),
         watcher(Reload, r"\[vite\] (?:\(\w+\) )?(?:page reload|hmr update|hmr invalidate) /?(?<file>[^\s,?]+)"),

@@ -135,7 +135,7 @@ fn an_on_demand_tool_leaves_a_changed_file_unverified() {
     let diagnosis =
         judge("VITE v8.4.5  ready in 9 ms\n4:09:08 AM [vite] (client) page reload src/a.ts");
     assert_eq!(diagnosis.build, Build::Silent);
-    assert!(diagnosis.on_demand);
+    assert_eq!(diagnosis.on_demand, Some(crate::diagnose::Demand::Modules));
     assert_eq!(diagnosis.unverified, ["src/a.ts"]);
 }
 

@@ -1,0 +1,250 @@
+//! From what an inquiry found to the verdict on one task.
+
+use std::time::Duration;
+
+use super::{
+    Verdict, demand,
+    edits::changed_at,
+    patience::{Awaited, Scene},
+    visit::{Reply, Visit},
+};
+use crate::{
+    diagnose::{Build, Demand, Problem},
+    error::excerpt,
+    logs::Cursor,
+    store::Record,
+    task::{Kind, Name, State, Timestamp},
+};
+
+/// A run-time error older than this says little of a server that answers well now.
+const OLD_ERROR: Duration = Duration::from_secs(60);
+
+/// All that is known of a task at the end of its inquiry.
+pub struct Case<'a> {
+    pub scene: Scene<'a>,
+    /// The first is of the page.
+    pub visits: &'a [Visit],
+    pub has_path: bool,
+    /// What had not come when the time ran out.
+    pub outstanding: Option<Awaited>,
+}
+
+pub struct Judgement {
+    pub task: Name,
+    pub ruling: Ruling,
+    pub cursor: Cursor,
+    /// When it last started or built.
+    pub built_at: Timestamp,
+    /// An edit in its language that it did not take up, and the ruling if that was meant for it.
+    pub missed: Option<(Timestamp, Ruling)>,
+}
+
+pub struct Ruling {
+    pub verdict: Verdict,
+    pub problems: Vec<Problem>,
+    pub evidence: Option<String>,
+    pub hint: Option<String>,
+}
+
+/// Whether the task is alive and has lost the listener that it had.
+pub fn is_deaf(record: &Record) -> bool {
+    record.state == State::Running && record.ports.is_empty() && record.reason.is_some()
+}
+
+impl Case<'_> {
+    pub fn judge(&self, cursor: Cursor) -> Judgement {
+        let Scene { record, diagnosis, .. } = self.scene;
+        let ruling = (self.failed_request())
+            .or_else(|| self.unfinished())
+            .or_else(|| self.ended())
+            .or_else(|| self.logged())
+            .or_else(|| self.ailment().map(|problem| Ruling::broken(vec![problem])))
+            .or_else(|| self.untried())
+            .unwrap_or_else(|| self.proven());
+        let built_at = diagnosis.timeline.latest().unwrap_or(record.started_at);
+        let missed = self.missed(&ruling, built_at);
+        Judgement { task: record.name.clone(), ruling, cursor, built_at, missed }
+    }
+
+    fn failed_request(&self) -> Option<Ruling> {
+        let visit = self.visits.iter().find(|visit| visit.is_failure())?;
+        if !self.scene.record.state.is_alive() || self.scene.record.started_at > visit.at {
+            return None;
+        }
+        let (diagnosis, mut problems) = (self.scene.diagnosis, self.problems().to_vec());
+        if diagnosis.build_failed || diagnosis.timeline.faulted >= Some(visit.at) {
+            problems.extend(problems.is_empty().then(|| Problem::plain(&visit.describe())));
+        } else {
+            problems.insert(0, Problem::plain(&visit.describe()));
+        }
+        let is_told = problems[0].message == visit.describe();
+        Some(Ruling { evidence: (!is_told).then(|| visit.describe()), ..Ruling::broken(problems) })
+    }
+
+    fn unfinished(&self) -> Option<Ruling> {
+        let pending = self.visits.iter().find(|visit| matches!(visit.reply, Reply::Pending));
+        let evidence = match (&self.outstanding, pending) {
+            (Some(Awaited::Needed(what)), _) => format!("still waiting for {what}"),
+            (Some(Awaited::Answer), _) => "still waiting for its build to end".into(),
+            (_, Some(visit)) if !self.scene.diagnosis.build_failed => visit.describe(),
+            _ => return None,
+        };
+        Some(Ruling::unknown(evidence, "Check again, or give a longer wait_secs."))
+    }
+
+    fn ended(&self) -> Option<Ruling> {
+        let record = self.scene.record;
+        let end = &record.ending(record.run).filter(|_| !record.state.is_alive())?.end;
+        let reason = end.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        let death = format!("it {end}{reason}");
+        if record.spec().kind == Kind::Job {
+            match end.state {
+                State::Completed => return Some(Ruling::ok(death)),
+                State::Stopped | State::Lost => {
+                    return Some(Ruling::unknown(death, "Run it again."));
+                }
+                _ => {}
+            }
+        }
+        // What a service logged before it was stopped, or before its source was fixed, is no cause.
+        let is_explained = end.state != State::Stopped && self.outdated_file().is_none();
+        let mut ruling = match self.problems() {
+            causes @ [_, ..] if is_explained => {
+                Ruling { evidence: Some(death), ..Ruling::broken(causes.to_vec()) }
+            }
+            _ => Ruling::broken(vec![Problem::plain(&death)]),
+        };
+        if record.spec().kind == Kind::Service && record.state != State::Backoff {
+            ruling.hint = Some("It is not running; task_ensure starts it.".into());
+        }
+        Some(ruling)
+    }
+
+    /// The problems in the output, unless they may be history.
+    fn logged(&self) -> Option<Ruling> {
+        let Scene { diagnosis, edits, now, .. } = self.scene;
+        let mut problems = Some(self.problems().to_vec()).filter(|it| !it.is_empty())?;
+        if let Some(ailment) = self.ailment().filter(|_| !diagnosis.build_failed) {
+            problems.push(ailment);
+            return Some(Ruling::broken(problems));
+        }
+        if let Some(file) = self.outdated_file() {
+            let evidence = format!("{} changed after its error was reported", excerpt(file, 80));
+            return Some(Ruling::unknown(evidence, self.cure()));
+        }
+        let is_answering =
+            self.visits.first().is_some_and(|it| matches!(it.reply, Reply::Status(_)));
+        let Some(faulted) =
+            diagnosis.timeline.faulted.filter(|_| diagnosis.survived && is_answering)
+        else {
+            return Some(Ruling::broken(problems));
+        };
+        let hint = "It still answers; check with this cursor to leave these errors behind.";
+        let is_old = now.since(faulted) > OLD_ERROR
+            || edits.files.first().is_some_and(|edit| edit.at > faulted);
+        let verdict = if is_old { Verdict::Unknown } else { Verdict::Broken };
+        Some(Ruling { verdict, problems, ..Ruling::unknown(self.visits[0].describe(), hint) })
+    }
+
+    /// What the keeper has found wrong with a live task.
+    fn ailment(&self) -> Option<Problem> {
+        let record = self.scene.record;
+        let is_ailing = is_deaf(record) || record.state == State::Unhealthy;
+        is_ailing.then(|| Problem::plain(record.reason.as_deref().unwrap_or("it is unhealthy")))
+    }
+
+    /// The doubt that remains when the code in question was never run.
+    fn untried(&self) -> Option<Ruling> {
+        let Scene { record, diagnosis, edits, .. } = self.scene;
+        match self.visits.first() {
+            None if self.has_path && record.url.is_none() => {
+                Some(Ruling::unknown("it has no URL to ask".into(), "Leave path out."))
+            }
+            None if self.has_path => {
+                Some(Ruling::unknown("nothing was requested".into(), "Give wait_secs above 0."))
+            }
+            Some(page @ Visit { reply: Reply::Status(404), .. }) if self.has_path => {
+                Some(Ruling::unknown(page.describe(), "Give a path that exists."))
+            }
+            Some(_) if diagnosis.on_demand == Some(Demand::Pages) && !self.has_path => {
+                let route = demand::edited_dynamic_page(edits, &record.spec().cwd)?;
+                let evidence = format!("{} was not compiled", excerpt(&route, 80));
+                Some(Ruling::unknown(evidence, "Give a path that leads to it."))
+            }
+            _ => None,
+        }
+    }
+
+    fn proven(&self) -> Ruling {
+        let is_answered = |visit: &&Visit| matches!(visit.reply, Reply::Status(_));
+        let page = self.visits.first().filter(is_answered).map(Visit::describe);
+        let others = self.visits.iter().skip(1).filter_map(Visit::success).count();
+        let page = page.map(|page| match (self.scene.diagnosis.on_demand, others) {
+            (_, 0) => page,
+            (Some(Demand::Modules), _) => format!("{page}; modules compiled: {others}"),
+            _ => format!("{page}; edited pages served: {others}"),
+        });
+        match (page, &self.scene.diagnosis.build) {
+            (Some(page), _) => Ruling::ok(page),
+            (None, Build::Good { evidence }) => Ruling::ok(evidence.clone()),
+            (None, _) if self.scene.record.url.is_some() => {
+                Ruling::unknown("nothing was requested".into(), "Give wait_secs above 0.")
+            }
+            (None, _) => Ruling::unknown(
+                "no error, but no success marker or HTTP answer either".into(),
+                "Read task_logs, or give the task an ok_pattern.",
+            ),
+        }
+    }
+
+    fn missed(&self, ruling: &Ruling, built_at: Timestamp) -> Option<(Timestamp, Ruling)> {
+        let Scene { record, diagnosis, edits, .. } = self.scene;
+        let directory = &record.spec().cwd;
+        let edit = edits.of_source(directory).filter(|edit| edit.at > built_at)?;
+        if ruling.verdict != Verdict::Ok || diagnosis.on_demand.is_some() {
+            return None;
+        }
+        let file = excerpt(&edit.path.strip_prefix(directory).ok()?.to_string_lossy(), 50);
+        let ruling = match self.scene.reloads() {
+            // A watcher knows best which files are part of its build.
+            true => Ruling {
+                hint: Some(format!("{file} set off no rebuild.")),
+                ..Ruling::ok(ruling.evidence.clone()?)
+            },
+            false => Ruling::unknown(format!("{file} changed, and it did not reload"), self.cure()),
+        };
+        Some((edit.at, ruling))
+    }
+
+    /// The file of the first problem, if it was edited after that was reported.
+    fn outdated_file(&self) -> Option<&str> {
+        let file = self.problems().first()?.file.as_deref()?;
+        let edited_at = changed_at(&self.scene.record.spec().cwd.join(file))?;
+        (Some(edited_at) > self.scene.diagnosis.timeline.faulted).then_some(file)
+    }
+
+    fn cure(&self) -> &'static str {
+        match self.scene.diagnosis.on_demand {
+            Some(_) => "Check with the path of a page that uses it.",
+            None => "It may be running old code; task_ensure with force restarts it.",
+        }
+    }
+
+    fn problems(&self) -> &[Problem] {
+        self.scene.diagnosis.problems()
+    }
+}
+
+impl Ruling {
+    fn ok(evidence: String) -> Self {
+        Self { verdict: Verdict::Ok, problems: Vec::new(), evidence: Some(evidence), hint: None }
+    }
+
+    fn unknown(evidence: String, hint: &str) -> Self {
+        Self { verdict: Verdict::Unknown, hint: Some(hint.into()), ..Self::ok(evidence) }
+    }
+
+    fn broken(problems: Vec<Problem>) -> Self {
+        Self { verdict: Verdict::Broken, problems, evidence: None, hint: None }
+    }
+}

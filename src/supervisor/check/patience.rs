@@ -1,0 +1,176 @@
+//! What a check still has to wait for. A function of what was observed, with no effects.
+
+use std::time::Duration;
+
+use super::{edits::Edits, judgement::is_deaf};
+use crate::{
+    diagnose::{Build, Diagnosis},
+    store::Record,
+    task::{Kind, State, Timestamp},
+};
+
+/// How long a watcher gets to react to a file that may be none of its business. Django and Flask
+/// poll once a second.
+const NOTICE: Duration = Duration::from_millis(1300);
+/// And to a file in its own language.
+const NOTICE_OF_SOURCE: Duration = Duration::from_millis(2500);
+/// On-demand tools hear of edits at once, and mostly say nothing.
+const NOTICE_ON_DEMAND: Duration = Duration::from_millis(600);
+/// How much longer a task that is at work gets, since it may be building without a word.
+const SILENT_WORK: Duration = Duration::from_secs(15);
+/// The same for a task with no reason to be building, which may never be idle.
+const OTHER_WORK: Duration = Duration::from_secs(1);
+/// Every check looks on for this long, for an edit that it could not see. tsc waits 250 ms.
+const GLIMPSE: Duration = Duration::from_millis(300);
+/// No work and no new error for this long is the end of a burst.
+pub const LULL: Duration = Duration::from_millis(100);
+/// How long a failed build that has fallen idle gets to print its other errors.
+const REST_OF_ERRORS: Duration = Duration::from_secs(2);
+/// How long an idle server may be without its listener, by itself and after a reload.
+const DEAFNESS: Duration = Duration::from_secs(1);
+const DEAFNESS_AFTER_RELOAD: Duration = Duration::from_secs(5);
+/// A server that has been idle for this long may have reloaded without saying so.
+const SILENT_RELOAD: Duration = Duration::from_secs(1);
+
+/// A task at one moment of a check.
+pub struct Scene<'a> {
+    pub record: &'a Record,
+    pub diagnosis: &'a Diagnosis,
+    pub edits: &'a Edits,
+    pub now: Timestamp,
+    /// Since the check began.
+    pub elapsed: Duration,
+    /// Since its processes were last at work.
+    pub idle: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Awaited {
+    /// There is no verdict without this.
+    Needed(String),
+    /// The end of a build, for which a good answer to a request may stand in.
+    Answer,
+    /// This would only make the verdict surer or fuller.
+    Wanted,
+}
+
+impl Scene<'_> {
+    pub fn awaited(&self) -> Option<Awaited> {
+        if self.record.restarting || self.record.state == State::Stopping {
+            return needed(if self.record.restarting { "its restart" } else { "it to stop" });
+        }
+        if !self.record.state.is_alive() {
+            return self.revival();
+        }
+        self.start()
+            .or_else(|| self.reaction())
+            .or_else(|| self.build())
+            .or_else(|| self.service())
+            .or_else(|| self.calm())
+    }
+
+    /// Whether anything makes the task take up edits.
+    pub fn reloads(&self) -> bool {
+        self.diagnosis.rebuilds || !self.record.spec().watch.is_empty()
+    }
+
+    fn revival(&self) -> Option<Awaited> {
+        let edit = self.edits.latest.filter(|&at| at > self.record.started_at)?;
+        let is_coming =
+            self.record.restart_at.is_some() || (self.reloads() && self.since(edit) < NOTICE);
+        needed("its restart").filter(|_| self.record.state == State::Backoff && is_coming)
+    }
+
+    fn start(&self) -> Option<Awaited> {
+        if self.record.spec().kind == Kind::Job && !self.reloads() {
+            return if self.is_broken() { self.calm() } else { needed("it to end") };
+        }
+        let what = self.record.waiting_for.as_deref();
+        let what = what.or((self.record.state == State::Starting).then_some("its start"))?;
+        needed(what).filter(|_| !self.is_broken())
+    }
+
+    /// The watcher's reaction to the latest edit.
+    fn reaction(&self) -> Option<Awaited> {
+        let timeline = &self.diagnosis.timeline;
+        let caught_up = timeline.caught_up_to().max(Some(self.record.started_at));
+        let edit = self.edits.latest.filter(|&at| Some(at) >= caught_up)?;
+        let source = self.edits.of_source(&self.record.spec().cwd);
+        let source = source.filter(|edit| Some(edit.at) >= caught_up);
+        let notice = match (self.diagnosis.on_demand, source) {
+            (Some(_), _) if !self.diagnosis.timeline.has_several_watchers() => NOTICE_ON_DEMAND,
+            (_, Some(_)) => NOTICE_OF_SOURCE,
+            (_, None) => NOTICE,
+        };
+        // An edit during a build is taken up when that has ended.
+        let waited = self.since(timeline.ended.map_or(edit, |ended| ended.max(edit)));
+        let is_expected = self.reloads() || source.is_some();
+        let work = if is_expected { SILENT_WORK } else { OTHER_WORK };
+        if waited >= notice && (self.idle >= LULL || waited >= notice + work) {
+            return None;
+        }
+        if is_expected { needed("it to notice the edit") } else { Some(Awaited::Wanted) }
+    }
+
+    fn build(&self) -> Option<Awaited> {
+        let Diagnosis { build, concluded, owes_an_end, timeline, .. } = self.diagnosis;
+        let is_within = |at: Option<Timestamp>, span| at.is_some_and(|at| self.since(at) < span);
+        match build {
+            Build::UnderWay if !owes_an_end && self.idle >= SILENT_RELOAD => Some(Awaited::Answer),
+            Build::UnderWay => needed("its build to end"),
+            Build::Broken { .. } if *owes_an_end && !concluded => {
+                let span = if self.idle < LULL { SILENT_WORK } else { REST_OF_ERRORS };
+                is_within(timeline.faulted, span).then_some(Awaited::Wanted)
+            }
+            Build::Silent if self.idle < LULL && is_within(timeline.began, SILENT_WORK) => {
+                needed("its reload")
+            }
+            _ => None,
+        }
+    }
+
+    /// The listener and the health that a reload takes away for a while.
+    fn service(&self) -> Option<Awaited> {
+        let (record, began) = (self.record, self.diagnosis.timeline.began);
+        let since_reload = began.map_or(Duration::MAX, |at| self.since(at));
+        if self.diagnosis.build_failed {
+            None
+        } else if is_deaf(record) {
+            let is_at_work = self.idle < DEAFNESS && self.elapsed < SILENT_WORK;
+            let is_reloading = since_reload < DEAFNESS_AFTER_RELOAD && !self.is_broken();
+            if is_reloading {
+                needed("its listener")
+            } else {
+                is_at_work.then_some(Awaited::Wanted)
+            }
+        } else {
+            let is_due = since_reload < record.spec().health_interval.duration() + NOTICE;
+            let is_stale = record.state == State::Unhealthy && record.spec().declares_health();
+            needed("its next health check").filter(|_| is_stale && is_due && !self.is_broken())
+        }
+    }
+
+    /// The end of whatever it is printing or doing. A watcher that is still starting misses edits,
+    /// so this also keeps the caller's next one from being lost.
+    fn calm(&self) -> Option<Awaited> {
+        let timeline = &self.diagnosis.timeline;
+        let is_astir =
+            self.idle < LULL || timeline.latest().is_some_and(|at| self.since(at) < LULL);
+        let has_just_built = timeline.began.is_some_and(|at| self.since(at) < SILENT_WORK);
+        let is_patient =
+            self.elapsed < OTHER_WORK || (has_just_built && self.elapsed < SILENT_WORK);
+        (self.elapsed < GLIMPSE || (is_astir && is_patient)).then_some(Awaited::Wanted)
+    }
+
+    fn is_broken(&self) -> bool {
+        matches!(self.diagnosis.build, Build::Broken { .. })
+    }
+
+    fn since(&self, earlier: Timestamp) -> Duration {
+        self.now.since(earlier)
+    }
+}
+
+fn needed(what: &str) -> Option<Awaited> {
+    Some(Awaited::Needed(what.to_owned()))
+}
