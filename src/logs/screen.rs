@@ -6,9 +6,8 @@
 use std::{collections::VecDeque, iter};
 
 use super::{
-    Colour, Stream,
+    Colour,
     escapes::{Token, number, printable, strip, tokens},
-    long::LineBuffer,
     scan::Origin,
     style::Style,
 };
@@ -23,6 +22,8 @@ const LONGEST_ROW: usize = 64 * 1024;
 /// What a terminal would have left of `bytes`: lines joined by newlines, with none at the end.
 #[cfg(test)]
 pub fn clean(bytes: &[u8]) -> String {
+    use super::{Stream, long::LineBuffer};
+
     let mut screens = Screens::new(Colour::Drop);
     let (mut buffer, mut line) = (LineBuffer::new(None), Vec::new());
     for raw in bytes.split_inclusive(|&byte| byte == b'\n') {
