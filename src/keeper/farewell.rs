@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::{driver::Keeper, environment::Variables};
 use crate::{
     os::MARKER_VARIABLE,
-    store::{Ending, Mark, News, Record, Wake},
+    store::{Ending, Event, Mark, News, Record, Wake},
     task::{End, Kind, Name, State},
 };
 
@@ -42,25 +42,26 @@ pub async fn bid(keeper: Rc<Keeper>, record: Record) {
             keeper.slot.announce(&record, News::Note(format!("ended, and {what} {fault}")));
         }
     };
-    if let Some(text) = &record.spec().on_exit {
+    let on_exit = async {
+        let Some(text) = &record.spec().on_exit else { return };
         report("its on_exit", keeper.children.run(variables.shell(text, cwd), LIMIT).await);
-    }
-    let Some(thread) = thread else { return };
-    sleep(WAKE_DELAY).await;
-    if !keeper.slot.has_mark(Mark::Seen, record.run) {
+    };
+    let wake = async {
+        let Some(thread) = thread else { return };
+        sleep(WAKE_DELAY).await;
+        if keeper.slot.has_mark(Mark::Seen, record.run) || keeper.slot.is_removed() {
+            return;
+        }
         let mut command = variables.program("codex", cwd);
         command.args(codex_arguments(thread, &record.name, &ending.end));
         report("codex queue", keeper.children.run(command, LIMIT).await);
-    }
+    };
+    tokio::join!(on_exit, wake);
 }
 
 /// The message arrives as the user's own words, so it holds nothing that the task could have written.
 pub fn codex_arguments(thread: &str, name: &Name, end: &End) -> [String; 5] {
-    let message = format!(
-        "taskward: the job {:?} {end}. Read its output with task_logs; an exit is not proof that \
-         the work is right.",
-        name.as_str()
-    );
+    let message = format!("taskward: the job {:?} {end}. {}", name.as_str(), Event::REMINDER);
     ["queue", "--thread", thread, "--message", &message].map(String::from)
 }
 

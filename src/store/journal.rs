@@ -6,18 +6,24 @@ use std::{
     fmt,
     fs::{self, File},
     io::{Read, Seek, SeekFrom, Write},
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{Project, Record, files};
+use super::{
+    Project, Record, Slot, Store,
+    files::{self, Lock},
+};
 use crate::task::{End, Kind, Name, State, Timestamp};
 
 const CURRENT: &str = "events";
 const PREVIOUS: &str = "events.old";
 const ROTATE_AT: u64 = 128 * 1024;
+/// Enough of a file's start to hold the time of its first event.
+const SIGNATURE_BYTES: usize = 40;
+const OLDEST_NEWS: Duration = Duration::from_secs(24 * 3600);
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,6 +33,9 @@ pub struct Event {
     pub name: Name,
     pub kind: Kind,
     pub run: u32,
+    /// The id of the task's log, which tells it from a later task of its name.
+    #[serde(default)]
+    pub log: u32,
     pub conversation: Option<String>,
     pub news: News,
 }
@@ -52,11 +61,16 @@ pub enum Sequel {
 /// How far a reader has come. The default is the oldest event that is kept.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
-    inode: u64,
+    /// A hash of the file's start. Its inode would not do, since the next file may get the same.
+    file: u64,
     offset: u64,
 }
 
 impl Event {
+    /// Follows the news of an end wherever that comes without the output.
+    pub const REMINDER: &str =
+        "Read the output with task_logs; an exit is not proof that the work is right.";
+
     pub(super) fn new(record: &Record, news: News) -> Self {
         Self {
             at: Timestamp::now(),
@@ -64,9 +78,31 @@ impl Event {
             name: record.name.clone(),
             kind: record.spec().kind,
             run: record.run,
+            log: record.log.id,
             conversation: record.origin.conversation.clone(),
             news,
         }
+    }
+
+    pub fn slot(&self, store: &Store) -> Slot {
+        store.project(&self.project).slot(&self.name)
+    }
+
+    pub fn sequel(&self) -> Sequel {
+        match self.news {
+            News::Ended { sequel, .. } => sequel,
+            News::Note(_) => Sequel::None,
+        }
+    }
+
+    /// Whether it is still worth telling someone who has missed it.
+    pub fn is_recent(&self) -> bool {
+        Timestamp::now().since(self.at) < OLDEST_NEWS
+    }
+
+    /// Whether its task was forgotten since, even if another has the name now.
+    pub fn is_purged(&self, slot: &Slot) -> bool {
+        slot.read().is_ok_and(|record| record.is_none_or(|it| it.log.id != self.log))
     }
 }
 
@@ -109,6 +145,7 @@ impl Project {
             name,
             kind: Kind::Service,
             run: 0,
+            log: 0,
             conversation: None,
             news,
         });
@@ -132,42 +169,47 @@ impl Project {
     /// The events after `position`, which moves past them.
     pub fn events(&self, position: &mut Position) -> Vec<Event> {
         let open = |name| {
-            let file = File::open(self.dir().join(name)).ok()?;
-            Some((file.metadata().ok()?.ino(), file))
+            let (mut file, mut start) =
+                (File::open(self.dir().join(name)).ok()?, [0; SIGNATURE_BYTES]);
+            file.read_exact(&mut start).ok()?;
+            Some((files::hash(&start), file))
         };
         let current = open(CURRENT);
-        let is_in_current = current.as_ref().is_some_and(|(inode, _)| *inode == position.inode);
+        let is_in_current = current.as_ref().is_some_and(|(id, _)| *id == position.file);
         let previous = if is_in_current { None } else { open(PREVIOUS) };
         let mut events = Vec::new();
-        for (inode, mut file) in previous.into_iter().chain(current) {
-            let offset = if inode == position.inode { position.offset } else { 0 };
+        for (id, mut file) in previous.into_iter().chain(current) {
+            let offset = if id == position.file { position.offset } else { 0 };
             let mut bytes = Vec::new();
             let _ = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_to_end(&mut bytes));
             let whole = memchr::memrchr(b'\n', &bytes).map_or(0, |last| last + 1);
             let lines = bytes[..whole].split(|&byte| byte == b'\n');
             events.extend(lines.filter_map(|line| serde_json::from_slice(line).ok()));
-            *position = Position { inode, offset: offset + whole as u64 };
+            *position = Position { file: id, offset: offset + whole as u64 };
         }
         events
     }
 
-    /// The position that was last stored under `reader`.
-    pub fn mark(&self, reader: &str) -> Position {
-        let text = files::read(&self.mark_path(reader)).ok().flatten();
-        text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
-    }
-
-    pub fn set_mark(&self, reader: &str, position: Position) {
-        let text = serde_json::to_string(&position).unwrap_or_default();
-        let _ = files::write(&self.mark_path(reader), text);
+    /// The events after the mark of `reader`, which moves past them. Each is given once, even to
+    /// readers at the same moment, and so none is given where the mark cannot be written.
+    pub fn take_events(&self, reader: &str) -> Vec<Event> {
+        let path = self.marks_dir().join(files::id(reader, reader.as_bytes()));
+        let mark = || {
+            let text = files::read(&path).ok().flatten();
+            text.and_then(|text| serde_json::from_str::<Position>(&text).ok()).unwrap_or_default()
+        };
+        let from = mark();
+        let mut position = from;
+        let events = self.events(&mut position);
+        let advance = || {
+            let _lock = Lock::try_take(&path).ok()?.filter(|_| mark() == from)?;
+            files::write(&path, serde_json::to_string(&position).ok()?).ok()
+        };
+        if position != from && advance().is_some() { events } else { Vec::new() }
     }
 
     pub(super) fn marks_dir(&self) -> PathBuf {
         self.dir().join("marks")
-    }
-
-    fn mark_path(&self, reader: &str) -> PathBuf {
-        self.marks_dir().join(files::id(reader, reader.as_bytes()))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use indexmap::IndexSet;
@@ -18,7 +18,6 @@ use crate::{
 const MOST_NOTICES: usize = 10;
 /// Of what ended while nobody was connected, only this much is still news.
 const MOST_OLD_EVENTS: usize = 30;
-const OLDEST_NEWS: Duration = Duration::from_secs(24 * 3600);
 /// Looking for killed keepers takes at most this share of the time, however many tasks there are.
 const REST_PER_SEARCH: u32 = 200;
 
@@ -31,8 +30,8 @@ pub struct Inbox {
 #[derive(Default)]
 struct State {
     position: Position,
-    /// For each slot, the last run whose end an answer has reported.
-    reported: HashMap<String, u32>,
+    /// For each slot, the log and the last run whose end an answer has reported.
+    reported: HashMap<String, (u32, u32)>,
     config_error: Option<String>,
     next_search: Option<Instant>,
 }
@@ -43,7 +42,9 @@ impl Inbox {
     }
 
     pub(super) fn skip(&self, slot: &Slot, run: u32) {
-        self.state().reported.insert(slot.id(), run);
+        if let Ok(Some(record)) = slot.read() {
+            self.state().reported.insert(slot.id(), (record.log.id, run));
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -61,7 +62,7 @@ impl Inbox {
         let (old, new): (Vec<_>, Vec<_>) = events.iter().partition(|event| event.at < self.since);
         let mut notices = IndexSet::new();
         for event in old.iter().skip(old.len().saturating_sub(MOST_OLD_EVENTS)).chain(&new) {
-            let slot = call.supervisor.store().project(&event.project).slot(&event.name);
+            let slot = event.slot(call.supervisor.store());
             if self.is_news(event, &slot, call, &state) {
                 notices.insert(describe(event, call));
             }
@@ -90,12 +91,12 @@ impl Inbox {
         }
         let News::Ended { .. } = event.news else { return event.at >= self.since };
         let is_missed = || {
-            Timestamp::now().since(event.at) < OLDEST_NEWS
-                && slot.dir().exists()
+            event.is_recent()
                 && !slot.has_mark(Mark::Seen, event.run)
                 && !slot.has_mark(Mark::Told, event.run)
+                && !event.is_purged(slot)
         };
-        let is_news = state.reported.get(&slot.id()) != Some(&event.run)
+        let is_news = state.reported.get(&slot.id()) != Some(&(event.log, event.run))
             && (event.kind == Kind::Service
                 || slot.belongs_to(
                     event.run,

@@ -192,14 +192,25 @@ impl Input {
     }
 }
 
-/// Says so if the task has stopped in mid-line with its stdin open.
+/// Says so if the task has its stdin open, and has stopped in mid-line or after a question.
 pub(super) fn prompt_hint(record: &Record) -> Option<String> {
-    let spec = record.spec();
-    let reader = record.output();
-    let prompt = reader.unfinished().filter(|_| record.state.is_alive())?;
-    let is_quiet = Timestamp::now().since(reader.last_output_at()?) >= QUIET_AFTER_PROMPT;
+    let (spec, reader) = (record.spec(), record.output());
     let reads = spec.interactive || spec.pty || spec.kind == Kind::Service;
-    let is_progress = prompt.trim_end().ends_with(['.', '%', '…']) && prompt.trim() != "...";
-    (reads && is_quiet && !is_progress)
+    let is_quiet = Timestamp::now().since(reader.last_output_at()?) >= QUIET_AFTER_PROMPT;
+    let is_asking = || match reader.unfinished() {
+        Some(line) => !is_progress(line.trim()),
+        None => output::excerpt(record, None, 1).text.is_some_and(|line| is_question(&line)),
+    };
+    (record.state.is_alive() && reads && is_quiet && is_asking())
         .then(|| "It seems to be waiting for input; answer with task_input.".into())
+}
+
+/// Three dots alone are Python's prompt for the rest of a statement.
+fn is_progress(line: &str) -> bool {
+    line.ends_with(['.', '%', '…']) && line != "..."
+}
+
+fn is_question(line: &str) -> bool {
+    let line = line.trim_end().trim_end_matches([':', ']', ')']).to_ascii_lowercase();
+    ["?", "y/n", "yes/no"].iter().any(|end| line.ends_with(end))
 }

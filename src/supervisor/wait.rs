@@ -156,7 +156,9 @@ impl Perform for Wait {
         let outcome = match (self.until(), pattern) {
             (_, Some(pattern)) => match until_match(&mut vigil, &pattern, cursor).await? {
                 Some((line, resume)) => {
-                    let task = Task::of(call, &vigil.into_record());
+                    let record = vigil.into_record();
+                    call.report_end(&slot, &record);
+                    let task = Task::of(call, &record);
                     let (output, cursor) = (excerpt(&line, 2000), resume.to_string());
                     return Ok(Waited {
                         outcome: Outcome::Matched,
@@ -238,12 +240,26 @@ fn answer(
     Waited { outcome, task: Task::of(call, record), output, cursor: excerpt.cursor, hint }
 }
 
+impl Call {
+    /// Returns at the end of the record's run or at `deadline`, and leaves the end unobserved.
+    /// A task that is waiting for input would never end, and is not waited for.
+    pub async fn await_end(&self, slot: Slot, record: Record, deadline: Instant) {
+        let mut vigil = Vigil::new(self, slot, record, deadline);
+        if input::prompt_hint(vigil.record()).is_none() {
+            while vigil.next(Interest::State).await == Ok(true) {}
+        }
+    }
+}
+
 impl Supervisor {
     /// A text by which any later process can take up `wait`, unless its run has ended already.
     pub(crate) async fn ticket(&self, caller: &Caller, wait: &Wait) -> Result<Option<String>> {
         let (slot, record) = self.call(caller, &wait.place)?.find_started(&wait.name).await?;
+        wait.pattern()?;
+        let from = call::cursor(wait.cursor.as_deref(), &record)?;
+        let from = from.map(|cursor| format!("{:x}", cursor.offset())).unwrap_or_default();
         // The log's id tells the task from a later one that has its name.
-        let id = format!("{}/{:x}/{}", slot.id(), record.log.id, record.coming_run());
+        let id = format!("{}/{:x}/{}/{from}", slot.id(), record.log.id, record.coming_run());
         Ok((!record.is_past(record.coming_run())).then_some(id))
     }
 
@@ -251,13 +267,14 @@ impl Supervisor {
     pub(crate) fn redeem(&self, caller: &Caller, id: &str) -> Result<Option<Waited>> {
         let call = self.call(caller, &Place::default())?;
         let read = || {
-            let [slot, log, run] = id.split('/').collect::<Vec<_>>()[..] else { return None };
+            let [slot, log, run, from] = id.split('/').collect::<Vec<_>>()[..] else { return None };
             let (slot, run) = (self.store().slot(slot)?, run.parse::<u32>().ok()?);
             let record = slot.read().ok()?.filter(|it| format!("{:x}", it.log.id) == log)?;
             let is_visible = caller.confined_to.as_ref().is_none_or(|own| *own == record.project);
             let is_known =
                 run >= record.run && run <= record.run + 1 || record.ending(run).is_some();
-            (is_visible && is_known).then_some((slot, record, run))
+            let from = u64::from_str_radix(from, 16).ok().map(|it| Cursor::at(&record.log, it));
+            (is_visible && is_known).then_some((slot, record, run, from))
         };
         let unknown = || {
             Error::new(
@@ -265,10 +282,10 @@ impl Supervisor {
                 "the run is unknown, or was purged; task_list shows the tasks",
             )
         };
-        let (slot, record, run) = read().ok_or_else(unknown)?;
+        let (slot, record, run, from) = read().ok_or_else(unknown)?;
         let vigil = Vigil::new(&call, slot.clone(), record, Instant::now()).of_run(run);
         let is_over = vigil.is_over();
         let record = vigil.into_record();
-        Ok(is_over.then(|| answer(&call, &slot, &record, Outcome::Exited, None)))
+        Ok(is_over.then(|| answer(&call, &slot, &record, Outcome::Exited, from)))
     }
 }
