@@ -4,10 +4,13 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{check, hook, relay, serve, serve_mcp::Mcp, token};
+use super::{
+    attach, check, completions, hook, logs, relay, serve, serve_mcp::Mcp, setup, task_file, token,
+    up,
+};
 use crate::{
     error::{Error, Result, excerpt},
-    supervisor::{Ensure, Input, List, Logs, Place, Run, Status, Stop, Wait},
+    supervisor::{Ensure, Input, List, Place, Run, Status, Stop, Wait},
     task,
 };
 
@@ -17,7 +20,7 @@ use crate::{
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// Print the matching MCP tool's result
+    /// Print JSON: the matching MCP tool's result, where there is one
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
     /// The project, instead of the one that the current directory is in
@@ -28,8 +31,13 @@ pub struct Arguments {
     pub config: Option<PathBuf>,
 }
 
+// The order is that of `--help`, whose headings are in help.rs.
 #[derive(Subcommand)]
 pub enum Command {
+    /// Start the tasks of tasks.toml in order, and follow their output
+    Up(up::Arguments),
+    /// Stop all of the project's tasks, dependants first
+    Down(Down),
     /// Start a service unless it is running, and wait until it is ready
     Ensure(EnsureArguments),
     /// Start a job that outlives this shell
@@ -43,18 +51,31 @@ pub enum Command {
     List(List),
     /// Show one task in detail
     Status(Status),
-    /// Show the output of tasks
-    Logs(LogsArguments),
+    /// Show or follow the output of tasks
+    Logs(logs::Arguments),
+    /// Say whether the latest edit broke a running service
+    Check(check::Arguments),
     /// Wait for a task to end, and exit with its status
+    #[command(mut_arg("wait_secs", |arg| arg.help("Longest wait, up to 3600 (default: no limit)")))]
     Wait(Wait),
     /// Send a line, EOF or a signal to a task
     Input(Input),
-    /// Stop all of the project's tasks, dependants first
-    Down(Down),
+    /// Connect this terminal to a task
+    Attach(attach::Arguments),
+    /// Draft a tasks.toml from a Procfile, package.json and the like
+    Init(task_file::Init),
+    /// Check the task file, its env files and its directories
+    Validate(task_file::Validate),
+    /// Print the task file's JSON Schema, for editors
+    Schema,
+    /// Register taskward with a coding client
+    Setup(setup::Arguments),
+    /// Show where everything is, what is wrong, and how to mend it
+    Doctor,
+    /// Print a shell's completion script, which also completes task names
+    Completions(completions::Arguments),
     /// Serve MCP on standard input and output
     Mcp(Mcp),
-    /// Say whether the latest edit broke a running service
-    Check(check::Arguments),
     /// Serve MCP over HTTP, and the dashboard
     Serve(serve::Arguments),
     /// Manage the tokens that `serve` admits
@@ -110,15 +131,6 @@ pub struct Down {
     purge: bool,
     #[command(flatten)]
     place: Place,
-}
-
-#[derive(Args)]
-pub struct LogsArguments {
-    /// Task names
-    #[arg(required = true)]
-    pub names: Vec<String>,
-    #[command(flatten)]
-    pub request: Logs,
 }
 
 impl EnsureArguments {

@@ -1,19 +1,32 @@
 //! Standard output, standard error and the exit status. A closed output is no error.
 
 use std::{
+    env,
     fmt::Display,
+    future::{pending, poll_fn},
     io::{self, Write},
     process::ExitCode,
+    task::Poll,
     time::Duration,
 };
 
 use console::style;
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::retry_on_intr,
+    stdio,
+};
 use serde::Serialize;
 use serde_json::json;
-use tokio::sync::watch;
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::watch,
+    task::spawn_blocking,
+    time::sleep,
+};
 
-use crate::error::{Error, ErrorCode};
+use crate::error::{Error, ErrorCode, Result};
 
 /// A quick command shows no spinner at all.
 const SPINNER_DELAY: Duration = Duration::from_millis(150);
@@ -44,12 +57,30 @@ impl From<Exit> for ExitCode {
     }
 }
 
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.code {
+            ErrorCode::InvalidArgument
+            | ErrorCode::NotFound
+            | ErrorCode::Ambiguous
+            | ErrorCode::ConfigError
+            | ErrorCode::NotAllowed => Self::Usage,
+            _ => Self::Failed,
+        }
+    }
+}
+
 pub struct Console {
     pub wants_json: bool,
 }
 
 impl Console {
     pub fn new(wants_json: bool) -> Self {
+        // This outranks CLICOLOR_FORCE, as it does for the help.
+        if env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+            console::set_colors_enabled(false);
+            console::set_colors_enabled_stderr(false);
+        }
         Self { wants_json }
     }
 
@@ -66,14 +97,7 @@ impl Console {
         self.show(&json!({ "error": error }), |_| {
             warn(format_args!("{label} {}", in_shell_words(&error.message)))
         });
-        match error.code {
-            ErrorCode::InvalidArgument
-            | ErrorCode::NotFound
-            | ErrorCode::Ambiguous
-            | ErrorCode::ConfigError
-            | ErrorCode::NotAllowed => Exit::Usage,
-            _ => Exit::Failed,
-        }
+        error.into()
     }
 
     /// Awaits `work`, and meanwhile shows on a terminal what it is waiting for.
@@ -82,20 +106,58 @@ impl Console {
         work: impl Future<Output = T>,
         progress: watch::Receiver<String>,
     ) -> T {
-        let mut spinner = None;
-        let spin = async {
-            tokio::time::sleep(SPINNER_DELAY).await;
-            let spinner = spinner.insert(ProgressBar::new_spinner());
-            while !spinner.is_hidden() && !self.wants_json {
-                spinner.set_message(progress.borrow().clone());
-                spinner.tick();
-                tokio::time::sleep(SPINNER_TICK).await;
-            }
-            std::future::pending().await
-        };
-        let done = tokio::select! { done = work => done, never = spin => never };
-        spinner.iter().for_each(ProgressBar::finish_and_clear);
-        done
+        let bar = if self.wants_json { ProgressBar::hidden() } else { spinner() };
+        tokio::select! { done = work => done, never = tick(&bar, &progress) => never }
+    }
+}
+
+/// Draws nothing until it ticks, and clears itself when it is dropped.
+pub fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner:.yellow} {wide_msg}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+    ProgressBar::new_spinner().with_style(style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "))
+}
+
+/// Keeps `bar` showing `progress`. Never returns.
+pub async fn tick<T>(bar: &ProgressBar, progress: &watch::Receiver<String>) -> T {
+    sleep(SPINNER_DELAY).await;
+    while !bar.is_hidden() {
+        bar.set_message(progress.borrow().replace(char::is_control, " "));
+        bar.tick();
+        sleep(SPINNER_TICK).await;
+    }
+    pending().await
+}
+
+/// The signals that ask a command to end, for one that must tidy up first.
+pub struct Interruptions(Vec<Signal>);
+
+impl Interruptions {
+    pub fn catch() -> Result<Self> {
+        let kinds =
+            [SignalKind::interrupt, SignalKind::terminate, SignalKind::hangup, SignalKind::quit];
+        let signals = kinds.into_iter().map(|kind| signal(kind())).collect::<io::Result<_>>();
+        signals.map(Self).map_err(|cause| Error::io("catch signals", &cause))
+    }
+
+    pub async fn next(&mut self) {
+        poll_fn(|context| match self.0.iter_mut().any(|it| it.poll_recv(context).is_ready()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        })
+        .await;
+    }
+}
+
+/// Returns when nobody reads standard output any more, even if nothing is being written.
+pub async fn output_closed() {
+    let watch = || {
+        let mut output = [PollFd::from_borrowed_fd(stdio::stdout(), PollFlags::empty())];
+        retry_on_intr(|| poll(&mut output, None)).is_ok()
+            && output[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+    };
+    if !spawn_blocking(watch).await.unwrap_or(false) {
+        pending().await
     }
 }
 
@@ -116,7 +178,7 @@ pub fn show_hint(hint: Option<&str>) {
 }
 
 /// Messages name tools, as in `task_logs`, where a person wants `taskward logs`.
-fn in_shell_words(message: &str) -> String {
+pub fn in_shell_words(message: &str) -> String {
     const COMMANDS: [&str; 9] =
         ["ensure", "run", "stop", "list", "status", "logs", "wait", "input", "check"];
     // A task's own output may follow the first line.

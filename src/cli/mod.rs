@@ -1,20 +1,28 @@
 //! The command line: the same operations as the tools, rendered for people or as JSON.
 
 mod arguments;
+mod attach;
 mod check;
+mod completions;
 mod console;
+mod doctor;
+mod help;
 mod hook;
+mod logs;
 mod relay;
 mod render;
 mod serve;
 mod serve_mcp;
+mod setup;
+mod task_file;
 mod tasks;
 mod token;
+mod up;
 
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
-use clap::Parser;
+use clap::FromArgMatches;
 use console::{Console, Exit};
 
 use crate::{
@@ -24,7 +32,9 @@ use crate::{
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Arguments { command, json, project, config } = Arguments::parse();
+    completions::answer_shell();
+    let parsed = Arguments::from_arg_matches(&help::command().get_matches());
+    let Arguments { command, json, project, config } = parsed.unwrap_or_else(|it| it.exit());
     let console = Console::new(json);
     let options = Options { project, config, ..Options::default() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -49,7 +59,15 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
         Command::Down(down) => session(options)?.stop(down.into_request()).await,
         Command::List(list) => session(options)?.list(list).await,
         Command::Status(status) => session(options)?.status(status).await,
-        Command::Logs(logs) => session(options)?.logs(logs).await,
+        Command::Logs(logs) => logs::run(logs, session(options)?).await,
+        Command::Up(up) => up::run(up, session(options)?).await,
+        Command::Attach(attach) => attach::run(attach, session(options)?).await,
+        Command::Init(init) => task_file::init(init, options, console),
+        Command::Validate(validate) => task_file::validate(validate, session(options)?),
+        Command::Schema => Ok(task_file::schema()),
+        Command::Setup(setup) => setup::run(setup, session(options)?),
+        Command::Doctor => Ok(doctor::run(options, console)),
+        Command::Completions(arguments) => completions::run(arguments),
         Command::Wait(wait) => session(options)?.wait(wait).await,
         Command::Input(input) => session(options)?.input(input).await,
         Command::Mcp(mcp) => serve_mcp::serve(mcp, options).await,

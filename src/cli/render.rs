@@ -18,17 +18,26 @@ const COMMAND_WIDTH: usize = 60;
 
 pub fn ensured(ensured: &Ensured) {
     ensured.output.iter().for_each(say);
+    say(format_args!("{}{}", headline(&ensured.task), action(ensured)));
+    show_hint(ensured.hint.as_deref());
+}
+
+/// What an ensure did, unless that was a plain start.
+pub fn action(ensured: &Ensured) -> String {
     let action = match ensured.status {
         EnsureStatus::AlreadyRunning => " (already running)".into(),
         EnsureStatus::Restarted if ensured.changed.is_empty() => " (restarted)".into(),
         EnsureStatus::Restarted => format!(" (restarted: {} changed)", ensured.changed.join(", ")),
-        _ => match ensured.previous.as_ref().filter(|run| run.state != State::Stopped) {
+        _ => match ensured
+            .previous
+            .as_ref()
+            .filter(|run| !matches!(run.state, State::Stopped | State::Completed))
+        {
             Some(previous) => format!(" (the last run: {})", past_run(previous)),
             None => String::new(),
         },
     };
-    say(format_args!("{}{}", headline(&ensured.task), style(action).dim()));
-    show_hint(ensured.hint.as_deref());
+    if action.is_empty() { action } else { format!(" {}", style(action).dim()) }
 }
 
 /// A task's output, then how it stands.
@@ -112,8 +121,9 @@ pub fn report(report: &Report) {
         ("restarts", task.restarts.map(|count| count.to_string())),
         (
             "usage",
-            usage.map(|((count, cpu), bytes)| {
-                format!("{cpu}% CPU, {} in {count} processes", ByteSize(bytes))
+            usage.map(|((processes, cpu), bytes)| {
+                let processes = count(processes, "process", "processes");
+                format!("{cpu}% CPU, {} in {processes}", ByteSize(bytes))
             }),
         ),
         ("stale", task.stale.then(|| "its definition has changed since it started".into())),
@@ -133,13 +143,27 @@ pub fn report(report: &Report) {
 
 /// The name, the state, and what matters most in that state.
 pub fn headline(task: &Task) -> String {
-    let reason = task
-        .reason
-        .as_ref()
-        .or(task.waiting_for.as_ref())
-        .map(|text| format!("({})", one_line(text)));
-    let parts = [style(&task.name).bold().to_string(), state(task.state).to_string(), detail(task)];
-    parts.into_iter().chain(reason).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("  ")
+    columns(task, 0, 0)
+}
+
+/// [`headline`], for one of several whose longest name has `name_width`.
+pub fn aligned_headline(task: &Task, name_width: usize) -> String {
+    columns(task, name_width, State::Completed.as_str().len())
+}
+
+fn columns(task: &Task, name_width: usize, state_width: usize) -> String {
+    let pad = |text: String, width| pad_str(&text, width, Alignment::Left, None).into_owned();
+    let awaited = task.waiting_for.as_ref().map(|what| format!("waiting for {what}"));
+    let reason = task.reason.clone().or(awaited).map(|text| format!("({})", one_line(&text)));
+    let name = pad(style(&task.name).bold().to_string(), name_width);
+    let parts = [name, pad(state(task.state).to_string(), state_width), detail(task)];
+    let parts: Vec<_> = parts.into_iter().chain(reason).filter(|part| !part.is_empty()).collect();
+    parts.join("  ").trim_end().to_owned()
+}
+
+/// A number with its noun.
+pub fn count(number: usize, one: &str, several: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { several })
 }
 
 /// Prints rows in aligned columns.
@@ -159,7 +183,8 @@ pub fn table(rows: Vec<Vec<String>>) {
 
 fn detail(task: &Task) -> String {
     let ports: Vec<_> = task.ports.iter().map(u16::to_string).collect();
-    let ports = (!ports.is_empty()).then(|| format!("port {}", ports.join(", ")));
+    let noun = if ports.len() == 1 { "port" } else { "ports" };
+    let ports = (!ports.is_empty()).then(|| format!("{noun} {}", ports.join(", ")));
     task.url.clone().or(ports).or_else(|| exit(task.exit_code, &task.signal)).unwrap_or_default()
 }
 

@@ -5,14 +5,13 @@ use std::env;
 use tokio::sync::watch;
 
 use super::{
-    arguments::LogsArguments,
-    console::{Console, Exit, say, show_hint},
+    console::{Console, Exit},
     render,
 };
 use crate::{
     error::Result,
     supervisor::{
-        Caller, Ensure, EnsureStatus, Input, List, Logs, Operation, Outcome, Run, Status, Stop,
+        Caller, Ensure, EnsureStatus, Ensured, Input, List, Operation, Outcome, Run, Status, Stop,
         Supervisor, Task, Until, Wait, WakeRoute,
     },
     task::{Signal, State},
@@ -50,12 +49,7 @@ impl<'a> Session<'a> {
         let waits = request.wait_secs != Some(0.0);
         let ensured = self.perform(request).await?;
         self.console.show(&ensured, render::ensured);
-        Ok(match ensured.task.state {
-            _ if ensured.status == EnsureStatus::Failed => Exit::Failed,
-            State::Unhealthy => Exit::Failed,
-            State::Starting | State::Stopping if waits => Exit::RanOut,
-            _ => Exit::Good,
-        })
+        Ok(exit_of(&ensured, waits))
     }
 
     pub async fn run(&self, request: Run) -> Result<Exit> {
@@ -80,18 +74,6 @@ impl<'a> Session<'a> {
 
     pub async fn status(&self, request: Status) -> Result<Exit> {
         self.console.show(&self.perform(request).await?, render::report);
-        Ok(Exit::Good)
-    }
-
-    pub async fn logs(&self, arguments: LogsArguments) -> Result<Exit> {
-        for name in arguments.names {
-            let merged = arguments.request.merged || !self.console.wants_json;
-            let page = self.perform(Logs { name, merged, ..arguments.request.clone() }).await?;
-            self.console.show(&page, |page| {
-                page.output.iter().filter(|text| !text.is_empty()).for_each(say);
-                show_hint(page.hint.as_deref());
-            });
-        }
         Ok(Exit::Good)
     }
 
@@ -123,8 +105,18 @@ impl<'a> Session<'a> {
     }
 }
 
+/// A task with no verdict is good enough only for someone who did not wait for one.
+pub fn exit_of(ensured: &Ensured, was_awaited: bool) -> Exit {
+    match ensured.task.state {
+        _ if ensured.status == EnsureStatus::Failed => Exit::Failed,
+        State::Unhealthy => Exit::Failed,
+        State::Starting | State::Stopping if was_awaited => Exit::RanOut,
+        _ => Exit::Good,
+    }
+}
+
 /// The status that a shell would have had from an ended task. Only a completed one gives 0.
-fn own_status(task: &Task) -> Exit {
+pub fn own_status(task: &Task) -> Exit {
     let by_signal = || Some(128 + task.signal.as_ref()?.parse::<Signal>().ok()?.number());
     match task.exit_code.or_else(by_signal).and_then(|status| u8::try_from(status).ok()) {
         Some(0) if matches!(task.state, State::Completed | State::Backoff) => Exit::Good,
