@@ -1,14 +1,94 @@
-//! `taskward token`.
+//! `taskward token`: the credentials that `serve` admits.
 
-use super::console::{Console, Exit};
+use console::{Alignment, measure_text_width, pad_str, style};
+use serde_json::json;
+
+use super::console::{Console, Exit, say, warn};
 use crate::{
-    error::{Error, Result},
-    supervisor::Options,
+    error::Result,
+    serve::{Scope, Token, Tokens},
+    supervisor::{Caller, Options, Place, Supervisor},
+    task::{Span, Timestamp},
 };
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub async fn run(_: Arguments, _: Options, _: &Console) -> Result<Exit> {
-    Err(Error::invalid("this version has no token command"))
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a token and print it, this once. With --project it sees no other project
+    Create {
+        /// What the audit log calls it
+        name: String,
+        /// What it may do
+        #[arg(long)]
+        scope: Scope,
+        /// How long it lasts, such as 30d [default: until it is revoked]
+        #[arg(long, value_name = "DURATION")]
+        expires: Option<Span>,
+    },
+    /// List the tokens that are valid
+    #[command(visible_alias = "ls")]
+    List,
+    /// End a token at once, on open streams too
+    Revoke {
+        /// Token name
+        name: String,
+    },
+}
+
+pub async fn run(arguments: Arguments, options: Options, console: &Console) -> Result<Exit> {
+    let names_project = options.project.is_some() || options.config.is_some();
+    let supervisor = Supervisor::new(options)?;
+    let tokens = Tokens::of(&supervisor);
+    match arguments.action {
+        Action::Create { name, scope, expires } => {
+            let mut token = Token::new(name, scope, expires)?;
+            if names_project {
+                let call = supervisor.call(&Caller::default(), &Place::default())?;
+                token.project = Some(call.project);
+            }
+            let mut answer = json!(token);
+            let secret = tokens.create(token).await?;
+            answer["token"] = secret.as_str().into();
+            console.show(&answer, |_| {
+                say(secret);
+                warn(style("Keep it now: only its hash is stored.").for_stderr().dim());
+            });
+        }
+        Action::List => {
+            let all = tokens.list()?;
+            console.show(&json!({ "tokens": all }), |_| show(&all));
+        }
+        Action::Revoke { name } => {
+            tokens.revoke(&name).await?;
+            let answer = json!({ "status": "revoked", "name": name });
+            console.show(&answer, |_| say(format_args!("{name} is revoked")));
+        }
+    }
+    Ok(Exit::Good)
+}
+
+fn show(tokens: &[Token]) {
+    if tokens.is_empty() {
+        return warn("There are no tokens; `taskward token create NAME --scope read` makes one.");
+    }
+    let width = tokens.iter().map(|it| measure_text_width(&it.name)).fold(4, usize::max);
+    let row = |name: &str, scope: &str, created: &str, expires: &str, project: &str| {
+        let name = pad_str(name, width, Alignment::Left, None);
+        format!("{name}  {scope:5}  {created:17}  {expires:17}  {project}")
+    };
+    say(style(row("NAME", "SCOPE", "CREATED", "EXPIRES", "PROJECT")).dim());
+    for Token { name, scope, project, created_at, expires_at } in tokens {
+        let expires = expires_at.map_or("never".into(), to_the_minute);
+        let project = project.as_ref().map_or("any".into(), |it| it.to_string_lossy());
+        say(row(name, scope.name(), &to_the_minute(*created_at), &expires, &project));
+    }
+}
+
+fn to_the_minute(time: Timestamp) -> String {
+    format!("{:.16}Z", time.to_string())
 }

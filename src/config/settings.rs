@@ -1,4 +1,4 @@
-//! The user's `config.toml`: policy, limits and hosts. A project's file can change none of them.
+//! The user's `config.toml`: policy, limits, hosts and OAuth. No project's file can change them.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     document::{self, Node, Parsed},
     keys::{Keys, Setting},
+    oauth::OAuth,
     text,
     values::{Size, Text},
 };
@@ -21,6 +22,7 @@ pub struct Settings {
     pub policy: Policy,
     pub limits: Limits,
     pub hosts: BTreeMap<String, Host>,
+    pub oauth: Option<OAuth>,
 }
 
 impl Settings {
@@ -95,6 +97,7 @@ impl Section for Settings {
             .key("policy", "What calls may do.", |all, policy| all.policy = policy)
             .key("limits", "How much tasks may take.", |all, limits| all.limits = limits)
             .key("hosts", "Other places to run tasks.", |all, hosts| all.hosts = hosts)
+            .key("oauth", "Whose JWTs serve admits.", |all, oauth| all.oauth = Some(oauth))
     }
 }
 

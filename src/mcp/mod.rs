@@ -81,6 +81,11 @@ impl Server {
         Self { wake: Some(wake), ..self }
     }
 
+    /// Makes every call as `caller`.
+    pub(crate) fn on_behalf_of(self, caller: Caller) -> Self {
+        Self { caller, ..self }
+    }
+
     /// Serves the client on standard input and output until it hangs up.
     pub async fn serve_stdio(mut self) -> Result<()> {
         self.caller.conversation =
@@ -227,6 +232,17 @@ impl ServerHandler for Server {
     ) -> Result<(), ErrorData> {
         Ok(())
     }
+}
+
+/// The tool and arguments of a JSON-RPC message that would start, stop or send something.
+///
+/// No other method can: `tasks/get` reads, and `tasks/cancel` ends only its own client's wait.
+pub(crate) fn write_in(message: &Value) -> Option<(&'static str, &Value)> {
+    let (name, arguments) = (&message["params"]["name"], &message["params"]["arguments"]);
+    let tool = tools::ALL.iter().find(|tool| *name == tool.name)?;
+    let given = arguments.as_object().cloned().unwrap_or_default();
+    let writes = (tool.writes)(arguments::tidy(given, tool.input_schema()).unwrap_or_default());
+    (writes && message["method"] == "tools/call").then_some((tool.name, arguments))
 }
 
 fn supports_tasks(context: &RequestContext<RoleServer>) -> bool {

@@ -1,0 +1,95 @@
+//! MCP over Streamable HTTP.
+//!
+//! There are no sessions, for clients that `initialize` either: nothing can pile up, be taken over
+//! by another token, or be lost when the server restarts.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use axum::{
+    Extension, Json,
+    body::Body,
+    extract::{Request, State},
+    http::{Method, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use rmcp::{
+    model::ErrorCode,
+    transport::streamable_http_server::{
+        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+    },
+};
+use serde_json::{Value, json};
+
+use super::{
+    App,
+    audit::Entry,
+    body,
+    gate::{self, LastWords},
+    grant::Grant,
+    listener::Ends,
+    refusal::Refusal,
+};
+use crate::mcp::{self, Server};
+
+const MOST_CLIENTS: usize = 2000;
+
+/// A server for each grant, so that a notice is said once to a token, on whichever connection.
+#[derive(Default)]
+pub struct Clients(Mutex<HashMap<Grant, Server>>);
+
+pub async fn answer(
+    State(app): State<Arc<App>>,
+    Extension(grant): Extension<Grant>,
+    Extension(ends): Extension<Ends>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (head, body) = request.into_parts();
+    if head.method != Method::POST {
+        return Ok((StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response());
+    }
+    let message = match serde_json::from_slice(&body::read(body).await?) {
+        Ok(message @ Value::Object(_)) => message,
+        Ok(_) => return Ok(malformed(ErrorCode::INVALID_REQUEST, "send one JSON-RPC message")),
+        Err(cause) => return Ok(malformed(ErrorCode::PARSE_ERROR, &format!("not JSON: {cause}"))),
+    };
+    if let Some((tool, arguments)) = mcp::write_in(&message) {
+        app.permit_write(&grant, &Entry { from: ends.theirs, tool, arguments })?;
+    }
+    // rmcp gets the message as it was judged, and not bytes that it might read another way.
+    let request = Request::from_parts(head, Body::from(message.to_string()));
+    let mut response = service(app.server_for(&grant)).handle(request).await.map(Body::new);
+    let cut_short = failure(&message["id"], ErrorCode::INVALID_REQUEST, gate::ENDED);
+    response.extensions_mut().insert(LastWords(format!("data: {cut_short}\n\n").into()));
+    Ok(response)
+}
+
+impl App {
+    fn server_for(&self, grant: &Grant) -> Server {
+        let mut clients = self.clients.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if clients.len() > MOST_CLIENTS {
+            clients.clear();
+        }
+        let fresh = || Server::new(self.supervisor.clone()).on_behalf_of(grant.caller());
+        clients.entry(grant.clone()).or_insert_with(fresh).clone()
+    }
+}
+
+fn service(server: Server) -> StreamableHttpService<Server, NeverSessionManager> {
+    // Host, Origin and size have all been checked by now.
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(usize::MAX)
+        .with_legacy_session_mode(false);
+    StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), config)
+}
+
+fn malformed(code: ErrorCode, message: &str) -> Response {
+    (StatusCode::BAD_REQUEST, Json(failure(&Value::Null, code, message))).into_response()
+}
+
+fn failure(id: &Value, code: ErrorCode, message: &str) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
+}
