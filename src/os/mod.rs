@@ -39,7 +39,7 @@ pub use spawn::{
 };
 pub use terminal::{Pty, foreground_group, resize};
 pub use tree::{Tree, descendants, survivors};
-pub use usage::{Meter, Usage, any_runnable, cpu_time};
+pub use usage::{Meter, any_runnable, cpu_time};
 
 /// The most inotify instances and watches that a user may have, where the system has such limits.
 pub fn watch_limits() -> Option<(u64, u64)> {

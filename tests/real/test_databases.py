@@ -1,8 +1,10 @@
 """Databases are found ready without one connection, since they would log or count it."""
 
+from subprocess import PIPE
+
 import pytest
 
-from support import free_port, is_listening, processes_in
+from support import PATIENCE, free_port, is_listening, processes_in
 from support.postgres import UNPRIVILEGED, create_cluster
 
 
@@ -63,3 +65,28 @@ def test_postgresql_that_logs_to_a_file(world, agent):
     assert world.run("pg_isready", "-p", str(port)).returncode == 0
     assert_stops_whole(world, agent, port)
     assert (world.project / "data/log").read_text().count("connection received") == 1
+
+
+def test_postgresql_with_a_client_connected_stops_in_good_order(world, agent):
+    port = free_port()
+    create_cluster(world, world.project / "data")
+    ensure_database(agent, f"{UNPRIVILEGED} postgres -D data -p {port}", port)
+    client = world.spawn("psql", "-p", str(port), "-At", stdin=PIPE, stdout=PIPE, cwd=world.home)
+    print("select 1;", file=client.stdin, flush=True)
+    assert client.stdout.readline() == "1\n"
+
+    assert_stops_whole(world, agent, port)
+
+    ensure_database(agent, None, port)
+    assert "database system was shut down at" in agent.output("db")
+
+
+def test_a_daemon_that_is_shut_down_behind_our_back_is_seen_to_end(world, agent):
+    port = free_port()
+    create_cluster(world, world.project / "data")
+    ensure_database(agent, f"{UNPRIVILEGED} pg_ctl start -D data -o '-p {port}'", port)
+
+    world.run(*UNPRIVILEGED.split(), "pg_ctl", "stop", "-D", "data", check=True)
+
+    assert agent.call("task_wait", name="db", wait_secs=PATIENCE)["outcome"] == "exited"
+    assert agent.ensure("db")["status"] == "started"

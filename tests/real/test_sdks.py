@@ -83,6 +83,7 @@ def serve(world, sdk):
     assert (restarted["status"], restarted["changed"]) == ("restarted", ["env"])
 
     task = restarted["task"]
+    assert sdk.call("task_check", name="web", wait_secs=PATIENCE)["verdict"] == "ok"
     assert fetch(f"{task['url']}/missing").status == 404
     assert "GET /missing" in sdk.call("task_logs", name="web", grep="404")["stderr"]
     assert sdk.call("task_status", name="web")["task"]["memory_bytes"] > 0
