@@ -73,7 +73,8 @@ async fn hold(session: &Session<'_>, wait: Duration) -> Option<Value> {
 
 fn running(session: &Session) -> Option<String> {
     let tasks = session.live_tasks().into_iter().map(|(slot, record)| {
-        let whose = if session.is_foreign(&slot, &record) { " (another agent's job)" } else { "" };
+        let whose =
+            if session.is_foreign(&slot, &record) { " (another conversation's job)" } else { "" };
         format!("{} is {}{whose}", record.name, record.state)
     });
     let tasks = list(&tasks.collect::<Vec<_>>())?;

@@ -2,7 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
@@ -48,7 +48,19 @@ pub enum Moment {
 pub struct Started {
     pub name: Name,
     pub run: u32,
-    pub project: Option<PathBuf>,
+    project: Option<PathBuf>,
+    host: Option<String>,
+}
+
+impl Started {
+    /// The key of its project in the store, for a caller whose project is `own`.
+    pub fn project(&self, own: &Path) -> PathBuf {
+        let project = self.project.as_deref().unwrap_or(own);
+        match &self.host {
+            Some(host) => format!("{host}:{}", project.display()).into(),
+            None => project.into(),
+        }
+    }
 }
 
 impl Payload {

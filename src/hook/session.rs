@@ -99,8 +99,8 @@ impl<'a> Session<'a> {
             }
         }
         if let Some(started) = self.payload.started() {
-            let project = started.project.as_ref().unwrap_or(&self.call.project);
-            let slot = self.call.supervisor.store().project(project).slot(&started.name);
+            let project = started.project(&self.call.project);
+            let slot = self.call.supervisor.store().project(&project).slot(&started.name);
             if slot.owner(started.run).is_none() {
                 slot.set_owner(started.run, self.id);
             }

@@ -3,11 +3,9 @@
 //! A task's id is a supervisor's ticket, so the state folder backs it and any later server can
 //! answer for it.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use indexmap::IndexSet;
 use rmcp::{
     ErrorData,
     model::{CreateTaskResult, DetailedTask, JsonObject, Task, TaskPayload, TaskStatus},
@@ -21,13 +19,24 @@ use crate::{
 };
 
 const POLL_INTERVAL_MS: u64 = 1000;
+/// Claude Code takes no longer one, and so none is given out.
+const LONGEST_ID: usize = 128;
+const MOST_CANCELLED: usize = 1000;
 
-/// The ids of the waits that this server's client has cancelled.
+/// The ids of the waits that this server's client has cancelled last.
 #[derive(Clone, Default)]
-pub struct Cancelled(Arc<Mutex<HashSet<String>>>);
+pub struct Cancelled(Arc<Mutex<IndexSet<String>>>);
 
 impl Cancelled {
-    fn ids(&self) -> MutexGuard<'_, HashSet<String>> {
+    fn add(&self, id: String) {
+        let mut ids = self.ids();
+        ids.insert(id);
+        if ids.len() > MOST_CANCELLED {
+            ids.shift_remove_index(0);
+        }
+    }
+
+    fn ids(&self) -> MutexGuard<'_, IndexSet<String>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -83,7 +92,7 @@ impl Server {
     pub(super) fn cancel_wait(&self, id: String, caller: &Caller) -> Result<(), ErrorData> {
         let onlooker = Caller { is_onlooker: true, inbox: None, ..caller.clone() };
         if self.supervisor.redeem(&onlooker, split(&id)?.0).map_err(refusal)?.is_none() {
-            self.cancelled.ids().insert(id);
+            self.cancelled.add(id);
         }
         Ok(())
     }
@@ -94,8 +103,10 @@ fn describe(id: String, created: Timestamp, updated: Timestamp) -> Task {
 }
 
 fn split(id: &str) -> Result<(&str, Timestamp), ErrorData> {
-    let parts =
-        id.rsplit_once('@').and_then(|(ticket, millis)| Some((ticket, millis.parse().ok()?)));
+    let parts = id
+        .rsplit_once('@')
+        .filter(|_| id.len() <= LONGEST_ID)
+        .and_then(|(ticket, millis)| Some((ticket, millis.parse().ok()?)));
     let (ticket, millis) = parts.ok_or_else(|| {
         ErrorData::invalid_params("that is not the id of a task of this server", None)
     })?;

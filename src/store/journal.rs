@@ -102,7 +102,11 @@ impl Event {
 
     /// Whether its task was forgotten since, even if another has the name now.
     pub fn is_purged(&self, slot: &Slot) -> bool {
-        slot.read().is_ok_and(|record| record.is_none_or(|it| it.log.id != self.log))
+        match slot.read() {
+            Ok(Some(record)) => record.log.id != self.log,
+            // A task on another host has a folder here, for its marks, and no record.
+            _ => !slot.dir().exists(),
+        }
     }
 }
 
@@ -220,4 +224,35 @@ fn is_full(file: &File) -> bool {
 /// False once another writer has rotated the file that we have open.
 fn is_full_at(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| is_full(&file))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_gets_each_kept_event_once_however_long_it_was_away() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = Store::open(folder.path().into()).unwrap().project(folder.path());
+        let event = |number: u64| Event {
+            at: Timestamp::from_millis(number),
+            project: PathBuf::new(),
+            name: "job".parse().unwrap(),
+            kind: Kind::Job,
+            run: 1,
+            log: 0,
+            conversation: None,
+            // Four of these fill a file.
+            news: News::Note("x".repeat(ROTATE_AT as usize / 4)),
+        };
+        let mut written = 0;
+        for absence in [1, 2, 1, 4, 3, 8, 8, 1, 12, 0, 16, 2] {
+            let read = written;
+            written += absence;
+            (read..written).for_each(|number| project.append(&event(number)));
+            let oldest_kept = (written / 4 * 4).saturating_sub(4);
+            let taken: Vec<_> = project.take_events("me").iter().map(|it| it.at.millis()).collect();
+            assert_eq!(taken, (read.max(oldest_kept)..written).collect::<Vec<_>>());
+        }
+    }
 }

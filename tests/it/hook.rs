@@ -97,8 +97,8 @@ fn a_start_lists_what_is_running_each_time() {
     for source in ["startup", "compact"] {
         assert_eq!(
             context(&world, "ann", json!({ "hook_event_name": "SessionStart", "source": source })),
-            "taskward: Already started here: build is running; theirs is running (another agent's \
-             job); web is ready. task_list has the details."
+            "taskward: Already started here: build is running; theirs is running (another \
+             conversation's job); web is ready. task_list has the details."
         );
     }
 }
