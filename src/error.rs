@@ -98,9 +98,14 @@ pub(crate) fn nearest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
     let word = excerpt(word, 100).to_lowercase();
+    // The first knows abbreviations; only the second sees a swap in a short word.
+    let likeness = |candidate| {
+        strsim::jaro_winkler(&word, candidate)
+            + strsim::normalized_damerau_levenshtein(&word, candidate)
+    };
     candidates
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate))
+        .map(|candidate| (likeness(candidate), candidate))
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }

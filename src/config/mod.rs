@@ -18,7 +18,7 @@ mod tests;
 mod text;
 mod values;
 
-pub use draft::{Draft, draft};
+pub use draft::draft;
 pub use env_file::read_env_file;
 pub use environment::apply_env;
 pub use oauth::{OAuth, Subject, secure_url};
