@@ -252,7 +252,9 @@ fn dependency_failed(call: &Call, dependant: &Name, mut slot: Slot, mut record: 
 fn hint(call: &Call, record: &Record) -> Option<String> {
     let exit = record.ending(record.run).and_then(|ending| ending.end.exit);
     let advice = match (record.spec().kind, record.state) {
-        (Kind::Job, state) if state.is_alive() => return Some(super::run::still_running(call)),
+        (Kind::Job, state) if state.is_alive() => {
+            return Some(super::run::still_running(call, record));
+        }
         (_, State::Starting | State::Stopping) => {
             let what = record.waiting_for.as_deref().unwrap_or("a verdict");
             return Some(format!(

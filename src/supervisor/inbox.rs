@@ -42,8 +42,9 @@ impl Inbox {
     }
 
     pub(super) fn skip(&self, slot: &Slot, run: u32) {
-        if let Ok(Some(record)) = slot.read() {
-            self.state().reported.insert(slot.id(), (record.log.id, run));
+        if let Ok(record) = slot.read() {
+            // A task on another host has no log here, and its events say 0.
+            self.state().reported.insert(slot.id(), (record.map_or(0, |it| it.log.id), run));
         }
     }
 

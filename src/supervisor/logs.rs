@@ -131,6 +131,31 @@ impl Logs {
         Ok((query, run))
     }
 
+    pub(crate) fn read(&self, record: &Record) -> Result<LogPage> {
+        let (query, run) = self.query(record)?;
+        let found = record.output().query(&query);
+        let is_gone = found.skipped_bytes > 0 && record.log.newest_file().is_none();
+        let saved =
+            record.ending(run).filter(|_| is_gone && self.cursor.is_none() && query.grep.is_none());
+        let (text, hint) = match saved.filter(|ending| ending.last_lines.len() <= query.max_bytes) {
+            Some(ending) => {
+                let hint =
+                    "Its log files were deleted; these last lines of both streams were kept.";
+                (Text::Merged(ending.last_lines.clone()), Some(hint.into()))
+            }
+            None => (found.text, None),
+        };
+        Ok(LogPage {
+            unfinished: found.unfinished,
+            cursor: Some(found.cursor.to_string()),
+            truncated: found.truncated,
+            more: found.more,
+            skipped_bytes: Some(found.skipped_bytes).filter(|&bytes| bytes > 0),
+            hint,
+            ..self.page(text)
+        })
+    }
+
     fn page(&self, text: Text) -> LogPage {
         let page = LogPage { name: self.name.clone(), ..LogPage::default() };
         match text {
@@ -165,32 +190,12 @@ impl Perform for Logs {
             let hint = Some("It was never started; task_ensure starts it.".into());
             return Ok(LogPage { hint, ..self.page(Text::Merged(String::new())) });
         };
-        let (query, run) = self.query(&record)?;
-        let found = record.output().query(&query);
+        let page = self.read(&record)?;
         call.touch(&slot, &record).await;
-        if !found.more {
-            call.observe(&slot, &record, run);
+        if !page.more {
+            call.observe(&slot, &record, record.run - u32::from(self.previous));
         }
-        let is_gone = found.skipped_bytes > 0 && record.log.newest_file().is_none();
-        let saved =
-            record.ending(run).filter(|_| is_gone && self.cursor.is_none() && query.grep.is_none());
-        let (text, hint) = match saved.filter(|ending| ending.last_lines.len() <= query.max_bytes) {
-            Some(ending) => {
-                let hint =
-                    "Its log files were deleted; these last lines of both streams were kept.";
-                (Text::Merged(ending.last_lines.clone()), Some(hint.into()))
-            }
-            None => (found.text, None),
-        };
-        Ok(LogPage {
-            unfinished: found.unfinished,
-            cursor: Some(found.cursor.to_string()),
-            truncated: found.truncated,
-            more: found.more,
-            skipped_bytes: Some(found.skipped_bytes).filter(|&bytes| bytes > 0),
-            hint,
-            ..self.page(text)
-        })
+        Ok(page)
     }
 }
 

@@ -157,7 +157,7 @@ impl Perform for Run {
         let hint = record
             .state
             .is_alive()
-            .then(|| input::prompt_hint(&record).unwrap_or_else(|| still_running(call)));
+            .then(|| input::prompt_hint(&record).unwrap_or_else(|| still_running(call, &record)));
         Ok(Ran {
             status: converged.status,
             task: Task::of(call, &record),
@@ -169,12 +169,15 @@ impl Perform for Run {
 }
 
 /// What this caller can do about a job that has not ended.
-pub(super) fn still_running(call: &Call) -> String {
+pub(super) fn still_running(call: &Call, record: &Record) -> String {
+    // Only the conversation that started the job is woken.
+    let is_woken =
+        record.origin.wake.is_some() && record.origin.conversation == call.caller.conversation;
     match call.caller.wake {
-        WakeRoute::None => "Still running; task_wait waits for its end, and nothing wakes you if you end your turn.",
+        WakeRoute::Keeper(_) if is_woken => "Still running; you may end your turn, since a message will tell you when it ends.",
+        WakeRoute::None | WakeRoute::Keeper(_) => "Still running; task_wait waits for its end, and nothing wakes you if you end your turn.",
         WakeRoute::Shell => "Still running; task_wait waits for its end.",
         WakeRoute::McpTask => "Still running; call task_wait with just its name and end your turn, to be woken when it ends.",
-        WakeRoute::Keeper(_) => "Still running; you may end your turn, since a message will tell you when it ends.",
     }
     .into()
 }

@@ -110,23 +110,25 @@ impl Perform for Status {
             let looked = keeper::ask(&slot, &Request::Look).await.and_then(|it| it.into_record());
             record = looked.ok().flatten().or(slot.read()?).unwrap_or(record);
         }
-        let mut task = Details::bare(Task::of(call, &record));
-        task.log_path = Some(
-            record
-                .log
-                .newest_file()
-                .unwrap_or_else(|| record.log.dir.clone())
-                .to_string_lossy()
-                .into_owned(),
-        );
-        task.history = record.history.iter().take(HISTORY).rev().map(PastRun::from).collect();
-        task.measure(&record).await;
-        Ok(Report {
-            legend: view::legend([&task.summary]),
-            task,
-            output: output::excerpt(&record, None, OUTPUT_LINES).text.unwrap_or_default(),
-            hint: survivors_hint(&record).or_else(|| input::prompt_hint(&record)),
-        })
+        let mut report = Report::unmeasured(Task::of(call, &record), &record);
+        let log_path = record.log.newest_file().unwrap_or_else(|| record.log.dir.clone());
+        report.task.log_path = Some(log_path.to_string_lossy().into_owned());
+        report.task.measure(&record).await;
+        report.hint = survivors_hint(&record).or_else(|| input::prompt_hint(&record));
+        Ok(report)
+    }
+}
+
+impl Report {
+    /// All that the record and the log tell, without a look at any process.
+    pub(crate) fn unmeasured(summary: Task, record: &Record) -> Self {
+        let history = record.history.iter().take(HISTORY).rev().map(PastRun::from).collect();
+        Self {
+            legend: view::legend([&summary]),
+            task: Details { history, ..Details::bare(summary) },
+            output: output::excerpt(record, None, OUTPUT_LINES).text.unwrap_or_default(),
+            hint: None,
+        }
     }
 }
 

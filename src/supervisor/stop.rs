@@ -75,6 +75,21 @@ impl Stop {
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..Self::default() }
     }
+
+    /// The task's name, or `None` for all.
+    pub(crate) fn target(&self) -> Result<Option<&str>> {
+        match (self.name.as_deref().filter(|name| !name.is_empty()), self.all) {
+            (None, false) => {
+                Err(Error::invalid("give the name of a task, or all for every task of the project"))
+            }
+            (Some(_), true) => Err(Error::invalid("give either name or all, not both")),
+            (name, _) => Ok(name),
+        }
+    }
+
+    pub(crate) fn signal(&self) -> Result<Option<Signal>> {
+        self.signal.as_deref().filter(|it| !it.is_empty()).map(str::parse).transpose()
+    }
 }
 
 impl Operation for Stop {
@@ -93,23 +108,15 @@ impl Perform for Stop {
     }
 
     async fn perform(self, call: &Call) -> Result<Stopped> {
-        let signal =
-            self.signal.as_deref().filter(|it| !it.is_empty()).map(str::parse).transpose()?;
-        let mut halt = Halt::new(call, "stopped on request", signal);
+        let mut halt = Halt::new(call, "stopped on request", self.signal()?);
         halt.purges = self.purge;
-        let name = self.name.filter(|name| !name.is_empty());
-        let slots = match (&name, self.all) {
-            (None, true) => {
+        let name = self.target()?;
+        let slots = match name {
+            None => {
                 call.state().mark_down();
                 call.slots()?
             }
-            (Some(name), false) => slot_of(call, name, self.purge).await?.into_iter().collect(),
-            (None, false) => {
-                return Err(Error::invalid(
-                    "give the name of a task, or all for every task of the project",
-                ));
-            }
-            (Some(_), true) => return Err(Error::invalid("give either name or all, not both")),
+            Some(name) => slot_of(call, name, self.purge).await?.into_iter().collect(),
         };
         halt.stop(slots).await?;
         Ok(Stopped {
@@ -118,7 +125,7 @@ impl Perform for Stop {
             } else {
                 StopStatus::Stopped
             },
-            name,
+            name: name.map(Into::into),
             names: self.all.then(|| halt.stopped.iter().map(Name::to_string).collect()),
             forced: halt.forced,
         })

@@ -22,7 +22,7 @@ use crate::{
     task::{Kind, State, Timestamp, compile_pattern},
 };
 
-const QUIET: Duration = Duration::from_secs(1);
+pub const QUIET: Duration = Duration::from_secs(1);
 /// A wait that ran out is likely to be repeated, so it shows little.
 const LINES_WHILE_ALIVE: usize = 10;
 
@@ -113,7 +113,7 @@ impl Wait {
         self.until.unwrap_or(if has_pattern { Until::Match } else { Until::Exit })
     }
 
-    fn pattern(&self) -> Result<Option<Regex>> {
+    pub(crate) fn pattern(&self) -> Result<Option<Regex>> {
         match (self.until(), self.pattern.as_deref().filter(|pattern| !pattern.is_empty())) {
             (Until::Match, Some(pattern)) => compile_pattern("pattern", pattern).map(Some),
             (Until::Match, None) => {
@@ -158,15 +158,7 @@ impl Perform for Wait {
                 Some((line, resume)) => {
                     let record = vigil.into_record();
                     call.report_end(&slot, &record);
-                    let task = Task::of(call, &record);
-                    let (output, cursor) = (excerpt(&line, 2000), resume.to_string());
-                    return Ok(Waited {
-                        outcome: Outcome::Matched,
-                        task,
-                        output,
-                        cursor,
-                        hint: None,
-                    });
+                    return Ok(Waited::matched(Task::of(call, &record), &line, resume));
                 }
                 None => None,
             },
@@ -225,19 +217,41 @@ fn answer(
     outcome: Outcome,
     from: Option<Cursor>,
 ) -> Waited {
-    let is_brief = matches!(outcome, Outcome::Timeout | Outcome::Ready) && from.is_none();
-    let lines = if is_brief { LINES_WHILE_ALIVE } else { OUTPUT_LINES };
-    let excerpt = output::excerpt(record, from.map(|cursor| cursor.offset()), lines);
     call.report_end(slot, record);
-    let hint = match (outcome, record.spec().kind) {
-        (Outcome::Timeout, Kind::Job) => {
-            input::prompt_hint(record).or_else(|| Some(still_running(call)))
+    Waited::of(call, Task::of(call, record), record, outcome, from)
+}
+
+impl Waited {
+    pub(crate) fn of(
+        call: &Call,
+        task: Task,
+        record: &Record,
+        outcome: Outcome,
+        from: Option<Cursor>,
+    ) -> Self {
+        let is_brief = matches!(outcome, Outcome::Timeout | Outcome::Ready) && from.is_none();
+        let lines = if is_brief { LINES_WHILE_ALIVE } else { OUTPUT_LINES };
+        let excerpt = output::excerpt(record, from.map(|cursor| cursor.offset()), lines);
+        let hint = match (outcome, record.spec().kind) {
+            (Outcome::Timeout, Kind::Job) => {
+                input::prompt_hint(record).or_else(|| Some(still_running(call, record)))
+            }
+            (Outcome::Timeout | Outcome::Quiet, _) => input::prompt_hint(record),
+            _ => None,
+        };
+        Self {
+            outcome,
+            task,
+            output: excerpt.text.unwrap_or_default(),
+            cursor: excerpt.cursor,
+            hint,
         }
-        (Outcome::Timeout | Outcome::Quiet, _) => input::prompt_hint(record),
-        _ => None,
-    };
-    let output = excerpt.text.unwrap_or_default();
-    Waited { outcome, task: Task::of(call, record), output, cursor: excerpt.cursor, hint }
+    }
+
+    pub(crate) fn matched(task: Task, line: &str, resume: Cursor) -> Self {
+        let (output, cursor) = (excerpt(line, 2000), resume.to_string());
+        Self { outcome: Outcome::Matched, task, output, cursor, hint: None }
+    }
 }
 
 impl Call {
