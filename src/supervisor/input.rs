@@ -164,16 +164,13 @@ impl Input {
                 }
                 continue;
             }
-            let has_prompt = |record: &Record| record.output().unfinished().is_some();
             if !vigil.until_quiet(QUIET_AFTER_PROMPT).await? {
                 return Ok(());
             }
-            if !has_prompt(vigil.record()) && !vigil.until_quiet(QUIET_AFTER_LINE).await? {
+            if !ends_in_prompt(vigil.record()) && !vigil.until_quiet(QUIET_AFTER_LINE).await? {
                 return Ok(());
             }
-            let members =
-                vigil.record().keeper.iter().flat_map(os::descendants).collect::<Vec<_>>();
-            if has_prompt(vigil.record()) || !os::any_runnable(&members) {
+            if ends_in_prompt(vigil.record()) || !is_busy(vigil.record()) {
                 return Ok(());
             }
         }
@@ -192,7 +189,7 @@ impl Input {
     }
 }
 
-/// Says so if the task has its stdin open, and has stopped in mid-line or after a question.
+/// Says so if an idle task has its stdin open, and has stopped in mid-line or after a question.
 pub(super) fn prompt_hint(record: &Record) -> Option<String> {
     let (spec, reader) = (record.spec(), record.output());
     let reads = spec.interactive || spec.pty || spec.kind == Kind::Service;
@@ -201,8 +198,19 @@ pub(super) fn prompt_hint(record: &Record) -> Option<String> {
         Some(line) => !is_progress(line.trim()),
         None => output::excerpt(record, None, 1).text.is_some_and(|line| is_question(&line)),
     };
-    (record.state.is_alive() && reads && is_quiet && is_asking())
+    (record.state.is_alive() && reads && is_quiet && is_asking() && !is_busy(record))
         .then(|| "It seems to be waiting for input; answer with task_input.".into())
+}
+
+/// An answered prompt stays unfinished on stderr while stdout goes on, so it must also come last.
+fn ends_in_prompt(record: &Record) -> bool {
+    let reader = record.output();
+    let (last, _) = reader.raw(reader.end().saturating_sub(1), 1);
+    last != b"\n" && reader.unfinished().is_some_and(|line| !is_progress(line.trim()))
+}
+
+fn is_busy(record: &Record) -> bool {
+    os::any_runnable(&record.keeper.iter().flat_map(os::descendants).collect::<Vec<_>>())
 }
 
 /// Three dots alone are Python's prompt for the rest of a statement.

@@ -55,6 +55,19 @@ fn a_question_is_taken_for_a_prompt_and_progress_is_not() {
 }
 
 #[test]
+fn neither_an_answered_prompt_nor_progress_ends_the_answer_of_a_busy_task() {
+    for first in ["begun\\n", "working..."] {
+        let world = World::new();
+        let mut mcp = world.mcp();
+        let work = "SECONDS=0; while ((SECONDS < 2)); do :; done";
+        let command = format!("printf '> ' >&2; read; printf '{first}'; {work}; echo done; read");
+        start(&mut mcp, "interactive", &command, 3600);
+        let answer = send(&mut mcp, json!({ "input": "go" }));
+        assert!(text(&answer["output"]).ends_with("done"), "{answer}");
+    }
+}
+
+#[test]
 fn a_job_takes_input_after_its_first_server_was_killed() {
     for mode in ["interactive", "pty"] {
         let world = World::new();
