@@ -17,33 +17,34 @@ use tokio::{
 
 use super::protocol::{Interest, Launch, Reply, Request, encode};
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorCode, Result},
     os,
-    store::{Record, Slot},
+    store::{Record, Slot, Turn},
     task::Signal,
 };
 
 /// A keeper that is silent for this long may have been suspended.
-const SILENCE: Duration = Duration::from_millis(1500);
-const SILENCES_ALLOWED: usize = 6;
+const SILENCE: Duration = Duration::from_secs(1);
+/// One that is silent for this long, where it should answer at once, is given up on.
+const PATIENCE: Duration = Duration::from_secs(9);
 /// How often the files are read where the socket cannot be used, as in a sandbox.
 const POLL: Duration = Duration::from_millis(50);
 
 /// Starts a keeper and returns its first record, or `None` if another keeper got there first.
-pub async fn launch(launch: &Launch) -> Result<Option<Record>> {
+pub async fn launch(launch: &Launch, turn: &Turn) -> Result<Option<Record>> {
     let failure = |cause: io::Error| match cause.kind() {
         ErrorKind::PermissionDenied => sandboxed("start a keeper", &cause),
         _ => Error::io("start a keeper", &cause),
     };
-    let mut link = Link::new(spawn_keeper().map_err(failure)?);
-    let reply = timeout(SILENCE * SILENCES_ALLOWED as u32, link.exchange(launch)).await;
+    let mut link = Link::new(spawn_keeper(turn).map_err(failure)?);
+    let reply = timeout(PATIENCE, link.exchange(launch)).await;
     match reply.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).map_err(failure)? {
         Some(reply) => reply.into_record(),
         None => Err(Error::internal("the keeper ended before it answered; try again")),
     }
 }
 
-fn spawn_keeper() -> io::Result<UnixStream> {
+fn spawn_keeper(turn: &Turn) -> io::Result<UnixStream> {
     /// The first shows whose descendant the keeper is; the others are for its own use.
     const KEPT: [&str; 4] = [os::MARKER_VARIABLE, os::PORTABLE_VARIABLE, "HOME", "TMPDIR"];
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
@@ -53,7 +54,7 @@ fn spawn_keeper() -> io::Result<UnixStream> {
         .env_clear()
         .envs(KEPT.iter().filter_map(|name| Some((name, env::var_os(name)?))))
         .stdin(OwnedFd::from(theirs))
-        .stdout(Stdio::null())
+        .stdout(turn.share()?)
         .stderr(Stdio::null())
         .spawn()?;
     tokio::task::spawn_blocking(move || intermediate.wait());
@@ -81,14 +82,28 @@ pub async fn ask(slot: &Slot, request: &Request) -> Result<Reply> {
     let Some(mut link) = Link::connect(slot).await.map_err(failure)? else {
         return Ok(Reply::Gone);
     };
-    let mut exchange = std::pin::pin!(link.exchange(request));
-    for _ in 0..SILENCES_ALLOWED {
-        match timeout(SILENCE, &mut exchange).await {
-            Ok(reply) => return Ok(reply.map_err(failure)?.unwrap_or(Reply::Gone)),
-            Err(_) => resume_keeper(slot),
+    let reply = timeout(PATIENCE, resuming(slot, link.exchange(request))).await.map_err(|_| {
+        Error::internal("the task's keeper does not answer; the machine may be overloaded")
+    })?;
+    Ok(reply.map_err(failure)?.unwrap_or(Reply::Gone))
+}
+
+/// Wakes the task's keeper if someone has suspended it.
+pub fn resume(slot: &Slot) {
+    if let Some(keeper) = slot.read().ok().flatten().and_then(|record| record.keeper) {
+        let _ = keeper.signal(Signal::CONT.number());
+    }
+}
+
+/// Awaits what only a keeper that is awake can give.
+async fn resuming<T>(slot: &Slot, answer: impl Future<Output = T>) -> T {
+    let mut answer = std::pin::pin!(answer);
+    loop {
+        match timeout(SILENCE, &mut answer).await {
+            Ok(answer) => return answer,
+            Err(_) => resume(slot),
         }
     }
-    Err(Error::internal("the task's keeper does not answer; the machine may be overloaded"))
 }
 
 impl Reply {
@@ -135,28 +150,25 @@ impl Follower {
             None => Link::connect(&self.slot).await.ok().flatten(),
         };
         if let Some(mut link) = link
-            && let Ok(Some(Reply::Done { record, .. })) = link.exchange(&request).await
+            && let Ok(Some(Reply::Done { record, .. })) =
+                resuming(&self.slot, link.exchange(&request)).await
         {
-            (self.record, self.link) = (*record, Some(link));
-            return Ok(());
+            self.link = Some(link);
+            return self.adopt(Some(*record)).map(drop);
         }
-        if !self.reread()? {
+        if !self.adopt(self.slot.read()?)? {
             sleep(POLL).await;
-            self.reread()?;
+            self.adopt(self.slot.read()?)?;
         }
         Ok(())
     }
 
-    /// Wakes the keeper if someone has suspended it.
-    pub fn nudge(&self) {
-        resume_keeper(&self.slot);
-    }
-
-    /// Whether the file has news.
-    fn reread(&mut self) -> Result<bool> {
-        let Some(record) = self.slot.read()? else {
+    /// Whether `record` is news.
+    fn adopt(&mut self, record: Option<Record>) -> Result<bool> {
+        // A namesake that was started after a purge has another log, and numbers its runs anew.
+        let Some(record) = record.filter(|it| it.log.id == self.record.log.id) else {
             let message = format!("{} was purged meanwhile", self.record.name);
-            return Err(Error::new(crate::error::ErrorCode::NotFound, message));
+            return Err(Error::new(ErrorCode::NotFound, message));
         };
         let is_news = (record.revision, record.state) != (self.record.revision, self.record.state);
         self.record = record;
@@ -164,13 +176,7 @@ impl Follower {
     }
 }
 
-fn resume_keeper(slot: &Slot) {
-    if let Some(keeper) = slot.read().ok().flatten().and_then(|record| record.keeper) {
-        let _ = keeper.signal(Signal::CONT.number());
-    }
-}
-
-fn sandboxed(action: &str, cause: &io::Error) -> Error {
+pub(super) fn sandboxed(action: &str, cause: &io::Error) -> Error {
     Error::internal(format!(
         "cannot {action}: {cause}; this shell seems to be in a sandbox that denies Unix sockets, \
          so use taskward's MCP tools, or run the command outside it"

@@ -191,6 +191,10 @@ impl Keeper {
         self.lifecycle.borrow().is_up()
     }
 
+    pub fn is_leaving(&self) -> bool {
+        self.lifecycle.borrow().is_leaving()
+    }
+
     pub fn is_over(&self) -> bool {
         self.lifecycle.borrow().is_over()
     }

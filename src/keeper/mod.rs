@@ -35,7 +35,7 @@ use std::{
     rc::Rc,
 };
 
-pub use client::{Follower, ask, current, launch};
+pub use client::{Follower, ask, current, launch, resume};
 use driver::Keeper;
 pub use environment::{Environment, project_bins};
 pub use farewell::{WAKE_DELAY, codex_arguments};
@@ -49,6 +49,7 @@ use crate::{
 };
 
 /// Becomes a keeper. Standard input is a socket that brings a [`Launch`] and takes a [`Reply`].
+/// Standard output is a share of the launcher's turn.
 pub fn main() -> io::Result<()> {
     os::detach()?;
     let mut launcher = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -87,6 +88,9 @@ struct Post {
 fn begin(launch: Launch) -> Result<Option<(Rc<Keeper>, Post)>> {
     let slot = launch.slot.clone();
     let Some(lock) = slot.become_keeper()? else { return Ok(None) };
+    // Standard input is the null device by now.
+    let released = rustix::stdio::dup2_stdout(io::stdin());
+    released.map_err(|cause| Error::io("give up the turn", &cause.into()))?;
     let previous = slot.read_as_written()?;
     if previous.as_ref().map(|record| record.run) != launch.after_run {
         return Ok(None);

@@ -2,14 +2,17 @@
 
 use std::{rc::Rc, time::Duration};
 
+use rustix::process::{Resource, getrlimit};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{UnixListener, UnixStream},
+    sync::Semaphore,
     task::JoinSet,
     time::sleep,
 };
 
 use super::{
+    client::sandboxed,
     driver::Keeper,
     lifecycle::Event,
     protocol::{Reply, Request, encode},
@@ -27,16 +30,24 @@ pub fn bind(slot: &Slot) -> Result<UnixListener> {
         listener.set_nonblocking(true)?;
         UnixListener::from_std(listener)
     });
-    listener.map_err(|cause| Error::state("make a Unix socket in", slot.dir(), &cause))
+    listener.map_err(|cause| match cause.raw_os_error() {
+        Some(libc::EPERM) => sandboxed("start a keeper", &cause),
+        _ => Error::state("make a Unix socket in", slot.dir(), &cause),
+    })
 }
 
 /// Never returns. Dropping it closes every connection.
 pub async fn serve(keeper: &Rc<Keeper>, socket: UnixListener) {
+    // Without descriptors to spare, a keeper could neither find its processes nor write their end.
+    let room = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 2);
+    let seats = Rc::new(Semaphore::new((room / 2).min(Semaphore::MAX_PERMITS)));
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            accepted = socket.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn_local(converse(keeper.clone(), stream))),
+            accepted = socket.accept(), if connections.len() < room.max(1) => match accepted {
+                Ok((stream, _)) => {
+                    connections.spawn_local(converse(keeper.clone(), stream, seats.clone()));
+                }
                 // Out of descriptors, until some connection ends.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             },
@@ -45,7 +56,9 @@ pub async fn serve(keeper: &Rc<Keeper>, socket: UnixListener) {
     }
 }
 
-async fn converse(keeper: Rc<Keeper>, stream: UnixStream) {
+/// Only so many may wait as there are `seats`, which leaves room for a stop to get in.
+async fn converse(keeper: Rc<Keeper>, stream: UnixStream, seats: Rc<Semaphore>) {
+    let seat = seats.try_acquire();
     let mut stream = BufReader::with_capacity(1024, stream);
     loop {
         let mut line = Vec::new();
@@ -53,6 +66,8 @@ async fn converse(keeper: Rc<Keeper>, stream: UnixStream) {
             return;
         }
         let reply = match serde_json::from_slice(&line) {
+            // A follower that is hung up on reads the files instead.
+            Ok(Request::Await { .. }) if seat.is_err() => return,
             Ok(request) => tokio::select! {
                 biased;
                 reply = answer(&keeper, request) => reply.unwrap_or_else(Reply::Refused),
@@ -96,6 +111,8 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
         {
             return Ok(Reply::Gone);
         }
+        // A reload that set out before a stop must not undo it.
+        Request::Restart { patron: None, .. } if keeper.is_leaving() => return Ok(Reply::Gone),
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),
         Request::Restart { reason, orders, patron } => keeper.restart(reason, *orders, patron),
         Request::Update { orders } => keeper.update(*orders),

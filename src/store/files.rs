@@ -110,6 +110,11 @@ impl Lock {
         let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
         Ok((inode(file.metadata()) == inode(fs::metadata(path))).then_some(Self(file)))
     }
+
+    /// A descriptor that keeps the lock if this process is killed, though not once it is dropped.
+    pub fn share(&self) -> io::Result<File> {
+        self.0.try_clone()
+    }
 }
 
 impl Drop for Lock {

@@ -86,7 +86,7 @@ struct Ended {
 
 impl Ended {
     fn read(slot: Slot, retention: Retention) -> Option<Self> {
-        if slot.live_entry().exists() {
+        if slot.live_entry().exists() && !slot.may_be_lost() {
             return None;
         }
         let record = slot.read().ok()?.filter(|record| !record.state.is_kept())?;
@@ -101,8 +101,11 @@ impl Ended {
 
     fn purge(self) {
         let Ok(Some(turn)) = self.slot.try_turn() else { return };
-        let is_unchanged = |record: Record| record.run == self.run && !record.state.is_kept();
-        if turn.settle().is_ok_and(|record| record.is_some_and(is_unchanged)) {
+        // Without the record, no stop or start could find the survivors.
+        let is_done = |record: Record| record.run == self.run && record.survivors().is_empty();
+        if self.slot.has_keeper() == Ok(false)
+            && turn.settle().is_ok_and(|record| record.is_some_and(is_done))
+        {
             let _ = turn.purge();
         }
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     http::Url,
     logs::{Log, Reader, Tail},
-    os::Process,
+    os::{self, Process},
     task::{End, Name, PortChoice, Restart, Spec, State, Timestamp},
 };
 
@@ -203,6 +203,14 @@ impl Record {
     pub fn output(&self) -> Reader {
         let tail = if self.state.is_alive() { Tail::Growing } else { Tail::Finished };
         Reader::open(&self.log, self.log_end, tail)
+    }
+
+    /// The processes that outlived the keeper of a lost run.
+    pub fn survivors(&self) -> Vec<Process> {
+        match self.state {
+            State::Lost => os::survivors(self.process.as_ref(), &self.marker),
+            _ => Vec::new(),
+        }
     }
 
     /// What a record comes to when its keeper is gone without a last word.

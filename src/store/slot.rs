@@ -124,7 +124,7 @@ impl Slot {
     }
 
     /// Whether it counts as live and has no keeper.
-    pub(super) fn may_be_lost(&self) -> bool {
+    pub fn may_be_lost(&self) -> bool {
         self.has_keeper() == Ok(false) && self.live_entry().exists()
     }
 
@@ -157,14 +157,14 @@ impl Slot {
     /// Waits for the right to start, clear or remove the task.
     pub async fn turn(&self) -> Result<Turn> {
         self.store().create()?;
-        Ok(Turn { _lock: Lock::take(&self.dir.join(TURN)).await?, slot: self.clone() })
+        Ok(Turn { lock: Lock::take(&self.dir.join(TURN)).await?, slot: self.clone() })
     }
 
     /// `None` if someone else has the turn.
     pub fn try_turn(&self) -> Result<Option<Turn>> {
         self.store().create()?;
         let lock = Lock::try_take(&self.dir.join(TURN))?;
-        Ok(lock.map(|_lock| Turn { _lock, slot: self.clone() }))
+        Ok(lock.map(|lock| Turn { lock, slot: self.clone() }))
     }
 
     /// Tells the task's project, and the one that it was started from.
@@ -228,12 +228,18 @@ impl Mark {
 #[derive(Debug)]
 pub struct Turn {
     slot: Slot,
-    _lock: Lock,
+    lock: Lock,
 }
 
 impl Turn {
     pub fn slot(&self) -> &Slot {
         &self.slot
+    }
+
+    /// For a new keeper to hold until it has its own lock. If its launcher is killed, nobody can
+    /// then clear or purge the task from under it.
+    pub fn share(&self) -> io::Result<fs::File> {
+        self.lock.share()
     }
 
     /// Reads the record, first writing down and announcing a loss that nobody has recorded.
@@ -262,8 +268,10 @@ impl Turn {
         }
         slot.vacate();
         // The lock goes last, when the turn is dropped.
-        for name in [Mark::Seen.file(), Mark::Told.file(), OWNER, ALIVE] {
-            let _ = fs::remove_file(slot.dir.join(name));
+        for entry in fs::read_dir(&slot.dir).into_iter().flatten().flatten() {
+            if entry.file_name() != TURN && entry.file_name() != STATUS {
+                let _ = fs::remove_file(entry.path());
+            }
         }
         let status = slot.dir.join(STATUS);
         match fs::remove_file(&status) {
@@ -274,12 +282,13 @@ impl Turn {
 }
 
 impl Drop for Turn {
-    /// A start that came to nothing leaves nothing.
+    /// A start that came to nothing leaves nothing, and nor does a killed keeper.
     fn drop(&mut self) {
         let slot = &self.slot;
         if slot.has_keeper() == Ok(false) {
-            let _ = fs::remove_file(slot.live_entry());
+            slot.vacate();
             if !slot.dir.join(STATUS).exists() {
+                let _ = fs::remove_file(slot.dir.join(ALIVE));
                 let _ = fs::remove_file(slot.dir.join(TURN));
                 let _ = fs::remove_dir(&slot.dir);
             }

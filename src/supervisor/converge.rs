@@ -15,7 +15,7 @@ use super::{
     login_path, stop,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorCode, Result},
     keeper::{self, Environment, Launch, Need, Orders, Patron, Request},
     store::{Ending, Mark, Origin, Overlay, Record, Slot, Turn},
     task::{Kind, Name, Spec, State},
@@ -76,6 +76,7 @@ impl<'a> Convergence<'a> {
                 return Ok(converged);
             }
             sleep(Duration::from_millis(2)).await;
+            keeper::resume(turn.slot());
         }
         Err(Error::internal(format!(
             "the keeper of {name} neither answers nor ends; task_status may show why"
@@ -94,6 +95,9 @@ impl<'a> Convergence<'a> {
             Err(_) => keeper::current(slot).await?,
             settled => settled?,
         };
+        if last.is_none() && matches!(wish, Wish::Reload) {
+            return Err(Error::new(ErrorCode::NotFound, format!("{name} was purged meanwhile")));
+        }
         let wanted = self.wanted(name, last.as_ref(), wish)?;
         let is_live = |record: &Record| record.state.is_alive() && !is_being_stopped(record);
         let (status, changed) = match (&last, wish) {
@@ -208,7 +212,7 @@ impl<'a> Convergence<'a> {
                     orders,
                     patron,
                 };
-                keeper::launch(&launch).await
+                keeper::launch(&launch, turn).await
             }
             (_, patron) => {
                 let reason = match changed {

@@ -4,7 +4,7 @@ use std::{ops::Not, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Call, Operation, Perform, Place, lookup::Found};
 use crate::{
@@ -17,7 +17,8 @@ use crate::{
 
 /// Beyond the task's own timeouts, for the kill and for a busy machine.
 const MARGIN: Duration = Duration::from_secs(20);
-const NUDGE_INTERVAL: Duration = Duration::from_secs(1);
+/// A process shows no marker until it has become its program, so one look can miss a newborn.
+const SECOND_LOOK: Duration = Duration::from_millis(100);
 
 /// Stops one task, or all of a project's.
 #[serde_with::skip_serializing_none]
@@ -163,14 +164,15 @@ impl<'a> Halt<'a> {
     /// spares no other.
     pub async fn stop(&mut self, slots: Vec<Slot>) -> Result<()> {
         let (mut live, mut ended) = (Vec::new(), Vec::new());
+        let mut outcome = Ok(());
         for slot in slots {
             match keeper::current(&slot).await {
                 Ok(Some(record)) if record.state.is_kept() => live.push((slot, record)),
+                Err(error) if slot.has_keeper() != Ok(false) => outcome = outcome.and(Err(error)),
                 record => ended.push((slot, record.ok().flatten())),
             }
         }
         live.sort_by_key(|(_, record)| std::cmp::Reverse(record.started_at));
-        let mut outcome = Ok(());
         while !live.is_empty() {
             let mut followers = Vec::new();
             for (slot, record) in self.next_wave(&mut live) {
@@ -181,7 +183,7 @@ impl<'a> Halt<'a> {
             }
             for (slot, before, asked) in followers {
                 match self.await_end(&slot, before, asked).await {
-                    Ok(record) => ended.push((slot, Some(record))),
+                    Ok(record) => ended.extend(record.map(|record| (slot, Some(record)))),
                     Err(error) => outcome = outcome.and(Err(error)),
                 }
             }
@@ -203,26 +205,30 @@ impl<'a> Halt<'a> {
         if wave.is_empty() { std::mem::take(live) } else { wave }
     }
 
+    /// `None` if someone has purged the task since it ended.
     async fn await_end(
         &mut self,
         slot: &Slot,
         before: Record,
         asked: Result<Option<Record>>,
-    ) -> Result<Record> {
+    ) -> Result<Option<Record>> {
         let record = asked?.unwrap_or(before);
         let (run, name) = (record.run, record.name.clone());
         let deadline = Instant::now() + 2 * record.spec().stop_timeout.duration() + MARGIN;
         self.call.show_progress(format!("{name}: stopping"));
         let mut follower = Follower::new(slot.clone(), record);
         while follower.record().state.is_kept() && follower.record().run == run {
-            if Instant::now() > deadline {
-                return Err(Error::internal(format!(
-                    "{name} is still stopping; task_status shows when it has"
-                )));
-            }
-            match timeout(NUDGE_INTERVAL, follower.changed(Interest::State)).await {
+            match timeout_at(deadline, follower.changed(Interest::State)).await {
+                Ok(Err(error)) if error.code == ErrorCode::NotFound => {
+                    self.stopped.push(name);
+                    return Ok(None);
+                }
                 Ok(changed) => changed?,
-                Err(_) => follower.nudge(),
+                Err(_) => {
+                    let message =
+                        format!("{name} is still stopping; task_status shows when it has");
+                    return Err(Error::internal(message));
+                }
             }
         }
         let record = follower.into_record();
@@ -236,7 +242,7 @@ impl<'a> Halt<'a> {
         }
         self.forced |= end.is_some_and(|end| end.forced);
         self.stopped.push(name);
-        Ok(record)
+        Ok(Some(record))
     }
 
     /// What is left to do once a task has no keeper.
@@ -246,7 +252,7 @@ impl<'a> Halt<'a> {
                 || (record.state != State::Stopped
                     && record.definition.overlay != Overlay::default())
         };
-        if !self.purges && !record.as_ref().is_some_and(needs_clearing) {
+        if !self.purges && !slot.may_be_lost() && !record.as_ref().is_some_and(needs_clearing) {
             return Ok(());
         }
         let turn = slot.turn().await?;
@@ -254,8 +260,14 @@ impl<'a> Halt<'a> {
         let is_leaving = || {
             Ok::<_, Error>(slot.has_keeper()? && !slot.read()?.is_some_and(|it| it.state.is_kept()))
         };
-        while is_leaving()? && Instant::now() < deadline {
+        while is_leaving()? {
+            if Instant::now() > deadline {
+                return Err(Error::internal(
+                    "the task has ended, but its keeper has not; try again",
+                ));
+            }
             sleep(Duration::from_millis(1)).await;
+            keeper::resume(slot);
         }
         if slot.has_keeper()? {
             // Someone has started it again since.
@@ -279,7 +291,7 @@ impl<'a> Halt<'a> {
 
 /// The processes that outlived the keeper of a lost run.
 pub(super) fn survivors(record: &Record) -> Vec<os::Process> {
-    os::survivors(record.process.as_ref(), &record.marker)
+    record.survivors()
 }
 
 /// Ends them. `None` if there were none, else whether that took SIGKILL.
@@ -287,17 +299,20 @@ pub(super) async fn clear_survivors(
     record: &Record,
     signal: Option<Signal>,
 ) -> Result<Option<bool>> {
-    let known = std::sync::Mutex::new(survivors(record));
+    let known = std::sync::Mutex::new(record.survivors());
     // One that has cleared its environment is known only by its parent, which may die first.
     let members = || {
         let mut known = known.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let found = survivors(record);
+        let found = record.survivors();
         known.retain(|process| process.is_alive() && !found.contains(process));
         known.extend(found);
         known.clone()
     };
     if members().is_empty() {
-        return Ok(None);
+        sleep(SECOND_LOOK).await;
+        if members().is_empty() {
+            return Ok(None);
+        }
     }
     let spec = record.spec();
     let swept =

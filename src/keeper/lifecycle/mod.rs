@@ -185,6 +185,10 @@ impl Lifecycle {
         matches!(self.phase, Phase::Ending { then: Then::Restart(_), .. })
     }
 
+    pub fn is_leaving(&self) -> bool {
+        matches!(self.phase, Phase::Ending { then: Then::Leave, .. })
+    }
+
     pub fn is_over(&self) -> bool {
         matches!(self.phase, Phase::Over { .. })
     }
