@@ -37,7 +37,7 @@ pub async fn launch(launch: &Launch, turn: &Turn) -> Result<Option<Record>> {
         _ => Error::io("start a keeper", &cause),
     };
     let mut link = Link::new(spawn_keeper(turn).map_err(failure)?);
-    let reply = timeout(PATIENCE, link.exchange(launch)).await;
+    let reply = timeout(PATIENCE, resuming(turn.slot(), link.exchange(launch))).await;
     match reply.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).map_err(failure)? {
         Some(reply) => reply.into_record(),
         None => Err(Error::internal("the keeper ended before it answered; try again")),
