@@ -28,21 +28,20 @@ fn a_wait_resumes_a_suspended_keeper() {
 
 #[test]
 fn a_keeper_suspended_after_writing_its_end_holds_up_neither_start_nor_purge() {
-    let start = ["ensure", "t", "--ready-log", "up", "--", LINGERS];
-    for (words, status) in [(&start[..], "started"), (&["stop", "t", "--purge"], "already_stopped")]
-    {
+    for (words, run) in [(&["ensure", "t"][..], Some(2)), (&["stop", "t", "--purge"], None)] {
         let world = World::new();
-        let started = world.json(&start);
-        suspend(parent_of(pid(&started)));
-        kill(pid(&started));
-        // As the keeper would have left it, had it got that far.
+        let keeper = resting_keeper(&world);
+        suspend(keeper);
+        // It will leave as soon as it wakes, and the record is as if it had said so already.
+        signal(keeper, Signal::TERM);
         let path = world.status_file("t");
         let mut record = read(&path);
-        record["state"] = "failed".into();
+        record["state"] = "stopped".into();
         fs::write(&path, record.to_string()).unwrap();
 
-        assert_eq!(world.json(words)["status"], status);
-        assert_eq!(path.exists(), status == "started");
+        let answer = world.json(words);
+        assert_eq!(answer.get("error"), None);
+        assert_eq!((answer["task"]["run"].as_u64(), path.exists()), (run, run.is_some()));
     }
 }
 
@@ -119,10 +118,8 @@ fn a_waiter_that_slept_through_a_new_start_gets_the_end_of_its_own_run() {
 #[test]
 fn a_stop_clears_the_socket_of_a_keeper_that_was_killed_between_runs() {
     let world = World::new();
-    world.write("tasks.toml", "[tasks.t]\ncommand = 'exit 3'\nwatch = ['never']");
-    world.json(&["ensure", "t"]);
+    kill(resting_keeper(&world));
     let path = world.status_file("t");
-    kill(read(&path)["keeper"]["pid"].as_u64().unwrap() as u32);
     assert!(path.with_file_name("sock").exists());
     world.json(&["stop", "t"]);
     assert!(!path.with_file_name("sock").exists());
@@ -150,6 +147,13 @@ fn a_purge_removes_what_a_killed_writer_left_half_written() {
     let litter = world.write(world.status_file("t").with_file_name(".tmpAbCdEf"), "{");
     world.json(&["stop", "t", "--purge"]);
     assert!(!litter.parent().unwrap().exists());
+}
+
+/// The keeper of a task `t` that is between runs.
+fn resting_keeper(world: &World) -> u32 {
+    world.write("tasks.toml", "[tasks.t]\ncommand = 'exit 3'\nwatch = ['never']");
+    assert_eq!(world.json(&["ensure", "t"])["task"]["state"], "backoff");
+    read(&world.status_file("t"))["keeper"]["pid"].as_u64().unwrap() as u32
 }
 
 fn suspend(pid: u32) {
