@@ -183,8 +183,9 @@ pub fn in_shell_words(message: &str) -> String {
         ["ensure", "run", "stop", "list", "status", "logs", "wait", "input", "check"];
     // A task's own output may follow the first line.
     let (ours, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
+    let ours = ours.replace("task_wait with until \"ready\"", "`taskward wait --until ready`");
     let rename = |text: String, name: &&str| {
         text.replace(&format!("task_{name}"), &format!("`taskward {name}`"))
     };
-    COMMANDS.iter().fold(ours.to_owned(), rename) + rest
+    COMMANDS.iter().fold(ours, rename) + rest
 }

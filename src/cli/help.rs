@@ -42,10 +42,7 @@ const EXAMPLES: [(&str, &[&str]); 16] = [
     ("setup", &["setup claude --hooks", "setup cursor --user --dry-run", "setup gemini --remove"]),
     (
         "completions",
-        &[
-            "completions bash > ~/.local/share/bash-completion/completions/taskward",
-            "completions fish > ~/.config/fish/completions/taskward.fish",
-        ],
+        &["completions bash > taskward.bash && source taskward.bash", "completions fish | source"],
     ),
 ];
 
@@ -93,7 +90,7 @@ mod tests {
         command().debug_assert();
         for example in EXAMPLES.iter().flat_map(|(_, examples)| *examples) {
             let words = shlex::split(&format!("taskward {example}")).unwrap();
-            let ours = words.iter().take_while(|word| !matches!(word.as_str(), ">" | "&&"));
+            let ours = words.iter().take_while(|word| !matches!(word.as_str(), ">" | "&&" | "|"));
             assert!(command().try_get_matches_from(ours).is_ok(), "{example}");
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+use console::{Alignment, StyledObject, Term, measure_text_width, pad_str, style, truncate_str};
 
 use super::console::{say, show_hint, warn};
 use crate::{
@@ -96,7 +96,13 @@ pub fn listing(listing: &Listing) {
             .chain(has_places.then_some("PROJECT"))
             .chain(["COMMAND"]);
         let header = titles.map(|title| style(title).bold().to_string()).collect();
-        table([header].into_iter().chain(listing.tasks.iter().map(row)).collect());
+        let width = Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+        let lines =
+            aligned(&Vec::from_iter([header].into_iter().chain(listing.tasks.iter().map(row))));
+        // The command gives way first, and on a narrow terminal the rest wraps rather than be lost.
+        let header = console::strip_ansi_codes(&lines[0]);
+        let width = width.max(measure_text_width(&header));
+        lines.iter().for_each(|line| say(truncate_str(line, width, "…")));
     }
     if let Some(error) = &listing.config_error {
         warn(format_args!("{} {error}", style("invalid task file:").for_stderr().red()));
@@ -168,17 +174,22 @@ pub fn count(number: usize, one: &str, several: &str) -> String {
 
 /// Prints rows in aligned columns.
 pub fn table(rows: Vec<Vec<String>>) {
+    aligned(&rows).iter().for_each(say);
+}
+
+fn aligned(rows: &[Vec<String>]) -> Vec<String> {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| measure_text_width(cell)).max()
     };
     let widths: Vec<usize> = (0..).map_while(width).collect();
-    for row in &rows {
+    let line = |row: &Vec<String>| {
         let cells = row
             .iter()
             .zip(&widths)
             .map(|(cell, &width)| pad_str(cell, width, Alignment::Left, None));
-        say(cells.collect::<Vec<_>>().join("  ").trim_end());
-    }
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
 }
 
 fn detail(task: &Task) -> String {

@@ -62,6 +62,10 @@ pub fn init(Init { print }: Init, options: Options, console: &Console) -> Result
             "{} exists, and is left as it is; `taskward init --print` shows a fresh draft",
             path.display()
         )),
+        ErrorKind::NotFound => Error::invalid(format!(
+            "the folder of {} does not exist; create it first",
+            path.display()
+        )),
         _ => failure(cause),
     })?;
     file.write_all(draft.text.as_bytes()).map_err(|cause| {

@@ -5,7 +5,11 @@ use std::{future::pending, time::Duration};
 use console::{measure_text_width, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
 use serde::Serialize;
-use tokio::{sync::watch, task::JoinSet, time::Instant};
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, timeout},
+};
 
 use super::{
     console::{Exit, Interruptions, in_shell_words, say, show_hint, spinner, tick, warn},
@@ -22,6 +26,8 @@ use crate::{
 /// How long the output of a slow start stays hidden behind its spinner.
 const FOREGROUND_WAIT: Duration = Duration::from_secs(10);
 const ENDLESS_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Verdicts that come this close together are shown in the order of the tasks.
+const SAME_MOMENT: Duration = Duration::from_millis(50);
 const LINES_OF_RUNNING_TASK: u32 = 10;
 const LINES_OF_STARTED_TASK: u32 = 1000;
 
@@ -55,7 +61,7 @@ struct Refusal {
     error: Error,
     /// A task whose dependency failed has a state all the same.
     #[serde(skip)]
-    task: Option<Task>,
+    task: Option<Box<Task>>,
 }
 
 pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
@@ -69,7 +75,14 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     let mut interruptions = Interruptions::catch()?;
     let stack = call.up(&arguments.names).await?;
     let mut exit = Exit::Good;
+    let reload = async {
+        if !arguments.no_reload {
+            session.supervisor.reload_on_change().await;
+        }
+        pending().await
+    };
     let outcome = tokio::select! {
+        never = reload => never,
         attended = arguments.attend(&session, &call, &stack, &mut exit) => attended,
         () = interruptions.next() => {
             // Ends the line on which a terminal has echoed the key.
@@ -114,13 +127,7 @@ impl Arguments {
         }
         let scope = if self.names.is_empty() { Scope::Project } else { Scope::Named };
         let following = Following { scope, is_labelled: true, request: Logs::default() };
-        let reload = async {
-            if !self.no_reload {
-                session.supervisor.reload_on_change().await;
-            }
-            pending().await
-        };
-        let ended = tokio::select! { ended = following.run(session, feeds) => ended?, never = reload => never };
+        let ended = following.run(session, feeds).await?;
         let is_good = |task: &Task| matches!(task.state, State::Completed | State::Stopped);
         if *exit == Exit::Good && !ended.iter().all(is_good) {
             *exit = Exit::Failed;
@@ -139,8 +146,14 @@ impl Arguments {
             waits.spawn(async move { (place, await_verdict(call, member, bar, deadline).await) });
         }
         let mut outcomes = Vec::new();
-        while let Some(joined) = waits.join_next().await {
-            outcomes.extend(joined.ok().inspect(|(_, outcome)| board.show(outcome)));
+        while let Some(first) = waits.join_next().await {
+            let mut batch = Vec::from_iter(first);
+            while let Ok(Some(next)) = timeout(SAME_MOMENT, waits.join_next()).await {
+                batch.extend(next);
+            }
+            batch.sort_by_key(|(place, _)| *place);
+            batch.iter().for_each(|(_, outcome)| board.show(outcome));
+            outcomes.extend(batch);
         }
         outcomes.sort_by_key(|(place, _)| *place);
         let refused = stack.refusals.iter().map(|(name, error)| {
@@ -179,7 +192,7 @@ async fn await_verdict(
     };
     let found = call.find_started(&name).await.ok();
     let blocked = found.filter(|_| error.code == ErrorCode::DependencyFailed);
-    Err(Refusal { name, error, task: blocked.map(|(_, record)| Task::of(&call, &record)) })
+    Err(Refusal { name, error, task: blocked.map(|(_, record)| Task::of(&call, &record).into()) })
 }
 
 async fn stop(session: &Session<'_>, call: &Call, stack: &Stack) -> Result<()> {
@@ -224,6 +237,7 @@ impl Board {
                 if self.shows_output && exit_of(ensured, true) != Exit::Good {
                     let lines = ensured.output.iter().flat_map(|text| text.lines());
                     lines.for_each(|line| say(format_args!("  {} {line}", style("|").dim())));
+                    show_hint(ensured.hint.as_deref());
                 }
             }
             Err(Refusal { task: Some(task), .. }) => {
@@ -239,7 +253,7 @@ impl Board {
 
 impl Verdicts {
     fn task(&self, name: &str) -> Option<&Task> {
-        let blocked = self.errors.iter().filter_map(|refusal| refusal.task.as_ref());
+        let blocked = self.errors.iter().filter_map(|refusal| refusal.task.as_deref());
         self.tasks.iter().map(|it| &it.task).chain(blocked).find(|task| task.name == name)
     }
 

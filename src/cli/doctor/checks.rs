@@ -19,10 +19,10 @@ use crate::{
         task_file,
     },
     config::Settings,
-    error::Result,
+    error::{Error, Result},
     os,
     setup::{self, Status},
-    store::{Record, Store},
+    store::{Record, Slot, Store},
     supervisor::{self, Caller, Options, Place, Supervisor},
     task::State,
     watch::FileWatcher,
@@ -133,7 +133,7 @@ fn tasks(store: &Store, limit: usize) -> Result<Vec<Finding>> {
                     ended += 1;
                     findings.extend((record.state == State::Lost).then(|| lost(&record)));
                 }
-                Err(error) => findings.push(Finding::refusal("tasks", &error)),
+                Err(error) => findings.push(unreadable(&slot, &error)),
             }
         }
     }
@@ -162,6 +162,22 @@ fn lost(record: &Record) -> Finding {
     let pids: Vec<_> = survivors.iter().map(|process| process.pid.to_string()).collect();
     let message = format!("{message}, and left running: pid {}", pids.join(", "));
     Finding::problem("tasks", message, format!("run `taskward stop {words}`"))
+}
+
+/// Only the record knew the task's name, so the fix cannot.
+fn unreadable(slot: &Slot, error: &Error) -> Finding {
+    let folder = slot.dir().to_string_lossy();
+    let fix = match slot.has_keeper() {
+        Ok(false) => {
+            format!(
+                "forget the task with `rm -r {}`",
+                shlex::try_quote(&folder).unwrap_or_default()
+            )
+        }
+        Ok(true) => "it is alive, and writes that again at `taskward status NAME`".into(),
+        Err(_) => format!("make {folder} readable"),
+    };
+    Finding { fix: Some(fix), ..Finding::refusal("tasks", error) }
 }
 
 fn descriptors() -> Finding {

@@ -22,8 +22,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    supervisor::{List, Logs},
-    task::State,
+    supervisor::{List, Logs, Task},
 };
 
 #[derive(clap::Args)]
@@ -83,12 +82,12 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     Ok(Exit::Good)
 }
 
-/// Those of `taskward list` that have the run that is asked for.
+/// The project's own among those of `taskward list`, if they have the run that is asked for.
 async fn started_tasks(session: &Session<'_>, request: &Logs) -> Result<Vec<String>> {
     let listing = session.perform(List { all: false, place: request.place.clone() }).await?;
-    let started = listing
-        .tasks
-        .into_iter()
-        .filter(|task| task.state != State::Declared && (!request.previous || task.run > Some(1)));
+    let is_own =
+        |task: &Task| task.project.is_none() || task.host.is_some() || request.place.cwd.is_some();
+    let has_run = |task: &Task| task.run > Some(request.previous.into());
+    let started = listing.tasks.into_iter().filter(|task| is_own(task) && has_run(task));
     Ok(started.map(|task| task.name).collect())
 }
