@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use crate::{
     error::Result,
     keeper::{Follower, Interest},
-    logs::{Colour, Query, Text},
+    logs::{Colour, Query, Reader, Text},
     store::Slot,
     supervisor::{Call, Caller, LogPage, Logs, Status, Supervisor, Task, Wait},
 };
@@ -122,10 +122,23 @@ impl Files {
         is_here.then_some(Self { call, slot, follower, read_to: 0 })
     }
 
+    /// Holds no run that the record does not know of, so that an end is told before what follows it.
+    fn output(&mut self) -> Reader {
+        loop {
+            let reader = self.follower.record().output();
+            match self.slot.read() {
+                Ok(Some(later)) if later.run > self.follower.record().run => {
+                    self.follower = Follower::new(self.slot.clone(), later);
+                }
+                _ => return reader,
+            }
+        }
+    }
+
     async fn page(&mut self, request: &Logs) -> Result<LogPage> {
+        let reader = self.output();
         let record = self.follower.record();
         let (query, run) = Logs { tail: None, merged: true, ..request.clone() }.query(record)?;
-        let reader = record.output();
         let page = reader.query(&Query {
             lines: request.tail.map_or(query.lines, |lines| lines.max(1) as usize),
             max_bytes: UNBOUNDED_BYTES,
