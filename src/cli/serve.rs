@@ -1,8 +1,10 @@
 //! `taskward serve`.
 
 use std::{
+    env, io,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
+    process::Stdio,
 };
 
 use serde_json::json;
@@ -14,7 +16,7 @@ use super::{
 use crate::{
     error::Result,
     http::Url,
-    serve::{Exposure, Identity, Server},
+    serve::{Exposure, Identity, MCP_PATH, Presence, Server, sign_in_link},
     supervisor::Options,
 };
 
@@ -23,6 +25,9 @@ pub struct Arguments {
     /// The address and port, or only a port of the loopback; 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8275", value_parser = address)]
     listen: SocketAddr,
+    /// Open the dashboard, signed in by a one-time link; of the running server if there is one
+    #[arg(long)]
+    open: bool,
     /// The certificate chain, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -40,8 +45,14 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, options: Options, console: &Console) -> Result<Exit> {
-    let Arguments { listen, tls_cert, tls_key, behind_proxy, public_url, serving } = arguments;
+    let Arguments { listen, open, tls_cert, tls_key, behind_proxy, public_url, serving } =
+        arguments;
     let supervisor = serving.supervisor(options)?;
+    if open && let Some(url) = Presence::find(supervisor.store(), listen) {
+        warn(format_args!("Opening the server that is already running at {listen}, as it is."));
+        introduce(console, &url, Some(sign_in_link(&supervisor, &url).await?));
+        return Ok(Exit::Good);
+    }
     let exposure = Exposure {
         address: listen,
         identity: tls_cert.zip(tls_key).map(|(certificate, key)| Identity { certificate, key }),
@@ -49,17 +60,46 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
         public_urls: public_url,
     };
     let server = Server::bind(supervisor.clone(), exposure).await?;
-    let (url, mcp) = (server.url(), server.mcp_url());
-    console.show(&json!({ "url": url, "mcp": mcp }), |_| {
-        say(format_args!("Dashboard  {url}\nMCP        {mcp}"));
-    });
-    if !server.admits_anyone() {
-        warn("Nobody is admitted yet; `taskward token create NAME --scope write` makes a token.");
+    let url = server.url();
+    let _presence =
+        (listen.port() != 0).then(|| Presence::announce(supervisor.store(), listen, url));
+    // Only when asked for: this output may go to a log that others can read.
+    let link = if open { Some(sign_in_link(&supervisor, url).await?) } else { None };
+    introduce(console, url, link);
+    if !open && !server.admits_anyone() {
+        warn("Nobody is admitted yet: use `taskward serve --open` or `taskward token create`.");
     }
     tokio::select! {
         never = server.run() => match never {},
         never = serving.attend(&supervisor) => never,
     }
+}
+
+fn introduce(console: &Console, url: &str, link: Option<String>) {
+    let mcp = format!("{url}{MCP_PATH}");
+    let mut answer = json!({ "url": url, "mcp": mcp });
+    let mut text = format!("Dashboard  {url}\nMCP        {mcp}");
+    if let Some(link) = &link {
+        answer["sign_in"] = link.as_str().into();
+        text = format!("{text}\nSign in    {link}");
+    }
+    console.show(&answer, |_| say(text));
+    if let Some(Err(cause)) = link.as_deref().map(open_browser) {
+        warn(format_args!("No browser could be started ({cause}); open the link yourself."));
+    }
+}
+
+/// `BROWSER` names the program, and `none` asks for none.
+fn open_browser(link: &str) -> io::Result<()> {
+    let usual = if env::consts::OS == "macos" { "open" } else { "xdg-open" };
+    let program = env::var_os("BROWSER").filter(|it| !it.is_empty()).unwrap_or(usual.into());
+    if program == "none" {
+        return Ok(());
+    }
+    let mut browser = tokio::process::Command::new(program);
+    browser.arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // In a group of its own, so that Ctrl-C on the server does not close the person's browser.
+    browser.process_group(0).spawn().map(drop)
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -11,6 +11,7 @@
 
 mod audit;
 mod body;
+mod dashboard;
 mod gate;
 mod grant;
 mod listener;
@@ -24,10 +25,10 @@ mod tokens;
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use axum::{
-    Router,
     middleware::from_fn_with_state,
     routing::{any, get},
 };
+pub use dashboard::{Presence, sign_in_link};
 pub use grant::Scope;
 pub use tls::Identity;
 pub use tokens::{Token, Tokens};
@@ -38,7 +39,7 @@ use crate::{
     supervisor::Supervisor,
 };
 
-const MCP_PATH: &str = "/mcp";
+pub const MCP_PATH: &str = "/mcp";
 
 /// Where a server listens, and how it is reached.
 pub struct Exposure {
@@ -64,6 +65,7 @@ struct App {
     oauth: Option<oauth::Verifier>,
     audit: audit::Audit,
     clients: mcp::Clients,
+    gauges: dashboard::Gauges,
 }
 
 impl Server {
@@ -85,6 +87,7 @@ impl Server {
         let app = App {
             audit: audit::Audit::new(supervisor.store()),
             clients: mcp::Clients::default(),
+            gauges: dashboard::Gauges::default(),
             supervisor,
             site,
             tokens,
@@ -98,10 +101,6 @@ impl Server {
         self.app.site.url()
     }
 
-    pub fn mcp_url(&self) -> String {
-        format!("{}{MCP_PATH}", self.url())
-    }
-
     /// Whether any credential exists that it would admit.
     pub fn admits_anyone(&self) -> bool {
         self.app.oauth.is_some() || self.app.tokens.list().is_ok_and(|all| !all.is_empty())
@@ -109,10 +108,10 @@ impl Server {
 
     pub async fn run(self) -> Infallible {
         let app = self.app;
-        let guarded = Router::new()
+        let guarded = dashboard::guarded_routes()
             .route(MCP_PATH, any(mcp::answer))
             .route_layer(from_fn_with_state(app.clone(), gate::guard));
-        let open = Router::new()
+        let open = dashboard::open_routes()
             .route(oauth::METADATA_PATH, get(oauth::metadata))
             .route(&format!("{}{MCP_PATH}", oauth::METADATA_PATH), get(oauth::metadata))
             .fallback(refusal::no_such_path);

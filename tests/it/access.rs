@@ -1,5 +1,6 @@
 //! `taskward serve` and `taskward token`: who is admitted, and to what.
 
+mod dashboard;
 mod limits;
 mod served;
 mod tokens;
@@ -70,7 +71,11 @@ fn a_read_token_reads_everything_and_writes_nothing() {
     assert_eq!(text(&served.call(&reader, "task_logs", web.clone())["stdout"]).trim(), "up");
     let ready = json!({ "name": "web", "until": "ready" });
     assert_eq!(served.call(&reader, "task_wait", ready)["outcome"], "ready");
+    let glance = json!({ "name": "web", "wait_secs": 0 });
+    assert_eq!(served.call(&reader, "task_check", glance)["problems"], json!([]));
     for (tool, arguments) in [
+        ("task_check", json!({ "name": "web", "path": "/reset" })),
+        ("task_check", json!({ "path": 7 })),
         ("task_ensure", json!({ "name": "web", "force": true })),
         ("task_ensure", json!({ "nonsense": 1 })),
         ("task_run", json!({ "command": "true" })),
@@ -120,6 +125,9 @@ fn a_bound_token_sees_and_names_no_other_project() {
     for cwd in [world.project.to_str().unwrap(), "../project", "link", "..", "~"] {
         assert_eq!(refusal("task_stop", json!({ "all": true, "cwd": cwd })), missing, "{cwd}");
     }
+    world.settings("[hosts.box]\nexec = ['env']");
+    let remote = refusal("task_list", json!({ "all": true, "host": "box" }));
+    assert!(remote["code"].is_string() && !remote.to_string().contains("classified"), "{remote}");
     for method in ["tasks/get", "tasks/cancel"] {
         let answer = served.stateless(&bound, method, json!({ "taskId": ticket })).message();
         assert!(text(&answer["error"]["message"]).contains("unknown"), "{answer}");

@@ -74,6 +74,10 @@ impl Served {
         self.send("POST", "/mcp", &headers, &request(method, &params))
     }
 
+    pub fn get(&self, token: &str, path: &str) -> Answer {
+        self.send("GET", path, &[format!("Authorization: Bearer {token}")], "")
+    }
+
     pub fn post(&self, token: &str, path: &str, body: &str) -> Answer {
         self.send("POST", path, &[format!("Authorization: Bearer {token}")], body)
     }

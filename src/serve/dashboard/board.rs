@@ -1,0 +1,129 @@
+//! Every project and task that a grant may see, pushed whenever it changes.
+
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{Extension, extract::State, response::Response};
+use futures_util::stream;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{problems::Problems, push};
+use crate::{
+    error::Result,
+    serve::{App, Scope, grant::Grant},
+    supervisor::{List, Place, Task},
+    task::Timestamp,
+};
+
+/// Keepers tell nobody of a new task, and a killed one tells nobody anything, so the files are read.
+const INTERVAL: Duration = Duration::from_millis(400);
+/// However many tasks there are, reading them takes at most about this share of the time.
+const REST_PER_READ: u32 = 10;
+/// For each project.
+const MOST_ENDED: usize = 20;
+
+struct Board {
+    app: Arc<App>,
+    grant: Grant,
+    problems: Problems,
+    shown: Value,
+    rest: Duration,
+}
+
+pub async fn watch(State(app): State<Arc<App>>, Extension(grant): Extension<Grant>) -> Response {
+    let board = Board {
+        app,
+        grant,
+        problems: Problems::default(),
+        shown: Value::Null,
+        rest: Duration::ZERO,
+    };
+    push(stream::unfold(board, |mut board| async { Some((board.next_change().await, board)) }))
+}
+
+impl Board {
+    async fn next_change(&mut self) -> Value {
+        loop {
+            sleep(self.rest).await;
+            let began = Instant::now();
+            let mut current = self.survey().await.unwrap_or_else(|error| json!({ "error": error }));
+            self.rest = INTERVAL.max(began.elapsed() * REST_PER_READ);
+            if current != self.shown {
+                self.shown = current.clone();
+                current["now"] = Timestamp::now().millis().into();
+                return current;
+            }
+        }
+    }
+
+    async fn survey(&mut self) -> Result<Value> {
+        let (supervisor, caller) = (self.app.supervisor.clone(), self.grant.onlooker());
+        self.app.gauges.keep_running(supervisor.store());
+        self.problems.begin_round();
+        let call = supervisor.call(&caller, &Place::default())?;
+        let listing =
+            supervisor.perform_for(&caller, List { all: true, ..List::default() }).await?;
+        let mut by_project = BTreeMap::from([(call.project.clone(), Vec::new())]);
+        for task in listing.tasks {
+            let project = task.project.as_ref().map_or(call.project.clone(), PathBuf::from);
+            by_project.entry(project).or_default().push(task);
+        }
+        let mut projects = Vec::new();
+        for (path, tasks) in by_project {
+            projects.extend(self.project(&path, tasks).await?);
+        }
+        let read_only = match call.policy().and_then(|policy| policy.permit_writing()) {
+            _ if self.grant.scope == Scope::Read => {
+                Some("this token has only the read scope".into())
+            }
+            outcome => outcome.err().map(|error| error.message),
+        };
+        Ok(json!({
+            "holder": self.grant.holder.to_string(),
+            "read_only": read_only,
+            "home": std::env::home_dir().filter(|home| home.to_str().is_some()),
+            "hint": listing.hint,
+            "projects": projects,
+        }))
+    }
+
+    /// Its declared tasks in file order, then the other live ones, then the latest to have ended.
+    async fn project(&mut self, path: &Path, mut known: Vec<Task>) -> Result<Option<Value>> {
+        let (supervisor, caller) = (&self.app.supervisor, self.grant.onlooker_in(path)?);
+        let call = supervisor.call(&caller, &Place::default())?;
+        let declarations = call.declarations();
+        let mut tasks = Vec::new();
+        for (name, spec) in declarations.tasks() {
+            let started = known.iter().position(|task| task.name == name.as_str());
+            let declared = || Task::declared(&call, path, name, spec);
+            tasks.push(started.map_or_else(declared, |index| known.remove(index)));
+        }
+        let (live, mut ended): (Vec<_>, Vec<_>) =
+            known.into_iter().partition(|it| it.state.is_kept());
+        ended.sort_by_key(|task| Reverse(task.started_at.clone()));
+        let left_out = ended.drain(MOST_ENDED.min(ended.len())..).count();
+
+        let mut rows = Vec::new();
+        for mut task in tasks.into_iter().chain(live).chain(ended) {
+            // The page counts it from `started_at`, so that an unchanged board need not be sent.
+            task.uptime_secs = 0;
+            let mut row = json!(task);
+            row["problems"] = json!(self.problems.of(supervisor, &caller, (path, &task)).await);
+            let run = task.run.filter(|_| task.alive);
+            row["usage"] =
+                json!(run.and_then(|run| self.app.gauges.history(path, &task.name, run)));
+            rows.push(row);
+        }
+        let error = declarations.error.as_ref().map(|error| &error.message);
+        let is_empty = rows.is_empty() && error.is_none();
+        let project =
+            json!({ "path": path, "config_error": error, "left_out": left_out, "tasks": rows });
+        Ok(Some(project).filter(|_| !is_empty))
+    }
+}

@@ -1,0 +1,82 @@
+//! The dashboard: a page that is built into the binary, and the few requests that it makes.
+//!
+//! The page sends its token in a header. There is no cookie, since a browser would also give one
+//! to every task that serves on another port of this host, and add it to other sites' requests.
+
+mod actions;
+mod assets;
+mod board;
+mod feed;
+mod gauges;
+mod problems;
+mod sign_in;
+
+use std::{
+    convert::Infallible,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use axum::{
+    Router,
+    response::{
+        IntoResponse, Response,
+        sse::{Event, KeepAlive, Sse},
+    },
+    routing::{get, post},
+};
+use futures_util::{Stream, StreamExt};
+pub use gauges::Gauges;
+use serde::Deserialize;
+use serde_json::Value;
+pub use sign_in::{Presence, sign_in_link};
+
+use super::{App, grant::Grant};
+use crate::{
+    error::{Error, Result},
+    supervisor::Caller,
+};
+
+/// What needs no token: the page, which holds no data, and the way to get one.
+pub fn open_routes() -> Router<Arc<App>> {
+    assets::routes().route("/api/sign-in", post(sign_in::enter))
+}
+
+pub fn guarded_routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/api/board", get(board::watch))
+        .route("/api/logs", get(feed::follow))
+        .route("/api/act", post(actions::act))
+        .route("/api/sign-out", post(sign_in::leave))
+}
+
+/// The task that a request is about.
+#[derive(Deserialize)]
+struct Target {
+    project: PathBuf,
+    name: String,
+}
+
+impl Grant {
+    /// A person looks on. What they have seen, the agent has still to be told.
+    fn onlooker(&self) -> Caller {
+        Caller { is_onlooker: true, conversation: None, ..self.caller() }
+    }
+
+    /// Names the project itself, where a `cwd` would be searched from and could move a task.
+    fn onlooker_in(&self, project: &Path) -> Result<Caller> {
+        if self.project.as_ref().is_some_and(|own| own.as_os_str() != project) {
+            return Err(Error::not_allowed("the token is bound to another project"));
+        }
+        if !project.is_absolute() {
+            return Err(Error::invalid("the project must be an absolute path"));
+        }
+        Ok(Caller { confined_to: Some(project.into()), ..self.onlooker() })
+    }
+}
+
+/// Each message is made only once the one before has gone out, so nothing queues for a slow page.
+fn push(messages: impl Stream<Item = Value> + Send + 'static) -> Response {
+    let events = messages.map(|it| Ok::<_, Infallible>(Event::default().data(it.to_string())));
+    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+}

@@ -1,0 +1,74 @@
+// The lines that the page holds: a bounded number, drawn in blocks that are laid out apart.
+
+import { byId, element } from "./dom.js";
+import { bytes } from "./format.js";
+import { draw, parse } from "./styles.js";
+
+/** @import { Batch } from "./api.js" */
+/** @import { Run } from "./styles.js" */
+/** @typedef {{ runs: Run[], text: string, isStderr: boolean, at: number }} Line */
+/** @typedef {{ root: HTMLElement, entries: (Line | string)[], size: number }} Block A string is a divider. */
+
+const BLOCK_ENTRIES = 100;
+const MOST_BLOCKS = 50;
+/** In characters, for output whose lines are long. */
+const LARGEST_BLOCK = 20_000;
+
+const container = byId("lines");
+/** @type {Block[]} */
+let blocks = [];
+/** @type {RegExp | null} */
+let sought = null;
+/** @type {number | null | undefined} */
+let lastRun;
+
+export function clearLines() {
+  [blocks, lastRun] = [[], undefined];
+  container.replaceChildren();
+}
+
+/** @param {Batch} batch */
+export function addLines({ skipped_bytes, lines }) {
+  if (skipped_bytes) add(`${bytes(skipped_bytes)} skipped; taskward logs reads the whole log`);
+  for (const [raw, isStderr, at, run] of lines) {
+    if (run && lastRun !== undefined && run !== lastRun) add(`run ${run}`);
+    lastRun = run;
+    const runs = parse(raw);
+    add({ runs, text: runs.map((it) => it.text).join(""), isStderr, at });
+  }
+  for (const { root } of blocks.splice(0, Math.max(0, blocks.length - MOST_BLOCKS))) root.remove();
+}
+
+/** Shows only the lines that hold `text`, in any case. @param {string} text */
+export function searchLines(text) {
+  sought = text ? new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "giu") : null;
+  for (const { root, entries } of blocks) root.replaceChildren(...entries.flatMap(drawEntry));
+}
+
+export function countLines() {
+  const held = blocks.flatMap((block) => block.entries).filter((it) => typeof it !== "string");
+  return { held: held.length, shown: sought ? container.querySelectorAll(".line").length : held.length };
+}
+
+/** @param {Line | string} entry */
+function add(entry) {
+  let block = blocks.at(-1);
+  if (!block || block.entries.length >= BLOCK_ENTRIES || block.size >= LARGEST_BLOCK) {
+    block = { root: container.appendChild(element("div", "block")), entries: [], size: 0 };
+    blocks.push(block);
+  }
+  block.entries.push(entry);
+  block.size += typeof entry === "string" ? 0 : entry.text.length;
+  block.root.append(...drawEntry(entry));
+}
+
+/** @param {Line | string} entry */
+function drawEntry(entry) {
+  if (typeof entry === "string") return [element("div", "divider", entry)];
+  const found = sought ? [...entry.text.matchAll(sought)] : [];
+  if (sought && found.length === 0) return [];
+  const parts = draw(entry.runs, found.map((it) => [it.index, it.index + it[0].length]));
+  const line = element("div", entry.isStderr ? "line stderr" : "line", ...parts);
+  line.dataset.time = new Date(entry.at).toTimeString().slice(0, 8);
+  return [line];
+}

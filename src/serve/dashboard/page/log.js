@@ -1,0 +1,106 @@
+// The output pane: its stream, and search, follow and pause.
+
+import { subscribe } from "./api.js";
+import { byId, inputById, say, setText } from "./dom.js";
+import { counted, sentence } from "./format.js";
+import { addLines, clearLines, countLines, searchLines } from "./lines.js";
+import { addressOf } from "./route.js";
+
+/** @import { Batch, Target } from "./api.js" */
+
+const [output, search] = [byId("output"), inputById("search")];
+const [follow, pause, times] = ["follow", "pause", "times"].map(byId);
+
+/** @type {{ target: Target, hasRun: boolean } | null} */
+let source = null;
+/** @type {(() => void) | null} */
+let unsubscribe = null;
+/** Where a new connection goes on. Empty until the first batch. */
+let cursor = "";
+let failure = "";
+/** Where the pane was when it was last known to be at its end. */
+let followedTop = 0;
+
+const isOn = (/** @type {HTMLElement} */ button) => button.ariaPressed === "true";
+
+onToggle(follow, refresh);
+onToggle(pause, connect);
+onToggle(times, () => {
+  output.classList.toggle("timed", isOn(times));
+  refresh();
+});
+search.addEventListener("input", () => {
+  searchLines(search.value);
+  refresh();
+});
+// Scrolling up lets go of the end, and scrolling down to it takes hold again.
+output.addEventListener("scroll", () => {
+  const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 4;
+  if (!isAtEnd && output.scrollTop < followedTop) follow.ariaPressed = "false";
+  else if (isAtEnd && output.scrollTop > followedTop) follow.ariaPressed = "true";
+  followedTop = output.scrollTop;
+});
+new ResizeObserver(refresh).observe(output);
+document.addEventListener("visibilitychange", connect);
+
+/** @param {Target | null} target @param {boolean} hasRun */
+export function showLog(target, hasRun) {
+  const isSame = (target && addressOf(target)) === (source && addressOf(source.target));
+  if (isSame && (!source || source.hasRun === hasRun)) return;
+  source = target && { target, hasRun };
+  [cursor, failure, search.value] = ["", "", ""];
+  [follow.ariaPressed, pause.ariaPressed] = ["true", "false"];
+  clearLines();
+  searchLines("");
+  say(byId("unfinished"), null);
+  connect();
+}
+
+/** A paused or hidden pane holds no connection, and later goes on from its cursor. */
+function connect() {
+  unsubscribe?.();
+  unsubscribe = null;
+  if (source?.hasRun && !isOn(pause) && !document.hidden) {
+    const { target } = source;
+    const path = () => `/api/logs?${new URLSearchParams(cursor ? { ...target, cursor } : target)}`;
+    unsubscribe = subscribe(path, receive, (refusal) => {
+      failure = sentence(refusal.message);
+      refresh();
+    });
+  }
+  refresh();
+}
+
+/** @param {Batch} batch */
+function receive(batch) {
+  [cursor, failure] = [batch.cursor, ""];
+  addLines(batch);
+  say(byId("unfinished"), batch.unfinished);
+  refresh();
+}
+
+function refresh() {
+  const { held, shown } = countLines();
+  const matches = search.value && `${shown.toLocaleString()} of the last ${counted(held, "line")}`;
+  setText(byId("found"), [isOn(pause) && "Paused", matches].filter(Boolean).join(" · "));
+  say(byId("silence"), shown || !byId("unfinished").hidden ? null : explainSilence(held));
+  if (isOn(follow)) {
+    output.scrollTop = output.scrollHeight;
+    followedTop = output.scrollTop;
+  }
+}
+
+/** @param {number} held */
+function explainSilence(held) {
+  if (!source?.hasRun) return "This task has not been started.";
+  if (held) return "No line matches.";
+  return failure || (cursor && "No output.");
+}
+
+/** @param {HTMLElement} button @param {() => void} changed */
+function onToggle(button, changed) {
+  button.addEventListener("click", () => {
+    button.ariaPressed = String(!isOn(button));
+    changed();
+  });
+}

@@ -1,0 +1,170 @@
+//! The dashboard's requests, without a browser.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::served::{Answer, Served, token};
+use crate::support::{World, text};
+
+fn logs_of(project: &Path, name: &str) -> String {
+    format!("/api/logs?project={}&name={name}", project.display())
+}
+
+fn order(project: &Path, name: &str, action: &str) -> String {
+    json!({ "project": project, "name": name, "action": action }).to_string()
+}
+
+/// The batches of a log up to the one that holds the line `last`.
+fn batches_until(feed: &mut Answer, last: &str) -> Vec<Value> {
+    let mut batches = Vec::new();
+    while !lines(&batches).contains(&last) {
+        batches.push(feed.message());
+    }
+    batches
+}
+
+fn lines(batches: &[Value]) -> Vec<&str> {
+    batches.iter().flat_map(|it| it["lines"].as_array().unwrap()).map(|row| text(&row[0])).collect()
+}
+
+#[test]
+fn only_the_page_itself_needs_no_token() {
+    let world = World::new();
+    let served = Served::start(&world, &[]);
+    let page = served.send("GET", "/", &[], "");
+    let policy = page.header("content-security-policy");
+    assert!(
+        page.status == 200
+            && policy.starts_with("default-src 'none'")
+            && !policy.contains("unsafe")
+    );
+    for request in ["GET board", "GET logs", "POST act", "POST sign-in", "POST sign-out"] {
+        let (method, name) = request.split_once(' ').unwrap();
+        assert_eq!(served.send(method, &format!("/api/{name}"), &[], "").status, 401, "{request}");
+    }
+}
+
+#[test]
+fn a_link_signs_in_once_and_signing_out_revokes_what_it_gave() {
+    let world = World::new();
+    let served = Served::start(&world, &[]);
+    let mut open = world.command(&["--json", "serve", "--open", "--listen", &served.address]);
+    let said: Value =
+        serde_json::from_slice(&open.env("BROWSER", "none").output().unwrap().stdout).unwrap();
+    let (url, code) = text(&said["sign_in"]).split_once("/#code=").unwrap();
+    assert_eq!(url, format!("http://{}", served.address));
+
+    assert_eq!(served.get(code, "/api/board").status, 401);
+    let session = served.post(code, "/api/sign-in", "").message()["token"].take();
+    assert_eq!(served.post(code, "/api/sign-in", "").status, 401);
+    assert_eq!(served.post(text(&session), "/api/sign-in", "").status, 401);
+    let mut board = served.get(text(&session), "/api/board");
+    assert_eq!(board.message()["holder"], world.json(&["token", "list"])["tokens"][0]["name"]);
+
+    served.post(text(&session), "/api/sign-out", "");
+    assert_eq!(board.next_message(), None);
+    assert_eq!(world.json(&["token", "list"])["tokens"], json!([]));
+}
+
+#[test]
+fn no_link_leads_to_a_port_that_another_program_holds() {
+    let world = World::new();
+    let address = Served::start(&world, &[]).address.clone();
+    let _stranger = std::net::TcpListener::bind(&address).unwrap();
+    let mut open = world.command(&["serve", "--open", "--listen", &address]);
+    let ran = open.env("BROWSER", "none").output().unwrap();
+    assert!(ran.stdout.is_empty() && String::from_utf8_lossy(&ran.stderr).contains("is in use"));
+}
+
+#[test]
+fn scope_project_and_policy_hold_for_the_dashboard_too() {
+    let world = World::new();
+    let mine = world.other_project("mine");
+    let bound = token(&world, "bound", "write", &["--project", mine.to_str().unwrap()]);
+    let (reader, writer) = (token(&world, "r", "read", &[]), token(&world, "w", "write", &[]));
+    world.cli(&["ensure", "classified", "--ready-log", "up", "--", "echo up; cat"]);
+    world.write(mine.join("tasks.toml"), "[tasks]\nweb = 'cat'");
+    let served = Served::start(&world, &[]);
+    let stop = order(&world.project, "classified", "stop");
+
+    let board = served.get(&bound, "/api/board").message();
+    assert_eq!(board["projects"][0]["tasks"][0]["state"], "declared");
+    assert!(!board.to_string().contains("classified"), "{board}");
+    assert_eq!(served.get(&bound, &logs_of(&world.project, "classified")).status, 403);
+    assert_eq!(served.post(&bound, "/api/act", &stop).status, 403);
+    assert_eq!(served.post(&bound, "/api/act", &order(&mine, "web", "start")).status, 204);
+    assert_eq!(
+        served.get(&reader, "/api/board").message()["projects"].as_array().unwrap().len(),
+        2
+    );
+    assert_eq!(served.post(&reader, "/api/act", &stop).status, 403);
+    world.settings("policy.read_only = true");
+    assert_eq!(served.post(&writer, "/api/act", &stop).status, 403);
+    assert_eq!(world.json(&["status", "classified"])["task"]["alive"], true);
+
+    let audit = std::fs::read_to_string(world.state().join("audit.log")).unwrap();
+    let first: Value = audit.lines().next().unwrap().parse().unwrap();
+    assert_eq!((text(&first["token"]), &first["project"]), ("bound", &json!(mine)));
+}
+
+#[test]
+fn nothing_that_is_printed_after_a_revocation_is_sent() {
+    let world = World::new();
+    let (served, reader) = (Served::start(&world, &[]), token(&world, "r", "read", &[]));
+    world.cli(&["ensure", "echo", "--ready-log", "before", "--", "echo before; cat"]);
+    let mut feed = served.get(&reader, &logs_of(&world.project, "echo"));
+    batches_until(&mut feed, "before");
+
+    world.cli(&["token", "revoke", "r"]);
+    world.cli(&["input", "echo", "after"]);
+    let rest: Vec<_> = std::iter::from_fn(|| feed.next_message()).collect();
+    assert_eq!(lines(&rest), [""; 0]);
+}
+
+#[test]
+fn a_feed_goes_on_from_its_cursor_and_says_what_it_skips() {
+    let world = World::new();
+    let (served, reader) = (Served::start(&world, &[]), token(&world, "r", "read", &[]));
+    let script = "echo up; while read -r count; do seq $count; echo done $count; done";
+    world.cli(&["ensure", "count", "--ready-log", "up", "--", script]);
+    let path = logs_of(&world.project, "count");
+    let mut batches = batches_until(&mut served.get(&reader, &path), "up");
+    let mut resume_after = |count: &str| {
+        let (last, cursor) = (format!("done {count}"), batches.last().unwrap()["cursor"].clone());
+        world.cli(&["input", "count", count, "--wait-secs", "0"]);
+        world.cli(&["wait", "count", "--until", "match", "--pattern", &last]);
+        let mut feed = served.get(&reader, &format!("{path}&cursor={}", text(&cursor)));
+        batches = batches_until(&mut feed, &last);
+        let skipped: u64 = batches.iter().map(|it| it["skipped_bytes"].as_u64().unwrap()).sum();
+        let shown: usize = lines(&batches).iter().map(|line| line.len() + 1).sum();
+        let printed: usize =
+            (1..=count.parse().unwrap()).map(|n: u32| n.to_string().len() + 1).sum();
+        assert_eq!(skipped as usize + shown, printed + last.len() + 1);
+        skipped
+    };
+    assert_eq!(resume_after("3000"), 0);
+    assert!(resume_after("300000") > 0);
+}
+
+#[test]
+fn what_the_person_has_seen_is_still_news_to_the_agent() {
+    let world = World::new();
+    let (served, person) = (Served::start(&world, &[]), token(&world, "person", "write", &[]));
+    world.cli(&[
+        "run",
+        "--name",
+        "job",
+        "--wait-secs",
+        "0",
+        "--",
+        "until [ -e go ]; do sleep 0.05; done; echo bye; exit 3",
+    ]);
+    let mut board = served.get(&person, "/api/board");
+    world.write("go", "");
+    while board.message()["projects"][0]["tasks"][0]["state"] != "failed" {}
+    batches_until(&mut served.get(&person, &logs_of(&world.project, "job")), "bye");
+
+    let notices = world.mcp().call("task_list", json!({}))["notices"].to_string();
+    assert!(notices.contains("job"), "{notices}");
+}
