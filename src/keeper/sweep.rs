@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashSet,
+    path::Path,
+    process::Command,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -20,6 +22,7 @@ use crate::{os::Process, store::News, task::Signal};
 const LEFTOVER_GRACE: Duration = Duration::from_millis(100);
 /// A process that outlasts SIGKILL this long is in a stuck system call, or not ours to signal.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const SUDO_PATIENCE: Duration = Duration::from_secs(3);
 
 /// How the ending of a tree went.
 pub struct Swept {
@@ -54,7 +57,14 @@ pub(super) async fn sweep(keeper: Rc<Keeper>, run: Rc<Run>, manner: Sweep) {
         (Sweep::Stop(signal), None) => signal,
     };
     let signal = signal.unwrap_or(spec.stop_signal);
-    let Swept { forced, stuck } = end_tree(members, nap, signal, patience).await;
+    let send = async |processes: Vec<Process>, signal| {
+        let denied = signal_each(processes, signal);
+        if spec.sudo && !denied.is_empty() {
+            // Whether it worked shows in the next look.
+            let _ = keeper.children.run(kill_as_root(&run, &denied, signal), SUDO_PATIENCE).await;
+        }
+    };
+    let Swept { forced, stuck } = end_tree(members, send, nap, signal, patience).await;
     // A zombie is no member, so the command's status may still be waiting to be collected.
     Children::reap(&keeper);
     keeper.handle(Event::Swept { forced, stuck });
@@ -66,11 +76,27 @@ pub async fn end_all(
     signal: Signal,
     patience: Duration,
 ) -> Swept {
-    end_tree(members, sleep, signal, patience).await
+    let send = async |processes, signal| drop(signal_each(processes, signal));
+    end_tree(members, send, sleep, signal, patience).await
 }
 
-async fn end_tree<Nap: Future<Output = ()>>(
+/// Gives those that this user may not signal.
+fn signal_each(mut processes: Vec<Process>, signal: Signal) -> Vec<Process> {
+    processes.retain(|process| process.signal(signal.number()).is_err() && process.is_alive());
+    processes
+}
+
+/// Through a shell, since `kill` need not exist as a program.
+fn kill_as_root(run: &Run, processes: &[Process], signal: Signal) -> Command {
+    let mut command = run.variables.program("sudo", Path::new("/"));
+    command.args(["-n", "--", "sh", "-c", r#"kill "$0" "$@""#, &format!("-{}", signal.number())]);
+    command.args(processes.iter().map(|process| process.pid.to_string()));
+    command
+}
+
+async fn end_tree<Sent: Future<Output = ()>, Nap: Future<Output = ()>>(
     members: impl Fn() -> Vec<Process>,
+    send: impl Fn(Vec<Process>, Signal) -> Sent,
     nap: impl Fn(Duration) -> Nap,
     signal: Signal,
     patience: Duration,
@@ -79,7 +105,7 @@ async fn end_tree<Nap: Future<Output = ()>>(
     let mut asked = HashSet::new();
     let mut forced = false;
     loop {
-        let members = members();
+        let mut members = members();
         let elapsed = began.elapsed();
         if members.is_empty() || elapsed > patience + KILL_PATIENCE {
             let pids: Vec<_> = members.iter().take(10).map(|it| it.pid.to_string()).collect();
@@ -90,18 +116,14 @@ async fn end_tree<Nap: Future<Output = ()>>(
         let is_first_round = asked.is_empty();
         if signal == Signal::KILL || (elapsed >= patience && !is_first_round) {
             forced = true;
-            members.iter().for_each(|member| drop(member.signal(Signal::KILL.number())));
+            send(members, Signal::KILL).await;
         } else {
             // A newcomer whose parent is still with us is part of that parent's clean-up.
             let pids: HashSet<u32> = members.iter().map(|member| member.pid).collect();
             let is_orphan = |it: &Process| it.parent().is_none_or(|parent| !pids.contains(&parent));
-            for member in members {
-                if !asked.contains(&member) && (is_first_round || is_orphan(&member)) {
-                    let _ = member.signal(signal.number());
-                    let _ = member.signal(Signal::CONT.number());
-                    asked.insert(member);
-                }
-            }
+            members.retain(|it| (is_first_round || is_orphan(it)) && asked.insert(it.clone()));
+            send(members.clone(), signal).await;
+            send(members, Signal::CONT).await;
         }
         nap((elapsed / 8).clamp(Duration::from_millis(2), Duration::from_millis(50))).await;
     }

@@ -1,8 +1,82 @@
-//! The same operations on other hosts.
+//! The same operations on another machine, through the system's `ssh` or a command prefix.
+//!
+//! ```text
+//! route      which host a call means             (hosts, aliases: what a host's name means)
+//! forward    one call there, and its answer as it holds here
+//! gather     the calls that span hosts: list, stop all, reload
+//! exchange   a request and its answer, across cuts
+//! session    one `sh` on the host, which becomes either of:
+//!   relay      taskward's far side               (receipt: a repeated request acts once)
+//!   shell/     jobs kept by `sh` alone
+//! roster     what a project remembers of its tasks elsewhere
+//! escort     the local keeper of such a task: its forwarded port, its news and its wake
+//! ```
+//!
+//! The host has the truth. Nothing here concludes from a silent host that a task has ended.
 
-/// The second argument of a keeper that attends to a task on another host.
-pub const ESCORT_ARGUMENT: &str = "remote";
+mod aliases;
+mod escort;
+mod exchange;
+mod forward;
+mod gather;
+mod hosts;
+mod protocol;
+mod receipt;
+mod relay;
+mod roster;
+mod route;
+mod session;
+mod shell;
+mod ticket;
 
-pub fn escort() -> std::io::Result<()> {
-    Err(std::io::ErrorKind::Unsupported.into())
+pub use escort::{ESCORT_ARGUMENT, main as escort, revive_escorts};
+pub use exchange::Pool;
+pub use gather::reload;
+pub use relay::serve;
+pub use route::Route;
+use serde_json::Value;
+pub use ticket::{is_ticket, redeem, ticket};
+
+use self::{
+    protocol::{decode, encode},
+    roster::Roster,
+};
+use crate::{
+    error::Result,
+    supervisor::{Call, List, Operation, Perform, Stop, check::Check},
+    task::{Name, Timestamp},
+};
+
+/// Performs `request` wherever its task is. `call` stands for this machine's side of it.
+pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer> {
+    let has_hosts = || call.declarations().tasks().any(|(_, spec)| spec.host.is_some());
+    if request.place().host().is_none() && !has_hosts() && Roster::of(call).is_empty() {
+        return request.perform(call).await;
+    }
+    let (arguments, route) = (encode(&request), Route::of(call, &request)?);
+    let spans_hosts = request.place().host().is_none() || request.place().cwd().is_none();
+    let answer = match &route {
+        Some(route) => forward::tool(call, route, O::TOOL, arguments.clone()).await,
+        None => request.perform(call).await.map(|answer| encode(&answer)),
+    };
+    let host = route.as_ref().map(|route| route.host.name.as_str());
+    let answer: Value = match O::TOOL {
+        List::TOOL if spans_hosts => {
+            encode(&gather::list(call, host, &decode(arguments)?, decode(answer?)?).await)
+        }
+        Stop::TOOL if spans_hosts && arguments["all"] == true => {
+            encode(&gather::stop_all(call, host, &decode(arguments)?, decode(answer?)?).await?)
+        }
+        Check::TOOL if host.is_none() && arguments["name"].as_str().is_none_or(str::is_empty) => {
+            encode(&gather::check(call, &decode(arguments)?, decode(answer?)?).await)
+        }
+        _ => answer?,
+    };
+    decode(answer)
+}
+
+/// When the project last started or ensured a task of this name on another host.
+pub fn last_claim(call: &Call, name: &Name) -> Option<Timestamp> {
+    let entries = Roster::of(call).own();
+    entries.iter().rfind(|entry| entry.address.name == *name).map(|entry| entry.claimed_at)
 }

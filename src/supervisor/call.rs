@@ -10,7 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::Instant};
 
-use super::{Inbox, Supervisor, declarations::Declarations, lookup, policy::Policy};
+use super::{
+    Inbox, Supervisor, Task,
+    declarations::Declarations,
+    lookup,
+    policy::{Policy, Terms},
+};
 use crate::{
     error::{Error, Result, excerpt},
     keeper::{self, Request},
@@ -37,6 +42,21 @@ pub struct Place {
     pub host: Option<String>,
 }
 
+impl Place {
+    pub(crate) fn cwd(&self) -> Option<&str> {
+        self.cwd.as_deref().filter(|cwd| !cwd.is_empty())
+    }
+
+    pub(crate) fn host(&self) -> Option<&str> {
+        self.host.as_deref().filter(|host| !host.is_empty())
+    }
+
+    /// The part that concerns this machine: beside a host, `cwd` is a path there.
+    pub(crate) fn here(&self) -> Self {
+        Self { cwd: self.cwd.clone().filter(|_| self.host().is_none()), host: None }
+    }
+}
+
 /// What a front end knows of who is asking.
 #[derive(Clone, Default)]
 pub struct Caller {
@@ -50,10 +70,19 @@ pub struct Caller {
     /// Takes what a wait is waiting for. Once nobody listens, the wait is given up.
     pub progress: Option<watch::Sender<String>>,
     pub inbox: Option<Arc<Inbox>>,
+    pub visit: Option<Arc<Visit>>,
+}
+
+/// What a caller on another machine brings along.
+pub struct Visit {
+    pub terms: Terms,
+    /// They stand in for the task file of the call's project.
+    pub declarations: Option<Declarations>,
 }
 
 /// How the caller can learn of a job's end after its turn is over.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum WakeRoute {
     #[default]
     None,
@@ -79,13 +108,16 @@ pub struct Call {
 
 impl Supervisor {
     pub(crate) fn call(&self, caller: &Caller, place: &Place) -> Result<Call> {
-        if let Some(host) = place.host.as_deref().filter(|host| !host.is_empty()) {
-            return Err(Error::invalid(format!("{:?} is not a known host", excerpt(host, 60))));
+        if let Some(host) = place.host() {
+            return Err(Error::invalid(format!(
+                "this works only on the task's own machine; log in to {:?} and run it there",
+                excerpt(host, 60)
+            )));
         }
         let own_directory = caller.confined_to.as_ref().unwrap_or(&self.0.directory);
         let own_project =
             caller.confined_to.clone().unwrap_or_else(|| self.project_of(own_directory));
-        let cwd = place.cwd.as_deref().filter(|cwd| !cwd.is_empty());
+        let cwd = place.cwd();
         let (directory, project) = match cwd {
             None => (own_directory.clone(), own_project.clone()),
             Some(cwd) => {
@@ -102,14 +134,16 @@ impl Supervisor {
                 found.map(|(project, directory)| (directory, project))?
             }
         };
+        let sent = caller.visit.as_ref().and_then(|visit| visit.declarations.clone());
         Ok(Call {
             supervisor: self.clone(),
             caller: caller.clone(),
             directory,
+            // Where a visitor's entries run is the visitor's own project on this machine.
+            own_project: if sent.is_some() { project.clone() } else { own_project },
             project,
-            own_project,
             has_cwd: cwd.is_some(),
-            declarations: OnceLock::new(),
+            declarations: sent.map(OnceLock::from).unwrap_or_default(),
             policy: OnceLock::new(),
         })
     }
@@ -128,7 +162,8 @@ impl Call {
 
     pub fn policy(&self) -> Result<&Policy> {
         let policy = self.policy.get_or_init(|| {
-            Policy::new(self.supervisor.settings()?, &self.supervisor.0.restrictions)
+            let own = Policy::new(self.supervisor.settings()?, &self.supervisor.0.restrictions)?;
+            self.caller.visit.iter().try_fold(own, |policy, visit| policy.under(&visit.terms))
         });
         policy.as_ref().map_err(Error::clone)
     }
@@ -139,7 +174,11 @@ impl Call {
             project: self.own_project.clone(),
             conversation: self.caller.conversation.clone(),
             tool_use: self.caller.tool_use.clone(),
-            wake: if let WakeRoute::Keeper(wake) = self.caller.wake { Some(wake) } else { None },
+            wake: match self.caller.wake {
+                // A visitor is woken on its own machine.
+                WakeRoute::Keeper(wake) if self.caller.visit.is_none() => Some(wake),
+                _ => None,
+            },
             is_dependency: false,
         }
     }
@@ -185,6 +224,23 @@ impl Call {
         }
     }
 
+    /// [`Call::observe`], for a task on another host, of which `marks` is all that is here.
+    pub fn observe_elsewhere(&self, marks: &Slot, task: &Task, starter: Option<&str>) {
+        let asker = self.caller.conversation.as_deref();
+        let run = task.run.filter(|&run| !task.alive && marks.belongs_to(run, starter, asker));
+        if let Some(run) = run.filter(|_| !self.caller.is_onlooker) {
+            marks.mark(Mark::Seen, run);
+        }
+    }
+
+    /// [`Call::report_end`], likewise.
+    pub fn report_end_elsewhere(&self, marks: &Slot, task: &Task, starter: Option<&str>) {
+        self.observe_elsewhere(marks, task, starter);
+        if let (Some(inbox), Some(run), false) = (&self.caller.inbox, task.run, task.alive) {
+            inbox.skip(marks, run);
+        }
+    }
+
     /// Tells a keeper that counts idle time of a call that reads only files.
     pub async fn touch(&self, slot: &Slot, record: &Record) {
         if record.state.is_alive()
@@ -217,7 +273,8 @@ pub fn cursor(text: Option<&str>, record: &Record) -> Result<Option<Cursor>> {
     Ok(Some(cursor))
 }
 
-fn with_home(path: &str) -> PathBuf {
+/// `path`, with a leading `~` as the home folder.
+pub fn with_home(path: &str) -> PathBuf {
     let in_home = Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir());
     in_home.map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }

@@ -34,13 +34,18 @@ use std::{
     sync::Arc,
 };
 
-pub use call::{Call, Caller, Place, WakeRoute};
+pub use call::{
+    Call, Caller, DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, Visit, WakeRoute, cursor, deadline,
+    with_home,
+};
+pub use declarations::{Declarations, EnvFile};
 pub use ensure::{Ensure, EnsureStatus, Ensured};
 pub use inbox::Inbox;
 pub use input::{Input, Response};
 pub use list::{List, Listing};
 pub use logs::{LogPage, Logs};
-pub use policy::Restrictions;
+pub use lookup::canonical_directory;
+pub use policy::{Restrictions, Terms};
 pub use run::{Ran, Run};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -48,12 +53,13 @@ pub use status::{Details, Report, Status};
 pub use stop::{Stop, StopStatus, Stopped};
 use tokio::sync::watch;
 pub use up::{Member, Stack};
-pub use view::{PastRun, Task};
-pub use wait::{Outcome, Until, Wait, Waited};
+pub use view::{PastRun, Task, legend};
+pub use wait::{Outcome, QUIET, Until, Wait, Waited};
 
 use crate::{
     config::{Settings, TASK_FILE},
     error::{Error, Result},
+    remote,
     store::Store,
 };
 
@@ -113,6 +119,7 @@ struct Shared {
     task_files: declarations::Cache,
     /// The projects whose task files a reload follows, beyond the supervisor's own.
     visited: watch::Sender<BTreeSet<PathBuf>>,
+    sessions: remote::Pool,
 }
 
 impl Supervisor {
@@ -139,6 +146,7 @@ impl Supervisor {
             restrictions,
             task_files: declarations::Cache::default(),
             visited: watch::Sender::default(),
+            sessions: remote::Pool::default(),
         })))
     }
 
@@ -153,15 +161,24 @@ impl Supervisor {
         caller: &Caller,
         request: O,
     ) -> Result<O::Answer> {
-        let call = self.call(caller, request.place())?;
+        let call = self.call(caller, &request.place().here())?;
         if request.writes() {
             call.policy()?.permit_writing()?;
         }
-        request.perform(&call).await
+        remote::perform(&call, request).await
     }
 
     pub(crate) fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    pub(crate) fn sessions(&self) -> &remote::Pool {
+        &self.0.sessions
+    }
+
+    /// The one folder of state and settings, unless they are in the user's own two.
+    pub(crate) fn named_home(&self) -> Option<&Path> {
+        self.settings_file().parent().filter(|folder| *folder == self.store().root())
     }
 
     pub(crate) fn settings_file(&self) -> &Path {

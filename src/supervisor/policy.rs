@@ -1,6 +1,7 @@
 //! What calls may do. This is a guard rail and no sandbox: an allowed command can do anything.
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{self, Limits, Settings},
@@ -48,8 +49,17 @@ pub struct Policy {
     pub limits: Limits,
     pub is_declared_only: bool,
     is_read_only: bool,
-    /// A command must pass both the user's list and the flags'.
-    allow_lists: [AllowList; 2],
+    allows_sudo: bool,
+    /// A command must pass each: the user's list, the flags', and those of a visitor.
+    allow_lists: Vec<AllowList>,
+}
+
+/// A policy as it goes with a call to another host. Read-only is enforced before that.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    declared_only: bool,
+    allow: Vec<Vec<String>>,
+    sudo: bool,
 }
 
 impl Policy {
@@ -64,8 +74,33 @@ impl Policy {
             },
             is_declared_only: policy.declared_only || flags.declared_only,
             is_read_only: policy.read_only || flags.read_only,
-            allow_lists: [AllowList::new(&policy.allow)?, AllowList::new(&flags.allow)?],
+            allows_sudo: policy.sudo,
+            allow_lists: vec![AllowList::new(&policy.allow)?, AllowList::new(&flags.allow)?],
         })
+    }
+
+    /// The policy for tasks on `host`, whose entry alone decides on sudo.
+    pub fn on(&self, host: &config::Host) -> Self {
+        Self { allows_sudo: host.sudo, ..self.clone() }
+    }
+
+    pub fn terms(&self) -> Terms {
+        let patterns = |list: &AllowList| list.0.iter().map(|(text, _)| text.clone()).collect();
+        Terms {
+            declared_only: self.is_declared_only,
+            allow: self.allow_lists.iter().map(patterns).collect(),
+            sudo: self.allows_sudo,
+        }
+    }
+
+    /// This machine's policy together with a visitor's.
+    pub fn under(mut self, terms: &Terms) -> Result<Self> {
+        self.is_declared_only |= terms.declared_only;
+        self.allows_sudo = terms.sudo;
+        for patterns in &terms.allow {
+            self.allow_lists.push(AllowList::new(patterns)?);
+        }
+        Ok(self)
     }
 
     pub fn retention(&self) -> Retention {
@@ -94,6 +129,12 @@ impl Policy {
 
     /// Checks every command that `spec` could come to run.
     pub fn permit_commands(&self, spec: &Spec) -> Result<()> {
+        if spec.sudo && !self.allows_sudo {
+            return Err(Error::not_allowed(
+                "sudo is not allowed; the user can set sudo = true in config.toml, under [policy] \
+                 for this machine or under [hosts.NAME] for a host",
+            ));
+        }
         let helpers =
             [&spec.ready_command, &spec.health_command, &spec.stop_command, &spec.on_exit];
         let mut commands =

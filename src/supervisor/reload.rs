@@ -13,7 +13,7 @@ use std::{
 use tokio::{sync::Notify, time::timeout};
 
 use super::{
-    Call, Caller, EnsureStatus, Place, Supervisor,
+    Call, Caller, Ensure, EnsureStatus, Place, Supervisor,
     converge::{Convergence, Wish},
     definition::is_being_stopped,
     stop::Halt,
@@ -21,6 +21,7 @@ use super::{
 use crate::{
     config::TaskFile,
     error::Result,
+    remote,
     store::{News, Overlay, Record, Slot, files},
     task::{Name, Timestamp},
     watch::FileWatcher,
@@ -46,6 +47,8 @@ impl Supervisor {
         let ringer = changes.clone();
         let mut watcher = FileWatcher::new(move || ringer.notify_one());
         let mut visited = self.0.visited.subscribe();
+        // A reboot leaves the tasks on other hosts running, with nobody here to tell of them.
+        self.call(&Caller::default(), &Place::default()).iter().for_each(remote::revive_escorts);
         let mut snapshots = BTreeMap::<PathBuf, Snapshot>::new();
         loop {
             let mut projects = visited.borrow_and_update().clone();
@@ -73,7 +76,7 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn follow_task_file_of(&self, project: &Path) {
+    pub(crate) fn follow_task_file_of(&self, project: &Path) {
         self.0.visited.send_if_modified(|projects| projects.insert(project.to_owned()));
     }
 
@@ -94,13 +97,29 @@ impl Supervisor {
         let call = self.call(&Caller::default(), &place)?;
         call.policy()?.permit_writing()?;
         let declarations = call.declarations();
-        if call.project != project || !declarations.is_current || !call.state().exists() {
+        if call.project != project || !declarations.is_current {
             return Ok(());
         }
-        declarations.remember(&call.state())?;
+        let here = async {
+            if call.state().exists() {
+                declarations.remember(&call.state())?;
+                call.apply_task_file().await?;
+            }
+            if call.state().is_up() {
+                start_added(&call, known).await;
+            }
+            Ok(())
+        };
+        tokio::join!(here, remote::reload(&call)).0
+    }
+}
 
+impl Call {
+    /// Restarts, updates or stops the live tasks that came from the task file, as it now says.
+    pub async fn apply_task_file(&self) -> Result<()> {
+        let declarations = self.declarations();
         let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
-        let mut live: Vec<_> = call.state().live_slots()?.into_iter().filter_map(read).collect();
+        let mut live: Vec<_> = self.state().live_slots()?.into_iter().filter_map(read).collect();
         live.retain(|(_, record)| {
             record.state.is_kept()
                 && !is_being_stopped(record)
@@ -109,8 +128,8 @@ impl Supervisor {
         let removed =
             live.extract_if(.., |(_, record)| declarations.get(&record.name).is_none()).collect();
         // They go first, since a renamed task wants its port back.
-        stop_removed(&call, removed).await;
-        let mut convergence = Convergence::new(&call);
+        stop_removed(self, removed).await;
+        let mut convergence = Convergence::new(self);
         // Dependencies first, so that each is restarted as a reload and keeps its environment.
         live.sort_by_cached_key(|(_, it)| {
             declarations.get(&it.name).map(|spec| declarations.upstream(spec).len())
@@ -126,9 +145,6 @@ impl Supervisor {
                     slot.announce(&record, News::Note(format!("runs on as it was: {error}")))
                 }
             }
-        }
-        if call.state().is_up() {
-            start_added(&call, &mut convergence, known).await;
         }
         Ok(())
     }
@@ -149,22 +165,30 @@ async fn stop_removed(call: &Call, removed: Vec<(Slot, Record)>) {
         .await;
 }
 
-async fn start_added(call: &Call, convergence: &mut Convergence<'_>, known: &BTreeSet<Name>) {
+async fn start_added(call: &Call, known: &BTreeSet<Name>) {
+    let mut convergence = Convergence::new(call);
     let declarations = call.declarations();
     let saved_at =
         declarations.path.metadata().and_then(|it| it.modified()).ok().map(Timestamp::from);
     for (name, spec) in declarations.tasks() {
-        if known.contains(name) || !spec.autostart || spec.host.is_some() {
+        if known.contains(name) || !spec.autostart {
             continue;
         }
         let Ok(turn) = call.slot_for_start(name).turn().await else { continue };
         // Another server may have started it, and a job may even have ended since.
-        if turn.slot().read().is_ok_and(|it| it.is_some_and(|it| Some(it.started_at) >= saved_at)) {
+        let started_here = turn.slot().read().ok().flatten().map(|record| record.started_at);
+        if started_here.max(remote::last_claim(call, name)).is_some_and(|at| Some(at) >= saved_at) {
             continue;
         }
-        let wish = Wish::Ensure { given: Overlay::default(), force: false };
-        let note = match convergence.converge_in(turn, name, &wish).await {
-            Ok(done) if done.status == EnsureStatus::AlreadyRunning => continue,
+        let status = if spec.host.is_some() {
+            let request = Ensure { wait_secs: Some(0.0), ..Ensure::new(name.as_str()) };
+            remote::perform(call, request).await.map(|ensured| ensured.status)
+        } else {
+            let wish = Wish::Ensure { given: Overlay::default(), force: false };
+            convergence.converge_in(turn, name, &wish).await.map(|done| done.status)
+        };
+        let note = match status {
+            Ok(EnsureStatus::AlreadyRunning) => continue,
             Ok(_) => "was started: it is new in the task file".into(),
             Err(error) => format!("is new in the task file, and was not started: {error}"),
         };

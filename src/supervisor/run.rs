@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     hash::{BuildHasher, RandomState},
     ops::Not,
+    path::Path,
     time::Duration,
 };
 
@@ -15,11 +16,13 @@ use super::{
     call::{SHORT_WAIT_SECS, deadline},
     converge::{Convergence, Wish},
     input, output,
+    policy::Policy,
     vigil::Vigil,
 };
 use crate::{
     error::{Error, Result},
     keeper::Interest,
+    remote,
     store::{Overlay, Record, Turn},
     task::{Kind, Name, Span, Spec},
 };
@@ -89,7 +92,9 @@ impl Run {
         Self { command: command.into(), ..Self::default() }
     }
 
-    fn spec(&self, call: &Call) -> Result<Spec> {
+    /// The job in `directory`, if `policy` lets it run.
+    pub(crate) fn permitted(&self, policy: &Policy, directory: &Path) -> Result<Spec> {
+        policy.permit_undeclared("task_run")?;
         let given = Overlay {
             command: Some(self.command.clone()),
             env: self.env.clone(),
@@ -102,14 +107,46 @@ impl Run {
         });
         let mut spec = Spec {
             kind: Kind::Job,
-            cwd: call.directory.clone(),
+            cwd: directory.to_owned(),
             timeout: timeout.transpose()?,
             interactive: self.interactive,
             pty: self.pty,
+            sudo: self.sudo,
             ..Spec::default()
         };
         given.apply(&mut spec);
-        Ok(spec)
+        policy.permit_commands(&spec).map(|()| spec)
+    }
+
+    /// Offers `take` names such as `cargo-test`, then `cargo-test-2`, later `cargo-test-8f3a`.
+    pub(crate) fn generate_name<T>(&self, take: impl Fn(&Name) -> Result<Option<T>>) -> Result<T> {
+        let stem = stem(&self.command);
+        for attempt in 1..100 {
+            let name = match attempt {
+                1 => stem.clone(),
+                2..10 => format!("{stem}-{attempt}"),
+                _ => format!("{stem}-{:04x}", RandomState::new().hash_one(()) as u16),
+            };
+            if let Some(taken) = take(&name.parse()?)? {
+                return Ok(taken);
+            }
+        }
+        Err(Error::limit("too many jobs have this command; give a name"))
+    }
+}
+
+impl Ran {
+    pub(crate) fn of(call: &Call, status: EnsureStatus, task: Task, record: &Record) -> Self {
+        let excerpt = output::excerpt(record, None, OUTPUT_LINES);
+        let advice = || input::prompt_hint(record).unwrap_or_else(|| still_running(call, record));
+        let hint = record.state.is_alive().then(advice);
+        Self {
+            status,
+            task,
+            output: excerpt.text.unwrap_or_default(),
+            cursor: excerpt.cursor,
+            hint,
+        }
     }
 }
 
@@ -129,14 +166,11 @@ impl Perform for Run {
     }
 
     async fn perform(self, call: &Call) -> Result<Ran> {
-        call.policy()?.permit_undeclared("task_run")?;
-        let (spec, deadline) = (self.spec(call)?, deadline(self.wait_secs, SHORT_WAIT_SECS)?);
-        if self.sudo {
-            return Err(Error::not_allowed("sudo is not allowed here"));
-        }
-        let (name, turn) = match self.name.filter(|name| !name.is_empty()) {
+        let spec = self.permitted(call.policy()?, &call.directory)?;
+        let deadline = deadline(self.wait_secs, SHORT_WAIT_SECS)?;
+        let (name, turn) = match self.name.as_deref().filter(|name| !name.is_empty()) {
             Some(name) => claim_name(call, name.parse()?).await?,
-            None => generate_name(call, &self.command)?,
+            None => self.generate_name(|name| claim_if_unused(call, name))?,
         };
         let takes_input = spec.interactive || spec.pty;
         let converged =
@@ -152,27 +186,16 @@ impl Perform for Run {
             while !vigil.is_over() && vigil.next(Interest::State).await? {}
         }
         let record = vigil.into_record();
-        let excerpt = output::excerpt(&record, None, OUTPUT_LINES);
         call.report_end(&converged.slot, &record);
-        let hint = record
-            .state
-            .is_alive()
-            .then(|| input::prompt_hint(&record).unwrap_or_else(|| still_running(call, &record)));
-        Ok(Ran {
-            status: converged.status,
-            task: Task::of(call, &record),
-            output: excerpt.text.unwrap_or_default(),
-            cursor: excerpt.cursor,
-            hint,
-        })
+        Ok(Ran::of(call, converged.status, Task::of(call, &record), &record))
     }
 }
 
 /// What this caller can do about a job that has not ended.
 pub(super) fn still_running(call: &Call, record: &Record) -> String {
     // Only the conversation that started the job is woken.
-    let is_woken =
-        record.origin.wake.is_some() && record.origin.conversation == call.caller.conversation;
+    let has_waker = record.origin.wake.is_some() || call.caller.visit.is_some();
+    let is_woken = has_waker && record.origin.conversation == call.caller.conversation;
     match call.caller.wake {
         WakeRoute::Keeper(_) if is_woken => "Still running; you may end your turn, since a message will tell you when it ends.",
         WakeRoute::None | WakeRoute::Keeper(_) => "Still running; task_wait waits for its end, and nothing wakes you if you end your turn.",
@@ -192,25 +215,15 @@ async fn claim_name(call: &Call, name: Name) -> Result<(Name, Turn)> {
     Ok((name, turn))
 }
 
-/// A name that was never used, such as `cargo-test`, then `cargo-test-2`, later `cargo-test-8f3a`.
-fn generate_name(call: &Call, command: &str) -> Result<(Name, Turn)> {
-    let stem = stem(command);
-    for attempt in 1..100 {
-        let name: Name = match attempt {
-            1 => stem.parse()?,
-            2..10 => format!("{stem}-{attempt}").parse()?,
-            _ => format!("{stem}-{:04x}", RandomState::new().hash_one(()) as u16).parse()?,
-        };
-        let slot = call.state().slot(&name);
-        if !slot.dir().exists()
-            && call.declarations().get(&name).is_none()
-            && let Some(turn) = slot.try_turn()?
-            && slot.read() == Ok(None)
-        {
-            return Ok((name, turn));
-        }
+fn claim_if_unused(call: &Call, name: &Name) -> Result<Option<(Name, Turn)>> {
+    let slot = call.state().slot(name);
+    if slot.dir().exists()
+        || call.declarations().get(name).is_some()
+        || remote::last_claim(call, name).is_some()
+    {
+        return Ok(None);
     }
-    Err(Error::limit("too many jobs have this command; give a name"))
+    Ok(slot.try_turn()?.filter(|_| slot.read() == Ok(None)).map(|turn| (name.clone(), turn)))
 }
 
 /// The program and its first plain argument.

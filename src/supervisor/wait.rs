@@ -18,6 +18,7 @@ use crate::{
     error::{Error, ErrorCode, Result, excerpt},
     keeper::{self, Interest, Request},
     logs::Cursor,
+    remote,
     store::{Record, Slot},
     task::{Kind, State, Timestamp, compile_pattern},
 };
@@ -268,7 +269,11 @@ impl Call {
 impl Supervisor {
     /// A text by which any later process can take up `wait`, unless its run has ended already.
     pub(crate) async fn ticket(&self, caller: &Caller, wait: &Wait) -> Result<Option<String>> {
-        let (slot, record) = self.call(caller, &wait.place)?.find_started(&wait.name).await?;
+        let call = self.call(caller, &wait.place.here())?;
+        if let Some(route) = remote::Route::of(&call, wait)? {
+            return remote::ticket(&call, &route, wait).await;
+        }
+        let (slot, record) = call.find_started(&wait.name).await?;
         wait.pattern()?;
         let from = call::cursor(wait.cursor.as_deref(), &record)?;
         let from = from.map(|cursor| format!("{:x}", cursor.offset())).unwrap_or_default();
@@ -296,6 +301,9 @@ impl Supervisor {
                 "the run is unknown, or was purged; task_list shows the tasks",
             )
         };
+        if remote::is_ticket(id) {
+            return remote::redeem(&call, id, unknown);
+        }
         let (slot, record, run, from) = read().ok_or_else(unknown)?;
         let vigil = Vigil::new(&call, slot.clone(), record, Instant::now()).of_run(run);
         let is_over = vigil.is_over();

@@ -1,0 +1,227 @@
+//! The calls that are about a whole project, and so about its tasks on every host.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::task::JoinSet;
+
+use super::{
+    forward,
+    hosts::Host,
+    protocol::{Ask, Request, decode, encode},
+    roster::{Claim, Entry, Roster},
+    route::Route,
+    session::Mode,
+};
+use crate::{
+    error::{ErrorCode, Result, excerpt},
+    supervisor::{
+        Call, List, Listing, Perform, Stop, StopStatus, Stopped, Task,
+        check::{Check, Checked, Verdict},
+        legend,
+    },
+    task::{Kind, State, Timestamp},
+};
+
+/// Adds the project's tasks on `host`, or on all hosts, to what one machine has listed.
+///
+/// A host is asked only while something lives there, so that an old job costs no connection.
+pub async fn list(
+    call: &Call,
+    host: Option<&str>,
+    request: &List,
+    mut listing: Listing,
+) -> Listing {
+    let mut asked = JoinSet::new();
+    for (host, entries) in by_host(call, host) {
+        let call = call.clone();
+        asked.spawn(async move {
+            let tasks = match entries.iter().any(Entry::is_live) {
+                true => refresh(&call, &host, entries.clone()).await,
+                false => Host::named(&call, &host).map(|_| remembered(&call, &entries)),
+            };
+            (host, entries, tasks)
+        });
+    }
+    let mut answers = asked.join_all().await;
+    answers.sort_by(|a, b| a.0.cmp(&b.0));
+    for (host, entries, tasks) in answers {
+        let is_same =
+            |shown: &Task, name: &str| shown.host.as_ref() == Some(&host) && shown.name == name;
+        match tasks {
+            Ok(tasks) => {
+                for task in tasks {
+                    let is_it = |it: &&mut Task| {
+                        is_same(it, &task.name)
+                            && (it.state == State::Declared || it.project == task.project)
+                    };
+                    match listing.tasks.iter_mut().find(is_it) {
+                        Some(shown) => *shown = task,
+                        None if task.state == State::Stopped && !request.all => {}
+                        None => listing.tasks.push(task),
+                    }
+                }
+            }
+            Err(error) => {
+                // Not even as `declared`, which would say that they do not run.
+                let names: Vec<_> = entries.iter().map(|entry| entry.task.name.as_str()).collect();
+                listing.tasks.retain(|it| !names.iter().any(|name| is_same(it, name)));
+                let hint = format!("Left out: {} ({error}).", excerpt(&names.join(", "), 200));
+                listing.hint = Some(listing.hint.map_or(hint.clone(), |it| format!("{it} {hint}")));
+            }
+        }
+    }
+    Listing { legend: legend(&listing.tasks), ..listing }
+}
+
+/// Also stops the project's tasks on `host`, or on all hosts, dependants first. A failure with one
+/// task spares no other.
+pub async fn stop_all(
+    call: &Call,
+    host: Option<&str>,
+    request: &Stop,
+    mut stopped: Stopped,
+) -> Result<Stopped> {
+    let mut outcome = Ok(());
+    let depth = |entry: &Entry| {
+        let declarations = call.declarations();
+        declarations.get(&entry.address.name).map(|spec| declarations.upstream(spec).len())
+    };
+    for mut entries in by_host(call, host).into_values() {
+        entries.retain(|entry| entry.is_live() || request.purge);
+        entries.sort_by_cached_key(depth);
+        for entry in entries.iter().rev() {
+            let one = Stop { name: Some(entry.task.name.clone()), all: false, ..request.clone() };
+            let answer = async {
+                let route = Route::to_task(call, entry)?;
+                decode::<Stopped>(forward::tool(call, &route, Stop::TOOL, encode(&one)).await?)
+            };
+            match answer.await {
+                Ok(one) if one.status == StopStatus::Stopped => {
+                    (stopped.status, stopped.forced) = (one.status, stopped.forced || one.forced);
+                    stopped.names.get_or_insert_default().extend(one.name);
+                }
+                Ok(_) => {}
+                Err(error) if error.code == ErrorCode::NotFound => Roster::of(call).forget(entry),
+                Err(mut error) => {
+                    let is_hopeless = error.code == ErrorCode::Unreachable;
+                    error.message = format!("{} was not stopped: {error}", entry.task.name);
+                    outcome = outcome.and(Err(error));
+                    if is_hopeless {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+    outcome.map(|()| stopped)
+}
+
+/// Adds the services on other hosts to a check of the whole project.
+pub async fn check(call: &Call, request: &Check, here: Checked) -> Checked {
+    // Only one service is asked for a path, and one on this machine has been.
+    let mut parts = Vec::from_iter(here.cursor.is_some().then(|| here.clone()));
+    let mut places = BTreeSet::new();
+    for entry in Roster::of(call).own().iter().filter(|it| it.task.kind == Kind::Service) {
+        if entry.task.state == State::Stopped || !places.insert(entry.place()) {
+            continue;
+        }
+        let mut request = request.clone();
+        request.path.take_if(|_| !parts.is_empty());
+        let answer = async {
+            let route = Route::to_task(call, entry)?;
+            decode::<Checked>(forward::tool(call, &route, Check::TOOL, encode(&request)).await?)
+        };
+        match answer.await {
+            Ok(checked) => parts.extend(checked.cursor.is_some().then_some(checked)),
+            Err(error) if entry.is_live() => parts.push(Checked {
+                verdict: Verdict::Unknown,
+                problems: Vec::new(),
+                evidence: Some(error.message),
+                cursor: None,
+                hint: None,
+            }),
+            Err(_) => {}
+        }
+    }
+    let cursors: Vec<_> = parts.iter().filter_map(|it| it.cursor.clone()).collect();
+    let Some(verdict) = parts.iter().map(|it| it.verdict).max() else { return here };
+    parts.retain(|it| it.verdict == verdict);
+    let evidence: Vec<_> = parts.iter().filter_map(|it| it.evidence.clone()).collect();
+    Checked {
+        verdict,
+        evidence: Some(evidence.join("; ")).filter(|text| !text.is_empty()),
+        cursor: Some(cursors.join(".")).filter(|text| !text.is_empty()),
+        hint: parts.iter().find_map(|it| it.hint.clone()),
+        problems: parts.into_iter().flat_map(|it| it.problems).collect(),
+    }
+}
+
+/// Applies the task file to its live tasks on other hosts. Their escorts tell what came of it.
+pub async fn reload(call: &Call) {
+    for (host, mut entries) in by_host(call, None) {
+        entries.retain(|entry| entry.is_declared && entry.is_live());
+        for project in entries.iter().map(|it| &it.address.project).collect::<BTreeSet<_>>() {
+            let applied = async {
+                let host = Host::named(call, &host)?;
+                let request = Request::new(call, &host, Ask::Reload(project.clone()))?;
+                let request = request.with_entries(call, &host, |_| true);
+                forward::ask::<()>(call, &host, Mode::Relay, request).await
+            };
+            if let Err(error) = applied.await {
+                for entry in &entries {
+                    call.note(&entry.address.name, format!("was not reloaded: {error}"));
+                }
+            }
+        }
+    }
+}
+
+/// Asks `host` how these tasks are now, and forgets those that it no longer has.
+pub async fn refresh(call: &Call, host: &str, entries: Vec<Entry>) -> Result<Vec<Task>> {
+    let (host, roster, mut tasks) = (Host::named(call, host)?, Roster::of(call), Vec::new());
+    for mode in [Mode::Relay, Mode::Shell] {
+        let entries: Vec<_> = entries.iter().filter(|entry| entry.mode == mode).collect();
+        if entries.is_empty() {
+            continue;
+        }
+        let ask = Ask::Show(entries.iter().map(|entry| entry.address.clone()).collect());
+        let mut request = Request::new(call, &host, ask)?;
+        if call.declarations().is_current {
+            let is_live =
+                |name: &_| entries.iter().any(|it| it.is_live() && it.address.name == *name);
+            request = request.with_entries(call, &host, is_live);
+        }
+        let shown: Vec<Option<Task>> = forward::ask(call, &host, mode, request).await?;
+        for (entry, task) in entries.into_iter().zip(shown) {
+            let Some(mut task) = task else {
+                roster.forget(entry);
+                continue;
+            };
+            roster.note(&host.name, mode, entry.address.clone(), &mut task, Claim::Saw)?;
+            tasks.push(task);
+        }
+    }
+    Ok(tasks)
+}
+
+/// Ended tasks as they were last seen, less those that are past their retention.
+fn remembered(call: &Call, entries: &[Entry]) -> Vec<Task> {
+    let has_expired = |entry: &&Entry| {
+        let ended_at = entry.task.ended_at.clone().and_then(|it| Timestamp::try_from(it).ok());
+        let age = Timestamp::now().since(ended_at.unwrap_or(entry.claimed_at));
+        call.policy().is_ok_and(|policy| age > policy.limits.retention.duration())
+    };
+    let (expired, kept): (Vec<_>, Vec<_>) = entries.iter().partition(has_expired);
+    expired.into_iter().for_each(|entry| Roster::of(call).forget(entry));
+    kept.into_iter().map(|entry| entry.task.clone()).collect()
+}
+
+fn by_host(call: &Call, only: Option<&str>) -> BTreeMap<String, Vec<Entry>> {
+    let mut hosts = BTreeMap::<_, Vec<_>>::new();
+    for entry in Roster::of(call).own() {
+        if only.is_none_or(|host| host == entry.host) {
+            hosts.entry(entry.host.clone()).or_default().push(entry);
+        }
+    }
+    hosts
+}

@@ -1,0 +1,121 @@
+//! From a host's name to the command that gives a shell there.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::aliases::aliases;
+use crate::{
+    config,
+    error::{Error, Result, excerpt},
+    os::{self, Terminal},
+    store::{Store, files},
+    supervisor::Call,
+};
+
+/// ssh takes the first value of an option, so nothing can undo these.
+const FIXED_OPTIONS: [&str; 3] = ["BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes"];
+/// These yield to `ssh_args`. The times let ssh give its own reason before we give up on it.
+const DEFAULT_OPTIONS: [&str; 6] = [
+    "ControlMaster=auto",
+    "ControlPersist=300",
+    "ConnectTimeout=7",
+    "ConnectionAttempts=1",
+    "ServerAliveInterval=2",
+    "ServerAliveCountMax=2",
+];
+/// A socket's path has 104 bytes, of which its name and ssh's suffix take 67.
+const LONGEST_SOCKET_FOLDER: usize = 36;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    pub entry: config::Host,
+    /// Where `exec` runs, as `docker compose exec` needs.
+    project: PathBuf,
+}
+
+impl Host {
+    pub fn named(call: &Call, name: &str) -> Result<Self> {
+        if call.caller.confined_to.is_some() {
+            return Err(Error::not_allowed(
+                "this access is bound to a project on this machine, and reaches no other host",
+            ));
+        }
+        let host = |entry| Self { name: name.into(), entry, project: call.project.clone() };
+        let mut hosts = call.supervisor.settings()?.hosts;
+        if let Some(entry) = hosts.remove(name) {
+            return Ok(host(entry));
+        }
+        let mut known = env::home_dir().as_deref().map(aliases).unwrap_or_default();
+        if known.contains(name) {
+            return Ok(host(config::Host::default()));
+        }
+        known.extend(hosts.into_keys());
+        let known = match Vec::from_iter(known).join(", ") {
+            names if names.is_empty() => "there are none".into(),
+            names => format!("those are {}", excerpt(&names, 600)),
+        };
+        Err(Error::invalid(format!(
+            "{:?} is not a known host: {known}; the user can add it to ~/.ssh/config, or as \
+             [hosts.NAME] to {}",
+            excerpt(name, 60),
+            call.supervisor.settings_file().display()
+        )))
+    }
+
+    /// Runs `sh` there. That word is all that the login shell sees, whichever shell that is.
+    pub fn shell(&self, store: &Store) -> Result<Command> {
+        let mut command = match &self.entry.exec[..] {
+            [] => self.ssh(store)?,
+            [program, arguments @ ..] => {
+                let mut command = Command::new(program);
+                command.args(arguments);
+                command
+            }
+        };
+        command.arg("sh").current_dir(&self.project);
+        // A jump host's ssh gets none of our options, but without a terminal it cannot prompt.
+        os::isolate(&mut command, Terminal::None);
+        Ok(command)
+    }
+
+    fn ssh(&self, store: &Store) -> Result<Command> {
+        let mut ssh = Command::new("ssh");
+        ssh.env("SSH_ASKPASS_REQUIRE", "never");
+        ssh.args(FIXED_OPTIONS.iter().flat_map(|option| ["-o", option]));
+        ssh.args(overlooked_config().iter().flat_map(|path| ["-F".as_ref(), path.as_os_str()]));
+        ssh.args(&self.entry.ssh_args);
+        ssh.args(DEFAULT_OPTIONS.iter().flat_map(|option| ["-o", option]));
+        // %C covers the address, port and user, but not a key or a jump host.
+        let variant = files::hash(format!("{}{:?}", self.name, self.entry).as_bytes()) as u32;
+        let socket = socket_folder(store)?.join(format!("{variant:08x}%C"));
+        ssh.arg("-o").arg(format!("ControlPath={}", socket.display()));
+        ssh.args(["-T", "--", self.entry.ssh.as_ref().unwrap_or(&self.name)]);
+        Ok(ssh)
+    }
+}
+
+/// A private folder whose path is short, and means nothing special to ssh.
+fn socket_folder(store: &Store) -> Result<PathBuf> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    let usual = store.log_root(None)?;
+    match usual.to_str() {
+        Some(path) if path.len() <= LONGEST_SOCKET_FOLDER && path.chars().all(is_plain) => {
+            Ok(usual)
+        }
+        _ => store.log_root(Some(Path::new("/tmp"))),
+    }
+}
+
+/// The configuration under `HOME`, if ssh would miss it: ssh goes by the account's home instead.
+fn overlooked_config() -> Option<PathBuf> {
+    let home = env::home_dir()?;
+    let config = Some(home.join(".ssh/config")).filter(|path| path.is_file())?;
+    let (accounts, uid) = (fs::read_to_string("/etc/passwd").ok()?, rustix::process::getuid());
+    let mut accounts = accounts.lines().map(|line| line.split(':').collect::<Vec<_>>());
+    let account = accounts.find(|fields| fields.get(2) == Some(&&*uid.as_raw().to_string()))?;
+    (Path::new(account.get(5)?).canonicalize().ok() != home.canonicalize().ok()).then_some(config)
+}

@@ -1,0 +1,258 @@
+//! What a project remembers of its tasks on other hosts.
+//!
+//! ```text
+//! remote/PROJECT/TASK/entry.json   where the task is, and how it was last seen
+//!                     turn         locked by whoever changes the entry
+//!                     alive        locked for as long as an escort lives
+//!                     position     how much of the host's news the escort has passed on
+//!                     end.json     what a wait for its end answered
+//! ```
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    escort,
+    protocol::{Address, encode},
+    session::Mode,
+};
+use crate::{
+    error::{Error, Result},
+    http::Url,
+    store::{Origin, Slot, Store, files},
+    supervisor::{Call, Task},
+    task::Timestamp,
+};
+
+const ENTRY: &str = "entry.json";
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub host: String,
+    pub address: Address,
+    pub mode: Mode,
+    /// As the host last showed it.
+    pub task: Task,
+    /// Who started or ensured it. A task that was only looked at has none, and is not the project's.
+    pub origin: Option<Origin>,
+    /// It came from the project's task file.
+    pub is_declared: bool,
+    /// When a call last started or ensured it, by this machine's clock.
+    pub claimed_at: Timestamp,
+    /// It was seen alive, and no escort has seen its end.
+    pub needs_escort: bool,
+    /// The port of this machine that leads to its URL.
+    pub port: Option<u16>,
+}
+
+/// What a call has to do with a task in its answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Saw,
+    /// It wants to learn of the task's end.
+    Awaits,
+    Started,
+    Declared,
+}
+
+/// One project's tasks on other hosts.
+pub struct Roster<'a> {
+    call: &'a Call,
+    dir: PathBuf,
+}
+
+/// One task's folder.
+#[derive(Clone)]
+pub struct Post(PathBuf);
+
+impl<'a> Roster<'a> {
+    pub fn of(call: &'a Call) -> Self {
+        let id = files::id("", call.project.as_os_str().as_encoded_bytes());
+        Self { call, dir: call.supervisor.store().root().join("remote").join(id) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.dir.exists()
+    }
+
+    pub fn all(&self) -> Vec<Entry> {
+        let ids = files::names(&self.dir).unwrap_or_default();
+        ids.iter().filter_map(|id| Post(self.dir.join(id)).entry()).collect()
+    }
+
+    /// The tasks that were started or ensured from the project, oldest first.
+    pub fn own(&self) -> Vec<Entry> {
+        let mut entries = self.all();
+        entries.retain(|entry| entry.origin.is_some());
+        entries.sort_by_key(|entry| entry.claimed_at);
+        entries
+    }
+
+    pub fn post(&self, host: &str, task: &Address) -> Post {
+        let key = format!("{host}\0{}\0{}", task.project.display(), task.name);
+        Post(self.dir.join(files::id(task.name.as_str(), key.as_bytes())))
+    }
+
+    /// Notes how `task` was seen, gives it an escort if it needs one, and makes it true from here.
+    pub fn note(
+        &self,
+        host: &str,
+        mode: Mode,
+        address: Address,
+        task: &mut Task,
+        claim: Claim,
+    ) -> Result<()> {
+        address.label(task, host);
+        let post = self.post(host, &address);
+        if task.run.is_none() || (claim == Claim::Saw && task.url.is_none() && !post.0.exists()) {
+            return Ok(());
+        }
+        let seen = Task { uptime_secs: 0, url: None, ..task.clone() };
+        let _turn = post.turn()?;
+        let known = post.entry();
+        let mut entry = known.clone().unwrap_or_else(|| Entry {
+            host: host.into(),
+            address,
+            mode,
+            task: seen.clone(),
+            origin: None,
+            is_declared: false,
+            claimed_at: Timestamp::now(),
+            needs_escort: false,
+            port: None,
+        });
+        let marks = entry.marks(self.call.supervisor.store());
+        let is_new_run = entry.origin.is_none() || !entry.is_live() || seen.run != entry.task.run;
+        if !entry.is_newer_than(&seen) {
+            if seen.run < entry.task.run {
+                // It was purged there, and its runs count from 1 again.
+                let _ = fs::remove_dir_all(marks.dir());
+            }
+            entry.needs_escort |= seen.state.is_kept();
+            (entry.task, entry.mode) = (seen, mode);
+        }
+        if matches!(claim, Claim::Started | Claim::Declared) {
+            // A run stays the business of whoever started it.
+            entry.origin = is_new_run.then(|| self.call.origin()).or(entry.origin);
+            entry.claimed_at = Timestamp::now();
+            entry.is_declared = claim == Claim::Declared;
+            files::touch(&marks.dir().join("remote"))?;
+        }
+        if known.as_ref() != Some(&entry) {
+            post.write(ENTRY, &entry)?;
+        }
+        escort::provide(self.call, &post, &mut entry)?;
+        if let Some(url) = task.url.take() {
+            let through =
+                url.parse::<Url>().ok().zip(entry.port).map(|(it, port)| it.through(port));
+            // As the host gave it: with a path, or without even a slash.
+            let path = url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..]);
+            task.url = through.map(|it| it.origin() + path);
+        }
+        Ok(())
+    }
+
+    /// Forgets a task, unless it was claimed anew since `entry` was read.
+    pub fn forget(&self, entry: &Entry) {
+        let post = self.post(&entry.host, &entry.address);
+        let Ok(_turn) = post.turn() else { return };
+        if post.entry().is_none_or(|now| now.claimed_at == entry.claimed_at) {
+            let _ = fs::remove_dir_all(entry.marks(self.call.supervisor.store()).dir());
+            let _ = fs::remove_dir_all(&post.0);
+            let _ = fs::remove_dir(&self.dir);
+        }
+    }
+}
+
+impl Entry {
+    pub fn is_live(&self) -> bool {
+        self.task.state.is_kept()
+    }
+
+    /// Its project, as notices name it.
+    pub fn place(&self) -> PathBuf {
+        format!("{}:{}", self.host, self.address.project.display()).into()
+    }
+
+    /// A slot with no record, which holds what has become of the news of its ends.
+    pub fn marks(&self, store: &Store) -> Slot {
+        store.project(&self.place()).slot(&self.address.name)
+    }
+
+    /// Notes that an answer holds the output of its last run, if that has ended.
+    pub fn observe(&self, call: &Call) {
+        call.observe_elsewhere(&self.marks(call.supervisor.store()), &self.task, self.starter());
+    }
+
+    /// Notes that an answer shows `task`, so that no notice need tell of its end.
+    pub fn report_end(&self, call: &Call, task: &Task) {
+        call.report_end_elsewhere(&self.marks(call.supervisor.store()), task, self.starter());
+    }
+
+    /// The conversation that started it.
+    pub fn starter(&self) -> Option<&str> {
+        self.origin.as_ref()?.conversation.as_deref()
+    }
+
+    /// Answers can overtake each other. Times in one format and from one clock compare as text.
+    pub fn is_newer_than(&self, task: &Task) -> bool {
+        let age = |it: &Task| (it.started_at.clone(), it.run, !it.state.is_kept());
+        task.run <= self.task.run && age(task) < age(&self.task)
+    }
+}
+
+impl Post {
+    pub fn at(dir: PathBuf) -> Self {
+        Self(dir)
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn entry(&self) -> Option<Entry> {
+        self.read(ENTRY)
+    }
+
+    /// Needs the turn.
+    pub fn set_entry(&self, entry: &Entry) -> Result<()> {
+        self.write(ENTRY, entry)
+    }
+
+    /// Blocks, since nobody holds it for longer than it takes to write a file and start a process.
+    pub fn turn(&self) -> Result<Turn> {
+        let path = self.0.join("turn");
+        loop {
+            let file = files::open(&path, files::private().write(true))?;
+            file.lock().map_err(|cause| Error::state("lock", &path, &cause))?;
+            if path.exists() {
+                return Ok(Turn(file));
+            }
+        }
+    }
+
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(&files::read(&self.0.join(name)).ok()??).ok()
+    }
+
+    /// Does not bring back a folder that was removed.
+    pub fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let path = self.0.join(name);
+        files::replace(&path, encode(value).to_string().as_bytes())
+            .map_err(|cause| Error::state("write", &path, &cause))
+    }
+}
+
+pub struct Turn(File);
+
+impl Drop for Turn {
+    /// Closing is not enough while a child, between fork and exec, shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}

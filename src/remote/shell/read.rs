@@ -1,0 +1,129 @@
+//! Looking at jobs that `sh` keeps, and waiting for them. A shell has no events, so waits look again.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{
+    Visit,
+    job::{Job, Key},
+};
+use crate::{
+    logs::Cursor,
+    remote::{
+        protocol::{Address, Watched},
+        session::Fault,
+    },
+    store::{Event, News, Position, Sequel},
+    supervisor::{
+        self, DEFAULT_WAIT_SECS, List, Listing, LogPage, Logs, Outcome, QUIET, Report, Status,
+        Until, Wait, Waited, deadline, legend,
+    },
+    task::{Kind, State},
+};
+
+const QUICKEST_LOOK: Duration = Duration::from_millis(20);
+const SLOWEST_LOOK: Duration = Duration::from_millis(500);
+const ESCORT_LOOK: Duration = Duration::from_secs(1);
+
+impl Visit<'_> {
+    pub async fn list(&mut self, request: List) -> Result<Listing, Fault> {
+        let key = if request.all { Key::default() } else { Key::project(&self.at.project) };
+        let jobs = self.shell.jobs(&key).await?;
+        let mut tasks: Vec<_> = jobs.iter().map(|job| job.task(self.call)).collect();
+        tasks.retain(|task| request.all || task.state != State::Stopped);
+        Ok(Listing { legend: legend(&tasks), tasks, config_error: None, hint: None })
+    }
+
+    pub async fn status(&mut self, request: Status) -> Result<Report, Fault> {
+        let job = self.find(&request.name).await?;
+        Ok(Report::unmeasured(job.task(self.call), &self.record(&job).await?))
+    }
+
+    pub async fn logs(&mut self, request: Logs) -> Result<LogPage, Fault> {
+        let job = self.find(&request.name).await?;
+        let mut page = request.read(&self.record(&job).await?)?;
+        if request.timestamps && request.cursor.is_none() {
+            page.hint =
+                Some("The host has no taskward, so these are the times of fetching.".into());
+        }
+        Ok(page)
+    }
+
+    pub async fn wait(&mut self, request: Wait) -> Result<Waited, Fault> {
+        let (pattern, deadline) =
+            (request.pattern()?, deadline(request.wait_secs, DEFAULT_WAIT_SECS)?);
+        let mut job = self.find(&request.name).await?;
+        let mut record = self.record(&job).await?;
+        let cursor = supervisor::cursor(request.cursor.as_deref(), &record)?;
+        let mut searched = cursor.unwrap_or_else(|| Cursor::at(&record.log, record.log_start));
+        let (began, mut last_output) = (Instant::now(), (record.log_end, Instant::now()));
+        let outcome = loop {
+            if let Some(pattern) = &pattern {
+                let found = record.output().find(pattern, searched);
+                if let Some(line) = found.line {
+                    return Ok(Waited::matched(job.task(self.call), &line, found.resume));
+                }
+                searched = found.resume;
+            }
+            if record.log_end != last_output.0 {
+                last_output = (record.log_end, Instant::now());
+            }
+            match request.until() {
+                _ if !job.is_alive() => break Outcome::Exited,
+                Until::Ready => return Err(self.needs_taskward("readiness")),
+                Until::Quiet if last_output.1.elapsed() >= QUIET => break Outcome::Quiet,
+                _ if Instant::now() >= deadline => break Outcome::Timeout,
+                Until::Exit => job = self.await_end(job, deadline).await?,
+                _ => job = self.look_again(&job, began, deadline).await?,
+            }
+            record = self.record(&job).await?;
+        };
+        Ok(Waited::of(self.call, job.task(self.call), &record, outcome, cursor))
+    }
+
+    /// The job once it has ended, or as it is at `deadline`.
+    pub async fn await_end(&mut self, mut job: Job, deadline: Instant) -> Result<Job, Fault> {
+        let began = Instant::now();
+        while job.is_alive() && Instant::now() < deadline {
+            job = self.look_again(&job, began, deadline).await?;
+        }
+        Ok(job)
+    }
+
+    async fn look_again(
+        &mut self,
+        last: &Job,
+        began: Instant,
+        deadline: Instant,
+    ) -> Result<Job, Fault> {
+        self.call.show_progress(format!("{}: running", last.address().name));
+        let pause = (began.elapsed() / 4).clamp(QUICKEST_LOOK, SLOWEST_LOOK);
+        sleep_until(deadline.min(Instant::now() + pause)).await;
+        // A run that has begun since is not the one that is waited for.
+        Ok(self.look_at(last.address()).await?.up_to(last.latest.number))
+    }
+
+    /// Returns when the job is over.
+    pub async fn watch(&mut self, address: &Address) -> Result<Watched, Fault> {
+        loop {
+            let job = self.look_at(address).await?;
+            let Some(end) = job.latest.end.clone() else {
+                sleep(ESCORT_LOOK).await;
+                continue;
+            };
+            let event = (end.state != State::Stopped).then(|| Event {
+                at: job.now,
+                project: address.project.clone(),
+                name: address.name.clone(),
+                kind: Kind::Job,
+                run: job.latest.number,
+                log: 0,
+                conversation: None,
+                news: News::Ended { end, sequel: Sequel::None },
+            });
+            let (task, news) = (job.task(self.call), Vec::from_iter(event));
+            return Ok(Watched { task, news, position: Position::default() });
+        }
+    }
+}

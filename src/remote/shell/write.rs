@@ -1,0 +1,157 @@
+//! Starting and stopping jobs that `sh` keeps.
+
+use super::{
+    Visit, copy,
+    job::{Job, Key, Meta},
+};
+use crate::{
+    error::{Error, excerpt},
+    remote::{
+        exchange::Witness,
+        protocol::{Address, encode},
+        session::{Fault, Mode},
+    },
+    store::files,
+    supervisor::{EnsureStatus, Ran, Run, SHORT_WAIT_SECS, Stop, StopStatus, Stopped, deadline},
+    task::{Name, Signal, Spec},
+};
+
+/// Each failed claim means that another caller has started a job, so few are ever needed.
+const MOST_CLAIMS: usize = 20;
+/// One more than a task shows, so that the cut is marked there.
+const LONGEST_COMMAND: usize = 1001;
+
+impl Visit<'_> {
+    pub async fn run(
+        &mut self,
+        request: Run,
+        id: &str,
+        witness: Witness<'_>,
+    ) -> Result<Ran, Fault> {
+        if request.interactive || request.pty {
+            return Err(self.needs_taskward("a job that takes input"));
+        }
+        let spec =
+            request.permitted(&self.call.policy()?.on(&self.host.entry), &self.at.directory)?;
+        let deadline = deadline(request.wait_secs, SHORT_WAIT_SECS)?;
+        let (job, status) = self.converge(&request, &spec, id).await?;
+        witness(Mode::Shell, job.address().clone(), job.task(self.call));
+        let job = self.await_end(job, deadline).await?;
+        let record = self.record(&job).await?;
+        Ok(Ran::of(self.call, status, job.task(self.call), &record))
+    }
+
+    /// The job that this request has started, now or in an earlier attempt, or the one in its way.
+    async fn converge(
+        &mut self,
+        request: &Run,
+        spec: &Spec,
+        id: &str,
+    ) -> Result<(Job, EnsureStatus), Fault> {
+        let digest = files::hash(
+            encode(&(&spec.command, &spec.cwd, &spec.env, spec.sudo)).to_string().as_bytes(),
+        );
+        let limits = &self.call.policy()?.limits;
+        for _ in 0..MOST_CLAIMS {
+            let mut jobs = self.shell.jobs(&Key::default()).await?;
+            let own_run =
+                |job: &Job| job.runs().find(|it| it.meta.request == id).map(|it| it.number);
+            if let Some((index, run)) =
+                jobs.iter().enumerate().find_map(|(at, it)| Some((at, own_run(it)?)))
+            {
+                let own = jobs.swap_remove(index);
+                self.prune(&jobs, &own).await?;
+                return Ok((own.up_to(run), EnsureStatus::Started));
+            }
+            let live = jobs.iter().filter(|job| job.is_alive()).count();
+            jobs.retain(|job| job.address().project == self.at.project);
+            let name = choose_name(request, &jobs)?;
+            let run = match jobs.into_iter().find(|job| job.address().name == name) {
+                Some(job) if job.is_alive() && job.latest.meta.digest == digest => {
+                    return Ok((job, EnsureStatus::AlreadyRunning));
+                }
+                Some(job) if job.is_alive() => {
+                    return Err(Error::invalid(format!(
+                        "{name} is running with another command, cwd or env; stop it first, or choose another name"
+                    ))
+                    .into());
+                }
+                last => last.map_or(1, |job| job.latest.number + 1),
+            };
+            if live >= limits.live_tasks {
+                let message = format!("{live} jobs are alive, which is the limit; stop one first");
+                return Err(Error::limit(message).into());
+            }
+            let address = Address { project: self.at.project.clone(), name };
+            let folder = format!("{}.{run}", Key::of(&address).stem());
+            let command = excerpt(&request.command, LONGEST_COMMAND);
+            let meta = Meta { address, command, cwd: spec.cwd.clone(), digest, request: id.into() };
+            self.shell.start(&folder, &meta, spec, limits.log_limit).await?;
+        }
+        Err(Error::internal("the job could not claim its name; try again, or with another").into())
+    }
+
+    /// Removes the jobs that are past their retention, and all but the last two runs of `own`.
+    async fn prune(&mut self, others: &[Job], own: &Job) -> Result<(), Fault> {
+        let retention = self.call.policy()?.limits.retention.duration();
+        let has_expired = |job: &&Job| {
+            !job.is_alive()
+                && job.now.since(job.latest.ended_at.unwrap_or(job.latest.started_at)) > retention
+        };
+        let runs =
+            others.iter().filter(has_expired).flat_map(Job::runs).chain(own.runs().rev().skip(2));
+        self.shell.remove(&runs.map(|run| run.folder.clone()).collect::<Vec<_>>()).await?;
+        Ok(copy::prune(self.call)?)
+    }
+
+    pub async fn stop(&mut self, request: Stop) -> Result<Stopped, Fault> {
+        let (name, signal) = (request.target()?, request.signal()?.unwrap_or(Signal::TERM));
+        let jobs = match name {
+            Some(name) => vec![self.find(name).await?],
+            None => self.shell.jobs(&Key::project(&self.at.project)).await?,
+        };
+        let (mut names, mut forced, mut outcome) = (Vec::new(), false, Ok(()));
+        for job in jobs {
+            let name = &job.address().name;
+            // A lost one may have left processes behind.
+            if job.latest.ended_at.is_none() {
+                self.call.show_progress(format!("{name}: stopping"));
+                let halted = self.shell.stop(&job.latest.folder, signal).await?;
+                if !halted.stuck.is_empty() {
+                    let message = format!(
+                        "{name} still runs: could not end pid {}; it needs someone with more rights",
+                        halted.stuck
+                    );
+                    outcome = outcome.and(Err(Error::internal(message)));
+                    continue;
+                }
+                forced |= halted.forced;
+                names.extend(halted.was_alive.then(|| name.to_string()));
+            }
+            if request.purge {
+                self.shell
+                    .remove(&job.runs().map(|run| run.folder.clone()).collect::<Vec<_>>())
+                    .await?;
+                copy::remove(self.call, self.host, job.address());
+            }
+        }
+        outcome?;
+        let status =
+            if names.is_empty() { StopStatus::AlreadyStopped } else { StopStatus::Stopped };
+        Ok(Stopped {
+            status,
+            name: name.map(Into::into),
+            names: request.all.then_some(names),
+            forced,
+        })
+    }
+}
+
+fn choose_name(request: &Run, taken: &[Job]) -> crate::error::Result<Name> {
+    match request.name.as_deref().filter(|name| !name.is_empty()) {
+        Some(name) => name.parse(),
+        None => request.generate_name(|name| {
+            Ok(taken.iter().all(|job| job.address().name != *name).then(|| name.clone()))
+        }),
+    }
+}
