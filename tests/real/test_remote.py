@@ -1,0 +1,195 @@
+"""Tasks on another machine, which is a real sshd on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+from sshd import Sshd
+from support import BINARY, PATIENCE, World, eventually, fetch, is_alive
+
+GATED = "echo begun; echo ran >> runs; until [ -e go ]; do sleep 0.1; done; echo ended; exit 3"
+KINDS = ["taskward", "dash", "busybox", "posix"]
+# All that a host needs. With only these it has no bash, no setsid and no way to make a group.
+POSIX = "awk cat date dd env grep mkdir mkfifo nohup pwd rm sleep tail tr wc"
+
+
+class Box:
+    """A host called `box` in the world's ~/.ssh/config, with a chatty login."""
+
+    def __init__(self, world, far, kind):
+        self.world, self.project = world, far.project
+        programs = far.root / "bin"
+        programs.mkdir()
+        path = f"{programs}:/usr/bin:/bin"
+        if kind == "taskward":
+            (programs / "taskward").symlink_to(BINARY)
+        elif kind == "busybox":
+            subprocess.run([shutil.which("busybox"), "--install", "-s", programs], check=True)
+            path = programs
+        else:
+            (programs / "sh").symlink_to(shutil.which("dash"))
+        if kind == "posix":
+            for name in POSIX.split():
+                (programs / name).symlink_to(shutil.which(name))
+            path = programs
+        login = f"""
+            printf 'Last login: never {{"beat":'; echo 'You have mail.' >&2
+            export HOME={far.home} TMPDIR={far.root}/tmp PATH={path}
+            cd {far.project} && exec $SSH_ORIGINAL_COMMAND
+        """
+        self.sshd = Sshd(far.root / "sshd", login)
+        world.write(world.home / ".ssh/config", self.sshd.client_config("box"))
+
+    def start_gated(self, agent):
+        ran = agent.call("task_run", host="box", name="job", command=GATED, wait_secs=0)
+        eventually("the job runs", (self.project / "runs").exists)
+        return ran
+
+
+@pytest.fixture
+def box(request, world):
+    with World() as far:
+        box = Box(world, far, getattr(request, "param", "taskward"))
+        yield box
+        (far.project / "go").touch()
+        box.sshd.stop()
+
+
+every_kind = pytest.mark.parametrize("box", KINDS, indirect=True)
+
+
+@every_kind
+def test_a_job_and_a_wait_outlive_their_connections(box, world, agent):
+    ran = box.start_gated(agent)
+    assert (ran["task"]["host"], ran["task"]["cwd"]) == ("box", str(box.project))
+    begun = agent.call("task_wait", name="job", pattern="begun", wait_secs=PATIENCE)
+    box.sshd.cut()
+    assert agent.call("task_status", name="job")["task"]["state"] == "running"
+
+    wait = agent.begin("task_wait", name="job", wait_secs=PATIENCE)
+    assert [task["name"] for task in agent.call("task_list", host="box")["tasks"]] == ["job"]
+    box.sshd.cut()
+    (box.project / "go").touch()
+    waited = agent.finish(wait)
+    assert (waited["outcome"], waited["task"]["exit_code"]) == ("exited", 3)
+    assert world.json("logs", "job", "--cursor", begun["cursor"])["stdout"] == "ended"
+    assert (box.project / "runs").read_text() == "ran\n"
+
+
+@every_kind
+def test_stop_ends_the_whole_group(box, agent):
+    command = "sleep 600 & echo $!; (sleep 600 & echo $!); echo up; wait"
+    ran = agent.call("task_run", host="box", name="tree", command=command, wait_secs=0)
+    agent.call("task_wait", name="tree", pattern="^up", wait_secs=PATIENCE)
+    pids = [ran["task"]["pid"], *map(int, agent.output("tree").split()[:2])]
+    assert all(map(is_alive, pids))
+    assert agent.call("task_stop", name="tree")["status"] == "stopped"
+    assert not any(map(is_alive, pids))
+    assert agent.call("task_status", name="tree")["task"]["state"] == "stopped"
+
+
+@every_kind
+def test_no_shell_on_the_way_reads_what_is_given(box, agent):
+    odd = "-n 'a' \"b\" $(echo > hit) `echo > hit` \\n\n é"
+    (box.project / odd).mkdir()
+    command = "printf %s \"$V\" > 'the\nvalue'"
+    arguments = {"name": odd.replace("\n", ""), "cwd": odd, "env": {"V": odd}, "command": command}
+    ran = agent.call("task_run", host="box", wait_secs=PATIENCE, **arguments)
+    assert (ran["task"]["state"], ran["task"]["name"]) == ("completed", arguments["name"])
+    assert (box.project / odd / "the\nvalue").read_text() == odd
+    assert not list(box.project.rglob("hit"))
+
+
+@pytest.mark.parametrize("box", ["dash", "busybox"], indirect=True)
+def test_a_job_whose_host_restarted_is_lost(box, agent):
+    job = box.start_gated(agent)["task"]["pid"]
+    agent.call("task_wait", name="job", pattern="begun", wait_secs=PATIENCE)
+    runner = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(job)]))
+    os.killpg(os.getpgid(runner), signal.SIGKILL)
+    os.killpg(job, signal.SIGKILL)
+    agent.call("task_wait", name="job", wait_secs=PATIENCE)
+    report = agent.call("task_status", name="job")
+    assert (report["task"]["state"], report["output"]) == ("lost", "begun")
+    assert "exit status" in report["legend"]["lost"]
+
+
+def test_a_page_comes_through_the_url_before_and_after_the_host_was_away(box, agent):
+    page = "hello\n" * 200_000
+    (box.project / "index.html").write_text(page)
+    command = f"{sys.executable} -m http.server --bind 127.0.0.1 0"
+    task = agent.ensure("web", command, host="box")["task"]
+    assert not task["url"].endswith(f":{task['ports'][0]}")
+    assert fetch(task["url"]) == (200, page)
+    assert box.sshd.logins() == 1
+
+    agent.server.kill()
+    box.sshd.stop()
+    assert "Connection refused" in box.world.json("status", "web")["error"]["message"]
+    box.sshd.start()
+    assert fetch(task["url"]) == (200, page)
+    assert box.world.json("status", "web")["task"]["url"] == task["url"]
+
+
+def test_a_wait_goes_on_when_its_connection_falls_silent(box, agent):
+    box.start_gated(agent)
+    wait = agent.begin("task_wait", name="job", wait_secs=PATIENCE)
+    agent.call("task_status", name="job")
+    box.sshd.cut(signal.SIGSTOP)
+    (box.project / "go").touch()
+    assert agent.finish(wait)["task"]["exit_code"] == 3
+
+
+def test_an_unknown_host_key_is_refused_without_a_prompt(box, agent):
+    box.sshd.known_hosts.write_text("")
+    assert "Host key verification failed" in agent.refusal("task_list", "unreachable", host="box")
+    assert box.sshd.known_hosts.read_text() == ""
+
+
+def test_a_host_that_never_speaks_gives_the_reason_of_ssh(world, agent):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        arguments = f"-F /dev/null -p {mute.getsockname()[1]}"
+        world.settings(f"[hosts.mute]\nssh = '127.0.0.1'\nssh_args = '{arguments}'")
+        assert "timed out" in agent.refusal("task_list", "unreachable", host="mute")
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="a private sudoers file needs root")
+@pytest.mark.parametrize("program", ["taskward", "missing"])
+@pytest.mark.parametrize("may_kill", [True, False])
+def test_stop_ends_the_processes_of_root_or_says_that_it_cannot(world, agent, program, may_kill):
+    """The real sudo, as `nobody`, in a mount namespace whose sudoers file is the test's own."""
+    if world.run("unshare", "--mount", "true").returncode:
+        pytest.skip("there are no mount namespaces here")
+    world.root.chmod(0o755)
+    far = world.root / "far"
+    far.mkdir()
+    shutil.copy(BINARY, far / "taskward")
+    shutil.chown(far, "nobody")
+    allowed = "ALL" if may_kill else "SETENV: /usr/bin/bash, /bin/bash"
+    sudoers = world.write("sudoers", f"Defaults !fqdn\nnobody ALL=(ALL) NOPASSWD: {allowed}\n")
+    sudoers.chmod(0o440)
+    door = f"""
+        mount --bind {sudoers} /etc/sudoers && cd {far} && exec setpriv --reuid nobody \\
+            --regid nogroup --clear-groups env -i HOME={far} TMPDIR={far} PATH=/usr/bin:/bin "$@"
+    """
+    prefix = ["unshare", "--mount", "sh", str(world.write("door", door))]
+    world.settings(f"[hosts.box]\nexec = {prefix}\nprogram = '{far / program}'\nsudo = true")
+
+    command = "trap '' TERM; sleep 600 & echo $(id -u) $V $$ $!; wait"
+    agent.call("task_run", host="box", name="j", command=command, env={"V": "v"}, sudo=True)
+    line = agent.call("task_wait", name="j", pattern=r"^\d", wait_secs=PATIENCE)["output"]
+    assert line.startswith("0 v "), line
+    pids = [int(pid) for pid in line.split()[2:]]
+    try:
+        if may_kill:
+            assert agent.call("task_stop", name="j")["forced"]
+            assert not any(map(is_alive, pids))
+        else:
+            assert "could not end pid" in agent.refusal("task_stop", "internal", name="j")
+            assert all(map(is_alive, pids))
+    finally:
+        for pid in filter(is_alive, pids):
+            os.kill(pid, signal.SIGKILL)
