@@ -11,9 +11,9 @@ from pathlib import Path
 from rig import IDLE_TASK, Mcp, Sandbox, figure, median_millis, print_table
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-sys.path.append(str(REPOSITORY / "tests/real"))
+sys.path.append(str(REPOSITORY))
 
-from sshd import Sshd  # noqa: E402 (it is found through the line above)
+from tests.real.sshd import Sshd  # noqa: E402 (it is found through the line above)
 
 ROUNDS = 51
 GOAL_MILLIS = 30
@@ -25,7 +25,9 @@ def main() -> None:
     program = str(parser.parse_args().binary.resolve())
     here, there = Sandbox(), Sandbox()
     exports = shlex.join(f"{name}={value}" for name, value in there.env.items())
-    sshd = Sshd(there.root / "sshd", f"cd {there.project}; exec env {exports} $SSH_ORIGINAL_COMMAND")
+    sshd = Sshd(
+        there.root / "sshd", f"cd {there.project}; exec env {exports} $SSH_ORIGINAL_COMMAND"
+    )
     try:
         config = here.root / "ssh_config"
         config.write_text(sshd.client_config("box"))

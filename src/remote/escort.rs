@@ -11,10 +11,11 @@ use std::{
     net::{Ipv4Addr, TcpListener},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::process::CommandExt,
+        unix::{fs::MetadataExt, process::CommandExt},
     },
     path::PathBuf,
     process::{Command, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
@@ -108,11 +109,11 @@ pub fn main() -> io::Result<()> {
     let options =
         Options { project: arguments.next(), home: arguments.next(), ..Options::default() };
     let supervisor = Supervisor::new(options).map_err(io::Error::other)?;
-    let escort = Escort { supervisor, post };
+    let escort = Escort { supervisor, post, alive: Arc::new(alive) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let ended = tokio::select! {
-            ended = escort.follow(alive) => ended,
+            ended = escort.follow() => ended,
             () = escort.lead_to_task(listener) => None,
             () = escort.until_deserted() => None,
         };
@@ -128,6 +129,7 @@ pub fn main() -> io::Result<()> {
 struct Escort {
     supervisor: Supervisor,
     post: Post,
+    alive: Arc<File>,
 }
 
 impl Escort {
@@ -137,7 +139,7 @@ impl Escort {
     }
 
     /// Returns when the task is over, with its end if that is news.
-    async fn follow(&self, alive: File) -> Option<(Entry, End)> {
+    async fn follow(&self) -> Option<(Entry, End)> {
         let (mut pause, mut heard_at) = (FIRST_PAUSE, Instant::now());
         let since = self.post.entry()?.task.started_at?.try_into().ok()?;
         let mut last_end = None;
@@ -148,13 +150,14 @@ impl Escort {
                 (pause, heard_at) = (FIRST_PAUSE, Instant::now());
             }
             match outcome {
+                _ if self.is_dismissed() => return None,
                 Ok(task) if task.state.is_kept() => continue,
                 Ok(task) => {
                     let _turn = self.post.turn().ok()?;
                     let mut entry = self.post.entry()?;
                     if !entry.is_newer_than(&task) {
                         (entry.task, entry.needs_escort) = (task, false);
-                        let _ = (self.post.set_entry(&entry), alive.unlock());
+                        let _ = (self.post.set_entry(&entry), self.alive.unlock());
                         let end = last_end.filter(|(run, _)| Some(*run) == entry.task.run);
                         return end.map(|(_, end)| (entry, end));
                     }
@@ -186,7 +189,7 @@ impl Escort {
         if !task.state.is_kept() {
             self.keep_end(call, &host, entry).await?;
         }
-        for event in news.into_iter().filter(|_| entry.origin.is_some()) {
+        for event in news.into_iter().filter(|_| entry.origin.is_some() && !self.is_dismissed()) {
             if let News::Ended { end, .. } = &event.news {
                 *last_end = Some((event.run, end.clone()));
             }
@@ -270,10 +273,15 @@ impl Escort {
         Ok(())
     }
 
+    /// Whether the task was forgotten. A later one of its name has another escort.
+    fn is_dismissed(&self) -> bool {
+        self.alive.metadata().is_ok_and(|it| it.nlink() == 0)
+    }
+
     /// Returns when the task was forgotten, or the project deleted.
     async fn until_deserted(&self) {
         let has_project = || self.call().is_ok_and(|call| call.project.exists());
-        while self.post.dir().join("alive").exists() && has_project() {
+        while !self.is_dismissed() && has_project() {
             sleep(TICK).await;
         }
     }

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+
 from sshd import Sshd
 from support import BINARY, PATIENCE, World, eventually, fetch, is_alive
 

@@ -93,7 +93,10 @@ async fn answer(call: &Call, ask: Ask, input: &mut BufReader<Stdin>) -> Result<A
             let show = |it| Ok(slot(call, it).read()?.map(|record| view(call, &record)));
             encode(&tasks.iter().map(show).collect::<Result<Vec<_>>>()?)
         }
-        Ask::Reload(project) => encode(&in_project(call, &project)?.apply_task_file().await?),
+        Ask::Reload(project) => {
+            call.policy()?.permit_writing()?;
+            encode(&in_project(call, &project)?.apply_task_file().await?)
+        }
         Ask::Watch { task, since, position } => {
             encode(&while_heard(input, watch::watch(call, &task, since, position)).await?)
         }
@@ -166,7 +169,7 @@ async fn operate<O: Operation>(
     let outcome =
         tokio::select! { outcome = perform(call, request) => outcome, never = herald => never };
     receipt.sign(&outcome);
-    if !call.declarations().is_empty() {
+    if O::TOOL == Ensure::TOOL {
         tell_started(call);
     }
     outcome

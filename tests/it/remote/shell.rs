@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Pair, start_gated};
-use crate::support::{is_alive, kill, parent_of, pid, text};
+use crate::support::{is_alive, kill, pid, text};
 
 #[test]
 fn logs_have_streams_cursors_and_runs() {
@@ -75,9 +75,10 @@ fn a_job_that_left_no_exit_code_is_lost_and_its_output_remains() {
     let mut mcp = pair.here.mcp();
     let job = pid(&start_gated(&mut mcp, &pair, "bare"));
     mcp.call("task_wait", json!({ "name": "job", "pattern": "begun" }));
-    let (subshell, runner) = (parent_of(job), parent_of(parent_of(job)));
-    kill(runner);
-    kill(subshell);
+    let run = pair.there.state().join("shell").read_dir().unwrap().next().unwrap().unwrap();
+    let facts = std::fs::read_to_string(run.path().join("facts")).unwrap();
+    let runner = facts.lines().find_map(|line| line.strip_prefix("runner ")?.split(' ').next());
+    kill(runner.unwrap().parse().unwrap());
     assert_eq!(mcp.call("task_status", json!({ "name": "job" }))["task"]["state"], "running");
     kill(job);
     let report = mcp.call("task_status", json!({ "name": "job" }));
