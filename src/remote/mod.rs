@@ -80,3 +80,36 @@ pub fn last_claim(call: &Call, name: &Name) -> Option<Timestamp> {
     let entries = Roster::of(call).own();
     entries.iter().rfind(|entry| entry.address.name == *name).map(|entry| entry.claimed_at)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use crate::{
+        error::ErrorCode,
+        supervisor::{Caller, Ensure, Options, Run, Supervisor},
+    };
+
+    #[tokio::test]
+    async fn a_caller_that_is_bound_to_a_project_reaches_no_host() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = folder.path().canonicalize().unwrap();
+        fs::write(project.join("config.toml"), "[hosts.box]\nexec = ['false']").unwrap();
+        fs::write(project.join("tasks.toml"), "[tasks.web]\nhost = 'box'\ncommand = 'x'").unwrap();
+        let (home, named) = (Some(project.clone()), Some(project.clone()));
+        let supervisor =
+            Supervisor::new(Options { home, project: named, ..Options::default() }).unwrap();
+        let mut run = Run::new("x");
+        run.place.host = Some("box".into());
+        for (confined_to, code) in
+            [(Some(project), ErrorCode::NotAllowed), (None, ErrorCode::Unreachable)]
+        {
+            let caller = Caller { confined_to, ..Caller::default() };
+            assert_eq!(supervisor.perform_for(&caller, run.clone()).await.unwrap_err().code, code);
+            assert_eq!(
+                supervisor.perform_for(&caller, Ensure::new("web")).await.unwrap_err().code,
+                code
+            );
+        }
+    }
+}

@@ -49,12 +49,14 @@ fn logs_have_streams_cursors_and_runs() {
 fn a_flood_is_capped_and_its_loss_is_told() {
     let pair = Pair::with("[limits]\nlog_limit = '1MiB'", "");
     let mut mcp = pair.here.mcp();
-    let command = "until [ -e go ]; do sleep 0.05; done; seq 300000; seq 300000 >&2";
+    let command = "until [ -e go ]; do sleep 0.05; done; seq 300000; seq 300000 >&2; echo > done";
     let ran = mcp.call(
         "task_run",
         json!({ "host": "bare", "name": "j", "command": command, "wait_secs": 0 }),
     );
     pair.there.write("go", "");
+    // A call meanwhile would fetch output before the host has dropped it.
+    pair.there.await_line("done");
     assert_eq!(
         mcp.call("task_wait", json!({ "name": "j", "wait_secs": 60 }))["task"]["exit_code"],
         0
