@@ -1,5 +1,7 @@
 //! The problems that still stand, and what takes each off the books.
 
+use std::path::Path;
+
 use super::{
     problem::Problem,
     rule::{Family, Nature, Role},
@@ -160,11 +162,12 @@ impl Ledger {
         }
     }
 
-    /// Drops what an on-demand tool reported of a file that it has compiled since.
-    pub fn drop_compiled(&mut self, file: &str) {
+    /// Drops what an on-demand tool reported of a file, named from the tool's own root.
+    pub fn drop_module(&mut self, file: &str) {
         self.entries.retain(|Entry { finding, .. }| {
-            finding.family.nature.demand().is_none()
-                || finding.problem.file.as_deref() != Some(file)
+            let is_its =
+                finding.problem.file.as_ref().is_some_and(|it| Path::new(it).ends_with(file));
+            !(is_its && finding.family.nature.demand().is_some())
         });
     }
 

@@ -49,6 +49,8 @@ pub struct Diagnosis {
     pub build_failed: bool,
     /// The output shows a tool that rebuilds or reloads on edits.
     pub rebuilds: bool,
+    /// That tool may find edits by looking at its files now and then.
+    pub polls: bool,
     /// The tool compiles only what is requested, so `Good` says nothing of the rest.
     pub on_demand: Option<Demand>,
     /// Every problem arose at run time, and the server has answered a request well since.
@@ -151,9 +153,9 @@ impl Analyser {
         self.tracks().for_each(|track| track.note_answer(request, status));
     }
 
-    /// Takes it that an on-demand tool has just compiled `file`, which it does without a word.
-    pub fn note_compiled(&mut self, file: &str) {
-        self.tracks().for_each(|track| track.note_compiled(file));
+    /// Drops what an on-demand tool said of `file`, for it has compiled it since without a word.
+    pub fn clear_module(&mut self, file: &str) {
+        self.tracks().for_each(|track| track.clear_module(file));
     }
 
     /// Drops the problems so far, except those of a watcher's build that is still failed.
@@ -188,6 +190,7 @@ impl Analyser {
             build_failed: tracks.iter().any(Track::has_failed_build),
             timeline: self.timeline.clone(),
             rebuilds: tracks.iter().any(Track::rebuilds),
+            polls: tracks.iter().any(Track::polls),
             on_demand: tracks.iter().find_map(Track::on_demand),
             unverified: tracks
                 .iter()

@@ -22,7 +22,7 @@ pub(super) enum Nature {
     Builder,
     /// Checks one aspect, so its success does not clear another compiler's errors.
     Checker,
-    /// A builder whose start is also ended by a good answer to a request.
+    /// A builder whose start is also ended by a good answer to a request, and which polls for edits.
     Server,
     /// A server that compiles only what is requested.
     OnDemand(Demand),

@@ -96,7 +96,12 @@ impl Track {
                 self.ledger.end(family, Role::Fail);
                 self.phase = Phase::Reloaded;
             }
-            Role::Served => self.serve(mark.title.unwrap_or_default(), &answer(mark)),
+            Role::Served => {
+                self.ledger.served(mark.title.unwrap_or_default());
+                if self.awaits_an_answer() {
+                    self.succeed(&answer(mark));
+                }
+            }
             Role::Refused => {
                 // PHP logs the error itself on the request's line.
                 let message = if mark.place.file.is_some() { mark.message } else { &answer(mark) };
@@ -130,13 +135,6 @@ impl Track {
         self.ledger.supersede(mark.family);
         self.lead = None;
         self.phase = phase;
-    }
-
-    fn serve(&mut self, request: &str, evidence: &str) {
-        self.ledger.served(request);
-        if self.awaits_an_answer() {
-            self.succeed(evidence);
-        }
     }
 
     fn succeed(&mut self, evidence: &str) {
@@ -190,15 +188,16 @@ impl Track {
 
     pub fn note_answer(&mut self, request: &str, status: u16) {
         self.flush();
+        self.ledger.served(request);
         // What a watcher failed to build is not cured by whatever else still answers.
-        if !self.has_failed_build() {
-            self.serve(request, &format!("{request} answered {status}"));
+        if self.awaits_an_answer() && !self.has_failed_build() {
+            self.succeed(&format!("{request} answered {status}"));
         }
     }
 
-    pub fn note_compiled(&mut self, file: &str) {
+    pub fn clear_module(&mut self, file: &str) {
         self.flush();
-        self.ledger.drop_compiled(file);
+        self.ledger.drop_module(file);
     }
 
     pub fn dismiss(&mut self) {
@@ -240,6 +239,10 @@ impl Track {
 
     pub fn on_demand(&self) -> Option<Demand> {
         self.ledger.watchers().iter().find_map(|family| family.nature.demand())
+    }
+
+    pub fn polls(&self) -> bool {
+        self.ledger.watchers().iter().any(|family| family.nature == Nature::Server)
     }
 
     pub fn owes_an_end(&self) -> bool {

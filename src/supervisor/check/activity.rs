@@ -1,6 +1,9 @@
 //! Whether a task's processes are at work, which is all that a silent build shows.
 
-use std::time::{Duration, Instant};
+use std::{
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
 
 use crate::{
     os::{self, Process},
@@ -37,6 +40,11 @@ impl Activity {
     /// For how long the samples have shown no work.
     pub fn idle(&self) -> Duration {
         self.sampled_at - self.busy_at
+    }
+
+    /// Where the processes of the last sample listen.
+    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> + use<> {
+        os::listeners_of(&self.members).into_iter().map(|listener| listener.address)
     }
 
     /// The names of the programs that were running at the last sample.

@@ -10,23 +10,26 @@ const MODULE_EXTENSIONS: &[&str] =
     &["js", "mjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "css", "scss", "sass", "less"];
 const PAGE_EXTENSIONS: &[&str] = &["js", "jsx", "ts", "tsx", "mdx"];
 /// Parts of a path that show a file not to be for the browser.
-const NOT_FOR_BROWSERS: &[&str] = &[".d.ts", ".test.", ".spec.", ".config.", "server", "__tests__"];
+const NOT_FOR_BROWSERS: &[&str] =
+    &[".d.ts", ".test.", ".spec.", ".config.", ".server.", "/server.", "/server/", "__tests__"];
 const MOST_PAGES: usize = 3;
 
 /// The project's own modules that a page or a compiled module loads, as paths on its server.
-pub fn imports(text: &str) -> impl Iterator<Item = &str> {
+pub fn imports(text: &str) -> impl Iterator<Item = String> {
     static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(?m)(?:<script [^>]*\bsrc=|^(?:import|export|\}).*?\bfrom |^import |\bimport\()["']\.?(/[^/"'][^"'\s]*)["']"#;
         Regex::new(pattern).expect("the pattern is valid")
     });
     let paths = IMPORT.captures_iter(text).filter_map(|groups| Some(groups.get(1)?.as_str()));
-    paths.filter(|path| {
-        !path.contains("/node_modules/") && (!path.contains("/@") || path.contains("/@fs/"))
-    })
+    paths
+        .filter(|path| {
+            !path.contains("/node_modules/") && (!path.contains("/@") || path.contains("/@fs/"))
+        })
+        .map(without_time)
 }
 
 /// An import without the time by which Vite makes a browser load it again.
-pub fn without_time(path: &str) -> String {
+fn without_time(path: &str) -> String {
     let (file, query) = path.split_once('?').unwrap_or((path, ""));
     let kept: Vec<_> =
         query.split('&').filter(|it| !it.is_empty() && !it.starts_with("t=")).collect();
@@ -118,6 +121,6 @@ import { a } from "/src/a.ts";
 import "/@fs/shared/b.css";
 const lazy = () => import("/src/c.ts"), words = 'moved from "/logout"';"#;
         let found: Vec<_> = imports(text).collect();
-        assert_eq!(found, ["/src/main.ts?t=1", "/src/a.ts", "/@fs/shared/b.css", "/src/c.ts"]);
+        assert_eq!(found, ["/src/main.ts", "/src/a.ts", "/@fs/shared/b.css", "/src/c.ts"]);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     Verdict, demand,
     edits::changed_at,
-    patience::{Awaited, Scene},
+    patience::{Awaited, POLL, Scene},
     visit::{Reply, Visit},
 };
 use crate::{
@@ -85,7 +85,7 @@ impl Case<'_> {
         let pending = self.visits.iter().find(|visit| matches!(visit.reply, Reply::Pending));
         let evidence = match (&self.outstanding, pending) {
             (Some(Awaited::Needed(what)), _) => format!("still waiting for {what}"),
-            (Some(Awaited::Answer), _) => "still waiting for its build to end".into(),
+            (Some(Awaited::Answer), _) => "still waiting for it to serve".into(),
             (_, Some(visit)) if !self.scene.diagnosis.build_failed => visit.describe(),
             _ => return None,
         };
@@ -132,8 +132,7 @@ impl Case<'_> {
             let evidence = format!("{} changed after its error was reported", excerpt(file, 80));
             return Some(Ruling::unknown(evidence, self.cure()));
         }
-        let is_answering =
-            self.visits.first().is_some_and(|it| matches!(it.reply, Reply::Status(_)));
+        let is_answering = self.visits.first().and_then(Visit::status).is_some();
         let Some(faulted) =
             diagnosis.timeline.faulted.filter(|_| diagnosis.survived && is_answering)
         else {
@@ -166,6 +165,9 @@ impl Case<'_> {
             Some(page @ Visit { reply: Reply::Status(404), .. }) if self.has_path => {
                 Some(Ruling::unknown(page.describe(), "Give a path that exists."))
             }
+            Some(page) if page.status().is_none() => {
+                Some(Ruling::unknown(page.describe(), "Read task_logs."))
+            }
             Some(_) if diagnosis.on_demand == Some(Demand::Pages) && !self.has_path => {
                 let route = demand::edited_dynamic_page(edits, &record.spec().cwd)?;
                 let evidence = format!("{} was not compiled", excerpt(&route, 80));
@@ -176,18 +178,21 @@ impl Case<'_> {
     }
 
     fn proven(&self) -> Ruling {
-        let is_answered = |visit: &&Visit| matches!(visit.reply, Reply::Status(_));
-        let page = self.visits.first().filter(is_answered).map(Visit::describe);
-        let others = self.visits.iter().skip(1).filter_map(Visit::success).count();
+        let page = self.visits.first().map(Visit::describe);
+        let others = self.visits.iter().skip(1).filter(|visit| visit.is_success()).count();
         let page = page.map(|page| match (self.scene.diagnosis.on_demand, others) {
             (_, 0) => page,
             (Some(Demand::Modules), _) => format!("{page}; modules compiled: {others}"),
             _ => format!("{page}; edited pages served: {others}"),
         });
+        let record = self.scene.record;
         match (page, &self.scene.diagnosis.build) {
             (Some(page), _) => Ruling::ok(page),
             (None, Build::Good { evidence }) => Ruling::ok(evidence.clone()),
-            (None, _) if self.scene.record.url.is_some() => {
+            (None, _) if record.state == State::Ready && record.spec().declares_health() => {
+                Ruling::ok("its health check passes".into())
+            }
+            (None, _) if record.url.is_some() => {
                 Ruling::unknown("nothing was requested".into(), "Give wait_secs above 0.")
             }
             (None, _) => Ruling::unknown(
@@ -200,18 +205,23 @@ impl Case<'_> {
     fn missed(&self, ruling: &Ruling, built_at: Timestamp) -> Option<(Timestamp, Ruling)> {
         let Scene { record, diagnosis, edits, .. } = self.scene;
         let directory = &record.spec().cwd;
-        let edit = edits.of_source(directory).filter(|edit| edit.at > built_at)?;
+        let edit = edits.of_source(directory)?;
         if ruling.verdict != Verdict::Ok || diagnosis.on_demand.is_some() {
             return None;
         }
+        // A polling watcher does not see what happens before its first look at a file.
+        let is_blind_spot = diagnosis.polls
+            && Some(edit.at) > diagnosis.timeline.caught_up_to()
+            && edit.at < built_at.plus(POLL);
         let file = excerpt(&edit.path.strip_prefix(directory).ok()?.to_string_lossy(), 50);
-        let ruling = match self.scene.reloads() {
+        let ruling = if is_blind_spot || (edit.at > built_at && !self.scene.reloads()) {
+            Ruling::unknown(format!("{file} changed, and it did not reload"), self.cure())
+        } else if edit.at > built_at {
             // A watcher knows best which files are part of its build.
-            true => Ruling {
-                hint: Some(format!("{file} set off no rebuild.")),
-                ..Ruling::ok(ruling.evidence.clone()?)
-            },
-            false => Ruling::unknown(format!("{file} changed, and it did not reload"), self.cure()),
+            let hint = Some(format!("{file} set off no rebuild."));
+            Ruling { hint, ..Ruling::ok(ruling.evidence.clone()?) }
+        } else {
+            return None;
         };
         Some((edit.at, ruling))
     }

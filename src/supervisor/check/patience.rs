@@ -9,9 +9,10 @@ use crate::{
     task::{Kind, State, Timestamp},
 };
 
-/// How long a watcher gets to react to a file that may be none of its business. Django and Flask
-/// poll once a second.
-const NOTICE: Duration = Duration::from_millis(1300);
+/// Django and Flask look at their files once a second.
+pub const POLL: Duration = Duration::from_millis(1250);
+/// How long a watcher gets to react to a file that may be none of its business.
+const NOTICE: Duration = POLL;
 /// And to a file in its own language.
 const NOTICE_OF_SOURCE: Duration = Duration::from_millis(2500);
 /// On-demand tools hear of edits at once, and mostly say nothing.
@@ -48,7 +49,7 @@ pub struct Scene<'a> {
 pub enum Awaited {
     /// There is no verdict without this.
     Needed(String),
-    /// The end of a build, for which a good answer to a request may stand in.
+    /// The end of a build or a start, for which a good answer to a request may stand in.
     Answer,
     /// This would only make the verdict surer or fuller.
     Wanted,
@@ -66,6 +67,7 @@ impl Scene<'_> {
             .or_else(|| self.reaction())
             .or_else(|| self.build())
             .or_else(|| self.service())
+            .or_else(|| self.first_poll())
             .or_else(|| self.calm())
     }
 
@@ -87,7 +89,11 @@ impl Scene<'_> {
         }
         let what = self.record.waiting_for.as_deref();
         let what = what.or((self.record.state == State::Starting).then_some("its start"))?;
-        needed(what).filter(|_| !self.is_broken())
+        match owes_an_answer(self.record) && self.idle >= SILENT_RELOAD {
+            _ if self.is_broken() => None,
+            true => Some(Awaited::Answer),
+            false => needed(what),
+        }
     }
 
     /// The watcher's reaction to the latest edit.
@@ -116,7 +122,11 @@ impl Scene<'_> {
         let Diagnosis { build, concluded, owes_an_end, timeline, .. } = self.diagnosis;
         let is_within = |at: Option<Timestamp>, span| at.is_some_and(|at| self.since(at) < span);
         match build {
-            Build::UnderWay if !owes_an_end && self.idle >= SILENT_RELOAD => Some(Awaited::Answer),
+            Build::UnderWay
+                if !owes_an_end && self.record.url.is_some() && self.idle >= SILENT_RELOAD =>
+            {
+                Some(Awaited::Answer)
+            }
             Build::UnderWay => needed("its build to end"),
             Build::Broken { .. } if *owes_an_end && !concluded => {
                 let span = if self.idle < LULL { SILENT_WORK } else { REST_OF_ERRORS };
@@ -150,16 +160,26 @@ impl Scene<'_> {
         }
     }
 
-    /// The end of whatever it is printing or doing. A watcher that is still starting misses edits,
-    /// so this also keeps the caller's next one from being lost.
+    /// A polling watcher never notices an edit from before its first look at the file, and Django
+    /// first looks at one that it failed to load a whole poll later. The caller's fix must not be lost.
+    fn first_poll(&self) -> Option<Awaited> {
+        let span = if self.diagnosis.build_failed { POLL } else { GLIMPSE };
+        let is_early = self.since(self.diagnosis.timeline.latest()?) < span;
+        (self.diagnosis.polls && is_early && self.has_just_built()).then_some(Awaited::Wanted)
+    }
+
+    /// The end of whatever it is printing or doing.
     fn calm(&self) -> Option<Awaited> {
         let timeline = &self.diagnosis.timeline;
         let is_astir =
             self.idle < LULL || timeline.latest().is_some_and(|at| self.since(at) < LULL);
-        let has_just_built = timeline.began.is_some_and(|at| self.since(at) < SILENT_WORK);
         let is_patient =
-            self.elapsed < OTHER_WORK || (has_just_built && self.elapsed < SILENT_WORK);
+            self.elapsed < OTHER_WORK || (self.has_just_built() && self.elapsed < SILENT_WORK);
         (self.elapsed < GLIMPSE || (is_astir && is_patient)).then_some(Awaited::Wanted)
+    }
+
+    fn has_just_built(&self) -> bool {
+        self.diagnosis.timeline.began.is_some_and(|at| self.since(at) < SILENT_WORK)
     }
 
     fn is_broken(&self) -> bool {
@@ -169,6 +189,11 @@ impl Scene<'_> {
     fn since(&self, earlier: Timestamp) -> Duration {
         self.now.since(earlier)
     }
+}
+
+/// Whether the task listens where it said that it would serve HTTP, and has yet to answer there.
+pub fn owes_an_answer(record: &Record) -> bool {
+    record.waiting_for.as_ref().is_some_and(|what| what.starts_with("an HTTP answer on port"))
 }
 
 fn needed(what: &str) -> Option<Awaited> {

@@ -48,10 +48,12 @@ pub fn summarise(mut judgements: Vec<Judgement>) -> Checked {
     }
 }
 
-/// An edit that no task has taken up counts against those in whose language it is.
+/// An edit that no other task has taken up counts against those in whose language it is.
 fn blame_missed_edits(judgements: &mut [Judgement]) {
-    let last_build = judgements.iter().map(|it| it.built_at).max();
+    let builds: Vec<_> = judgements.iter().map(|it| (it.task.clone(), it.built_at)).collect();
     for judgement in judgements {
+        let others = builds.iter().filter(|(task, _)| *task != judgement.task);
+        let last_build = others.map(|&(_, at)| at).max();
         if let Some((_, ruling)) = judgement.missed.take().filter(|it| Some(it.0) > last_build) {
             judgement.ruling = ruling;
         }

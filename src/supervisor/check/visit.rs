@@ -41,21 +41,26 @@ pub async fn fetch(url: &Url, body_bytes: usize) -> (Reply, String) {
     }
 }
 
+/// Without the query.
+pub fn path_of(url: &Url) -> String {
+    let target = url.to_string().split_off(url.origin().len());
+    target.split('?').next().unwrap_or_default().to_owned()
+}
+
 impl Visit {
-    pub fn new(url: &Url, at: Timestamp, reply: Reply) -> Self {
-        let target = url.to_string().split_off(url.origin().len());
-        Self { path: target.split('?').next().unwrap_or_default().to_owned(), at, reply }
+    pub fn status(&self) -> Option<u16> {
+        if let Reply::Status(status) = self.reply { Some(status) } else { None }
     }
 
-    /// The status, if the page was served or sent the caller on.
-    pub fn success(&self) -> Option<u16> {
-        if let Reply::Status(status @ ..400) = self.reply { Some(status) } else { None }
+    /// Whether the page was served, or sent the caller on.
+    pub fn is_success(&self) -> bool {
+        self.status().is_some_and(|status| status < 400)
     }
 
     pub fn is_failure(&self) -> bool {
         match self.reply {
             Reply::Status(status) => status >= 500,
-            Reply::Failed(Failure::TlsUnsupported) | Reply::Pending => false,
+            Reply::Failed(Failure::TlsUnsupported | Failure::NotHttp) | Reply::Pending => false,
             Reply::Failed(_) | Reply::Hung(_) => true,
         }
     }
