@@ -129,7 +129,7 @@ fn bad_arguments_are_refused() {
     let cursor = start(&mut mcp, "a", "fixture http 127.0.0.1:0")["cursor"].take();
     start(&mut mcp, "b", "fixture http 127.0.0.1:0");
     for (arguments, code, part) in [
-        (json!({ "name": "c" }), "not_found", "a, b"),
+        (json!({ "name": "c" }), "not_found", "its tasks are"),
         (json!({ "path": "/x" }), "ambiguous", "give name"),
         (json!({ "name": "a", "path": "x".repeat(9000) }), "invalid_argument", "shorten it"),
         (json!({ "cursor": "soon" }), "invalid_argument", "not a cursor"),
