@@ -58,9 +58,9 @@ impl Reader {
     }
 
     /// The log as it was when it ended at `offset`.
-    pub fn until(mut self, offset: u64) -> Self {
+    pub fn until(mut self, offset: u64, tail: Tail) -> Self {
         if offset < self.end() {
-            (self.snapshot.end, self.tail) = (offset, Tail::Growing);
+            (self.snapshot.end, self.tail) = (offset, tail);
         }
         self
     }

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use crate::{
-    diagnose::{Analyser, Build, Patterns, Problem},
-    logs::{Colour, Cursor, Layout, Query, Reader, Text, Window},
+    diagnose::{Analyser, Patterns, Problem},
+    logs::{Colour, Cursor, Layout, Query, Tail, Text, Window},
     store::Record,
     task::{Spec, State, compile_pattern},
 };
@@ -37,8 +37,7 @@ pub fn excerpt(record: &Record, from: Option<u64>, lines: usize) -> Excerpt {
     };
     let (mut text, cursor) = tail(lines, BUDGET);
     let has_failed = record.ending(record.run).is_some_and(|it| it.end.state == State::Failed);
-    let causes =
-        if has_failed { causes(record, &reader, from.unwrap_or(start), until) } else { Vec::new() };
+    let causes = if has_failed { causes(record, from.unwrap_or(start), until) } else { Vec::new() };
     let first_line = text.lines().next().unwrap_or_default();
     if causes
         .first()
@@ -74,20 +73,16 @@ pub fn patterns(spec: &Spec) -> Patterns {
     }
 }
 
-fn causes(record: &Record, reader: &Reader, start: u64, until: Option<u64>) -> Vec<Problem> {
-    let end = until.unwrap_or(reader.end());
-    // Lines are read to the end of the log, and a later run's say nothing of this one.
-    if end < reader.end() || start >= end {
+fn causes(record: &Record, start: u64, until: Option<u64>) -> Vec<Problem> {
+    let reader = record.output().until(until.unwrap_or(u64::MAX), Tail::Finished);
+    if start >= reader.end() {
         return Vec::new();
     }
     let mut analyser = Analyser::new(&record.spec().cwd, patterns(record.spec()));
-    let from = Cursor::at(&record.log, start.max(end.saturating_sub(DIAGNOSED_BYTES)));
+    let from = Cursor::at(&record.log, start.max(reader.end().saturating_sub(DIAGNOSED_BYTES)));
     reader.lines(from, Colour::Drop, |line| {
         analyser.feed(&line.text, line.at);
         ControlFlow::Continue(())
     });
-    match analyser.diagnosis().build {
-        Build::Broken { problems } => problems,
-        _ => Vec::new(),
-    }
+    analyser.diagnosis().problems().to_vec()
 }

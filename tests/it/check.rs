@@ -115,6 +115,7 @@ fn a_job_is_waited_for_and_judged_by_its_end() {
         mcp.call("task_run", json!({ "name": "job", "command": command, "wait_secs": 0 }));
         check(&mut mcp, json!({ "name": "job" }))
     };
+    assert_verdict(&judge("echo no luck; exit 1"), "broken", "last line: no luck");
     assert_verdict(&judge("echo 'ERROR: retrying' >&2"), "ok", "it completed with exit code 0");
     assert_eq!(
         messages(&judge("echo 'Built in 2s'; sleep 1; exit 2")),

@@ -200,3 +200,6 @@ def test_next_compiles_the_edited_page_unasked(world, agent):
     assert broken["problems"][0]["file"] == setup.file, agent.output("dev")
     edit(setup.good)
     assert check(agent)["verdict"] == "ok", agent.output("dev")
+
+    world.write("parts/menu.js", SCRIPT_FAULT)
+    assert check(agent)["evidence"] == "parts/menu.js may not have been compiled"

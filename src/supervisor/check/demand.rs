@@ -55,24 +55,16 @@ pub fn escape(file: &str) -> String {
 
 /// The routes of the pages that were edited last.
 pub fn edited_pages(edits: &Edits, directory: &Path) -> Vec<String> {
-    edited(edits, directory)
-        .filter_map(route)
-        .filter(|it| !is_dynamic(it))
-        .take(MOST_PAGES)
-        .collect()
+    edited(edits, directory).filter_map(route).take(MOST_PAGES).collect()
 }
 
-/// The route of the last edit, if that is a page which cannot be requested without a parameter.
-pub fn edited_dynamic_page(edits: &Edits, directory: &Path) -> Option<String> {
-    route(edited(edits, directory).next()?).filter(|route| is_dynamic(route))
+/// Whether a file is a page that can be requested without knowing more.
+pub fn is_plain_page(file: &str) -> bool {
+    route(file).is_some()
 }
 
 fn edited<'a>(edits: &'a Edits, directory: &'a Path) -> impl Iterator<Item = &'a str> {
     edits.files.iter().filter_map(move |edit| edit.path.strip_prefix(directory).ok()?.to_str())
-}
-
-fn is_dynamic(route: &str) -> bool {
-    route.contains('[')
 }
 
 /// Where Next serves a page's file. API routes are left out, since a GET may act.
@@ -82,14 +74,15 @@ fn route(file: &str) -> Option<String> {
     let levels = match &levels[..] {
         _ if !PAGE_EXTENSIONS.contains(&extension) => return None,
         ["pages", "api", ..] => return None,
+        ["app", "layout"] | ["pages", "_app" | "_document"] => &[],
         ["app", levels @ .., "page"] | ["pages", levels @ .., "index"] | ["pages", levels @ ..] => {
             levels
         }
         _ => return None,
     };
     let named: Vec<_> = levels.iter().copied().filter(|it| !it.starts_with(['(', '@'])).collect();
-    let is_private = named.iter().any(|level| level.starts_with('_'));
-    (!is_private).then(|| format!("/{}", escape(&named.join("/"))))
+    let is_plain = !named.iter().any(|level| level.starts_with(['_', '[']));
+    is_plain.then(|| format!("/{}", escape(&named.join("/"))))
 }
 
 #[cfg(test)]
@@ -103,7 +96,9 @@ mod tests {
             ("src/app/(shop)/cart/page.tsx", Some("/cart")),
             ("pages/index.tsx", Some("/")),
             ("pages/docs/why?.mdx", Some("/docs/why%3F")),
-            ("pages/_app.tsx", None),
+            ("pages/_app.tsx", Some("/")),
+            ("app/_parts/page.tsx", None),
+            ("app/post/[id]/page.tsx", None),
             ("pages/api/reset.ts", None),
             ("app/reset/route.ts", None),
             ("app/page.css", None),

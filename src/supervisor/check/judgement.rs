@@ -12,7 +12,7 @@ use crate::{
     diagnose::{Build, Demand, Problem},
     error::excerpt,
     logs::Cursor,
-    store::Record,
+    store::{Ending, Record},
     task::{Kind, Name, State, Timestamp},
 };
 
@@ -94,7 +94,8 @@ impl Case<'_> {
 
     fn ended(&self) -> Option<Ruling> {
         let record = self.scene.record;
-        let end = &record.ending(record.run).filter(|_| !record.state.is_alive())?.end;
+        let Ending { end, last_lines, .. } =
+            record.ending(record.run).filter(|_| !record.state.is_alive())?;
         let reason = end.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
         let death = format!("it {end}{reason}");
         if record.spec().kind == Kind::Job {
@@ -112,7 +113,13 @@ impl Case<'_> {
             causes @ [_, ..] if is_explained => {
                 Ruling { evidence: Some(death), ..Ruling::broken(causes.to_vec()) }
             }
-            _ => Ruling::broken(vec![Problem::plain(&death)]),
+            _ => {
+                let last = last_lines.lines().rfind(|line| !line.trim().is_empty());
+                let evidence = last
+                    .filter(|_| is_explained)
+                    .map(|it| format!("last line: {}", excerpt(it, 200)));
+                Ruling { evidence, ..Ruling::broken(vec![Problem::plain(&death)]) }
+            }
         };
         if record.spec().kind == Kind::Service && record.state != State::Backoff {
             ruling.hint = Some("It is not running; task_ensure starts it.".into());
@@ -169,9 +176,11 @@ impl Case<'_> {
                 Some(Ruling::unknown(page.describe(), "Read task_logs."))
             }
             Some(_) if diagnosis.on_demand == Some(Demand::Pages) && !self.has_path => {
-                let route = demand::edited_dynamic_page(edits, &record.spec().cwd)?;
-                let evidence = format!("{} was not compiled", excerpt(&route, 80));
-                Some(Ruling::unknown(evidence, "Give a path that leads to it."))
+                let directory = &record.spec().cwd;
+                let file =
+                    edits.of_source(directory)?.path.strip_prefix(directory).ok()?.to_str()?;
+                let evidence = format!("{} may not have been compiled", excerpt(file, 80));
+                (!demand::is_plain_page(file)).then(|| Ruling::unknown(evidence, self.cure()))
             }
             _ => None,
         }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use crate::{
     diagnose::Analyser,
-    logs::{Colour, Cursor, Reader},
+    logs::{Colour, Cursor, Reader, Tail},
     store::Record,
     supervisor::output,
     task::Timestamp,
@@ -49,7 +49,7 @@ impl Transcript {
             self.cursor = Cursor::at(&record.log, recent);
         }
         if let Some(offset) = self.dismissal.take() {
-            self.feed(&record.output().until(offset), usize::MAX);
+            self.feed(&record.output().until(offset, Tail::Growing), usize::MAX);
             self.analyser.dismiss();
         }
         self.feed(&reader, usize::MAX);
