@@ -1,13 +1,15 @@
 //! `task_logs`: a task's output, cleaned and within a budget.
 
-use std::ops::Not;
+use std::{ops::Not, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::{Call, Operation, Perform, Place, call, lookup::Found, output::BUDGET};
 use crate::{
     error::{Error, Result},
+    keeper::{self, Request},
     logs::{Colour, Layout, Query, Text, Window},
     store::Record,
     task::compile_pattern,
@@ -17,6 +19,8 @@ const DEFAULT_TAIL: u32 = 50;
 const LONGEST_TAIL: u32 = 1000;
 const MOST_CONTEXT: u32 = 100;
 const LARGEST_BUDGET: usize = 32 * 1024;
+/// The files alone give an answer, so a suspended keeper is not waited for.
+const KEEPER_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Reads a task's last lines, or reads on from a cursor.
 #[serde_with::skip_serializing_none]
@@ -137,11 +141,11 @@ impl Logs {
         let is_gone = found.skipped_bytes > 0 && record.log.newest_file().is_none();
         let saved =
             record.ending(run).filter(|_| is_gone && self.cursor.is_none() && query.grep.is_none());
-        let (text, hint) = match saved.filter(|ending| ending.last_lines.len() <= query.max_bytes) {
-            Some(ending) => {
+        let (text, hint) = match saved.and_then(|it| last_within(&it.last_lines, &query)) {
+            Some(lines) => {
                 let hint =
                     "Its log files were deleted; these last lines of both streams were kept.";
-                (Text::Merged(ending.last_lines.clone()), Some(hint.into()))
+                (Text::Merged(lines.to_owned()), Some(hint.into()))
             }
             None => (found.text, None),
         };
@@ -190,13 +194,25 @@ impl Perform for Logs {
             let hint = Some("It was never started; task_ensure starts it.".into());
             return Ok(LogPage { hint, ..self.page(Text::Merged(String::new())) });
         };
+        let mut record = *record;
+        if record.state.is_alive() && !call.caller.is_onlooker {
+            // Only the keeper knows of output that it has been unable to store.
+            let reply = timeout(KEEPER_PATIENCE, keeper::ask(&slot, &Request::Touch)).await;
+            record = reply.ok().and_then(|it| it.ok()?.into_record().ok()?).unwrap_or(record);
+        }
         let page = self.read(&record)?;
-        call.touch(&slot, &record).await;
         if !page.more {
             call.observe(&slot, &record, record.run - u32::from(self.previous));
         }
         Ok(page)
     }
+}
+
+/// As many of the last lines of `text` as `query` allows, unless that is none.
+fn last_within<'a>(text: &'a str, query: &Query) -> Option<&'a str> {
+    let starts = text.rmatch_indices('\n').map(|(newline, _)| newline + 1).chain([0]);
+    let tails = starts.take(query.lines).map(|start| &text[start..]);
+    tails.take_while(|tail| tail.len() <= query.max_bytes).last()
 }
 
 fn within(argument: &str, value: u32, least: u32, most: u32) -> Result<usize> {
