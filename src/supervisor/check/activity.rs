@@ -47,8 +47,9 @@ impl Activity {
         os::listeners_of(&self.members).into_iter().map(|listener| listener.address)
     }
 
-    /// The names of the programs that were running at the last sample.
+    /// The programs of the last sample, as they were called. Node's own name is `MainThread`.
     pub fn programs(&self) -> impl Iterator<Item = String> {
-        self.members.iter().map(Process::name)
+        let first_word = |line: String| line.split(' ').next().map(str::to_owned);
+        self.members.iter().map(Process::command_line).filter_map(first_word)
     }
 }
