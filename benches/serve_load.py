@@ -124,7 +124,7 @@ async def many_clients(server: Server, clients: int, seconds: float) -> bool:
         await asyncio.sleep(seconds / 3)
         memory.append(figure(server.resident_mib()))
     await calls
-    print(*tally.errors[:5], sep="\n", end="", file=sys.stderr)
+    sys.stderr.writelines(f"{error}\n" for error in tally.errors[:5])
     row = [str(clients), figure(len(tally.millis) / seconds), str(len(tally.errors))]
     row += [figure(statistics.median(tally.millis)), figure(p99(tally.millis)), ", ".join(memory)]
     header = ["Clients", "Calls/s", "Errors", "Median, ms", "99th, ms", "MiB after each third"]

@@ -1,7 +1,7 @@
 // The lines that the page holds: a bounded number, drawn in blocks that are laid out apart.
 
 import { byId, element } from "./dom.js";
-import { bytes } from "./format.js";
+import { bytes, counted } from "./format.js";
 import { draw, parse } from "./styles.js";
 
 /** @import { Batch } from "./api.js" */
@@ -14,29 +14,47 @@ const MOST_BLOCKS = 50;
 /** In characters, for output whose lines are long. */
 const LARGEST_BLOCK = 20_000;
 
+/** So that a slow browser still answers between frames. */
+const ENTRIES_PER_FRAME = 100;
+const LONGEST_QUEUE = 3000;
+
 const container = byId("lines");
 /** @type {Block[]} */
 let blocks = [];
+/** What has come and is not drawn yet. @type {(Line | string)[]} */
+let queue = [];
+/** The lines that were dropped from the front of the queue. */
+let dropped = 0;
 /** @type {RegExp | null} */
 let sought = null;
 /** @type {number | null | undefined} */
 let lastRun;
 
 export function clearLines() {
-  [blocks, lastRun] = [[], undefined];
+  [blocks, queue, dropped, lastRun] = [[], [], 0, undefined];
   container.replaceChildren();
 }
 
 /** @param {Batch} batch */
-export function addLines({ skipped_bytes, lines }) {
-  if (skipped_bytes) add(`${bytes(skipped_bytes)} skipped; taskward logs reads the whole log`);
+export function queueLines({ skipped_bytes, lines }) {
+  if (skipped_bytes) queue.push(gap(bytes(skipped_bytes)));
   for (const [raw, isStderr, at, run] of lines) {
-    if (run && lastRun !== undefined && run !== lastRun) add(`run ${run}`);
+    if (run && lastRun !== undefined && run !== lastRun) queue.push(`run ${run}`);
     lastRun = run;
     const runs = parse(raw);
-    add({ runs, text: runs.map((it) => it.text).join(""), isStderr, at });
+    queue.push({ runs, text: runs.map((it) => it.text).join(""), isStderr, at });
   }
+  dropped += queue.splice(0, Math.max(0, queue.length - LONGEST_QUEUE)).filter(isLine).length;
+}
+
+/** Draws one frame's share of the queue, or all of it into an empty pane. Tells whether more waits. */
+export function drawQueued() {
+  const due = queue.splice(0, blocks.length ? ENTRIES_PER_FRAME : queue.length);
+  if (dropped) add(gap(`at least ${counted(dropped, "line")}`));
+  dropped = 0;
+  due.forEach(add);
   for (const { root } of blocks.splice(0, Math.max(0, blocks.length - MOST_BLOCKS))) root.remove();
+  return queue.length > 0;
 }
 
 /** Shows only the lines that hold `text`, in any case. @param {string} text */
@@ -46,9 +64,15 @@ export function searchLines(text) {
 }
 
 export function countLines() {
-  const held = blocks.flatMap((block) => block.entries).filter((it) => typeof it !== "string");
+  const held = blocks.flatMap((block) => block.entries).filter(isLine);
   return { held: held.length, shown: sought ? container.querySelectorAll(".line").length : held.length };
 }
+
+/** @param {Line | string} entry */
+const isLine = (entry) => typeof entry !== "string";
+
+/** @param {string} amount */
+const gap = (amount) => `${amount} skipped; taskward logs reads the whole log`;
 
 /** @param {Line | string} entry */
 function add(entry) {

@@ -3,7 +3,7 @@
 import { subscribe } from "./api.js";
 import { byId, inputById, say, setText } from "./dom.js";
 import { counted, sentence } from "./format.js";
-import { addLines, clearLines, countLines, searchLines } from "./lines.js";
+import { clearLines, countLines, drawQueued, queueLines, searchLines } from "./lines.js";
 import { addressOf } from "./route.js";
 
 /** @import { Batch, Target } from "./api.js" */
@@ -18,6 +18,9 @@ let unsubscribe = null;
 /** Where a new connection goes on. Empty until the first batch. */
 let cursor = "";
 let failure = "";
+/** @type {string | null} */
+let unfinished = null;
+let nextFrame = 0;
 /** Where the pane was when it was last known to be at its end. */
 let followedTop = 0;
 
@@ -52,7 +55,7 @@ export function showLog(target, hasRun) {
   [follow.ariaPressed, pause.ariaPressed] = ["true", "false"];
   clearLines();
   searchLines("");
-  say(byId("unfinished"), null);
+  say(byId("unfinished"), (unfinished = null));
   connect();
 }
 
@@ -73,9 +76,14 @@ function connect() {
 
 /** @param {Batch} batch */
 function receive(batch) {
-  [cursor, failure] = [batch.cursor, ""];
-  addLines(batch);
-  say(byId("unfinished"), batch.unfinished);
+  [cursor, failure, unfinished] = [batch.cursor, "", batch.unfinished];
+  queueLines(batch);
+  nextFrame ||= requestAnimationFrame(drawFrame);
+}
+
+function drawFrame() {
+  nextFrame = drawQueued() ? requestAnimationFrame(drawFrame) : 0;
+  say(byId("unfinished"), nextFrame ? null : unfinished);
   refresh();
 }
 
@@ -94,7 +102,7 @@ function refresh() {
 function explainSilence(held) {
   if (!source?.hasRun) return "This task has not been started.";
   if (held) return "No line matches.";
-  return failure || (cursor && "No output.");
+  return failure || (nextFrame || !cursor ? null : "No output.");
 }
 
 /** @param {HTMLElement} button @param {() => void} changed */
