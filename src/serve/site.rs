@@ -104,14 +104,8 @@ impl Site {
         let reached = SocketAddr::new(ours.ip().to_canonical(), ours.port());
         let reached = format!("{}://{reached}", self.scheme).parse().ok();
         let mut own = self.public_urls.iter().chain(&reached);
-        asked.is_local() || own.any(|url| host_of(url) == host_of(asked))
+        asked.is_local() || own.any(|url| url.hostname() == asked.hostname())
     }
-}
-
-fn host_of(url: &Url) -> String {
-    let origin = url.origin();
-    let authority = origin.split_once("://").unwrap_or_default().1;
-    authority.strip_suffix(&format!(":{}", url.port())).unwrap_or(authority).to_owned()
 }
 
 /// Repeats of a header come out as a list, which is no host and no origin.
