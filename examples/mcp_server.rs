@@ -10,9 +10,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut options = Options::default();
     options.restrictions.declared_only = true;
-    let server = Server::new(Supervisor::new(options)?);
+    let supervisor = Supervisor::new(options)?;
+    let server = Server::new(supervisor.clone());
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.spawn(async move { supervisor.reload_on_change().await });
     let served = runtime.block_on(server.serve_stdio());
     // A read of standard input may still be pending, and would hang an orderly shutdown.
     runtime.shutdown_background();

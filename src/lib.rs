@@ -1,4 +1,24 @@
 //! A supervisor of named, idempotent tasks for coding agents.
+//!
+//! A [`Supervisor`] performs requests, each of which is one MCP tool and has one answer type. The
+//! tasks are the same that the `taskward` program sees, and they outlive the caller. [`Server`]
+//! offers the requests over MCP.
+//!
+//! ```no_run
+//! use taskward::{Ensure, Options, Supervisor};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     taskward::init();
+//!     // Any Tokio runtime will do that has its I/O and time drivers.
+//!     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+//!
+//!     let mut request = Ensure::new("web");
+//!     request.command = Some("npm run dev".into());
+//!     let ensured = runtime.block_on(Supervisor::new(Options::default())?.perform(request))?;
+//!     println!("{} at {:?}", ensured.task.state, ensured.task.url);
+//!     Ok(())
+//! }
+//! ```
 
 mod cli;
 mod config;
@@ -18,7 +38,7 @@ mod supervisor;
 mod task;
 mod watch;
 
-use std::{env, process::ExitCode};
+use std::{env, process::ExitCode, sync::atomic::Ordering};
 
 pub use error::{Error, ErrorCode, Result};
 pub use mcp::Server;
@@ -27,6 +47,7 @@ pub use supervisor::{
     Details, Ensure, EnsureStatus, Ensured, Input, List, Listing, LogPage, Logs, Operation,
     Options, Outcome, PastRun, Place, Ran, Report, Response, Restrictions, Run, Status, Stop,
     StopStatus, Stopped, Supervisor, Task, Until, Wait, Waited,
+    check::{Check, Checked, Problem, Verdict},
 };
 pub use task::{Kind, PortChoice, Restart, State};
 
@@ -39,6 +60,7 @@ pub fn init() {
         let kept = if is_escort { remote::escort() } else { keeper::main() };
         std::process::exit(kept.is_err().into());
     }
+    keeper::CAN_KEEP.store(true, Ordering::Relaxed);
 }
 
 /// The whole `taskward` program.

@@ -5,7 +5,8 @@ use std::{
     io::{self, ErrorKind},
     os::{fd::OwnedFd, unix::process::CommandExt},
     process::{Command, Stdio},
-    time::Duration,
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
 };
 
 use serde::Serialize;
@@ -32,6 +33,11 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// Starts a keeper and returns its first record, or `None` if another keeper got there first.
 pub async fn launch(launch: &Launch, turn: &Turn) -> Result<Option<Record>> {
+    if !super::CAN_KEEP.load(Ordering::Relaxed) {
+        return Err(Error::internal(
+            "this program cannot start tasks; call taskward::init() first in its main",
+        ));
+    }
     let failure = |cause: io::Error| match cause.kind() {
         ErrorKind::PermissionDenied => sandboxed("start a keeper", &cause),
         _ => Error::io("start a keeper", &cause),
@@ -98,8 +104,10 @@ pub fn resume(slot: &Slot) {
 /// Awaits what only a keeper that is awake can give.
 async fn resuming<T>(slot: &Slot, answer: impl Future<Output = T>) -> T {
     let mut answer = std::pin::pin!(answer);
+    let began = Instant::now();
     loop {
-        match timeout(SILENCE, &mut answer).await {
+        // The longer a wait has lasted, the more rarely it costs a wake-up.
+        match timeout(SILENCE.max(began.elapsed() / 2), &mut answer).await {
             Ok(answer) => return answer,
             Err(_) => resume(slot),
         }

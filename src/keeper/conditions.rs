@@ -25,6 +25,9 @@ const PROBE_LIMIT: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// A pass, with the URL that answered if one did, or a fault that completes a sentence on the probe.
+type Answer = Result<Option<Url>, String>;
+
 /// A question that the keeper puts to its task.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Probe {
@@ -38,13 +41,7 @@ impl Probe {
         http.clone().map(Self::Http).into_iter().chain(command.clone().map(Self::Command)).collect()
     }
 
-    /// Passes with the URL that answered, if one did. The error completes a sentence about it.
-    pub async fn ask(
-        &self,
-        keeper: &Keeper,
-        run: &Run,
-        limit: Duration,
-    ) -> Result<Option<Url>, String> {
+    pub async fn ask(&self, keeper: &Keeper, run: &Run, limit: Duration) -> Answer {
         match self {
             Self::Command(text) => {
                 keeper.children.run(run.helper(text), limit).await.map(|()| None)
@@ -70,7 +67,7 @@ pub struct Conditions {
     pub since: Instant,
     probes: Vec<Probe>,
     pattern: Option<String>,
-    answers: Rc<RefCell<Vec<Result<Option<Url>, String>>>>,
+    answers: Rc<RefCell<Vec<Answer>>>,
     _askers: JoinSet<()>,
 }
 

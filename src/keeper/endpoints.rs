@@ -72,6 +72,8 @@ struct Endpoint {
     announcement: Option<Announcement>,
     /// `None` for a server that must be sent nothing.
     attempt: Option<Attempt>,
+    /// Left to finish, since a server that is hung up on logs an error.
+    _superseded: Option<Attempt>,
     evidence: Evidence,
     /// Its place among the URLs that the task printed.
     order: Option<usize>,
@@ -110,10 +112,13 @@ impl Endpoints {
                 continue;
             };
             let announcement = clues.announcement(port_of(listener));
-            let still_valid = known.iter().position(|it| it.stands_for(listener, announcement));
-            let mut endpoint = match still_valid {
-                Some(index) => known.swap_remove(index),
-                None => Endpoint::new(run, listener, group, announcement.cloned()),
+            let earlier = known.extract_if(.., |it| it.port == port_of(listener)).next();
+            let mut endpoint = match earlier {
+                Some(earlier) if earlier.stands_for(listener, announcement) => earlier,
+                earlier => Endpoint {
+                    _superseded: earlier.and_then(|it| it.attempt),
+                    ..Endpoint::new(run, listener, group, announcement.cloned())
+                },
             };
             endpoint.weigh(&clues, calm);
             self.0.push(endpoint);
@@ -162,6 +167,7 @@ impl Endpoint {
             since: Instant::now(),
             announcement,
             attempt,
+            _superseded: None,
             evidence: Evidence::Awaited(format!("port {port}")),
             order: None,
         }

@@ -33,6 +33,7 @@ use std::{
     io::{self, BufRead, BufReader, Write},
     os::{fd::AsFd, unix::net::UnixStream},
     rc::Rc,
+    sync::atomic::AtomicBool,
 };
 
 pub use client::{Follower, ask, current, launch, resume};
@@ -47,6 +48,9 @@ use crate::{
     error::{Error, Result},
     os::{self, LifeLock},
 };
+
+/// Whether this program, run again, would become a keeper rather than repeat its own work.
+pub static CAN_KEEP: AtomicBool = AtomicBool::new(false);
 
 /// Becomes a keeper. Standard input is a socket that brings a [`Launch`] and takes a [`Reply`].
 /// Standard output is a share of the launcher's turn.

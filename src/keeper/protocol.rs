@@ -154,3 +154,50 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     line.push(b'\n');
     line
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Keepers of format 1 may run for months, so these must be sent as they are for ever.
+    #[test]
+    fn requests_keep_their_first_form() {
+        for line in [
+            r#""touch""#,
+            r#""look""#,
+            r#""republish""#,
+            r#"{"await":{"revision":7,"log_end":12,"eager":true}}"#,
+            r#"{"stop":{"reason":"asked","signal":"SIGINT"}}"#,
+            r#"{"input":{"bytes":"yes\n","signal":null,"eof":false}}"#,
+            r#"{"input":{"bytes":[255],"signal":"SIGINT","eof":true}}"#,
+            r#"{"resize":{"rows":24,"columns":80}}"#,
+        ] {
+            let request: Request = serde_json::from_str(line).unwrap();
+            assert_eq!(encode(&request), format!("{line}\n").into_bytes());
+        }
+    }
+
+    #[test]
+    fn orders_keep_every_field_of_their_first_form() {
+        fn assert_within(first: &Value, current: &Value) {
+            match first.as_object() {
+                Some(fields) => {
+                    fields.iter().for_each(|(name, it)| assert_within(it, &current[name]))
+                }
+                None => assert_eq!(first, current),
+            }
+        }
+        let line = r#"{"restart":{"reason":"changed",
+            "orders":{"definition":{"spec":{"command":"make","cwd":"/"},"env_digest":1},"port":80,
+                "env_files":[[["A","b"]]],"needs":[{"name":"db","run":1}],"upstream":["db"],
+                "log_limit":9,"retention":{"age":"1day","total_bytes":9}},
+            "patron":{"origin":{"directory":"/","project":"/"},"environment":[["A",[255]]]}}}"#;
+        let request: Request = serde_json::from_str(line).unwrap();
+        assert_within(
+            &serde_json::from_str(line).unwrap(),
+            &serde_json::to_value(request).unwrap(),
+        );
+    }
+}

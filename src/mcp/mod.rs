@@ -1,6 +1,7 @@
 //! The MCP server: nine tools over the supervisor's operations. It translates, and decides nothing.
 
 mod arguments;
+mod line_limit;
 mod schema;
 mod tickets;
 mod tools;
@@ -87,6 +88,8 @@ impl Server {
     }
 
     /// Serves the client on standard input and output until it hangs up.
+    ///
+    /// A read may still be pending then, so end the runtime with `shutdown_background`.
     pub async fn serve_stdio(mut self) -> Result<()> {
         self.caller.conversation =
             env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty());
@@ -94,11 +97,13 @@ impl Server {
             Error::internal(format!("the MCP session failed: {cause}"))
         };
         let (input, output) = rmcp::transport::io::stdio_pipes();
-        match self.serve((input, output)).await {
+        let breach = line_limit::Breach::default();
+        let served = match self.serve((breach.watch(input), output)).await {
             Ok(session) => session.waiting().await.map(drop).map_err(|cause| failure(&cause)),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(failure(&cause)),
-        }
+        };
+        breach.check().and(served)
     }
 
     fn caller(&self, context: &RequestContext<RoleServer>) -> Caller {

@@ -57,7 +57,8 @@ pub struct Tool {
     pub writes: fn(JsonObject) -> bool,
     description: &'static str,
     effect: Effect,
-    make_schemas: (fn() -> JsonObject, fn() -> JsonObject),
+    make_input_schema: fn() -> JsonObject,
+    make_output_schema: fn() -> JsonObject,
     input_schema: OnceLock<Arc<JsonObject>>,
 }
 
@@ -86,13 +87,14 @@ impl Tool {
             writes: |arguments| arguments::parse::<O>(arguments).unwrap_or_default().writes(),
             description,
             effect,
-            make_schemas: (schema::input::<O>, schema::output::<O::Answer>),
+            make_input_schema: schema::input::<O>,
+            make_output_schema: schema::output::<O::Answer>,
             input_schema: OnceLock::new(),
         }
     }
 
     pub fn input_schema(&self) -> &Arc<JsonObject> {
-        self.input_schema.get_or_init(|| Arc::new(self.make_schemas.0()))
+        self.input_schema.get_or_init(|| Arc::new((self.make_input_schema)()))
     }
 
     pub fn describe(&self) -> model::Tool {
@@ -106,7 +108,7 @@ impl Tool {
             Effect::Acts => hints.read_only(false),
         };
         model::Tool::new(self.name, self.description, self.input_schema().clone())
-            .with_raw_output_schema(Arc::new(self.make_schemas.1()))
+            .with_raw_output_schema(Arc::new((self.make_output_schema)()))
             .with_annotations(hints)
     }
 }

@@ -34,8 +34,8 @@ pub use ports::{
 pub use process::{Process, signal_group};
 pub use socket::{bind_in, connect_in};
 pub use spawn::{
-    Reaped, Terminal, become_subreaper, detach, installed_program, isolate, own_program, reap,
-    widen_pipe,
+    Reaped, Terminal, become_subreaper, detach, has_subreaper, installed_program, isolate,
+    own_program, reap, widen_pipe,
 };
 pub use terminal::{Pty, foreground_group, resize};
 pub use tree::{Tree, descendants, survivors};

@@ -41,6 +41,11 @@ pub fn become_subreaper() -> io::Result<()> {
     platform().become_subreaper()
 }
 
+/// Whether it can, so that no daemon escapes.
+pub fn has_subreaper() -> bool {
+    platform().has_subreaper()
+}
+
 /// A child's controlling terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Terminal {

@@ -126,6 +126,7 @@ impl<'a> Convergence<'a> {
             .and_then(|it| it.ending(it.run).cloned());
         if let (Some(previous), Some(_), Wish::Ensure { .. } | Wish::Job(_)) =
             (&previous, &record, wish)
+            && previous.end.state != State::Stopped
         {
             slot.mark(Mark::Seen, previous.run);
         }
@@ -159,12 +160,13 @@ impl<'a> Convergence<'a> {
         if !matches!(wish, Wish::Reload) {
             self.keep_services_up(&wanted.definition.spec).await?;
         }
-        let request = if wanted.definition == last.definition {
-            Request::Touch
-        } else {
-            self.call.policy()?.permit_commands(&wanted.definition.spec)?;
-            Request::Update { orders: Box::new(self.orders(wanted, last.port, Vec::new())?) }
-        };
+        if wanted.definition == last.definition {
+            self.call.touch(slot, last).await;
+            return Ok(Some(Converged::untouched(slot, last.clone())));
+        }
+        self.call.policy()?.permit_commands(&wanted.definition.spec)?;
+        let request =
+            Request::Update { orders: Box::new(self.orders(wanted, last.port, Vec::new())?) };
         let record = keeper::ask(slot, &request).await?.into_record()?;
         let is_as_it_was = |record: &Record| {
             matches!(wish, Wish::Reload) || (record.state.is_alive() && !is_being_stopped(record))

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Interest, Request},
+    os,
     store::{Overlay, Record, Slot},
     task::{Kind, Name, PortChoice, Restart, State},
 };
@@ -260,6 +261,9 @@ fn hint(call: &Call, record: &Record) -> Option<String> {
             return Some(format!(
                 "Still waiting for {what}; task_wait with until \"ready\" waits on."
             ));
+        }
+        (Kind::Service, State::Completed) if !os::has_subreaper() => {
+            "It exited with 0; if it went into the background, run it in the foreground instead, and if it is meant to end, use task_run."
         }
         (Kind::Service, State::Completed) => {
             "It exited instead of staying up; task_run is for commands that end."

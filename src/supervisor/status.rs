@@ -5,15 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Call, Operation, PastRun, Perform, Place, Task, input, lookup::Found, output, stop, view,
-};
+use super::{Call, Operation, PastRun, Perform, Place, Task, input, lookup::Found, output, view};
 use crate::{
     error::Result,
     keeper::{self, Request},
     os::{self, Meter},
     store::Record,
-    task::State,
 };
 
 const OUTPUT_LINES: usize = 10;
@@ -161,7 +158,7 @@ impl Details {
 }
 
 fn survivors_hint(record: &Record) -> Option<String> {
-    let survivors = if record.state == State::Lost { stop::survivors(record) } else { Vec::new() };
+    let survivors = record.survivors();
     let named: Vec<_> =
         survivors.iter().take(10).map(|it| format!("{} ({})", it.pid, it.name())).collect();
     (!named.is_empty()).then(|| {

@@ -10,7 +10,6 @@ use super::{Call, Operation, Perform, Place, lookup::Found};
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Follower, Interest, Request},
-    os,
     store::{Overlay, Record, Slot},
     task::{Name, Signal, State},
 };
@@ -289,12 +288,8 @@ impl<'a> Halt<'a> {
     }
 }
 
-/// The processes that outlived the keeper of a lost run.
-pub(super) fn survivors(record: &Record) -> Vec<os::Process> {
-    record.survivors()
-}
-
-/// Ends them. `None` if there were none, else whether that took SIGKILL.
+/// Ends the processes that outlived the keeper of a lost run.
+/// `None` if there were none, else whether that took SIGKILL.
 pub(super) async fn clear_survivors(
     record: &Record,
     signal: Option<Signal>,

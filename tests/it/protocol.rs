@@ -43,7 +43,7 @@ fn schemas_are_flat_and_hints_are_true() {
         tools.map(|tool| text(&tool["name"])).collect::<Vec<_>>()
     };
     assert_eq!(having("readOnlyHint"), ["task_list", "task_status", "task_logs", "task_wait"]);
-    assert_eq!(having("idempotentHint"), ["task_ensure", "task_stop"]);
+    assert_eq!(having("idempotentHint"), ["task_ensure", "task_stop", "task_check"]);
     for tool in tools.as_array().unwrap() {
         assert_flat(&tool["inputSchema"]);
         assert_flat(&tool["outputSchema"]);

@@ -341,7 +341,6 @@ def test_an_endless_line_of_output_fits_the_log_and_the_reply(world):
     assert sum(it.stat().st_size for it in world.root.glob("tmp/*/*/*")) <= 32 << 20
 
 
-@pytest.mark.xfail(reason="the server buffers a line of any length")
 def test_an_endless_line_on_the_servers_stdin_is_refused(world):
     server = world.spawn(*CAPPED, BINARY, "mcp", stdin=PIPE, stdout=PIPE, stderr=PIPE)
     with contextlib.suppress(BrokenPipeError):

@@ -154,7 +154,7 @@ fn lost(record: &Record) -> Finding {
     let (name, project) = (record.name.as_str(), record.project.to_string_lossy());
     let words = shlex::try_join([name, "--project", &project]).unwrap_or_default();
     let message = format!("{name} of {project} was lost");
-    let survivors = os::survivors(record.process.as_ref(), &record.marker);
+    let survivors = record.survivors();
     if survivors.is_empty() {
         let fix = format!("start it again, or forget it with `taskward stop --purge {words}`");
         return Finding::warning("tasks", message, fix);
