@@ -20,6 +20,21 @@ async def app(scope, receive, send):
     await send({"type": "http.response.body", "body": b"hello from uvicorn"})
 """
 
+# What `python -m http.server` does by chance, this does every time.
+LATE_ANNOUNCER = """\
+import select, socket
+
+server = socket.create_server(("127.0.0.1", 0))
+while True:
+    with server.accept()[0] as client:
+        client.recv(65536)
+        print(f"http://127.0.0.1:{server.getsockname()[1]}/")
+        if select.select([client], [], [], 0.3)[0]:
+            print("the client hung up")
+        else:
+            client.sendall(b"HTTP/1.0 204 No Content\\r\\n\\r\\n")
+"""
+
 
 def django(world, port):
     world.run("django-admin", "startproject", "shop", ".", check=True)
@@ -80,6 +95,14 @@ def test_django_that_lives_on_after_a_broken_start_is_not_ready(world, agent):
     assert ensured["task"]["state"] == "running"
     assert "url" not in ensured["task"]
     assert "SyntaxError" in ensured["output"]
+
+
+def test_a_server_that_announces_itself_during_our_request_is_not_hung_up_on(world, agent):
+    world.write("server.py", LATE_ANNOUNCER)
+
+    assert agent.ensure("web", "python server.py")["task"]["state"] == "ready"
+
+    assert "hung up" not in agent.output("web")
 
 
 def test_unflushed_output_is_visible(world, agent):
