@@ -49,6 +49,7 @@ pub enum Failure {
     #[error("the server's answer is not HTTP")]
     NotHttp,
     #[error("https needs a taskward built with the `tls` feature")]
+    #[cfg_attr(feature = "tls", expect(dead_code))]
     TlsUnsupported,
     #[error("{0}")]
     Other(String),
