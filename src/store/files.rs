@@ -1,15 +1,18 @@
 //! Small private files: read whole, replaced in one step, and locked.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, DirBuilder, File, OpenOptions, TryLockError},
     io::{self, ErrorKind, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
-    path::Path,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError, Weak},
     time::{Duration, Instant},
 };
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
 
 use crate::error::{Error, Result};
 
@@ -78,7 +81,11 @@ pub fn hash(bytes: &[u8]) -> u64 {
 
 /// An exclusive lock on a file, until dropped.
 #[derive(Debug)]
-pub struct Lock(File);
+pub struct Lock {
+    file: File,
+    /// Keeps the next waiter of this process back.
+    place: Option<OwnedMutexGuard<()>>,
+}
 
 impl Lock {
     /// No holder keeps a lock for longer than it takes to start or clear a task.
@@ -86,9 +93,15 @@ impl Lock {
 
     pub async fn take(path: &Path) -> Result<Self> {
         let began = Instant::now();
-        while began.elapsed() < Self::PATIENCE {
-            if let Some(lock) = Self::try_take(path)? {
+        // Polling is unfair, so a busy server's own callers would starve each other.
+        let place = queue_for(path).lock_owned().await;
+        loop {
+            if let Some(mut lock) = Self::try_take(path)? {
+                lock.place = Some(place);
                 return Ok(lock);
+            }
+            if began.elapsed() >= Self::PATIENCE {
+                break;
             }
             tokio::time::sleep((began.elapsed() / 8).min(Duration::from_millis(20))).await;
         }
@@ -108,20 +121,31 @@ impl Lock {
         }
         // The last holder may have removed the file, and a lock on that keeps nobody out.
         let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
-        Ok((inode(file.metadata()) == inode(fs::metadata(path))).then_some(Self(file)))
+        Ok((inode(file.metadata()) == inode(fs::metadata(path)))
+            .then_some(Self { file, place: None }))
     }
 
     /// A descriptor that keeps the lock if this process is killed, though not once it is dropped.
     pub fn share(&self) -> io::Result<File> {
-        self.0.try_clone()
+        self.file.try_clone()
     }
 }
 
 impl Drop for Lock {
     /// Closing is not enough while a child, between fork and exec, shares the descriptor.
     fn drop(&mut self) {
-        let _ = self.0.unlock();
+        let _ = self.file.unlock();
     }
+}
+
+/// The queue in which this process's tasks wait for the lock at `path`, first come first served.
+fn queue_for(path: &Path) -> Arc<Queue<()>> {
+    static QUEUES: Mutex<BTreeMap<PathBuf, Weak<Queue<()>>>> = Mutex::new(BTreeMap::new());
+    let mut queues = QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
+    queues.retain(|_, queue| queue.strong_count() > 0);
+    let queue = queues.get(path).and_then(Weak::upgrade).unwrap_or_default();
+    queues.insert(path.to_owned(), Arc::downgrade(&queue));
+    queue
 }
 
 fn with_parent<T>(path: &Path, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {

@@ -65,6 +65,8 @@ pub struct Caller {
     pub wake: WakeRoute,
     /// Looks on without answering for the work, so that its reads leave an end unobserved.
     pub is_onlooker: bool,
+    /// Its own project, in place of the supervisor's.
+    pub project: Option<PathBuf>,
     /// The only project that it may see.
     pub confined_to: Option<PathBuf>,
     /// Takes what a wait is waiting for. Once nobody listens, the wait is given up.
@@ -114,9 +116,9 @@ impl Supervisor {
                 excerpt(host, 60)
             )));
         }
-        let own_directory = caller.confined_to.as_ref().unwrap_or(&self.0.directory);
-        let own_project =
-            caller.confined_to.clone().unwrap_or_else(|| self.project_of(own_directory));
+        let named = caller.confined_to.as_ref().or(caller.project.as_ref());
+        let own_directory = named.unwrap_or(&self.0.directory);
+        let own_project = named.cloned().unwrap_or_else(|| self.project_of(own_directory));
         let cwd = place.cwd();
         let (directory, project) = match cwd {
             None => (own_directory.clone(), own_project.clone()),

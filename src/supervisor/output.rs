@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use crate::{
     diagnose::{Analyser, Patterns, Problem},
     logs::{Colour, Cursor, Layout, Query, Tail, Text, Window},
-    store::Record,
+    store::{Ending, Record},
     task::{Spec, State, compile_pattern},
 };
 
@@ -32,7 +32,11 @@ pub fn excerpt(record: &Record, from: Option<u64>, lines: usize) -> Excerpt {
         let window = Window::Last { from: from.unwrap_or(start), until };
         let page = reader.query(&Query { lines, max_bytes, ..plain_query(window) });
         let Text::Merged(text) = page.text else { return (String::new(), page.cursor) };
-        let saved = record.ending(record.run).filter(|_| text.is_empty() && page.skipped_bytes > 0);
+        // The last lines on disk are not the last if the disk filled up, or was cleaned.
+        let is_cut_off = |ending: &&Ending| {
+            page.skipped_bytes > 0 && reader.raw(ending.log_end.saturating_sub(1), 1).0.is_empty()
+        };
+        let saved = record.ending(record.run).filter(is_cut_off);
         (saved.map_or(text, |ending| ending.last_lines.clone()), page.cursor)
     };
     let (mut text, cursor) = tail(lines, BUDGET);

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     config::TaskFile,
-    error::Result,
+    error::{ErrorCode, Result},
     remote,
     store::{News, Overlay, Record, Slot, files},
     task::{Name, Timestamp},
@@ -141,6 +141,7 @@ impl Call {
                     slot.announce(&done.record, News::Note(note));
                 }
                 Ok(_) => {}
+                Err(purged) if purged.code == ErrorCode::NotFound => {}
                 Err(error) => {
                     slot.announce(&record, News::Note(format!("runs on as it was: {error}")))
                 }

@@ -223,7 +223,8 @@ fn claim_if_unused(call: &Call, name: &Name) -> Result<Option<(Name, Turn)>> {
     {
         return Ok(None);
     }
-    Ok(slot.try_turn()?.filter(|_| slot.read() == Ok(None)).map(|turn| (name.clone(), turn)))
+    let Some(turn) = slot.try_turn()? else { return Ok(None) };
+    Ok(slot.read()?.is_none().then(|| (name.clone(), turn)))
 }
 
 /// The program and its first plain argument.

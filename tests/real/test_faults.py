@@ -118,7 +118,6 @@ def test_a_full_disk_under_the_logs(box):
     assert (late["task"]["exit_code"], late["output"]) == (0, "all of it")
 
 
-@pytest.mark.xfail(reason="the last lines that fitted are given as the last")
 def test_a_full_disk_under_the_logs_still_gives_the_last_lines(box):
     box.sh("mount -t tmpfs -o size=256k full $TMPDIR")
     box.start_job()

@@ -71,7 +71,7 @@ impl Grant {
         if !project.is_absolute() {
             return Err(Error::invalid("the project must be an absolute path"));
         }
-        Ok(Caller { confined_to: Some(project.into()), ..self.onlooker() })
+        Ok(Caller { project: Some(project.into()), ..self.onlooker() })
     }
 }
 

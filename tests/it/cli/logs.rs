@@ -79,7 +79,8 @@ fn following_takes_up_a_task_that_is_started_anew() {
     logs.expect("api | api is on");
     for (stop, word) in [(&["stop", "api"][..], "second"), (&["stop", "--purge", "api"], "third")] {
         succeed(&world, stop);
-        logs.expect("==> api  stopped");
+        // A purge may come before the follower has read the end.
+        logs.expect(if word == "second" { "==> api  stopped" } else { "api" });
         start(&world, "api", &format!("echo {word}; {ECHO}"));
         logs.expect(&format!("api | {word}"));
     }
