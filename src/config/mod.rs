@@ -22,7 +22,7 @@ pub use draft::draft;
 pub use env_file::read_env_file;
 pub use environment::apply_env;
 pub use oauth::{OAuth, Subject, secure_url};
-pub use settings::{Host, Limits, Policy, Settings};
+pub use settings::{Host, Limits, Settings};
 pub use task_file::{TASK_FILE, TaskFile, json_schema};
 pub use template::expand;
 pub use text::error_at;

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, Ref, RefCell},
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     hash::{BuildHasher, RandomState},
     rc::Rc,
     time::{Duration, Instant},
@@ -27,7 +27,7 @@ use crate::{
     logs::{Stream, Writer},
     os::Process,
     store::{News, Record, Slot},
-    task::{End, Exit, Spec, State, Timestamp},
+    task::{End, Exit, Name, Spec, State, Timestamp},
 };
 
 pub struct Keeper {
@@ -74,6 +74,7 @@ impl Keeper {
             port: None,
             ports: Vec::new(),
             url: None,
+            upstream_ports: BTreeMap::new(),
             process: None,
             keeper: Process::current(),
             marker: String::new(),
@@ -315,7 +316,10 @@ impl Keeper {
     fn spawn(self: &Rc<Self>) -> Event {
         match Run::spawn(self) {
             Ok(run) => {
+                let given = |name: &Name| Some((name.clone(), run.variables.port_of(name)?));
+                let upstream_ports = self.orders().upstream.iter().filter_map(given).collect();
                 self.change(|record| {
+                    record.upstream_ports = upstream_ports;
                     record.process = Process::of(run.pid);
                     (record.started_at, record.waiting_for) = (Timestamp::now(), None);
                 });

@@ -16,6 +16,7 @@ use crate::{
     config,
     os::MARKER_VARIABLE,
     store::{Record, Slot},
+    task::Name,
     task::Spec,
 };
 
@@ -101,6 +102,11 @@ impl Variables {
 
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
         self.0.insert(name.into(), value.into());
+    }
+
+    /// The port of a dependency.
+    pub fn port_of(&self, name: &Name) -> Option<u16> {
+        self.get(&format!("TASK_{}_PORT", name.as_variable()))?.to_str()?.parse().ok()
     }
 
     pub fn remove(&mut self, name: &str) {

@@ -18,6 +18,7 @@ use super::{
     clues::Clues, driver::Keeper, environment::Variables, input::Input, readiness::Attention,
 };
 use crate::{
+    error::Error,
     logs::Stream,
     os::{self, Process, Pty, Terminal, Tree},
     task::{self, Kind, Signal, Spec},
@@ -146,6 +147,17 @@ impl Run {
             self.members(keeper).iter().try_for_each(|member| member.signal(signal.number()))
         } else {
             os::signal_group(foreground.unwrap_or(self.pid), signal.number())
+        }
+    }
+
+    /// Refuses input that the terminal would silently cut.
+    pub fn check_line_lengths(&self, input: &[u8]) -> Result<(), Error> {
+        let longest = input.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::len).max();
+        match self.terminal.as_ref().and_then(|it| os::line_limit(it.as_fd())) {
+            Some(limit) if longest > Some(limit) => Err(Error::limit(format!(
+                "the task's terminal takes lines of up to {limit} bytes; split the line, or run the task without pty"
+            ))),
+            _ => Ok(()),
         }
     }
 

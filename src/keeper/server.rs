@@ -118,7 +118,9 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
         Request::Update { orders } => keeper.update(*orders),
         Request::Input { bytes, signal, eof } => {
             let run = current_run(keeper)?;
-            run.input.push(&Vec::from(bytes))?;
+            let bytes = Vec::from(bytes);
+            run.check_line_lengths(&bytes)?;
+            run.input.push(&bytes)?;
             signal.into_iter().try_for_each(|signal| send(keeper, &run, signal))?;
             if eof {
                 run.input.end()?;

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{store::News, task::State, watch::TreeWatcher};
 
-/// The only timer of an idle keeper.
-const TICK: Duration = Duration::from_secs(4);
+/// The only timer of an idle keeper. With a stop that takes its usual 5 s, still under 10 s.
+const TICK: Duration = Duration::from_millis(4800);
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
 /// A save or a checkout is a burst of changes, and makes one restart.
 const DEBOUNCE: Duration = Duration::from_millis(100);

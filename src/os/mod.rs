@@ -37,7 +37,7 @@ pub use spawn::{
     Reaped, Terminal, become_subreaper, detach, has_subreaper, installed_program, isolate,
     own_program, reap, widen_pipe,
 };
-pub use terminal::{Pty, foreground_group, resize};
+pub use terminal::{Pty, foreground_group, line_limit, resize};
 pub use tree::{Tree, descendants, survivors};
 pub use usage::{Meter, any_runnable, cpu_time};
 

@@ -8,7 +8,7 @@ use std::{
 use rustix::{
     fs::{Mode, OFlags, open},
     pty::{grantpt, ptsname, unlockpt},
-    termios::{Winsize, tcgetpgrp, tcsetwinsize},
+    termios::{LocalModes, Winsize, tcgetattr, tcgetpgrp, tcsetwinsize},
 };
 
 /// Both ends of a pseudo-terminal, closed on exec.
@@ -34,6 +34,12 @@ impl Pty {
 /// Sets the size, which sends SIGWINCH to the foreground group.
 pub fn resize(master: BorrowedFd, rows: u16, columns: u16) -> io::Result<()> {
     Ok(tcsetwinsize(master, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })?)
+}
+
+/// The longest line that the terminal passes on whole, while it gathers input by lines.
+pub fn line_limit(master: BorrowedFd) -> Option<usize> {
+    let limit = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+    tcgetattr(master).ok()?.local_modes.contains(LocalModes::ICANON).then_some(limit)
 }
 
 /// The process group that the terminal's input goes to, if it controls a session.

@@ -41,6 +41,9 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<u16>,
     pub url: Option<String>,
+    /// The ports of its dependencies, as the run was given them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub upstream_ports: BTreeMap<Name, u16>,
     /// The command's process.
     pub process: Option<Process>,
     pub keeper: Option<Process>,

@@ -114,19 +114,45 @@ impl Wanted {
     }
 }
 
-/// Whether a live task would be restarted by an ensure, or stopped by a reload.
+/// A live dependency that is no longer on the port that the task was given.
+pub fn moved_dependency<'a>(call: &Call, record: &'a Record) -> Option<&'a Name> {
+    let has_moved = |(name, port): &(&Name, &u16)| {
+        let slot = call.supervisor.store().project(&record.project).slot(name);
+        let other = slot.read().ok().flatten().filter(|it| it.state.is_alive());
+        other.is_some_and(|it| {
+            it.main_port().is_some_and(|now| now != **port) && !it.ports.contains(port)
+        })
+    };
+    record
+        .upstream_ports
+        .iter()
+        .filter(|_| record.state.is_alive())
+        .find(has_moved)
+        .map(|(name, _)| name)
+}
+
+/// Whether a live task no longer runs as a new start would have it.
 pub fn is_stale(call: &Call, record: &Record) -> bool {
     let declarations = call.declarations();
     if !record.state.is_kept() || record.project != call.project {
         return false;
     }
     match declarations.get(&record.name) {
-        Some(entry) => Wanted::declared(declarations, entry, record.definition.overlay.clone())
-            .is_ok_and(|wanted| !wanted.changes_from(&record.definition).is_empty()),
+        _ if moved_dependency(call, record).is_some() => true,
+        Some(_) => entry_differs(call, record),
         None => {
             declarations.is_current && record.definition.source.as_ref() == Some(&declarations.path)
         }
     }
+}
+
+/// Whether the task's entry has changed in a way that only a new run can follow.
+pub fn entry_differs(call: &Call, record: &Record) -> bool {
+    let (declarations, running) = (call.declarations(), &record.definition);
+    let wanted = declarations
+        .get(&record.name)
+        .and_then(|entry| Wanted::declared(declarations, entry, running.overlay.clone()).ok());
+    wanted.is_some_and(|wanted| !wanted.changes_from(running).is_empty())
 }
 
 pub fn is_being_stopped(record: &Record) -> bool {

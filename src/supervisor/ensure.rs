@@ -1,6 +1,6 @@
 //! `task_ensure`: one running task of this name, and a true verdict on it.
 
-use std::{collections::BTreeMap, ops::Not};
+use std::{collections::BTreeMap, ops::Not, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,18 +10,21 @@ use super::{
     Call, Operation, PastRun, Perform, Place, Task,
     call::{DEFAULT_WAIT_SECS, deadline},
     converge::{Converged, Convergence, Wish},
-    output,
+    definition, output,
     vigil::Vigil,
 };
 use crate::{
+    diagnose::Problem,
     error::{Error, ErrorCode, Result},
     keeper::{self, Interest, Request},
     os,
     store::{Overlay, Record, Slot},
-    task::{Kind, Name, PortChoice, Restart, State},
+    task::{Kind, Name, PortChoice, Restart, State, Timestamp},
 };
 
 const OUTPUT_LINES: usize = 20;
+/// Time for a server to carry on after an error that it can live with.
+const STUCK_QUIET: Duration = Duration::from_secs(3);
 
 /// Starts a service unless it runs already, and waits for a verdict on it.
 #[serde_with::skip_serializing_none]
@@ -193,12 +196,19 @@ pub(super) async fn verdict(
     } else {
         status
     };
-    let is_old_news =
-        status == EnsureStatus::AlreadyRunning && record.state != State::Unhealthy && end.is_none();
+    let is_old_news = status == EnsureStatus::AlreadyRunning
+        && record.state != State::Unhealthy
+        && end.is_none()
+        && stuck_on(&record).is_empty();
     let (output, cursor) = if is_old_news || record.state == State::Ready || record.restarting {
         (None, record.output().end_cursor().to_string())
     } else {
-        let excerpt = output::excerpt(&record, None, OUTPUT_LINES);
+        let excerpt = match record.state.is_alive() {
+            true => {
+                output::excerpt_after(&output::causes(&record, None), &record, None, OUTPUT_LINES)
+            }
+            false => output::excerpt(&record, None, OUTPUT_LINES),
+        };
         (excerpt.text, excerpt.cursor)
     };
     call.report_end(&slot, &record);
@@ -219,8 +229,29 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
         is_service && matches!(record.state, State::Ready | State::Running | State::Unhealthy)
     };
     let interest = if is_service { Interest::Readiness } else { Interest::State };
-    while !vigil.is_over() && !has_verdict(vigil.record()) && vigil.next(interest).await? {}
+    while !vigil.is_over() && !has_verdict(vigil.record()) && Instant::now() < deadline {
+        if !vigil.next_within(interest, STUCK_QUIET / 3).await?
+            && !stuck_on(vigil.record()).is_empty()
+        {
+            break;
+        }
+    }
     Ok(vigil.into_record())
+}
+
+/// The errors in its source on which a service has stopped without ending, as a reloader does.
+fn stuck_on(record: &Record) -> Vec<Problem> {
+    let is_quiet = || {
+        record
+            .output()
+            .last_output_at()
+            .is_some_and(|at| at >= record.started_at && Timestamp::now().since(at) >= STUCK_QUIET)
+    };
+    if record.state != State::Starting || !record.ports.is_empty() || !is_quiet() {
+        return Vec::new();
+    }
+    let causes = output::causes(record, None);
+    if causes.iter().any(|cause| cause.line.is_some()) { causes } else { Vec::new() }
 }
 
 /// Follows the chain of dependencies from `record` to the one that failed by itself.
@@ -252,9 +283,17 @@ fn dependency_failed(call: &Call, dependant: &Name, mut slot: Slot, mut record: 
 
 fn hint(call: &Call, record: &Record) -> Option<String> {
     let exit = record.ending(record.run).and_then(|ending| ending.end.exit);
+    if let Some(name) = definition::moved_dependency(call, record) {
+        return Some(format!(
+            "It was given a port that {name} has since left; force restarts it with the new one."
+        ));
+    }
     let advice = match (record.spec().kind, record.state) {
         (Kind::Job, state) if state.is_alive() => {
             return Some(super::run::still_running(call, record));
+        }
+        (_, State::Starting) if !stuck_on(record).is_empty() => {
+            "It printed an error and has not come up; fix that, then ensure it again."
         }
         (_, State::Starting | State::Stopping) => {
             let what = record.waiting_for.as_deref().unwrap_or("a verdict");

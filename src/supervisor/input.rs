@@ -20,7 +20,7 @@ use crate::{
 };
 
 const LONGEST_INPUT: usize = 1 << 20;
-const OUTPUT_LINES: usize = 200;
+
 /// After a prompt the answer is surely complete; after a whole line, more may be coming.
 const QUIET_AFTER_PROMPT: Duration = Duration::from_millis(100);
 const QUIET_AFTER_LINE: Duration = Duration::from_millis(250);
@@ -140,7 +140,7 @@ impl Perform for Input {
         self.await_answer(&mut vigil, from).await?;
 
         let record = vigil.into_record();
-        let excerpt = output::excerpt(&record, Some(from), OUTPUT_LINES);
+        let excerpt = output::excerpt(&record, Some(from), output::ALL_LINES);
         call.report_end(&slot, &record);
         let hint = match keeper::ask(&slot, &Request::Touch).await {
             Ok(Reply::Done { unread_input: unread @ 1.., .. }) => {
@@ -148,7 +148,7 @@ impl Perform for Input {
             }
             _ => None,
         };
-        let output = excerpt.text.unwrap_or_default();
+        let output = excerpt.marked_text();
         Ok(Response { task: Task::of(call, &record), output, cursor: excerpt.cursor, hint })
     }
 }
@@ -170,7 +170,8 @@ impl Input {
             if !ends_in_prompt(vigil.record()) && !vigil.until_quiet(QUIET_AFTER_LINE).await? {
                 return Ok(());
             }
-            if ends_in_prompt(vigil.record()) || !is_busy(vigil.record()) {
+            let record = vigil.record();
+            if self.is_answered(record, from) && (ends_in_prompt(record) || !is_busy(record)) {
                 return Ok(());
             }
         }
@@ -185,7 +186,11 @@ impl Input {
         }
         let (printed, _) = reader.raw(from, 2 * sent.len() + 256);
         let printed = logs::strip_escapes(&printed);
-        !sent.trim().starts_with(printed.trim())
+        // A REPL echoes each line after a prompt, as it comes to it.
+        let last_of_several = sent.trim().rsplit_once('\n').map(|(_, last)| last.trim());
+        let is_at_last_line =
+            last_of_several.is_some_and(|last| printed.trim_end().ends_with(last));
+        !sent.trim().starts_with(printed.trim()) && !is_at_last_line
     }
 }
 

@@ -11,6 +11,9 @@ use crate::{
 
 /// The most output in one reply, unless the caller asks for more.
 pub const BUDGET: usize = 8 * 1024;
+const MARK_ROOM: usize = 64;
+/// All that answers an input or follows a cursor is wanted, as far as the budget goes.
+pub const ALL_LINES: usize = 1000;
 /// How far back the cause of a failure is looked for.
 const DIAGNOSED_BYTES: u64 = 256 * 1024;
 const MOST_CAUSES: usize = 5;
@@ -21,37 +24,77 @@ const LINES_AFTER_CAUSES: usize = 10;
 pub struct Excerpt {
     pub text: Option<String>,
     pub cursor: String,
+    /// Earlier lines were left out, and nothing in the text says so.
+    is_cut: bool,
+}
+
+impl Excerpt {
+    /// The text, for an answer whose reader would otherwise take it for the whole output.
+    pub fn marked_text(&self) -> String {
+        let mark = if self.is_cut { "[earlier lines are in task_logs]\n" } else { "" };
+        format!("{mark}{}", self.text.as_deref().unwrap_or_default())
+    }
 }
 
 /// The last lines of the record's run, from `from` on if that is given. A failed run's lead with
 /// the cause.
 pub fn excerpt(record: &Record, from: Option<u64>, lines: usize) -> Excerpt {
-    let reader = record.output();
-    let (start, until) = record.span_of(record.run).unwrap_or((record.log_start, None));
-    let tail = |lines, max_bytes| {
-        let window = Window::Last { from: from.unwrap_or(start), until };
-        let page = reader.query(&Query { lines, max_bytes, ..plain_query(window) });
-        let Text::Merged(text) = page.text else { return (String::new(), page.cursor) };
-        // The last lines on disk are not the last if the disk filled up, or was cleaned.
-        let is_cut_off = |ending: &&Ending| {
-            page.skipped_bytes > 0 && reader.raw(ending.log_end.saturating_sub(1), 1).0.is_empty()
-        };
-        let saved = record.ending(record.run).filter(is_cut_off);
-        (saved.map_or(text, |ending| ending.last_lines.clone()), page.cursor)
-    };
-    let (mut text, cursor) = tail(lines, BUDGET);
     let has_failed = record.ending(record.run).is_some_and(|it| it.end.state == State::Failed);
-    let causes = if has_failed { causes(record, from.unwrap_or(start), until) } else { Vec::new() };
-    let first_line = text.lines().next().unwrap_or_default();
-    if causes
-        .first()
-        .is_some_and(|cause| !first_line.contains(&cause.message) || text.lines().count() >= lines)
-    {
-        let causes: Vec<_> = causes.iter().take(MOST_CAUSES).map(Problem::to_string).collect();
-        let (tail, _) = tail(lines.min(LINES_AFTER_CAUSES), BUDGET / 4);
-        text = format!("{}\n--- last lines ---\n{tail}", causes.join("\n"));
+    let causes = if has_failed { causes(record, from) } else { Vec::new() };
+    excerpt_after(&causes, record, from, lines)
+}
+
+/// Leads with `causes`, unless the lines are so few or so plain that they do that themselves.
+pub fn excerpt_after(
+    causes: &[Problem],
+    record: &Record,
+    from: Option<u64>,
+    lines: usize,
+) -> Excerpt {
+    let plain = tail(record, from, lines, BUDGET - MARK_ROOM);
+    let shown: Vec<_> = plain.text.iter().flat_map(|text| text.lines()).collect();
+    let leads =
+        |cause: &Problem| !plain.is_cut && (shown.len() <= 2 || shown[0].contains(&cause.message));
+    if causes.first().is_none_or(leads) {
+        return plain;
     }
-    Excerpt { text: Some(text).filter(|text| !text.is_empty()), cursor: cursor.to_string() }
+    let mut parts: Vec<_> = causes.iter().take(MOST_CAUSES).map(Problem::to_string).collect();
+    if causes.len() > MOST_CAUSES {
+        parts.push(format!("and {} more", causes.len() - MOST_CAUSES));
+    }
+    parts.push("--- last lines ---".into());
+    parts.extend(tail(record, from, lines.min(LINES_AFTER_CAUSES), BUDGET / 4).text);
+    Excerpt { text: Some(parts.join("\n")), is_cut: false, ..plain }
+}
+
+fn tail(record: &Record, from: Option<u64>, lines: usize, max_bytes: usize) -> Excerpt {
+    let (reader, (from, until)) = (record.output(), span(record, from));
+    // One line more than is wanted shows whether there are earlier ones.
+    let page = reader.query(&Query {
+        lines: lines + 1,
+        max_bytes,
+        ..plain_query(Window::Last { from, until })
+    });
+    // The last lines on disk are not the last if the disk filled up, or was cleaned.
+    let is_cut_off = |ending: &&Ending| {
+        page.skipped_bytes > 0 && reader.raw(ending.log_end.saturating_sub(1), 1).0.is_empty()
+    };
+    let text = match (record.ending(record.run).filter(is_cut_off), &page.text) {
+        (Some(ending), _) => &ending.last_lines,
+        (None, Text::Merged(text) | Text::Split { stdout: text, .. }) => text,
+    };
+    let all: Vec<_> = text.split('\n').collect();
+    let extra = all.len().saturating_sub(lines);
+    Excerpt {
+        text: Some(all[extra..].join("\n")).filter(|text| !text.is_empty()),
+        cursor: page.cursor.to_string(),
+        is_cut: extra > 0 || (page.truncated && !text.contains("…[cut")),
+    }
+}
+
+fn span(record: &Record, from: Option<u64>) -> (u64, Option<u64>) {
+    let (start, until) = record.span_of(record.run).unwrap_or((record.log_start, None));
+    (from.unwrap_or(start), until)
 }
 
 /// Merged, cleaned lines within the usual budget.
@@ -77,7 +120,9 @@ pub fn patterns(spec: &Spec) -> Patterns {
     }
 }
 
-fn causes(record: &Record, start: u64, until: Option<u64>) -> Vec<Problem> {
+/// What the output of the record's run, from `from` on, says is wrong.
+pub fn causes(record: &Record, from: Option<u64>) -> Vec<Problem> {
+    let (start, until) = span(record, from);
     let reader = record.output().until(until.unwrap_or(u64::MAX), Tail::Finished);
     if start >= reader.end() {
         return Vec::new();

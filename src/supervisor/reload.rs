@@ -15,7 +15,7 @@ use tokio::{sync::Notify, time::timeout};
 use super::{
     Call, Caller, Ensure, EnsureStatus, Place, Supervisor,
     converge::{Convergence, Wish},
-    definition::is_being_stopped,
+    definition::{self, is_being_stopped},
     stop::Halt,
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
     error::{ErrorCode, Result},
     remote,
     store::{News, Overlay, Record, Slot, files},
-    task::{Name, Timestamp},
+    task::{Name, State, Timestamp},
     watch::FileWatcher,
 };
 
@@ -104,6 +104,7 @@ impl Supervisor {
             if call.state().exists() {
                 declarations.remember(&call.state())?;
                 call.apply_task_file().await?;
+                retry_broken(&call).await;
             }
             if call.state().is_up() {
                 start_added(&call, known).await;
@@ -164,6 +165,29 @@ async fn stop_removed(call: &Call, removed: Vec<(Slot, Record)>) {
     let _ = Halt::new(call, REASON, None)
         .stop(removed.into_iter().map(|(slot, _)| slot).collect())
         .await;
+}
+
+/// Starts again each task that failed on being restarted, if its entry has changed since: the
+/// typo that a reload applied is mended by the next.
+async fn retry_broken(call: &Call) {
+    let is_due = |record: Record| {
+        let was_restart = record.history.get(1).is_some_and(|before| before.end.is_replaced);
+        record.state == State::Failed && was_restart && definition::entry_differs(call, &record)
+    };
+    for name in call.declarations().names() {
+        let slot = call.state().slot(name);
+        let is_due = || slot.read().ok().flatten().is_some_and(is_due);
+        // Asked again with the turn, since another server may have been quicker.
+        if is_due()
+            && let Ok(turn) = slot.turn().await
+            && is_due()
+        {
+            let wish = Wish::Ensure { given: Overlay::default(), force: false };
+            if Convergence::new(call).converge_in(turn, name, &wish).await.is_ok() {
+                call.note(name, "was started again: its entry changed after it had failed".into());
+            }
+        }
+    }
 }
 
 async fn start_added(call: &Call, known: &BTreeSet<Name>) {

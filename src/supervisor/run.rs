@@ -140,13 +140,7 @@ impl Ran {
         let excerpt = output::excerpt(record, None, OUTPUT_LINES);
         let advice = || input::prompt_hint(record).unwrap_or_else(|| still_running(call, record));
         let hint = record.state.is_alive().then(advice);
-        Self {
-            status,
-            task,
-            output: excerpt.text.unwrap_or_default(),
-            cursor: excerpt.cursor,
-            hint,
-        }
+        Self { status, task, output: excerpt.marked_text(), cursor: excerpt.cursor, hint }
     }
 }
 

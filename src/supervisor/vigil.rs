@@ -47,6 +47,11 @@ impl<'a> Vigil<'a> {
         self.next_before(interest, self.deadline).await
     }
 
+    /// [`Vigil::next`], which also gives up after `length`.
+    pub async fn next_within(&mut self, interest: Interest, length: Duration) -> Result<bool> {
+        self.next_before(interest, self.deadline.min(Instant::now() + length)).await
+    }
+
     /// Waits until there was no output for `length`. False if the run or the time ended first.
     pub async fn until_quiet(&mut self, length: Duration) -> Result<bool> {
         let (mut end, mut since) = (self.record().output().end(), Instant::now());

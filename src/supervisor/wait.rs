@@ -230,8 +230,11 @@ impl Waited {
         outcome: Outcome,
         from: Option<Cursor>,
     ) -> Self {
-        let is_brief = matches!(outcome, Outcome::Timeout | Outcome::Ready) && from.is_none();
-        let lines = if is_brief { LINES_WHILE_ALIVE } else { OUTPUT_LINES };
+        let lines = match (from, outcome) {
+            (Some(_), _) => output::ALL_LINES,
+            (None, Outcome::Timeout | Outcome::Ready) => LINES_WHILE_ALIVE,
+            (None, _) => OUTPUT_LINES,
+        };
         let excerpt = output::excerpt(record, from.map(|cursor| cursor.offset()), lines);
         let hint = match (outcome, record.spec().kind) {
             (Outcome::Timeout, Kind::Job) => {
@@ -240,13 +243,7 @@ impl Waited {
             (Outcome::Timeout | Outcome::Quiet, _) => input::prompt_hint(record),
             _ => None,
         };
-        Self {
-            outcome,
-            task,
-            output: excerpt.text.unwrap_or_default(),
-            cursor: excerpt.cursor,
-            hint,
-        }
+        Self { outcome, task, output: excerpt.marked_text(), cursor: excerpt.cursor, hint }
     }
 
     pub(crate) fn matched(task: Task, line: &str, resume: Cursor) -> Self {

@@ -160,3 +160,21 @@ fn a_cycle_and_an_unknown_name_are_named() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+#[test]
+fn a_dependant_is_stale_once_its_dependency_has_moved() {
+    let world = World::new();
+    world.write("tasks.toml", STACK);
+    let mut mcp = world.mcp();
+    assert_eq!(mcp.call("task_ensure", json!({ "name": "web:dev" }))["task"].get("stale"), None);
+    mcp.call("task_ensure", json!({ "name": "db", "port": crate::support::free_port() }));
+    let again = mcp.call("task_ensure", json!({ "name": "web:dev" }));
+    assert!(
+        again["task"]["stale"] == true && text(&again["hint"]).contains("db has since left"),
+        "{again}"
+    );
+    assert_eq!(
+        mcp.call("task_ensure", json!({ "name": "web:dev", "force": true }))["task"].get("stale"),
+        None
+    );
+}

@@ -13,6 +13,7 @@ mod dependencies;
 mod docs;
 mod ensure;
 mod environment;
+mod excerpts;
 mod healing;
 mod hook;
 mod jobs;

@@ -162,3 +162,20 @@ fn running_out_of_time_is_an_answer_that_says_what_is_missing() {
         text(&result["hint"]).contains(&format!("a listener on port {port}"))
     });
 }
+
+#[test]
+fn a_reloader_that_is_stuck_on_an_error_is_not_waited_out() {
+    let world = World::new();
+    let command =
+        "echo starting; echo compiling; echo 'src/a.ts(3,7): error TS1005: expected.'; read never";
+    let result = world.mcp().call(
+        "task_ensure",
+        json!({ "name": "web", "command": command, "port": 0, "wait_secs": 600 }),
+    );
+    assert_eq!(result["task"]["state"], "starting");
+    assert!(
+        text(&result["output"]).starts_with("src/a.ts:3:7:")
+            && text(&result["hint"]).contains("printed an error"),
+        "{result}"
+    );
+}

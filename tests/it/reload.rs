@@ -188,3 +188,15 @@ fn a_change_that_cannot_be_applied_leaves_the_task_running_and_says_why() {
         assert!(is_alive(pid(&first)));
     }
 }
+
+#[test]
+fn a_task_that_a_typo_broke_comes_back_when_that_is_mended() {
+    let world = World::new();
+    world.write("tasks.toml", entry("web", "good"));
+    let mut mcp = world.mcp();
+    mcp.call("task_ensure", json!({ "name": "web" }));
+    world.write("tasks.toml", "[tasks]\nweb = 'fixtrue'");
+    await_notice(&mut mcp, "web failed with exit code 127");
+    world.write("tasks.toml", entry("web", "good"));
+    assert_eq!(await_greeting(&world, "web", "good"), 3);
+}

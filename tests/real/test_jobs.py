@@ -36,6 +36,12 @@ def test_python_on_a_terminal_survives_ctrl_c_and_its_server(world, ctrl_c):
     assert end(agent) == ("completed", 0)
 
 
+def test_several_lines_are_answered_when_the_last_has_been(agent):
+    start(agent, "python3 -q", pty=True)
+    lines = 'import time\nx = 1\ntime.sleep(0.6); print("la" + "te")'
+    assert send(agent, input=lines).split()[-2:] == ["late", ">>>"]
+
+
 def test_python_on_pipes_answers_when_it_has_computed(agent):
     start(agent, "python3 -q -i", interactive=True)
     busy = "print('begun'); print(sum(range(30_000_000)))"

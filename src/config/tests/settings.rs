@@ -2,7 +2,7 @@ use std::path::Path;
 
 use super::{assert_refused, folder_with};
 use crate::{
-    config::{Host, Limits, Policy, Settings},
+    config::{Host, Limits, Settings, settings::Policy},
     error::Result,
     task::Span,
 };

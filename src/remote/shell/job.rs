@@ -166,6 +166,7 @@ impl Job {
             port: None,
             ports: Vec::new(),
             url: None,
+            upstream_ports: Default::default(),
             process: None,
             keeper: None,
             marker: String::new(),
