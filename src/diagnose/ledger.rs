@@ -52,6 +52,8 @@ struct Entry {
     fresh: bool,
     /// A request has been answered well since.
     survived: bool,
+    /// It failed a restart, and stands whatever the old server goes on to say.
+    pinned: bool,
 }
 
 /// The problems of all ledgers, each once, without the vaguer ones if there are better.
@@ -92,7 +94,9 @@ impl Ledger {
             (None, _) => (self.entries.len(), self.unexplained.take()),
         };
         let fresh = request.is_none();
-        self.insert(position, Entry { finding, ended_by: None, request, fresh, survived: false });
+        let entry =
+            Entry { finding, ended_by: None, request, fresh, survived: false, pinned: false };
+        self.insert(position, entry);
     }
 
     /// Inserts an entry in place of its twin or, when the books are full, of a vaguer one.
@@ -100,6 +104,9 @@ impl Ledger {
         let Finding { problem, grade, .. } = &mut entry.finding;
         let mut known = self.entries.iter().map(|known| &known.finding);
         if let Some(twin) = known.clone().position(|known| known.problem.is_same_as(problem)) {
+            if self.entries[twin].pinned {
+                return;
+            }
             problem.count = self.entries.remove(twin).finding.problem.count.saturating_add(1);
             position = position.min(twin);
         } else if known.len() == MAX_PROBLEMS {
@@ -137,6 +144,19 @@ impl Ledger {
         self.entries.iter_mut().for_each(|entry| entry.ended_by = Some(marker));
     }
 
+    /// Keeps the problems of a failed restart of `family` on the books.
+    pub fn pin(&mut self, family: &Family) {
+        for entry in self.entries.iter_mut().filter(|it| !it.is_beyond(family, &self.watchers)) {
+            (entry.pinned, entry.request) = (true, None);
+            (entry.fresh, entry.survived) = (false, false);
+        }
+    }
+
+    /// Drops the problems of a failed restart, and tells whether there were any.
+    pub fn drop_pinned(&mut self) -> bool {
+        self.entries.extract_if(.., |entry| entry.pinned).count() > 0
+    }
+
     /// Blames a failed request on the errors just before it, else on the next.
     pub fn refused(&mut self, request: &str, summary: Finding) {
         let explained = self.entries.iter().any(|entry| entry.fresh);
@@ -157,17 +177,17 @@ impl Ledger {
     pub fn served(&mut self, request: &str) {
         self.unexplained = None;
         self.entries.retain(|entry| entry.request.as_deref() != Some(request));
-        for entry in &mut self.entries {
+        for entry in self.entries.iter_mut().filter(|entry| !entry.pinned) {
             (entry.survived, entry.fresh) = (entry.finding.grade < Grade::Source, false);
         }
     }
 
     /// Drops what an on-demand tool reported of a file, named from the tool's own root.
     pub fn drop_module(&mut self, file: &str) {
-        self.entries.retain(|Entry { finding, .. }| {
+        self.entries.retain(|Entry { finding, pinned, .. }| {
             let is_its =
                 finding.problem.file.as_ref().is_some_and(|it| Path::new(it).ends_with(file));
-            !(is_its && finding.family.nature.demand().is_some())
+            *pinned || !(is_its && finding.family.nature.demand().is_some())
         });
     }
 
@@ -217,11 +237,17 @@ impl Ledger {
     /// Drops the entries that `family` can speak for and that meet the condition.
     fn drop_if(&mut self, family: &Family, condition: impl Fn(&Entry) -> bool) {
         self.entries.retain(|entry| {
-            let Finding { family: owner, grade, .. } = entry.finding;
-            let is_anothers = owner != family
-                && grade == Grade::Source
-                && (family.nature == Nature::Checker || self.watchers.contains(&owner));
-            is_anothers || !condition(entry)
+            entry.pinned || entry.is_beyond(family, &self.watchers) || !condition(entry)
         });
+    }
+}
+
+impl Entry {
+    /// Whether it is another tool's, for which `family` cannot speak.
+    fn is_beyond(&self, family: &Family, watchers: &[&'static Family]) -> bool {
+        let Finding { family: owner, grade, .. } = self.finding;
+        owner != family
+            && grade == Grade::Source
+            && (family.nature == Nature::Checker || watchers.contains(&owner))
     }
 }

@@ -11,6 +11,7 @@ mod ledger;
 mod mark;
 mod prefix;
 mod problem;
+mod routes;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -24,8 +25,11 @@ use regex::Regex;
 
 use index::recognise;
 use ledger::Ledger;
+use mark::Mark;
 pub use problem::Problem;
+use routes::FailingRoutes;
 pub use rule::Demand;
+use rule::Role;
 pub use timeline::Timeline;
 use track::{MAX_UNVERIFIED, Phase, Track};
 
@@ -58,6 +62,8 @@ pub struct Diagnosis {
     /// Files that an on-demand tool reported as changed or broken and has not vouched for since.
     /// Requesting them makes it speak.
     pub unverified: Vec<String>,
+    /// Requests such as `GET /cart` whose last answer was a server error, in any build. Latest first.
+    pub failing: Vec<String>,
     /// When all this was printed.
     pub timeline: Timeline,
 }
@@ -104,6 +110,7 @@ pub struct Analyser {
     patterns: Patterns,
     unprefixed: Track,
     prefixed: IndexMap<String, Track>,
+    failing: FailingRoutes,
     timeline: Timeline,
 }
 
@@ -115,6 +122,7 @@ impl Analyser {
             patterns,
             unprefixed: Track::default(),
             prefixed: IndexMap::new(),
+            failing: FailingRoutes::default(),
             timeline: Timeline::default(),
         }
     }
@@ -146,10 +154,26 @@ impl Analyser {
                 }
             }
         }
+        if let Some(mark) = mark {
+            self.note_request(mark);
+        }
+    }
+
+    fn note_request(&mut self, mark: &Mark) {
+        let Some(request) = mark.title else { return };
+        match mark.role {
+            // A failed build fails every request, and its repair has a marker of its own.
+            Role::Refused if !self.tracks().any(|track| track.has_failed_build()) => {
+                self.failing.failed(request);
+            }
+            Role::Served | Role::Declined => self.failing.answered(request),
+            _ => {}
+        }
     }
 
     /// Takes a good answer to a request, such as `GET /`, which the server may not have logged.
     pub fn note_answer(&mut self, request: &str, status: u16) {
+        self.failing.answered(request);
         self.tracks().for_each(|track| track.note_answer(request, status));
     }
 
@@ -160,11 +184,13 @@ impl Analyser {
 
     /// Drops the problems so far, except those of a watcher's build that is still failed.
     pub fn dismiss(&mut self) {
+        self.failing = FailingRoutes::default();
         self.tracks().for_each(Track::dismiss);
     }
 
     /// Prepares for a gap in the output: all is forgotten but which tools are at work.
     pub fn skip(&mut self) {
+        self.failing = FailingRoutes::default();
         self.tracks().for_each(Track::skip);
     }
 
@@ -175,6 +201,7 @@ impl Analyser {
         let problems = ledger::report(tracks.iter().map(Track::ledger));
         let build = match tracks.iter().map(Track::phase).max_by_key(|phase| phase.doubt()) {
             _ if !problems.is_empty() => Build::Broken { problems },
+            _ if tracks.iter().any(Track::is_retrying) => Build::UnderWay,
             Some(Phase::UnderWay(_)) => Build::UnderWay,
             Some(Phase::Good(evidence)) => Build::Good { evidence: evidence.clone() },
             _ => Build::Silent,
@@ -188,6 +215,7 @@ impl Analyser {
             build,
             owes_an_end: tracks.iter().any(Track::owes_an_end),
             build_failed: tracks.iter().any(Track::has_failed_build),
+            failing: self.failing.latest_first(),
             timeline: self.timeline.clone(),
             rebuilds: tracks.iter().any(Track::rebuilds),
             polls: tracks.iter().any(Track::polls),

@@ -101,8 +101,16 @@ pub(super) enum Role {
     Ready,
     /// The build has ended badly. The line is the problem if there is no better.
     Fail,
+    /// Like `Begin`, for a server that reads its settings again, and keeps the old if that fails.
+    Restart,
+    /// Like `Fail`, for a restart. The old server carries on, so only a new one clears the problems.
+    Stuck,
+    /// Like `Ready`, for a new server.
+    Started,
     /// A request for the group `title` was answered well.
     Served,
+    /// A request for the group `title` was answered with a client error, which is no problem.
+    Declined,
     /// A request for the group `title` was answered with a server error.
     Refused,
 
@@ -140,6 +148,6 @@ pub(super) enum Role {
 impl Role {
     /// Whether the problems before such a line are history.
     pub fn supersedes(self) -> bool {
-        matches!(self, Role::Begin | Role::Reload | Role::Pass)
+        matches!(self, Role::Begin | Role::Reload | Role::Restart | Role::Pass)
     }
 }

@@ -40,7 +40,7 @@ impl Timeline {
     pub(super) fn note(&mut self, prefix: Option<&str>, mark: &Mark, at: Timestamp) {
         use Role::*;
         // A server's own first line comes after it has read its source.
-        let begins = mark.role == Begin || (mark.role == Reload && mark.watches);
+        let begins = matches!(mark.role, Begin | Restart) || (mark.role == Reload && mark.watches);
         if (begins || mark.watches) && self.watchers.len() < MAX_PREFIXES {
             let key = (prefix.unwrap_or_default().to_owned(), mark.family.name);
             let since = self.watchers.entry(key).or_insert(at);
@@ -50,8 +50,8 @@ impl Timeline {
         }
         match mark.role {
             _ if begins => self.began = Some(at),
-            Pass | Done | Ready => self.ended = Some(at),
-            Fail => (self.ended, self.faulted) = (Some(at), Some(at)),
+            Pass | Done | Ready | Started => self.ended = Some(at),
+            Fail | Stuck => (self.ended, self.faulted) = (Some(at), Some(at)),
             Fault | Thrown | Cause | Logged | Summary | Heading | Traceback | Frame | Refused => {
                 self.faulted = Some(at)
             }

@@ -21,6 +21,8 @@ pub(super) struct Track {
     draft: Option<Draft>,
     lead: Option<(Place, u32)>,
     unverified: Vec<String>,
+    /// A restart that failed is being tried again, and only its outcome is news.
+    retrying: bool,
 }
 
 /// What the markers say, problems aside.
@@ -84,18 +86,26 @@ impl Track {
                 self.ledger.end(family, Role::Done);
                 self.succeed(mark.message);
             }
-            Role::Ready => {
+            Role::Restart => {
+                self.retrying |= self.ledger.drop_pinned();
+                self.start(mark, Phase::UnderWay(family));
+            }
+            Role::Stuck => {
+                self.fail(mark);
+                self.ledger.pin(family);
+                (self.retrying, self.lead) = (false, None);
+            }
+            Role::Ready | Role::Started => {
+                if mark.role == Role::Started {
+                    self.ledger.drop_pinned();
+                    self.retrying = false;
+                }
                 self.ledger.drop_crashes(family);
                 if !self.is_checked_by_another(family) {
                     self.succeed(mark.message);
                 }
             }
-            Role::Fail => {
-                self.open(mark);
-                self.flush();
-                self.ledger.end(family, Role::Fail);
-                self.phase = Phase::Reloaded;
-            }
+            Role::Fail => self.fail(mark),
             Role::Served => {
                 self.ledger.served(mark.title.unwrap_or_default());
                 if self.awaits_an_answer() {
@@ -120,7 +130,8 @@ impl Track {
             Role::Lead => {
                 self.lead = (!mark.place.is_in_library()).then(|| (mark.place.clone(), LEAD_LINES))
             }
-            Role::Detail | Role::Addition | Role::At | Role::Skip | Role::Benign => {}
+            Role::Detail | Role::Addition | Role::At | Role::Skip => {}
+            Role::Declined | Role::Benign => {}
         }
     }
 
@@ -135,6 +146,13 @@ impl Track {
         self.ledger.supersede(mark.family);
         self.lead = None;
         self.phase = phase;
+    }
+
+    fn fail(&mut self, mark: &Mark) {
+        self.open(mark);
+        self.flush();
+        self.ledger.end(mark.family, Role::Fail);
+        self.phase = Phase::Reloaded;
     }
 
     fn succeed(&mut self, evidence: &str) {
@@ -245,8 +263,12 @@ impl Track {
         self.ledger.watchers().iter().any(|family| family.nature == Nature::Server)
     }
 
+    pub fn is_retrying(&self) -> bool {
+        self.retrying
+    }
+
     pub fn owes_an_end(&self) -> bool {
-        matches!(self.phase, Phase::UnderWay(_)) && !self.awaits_an_answer()
+        self.retrying || (matches!(self.phase, Phase::UnderWay(_)) && !self.awaits_an_answer())
     }
 
     pub fn has_failed_build(&self) -> bool {

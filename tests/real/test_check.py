@@ -159,6 +159,51 @@ def test_vite_reports_a_missing_import_until_the_file_exists(world, agent):
     assert check(agent)["verdict"] == "broken", agent.output("dev")
 
 
+@pytest.mark.parametrize("fault", ["export default {", "throw new Error('no plugin');"])
+def test_vite_is_broken_until_its_config_loads_again(world, agent, fault):
+    setup, config = SETUPS["vite"], "export default {};\n"
+    edit = start(world, agent, setup._replace(others={**setup.others, "vite.config.js": config}))
+
+    world.write("vite.config.js", fault)
+    broken = check(agent)
+    assert broken["problems"][0]["file"] == "vite.config.js", agent.output("dev")
+    edit(setup.good, 1)
+    for still in check(agent), check(agent, cursor=broken["cursor"]):
+        assert (still["verdict"], still["problems"]) == ("broken", broken["problems"])
+
+    world.write("vite.config.js", config)
+    assert check(agent)["verdict"] == "ok", agent.output("dev")
+
+
+def test_vites_index_page_does_not_pass_for_a_missing_file(world, agent):
+    start(world, agent, SETUPS["vite"])
+
+    for path in "/src/typo.js", "/logo.svg?v=1":
+        missing = check(agent, path=path)
+        assert (missing["verdict"], missing["hint"]) == ("unknown", "Give a path that exists.")
+    for path in "/src/main.ts", "/users/j.doe":
+        assert check(agent, path=path)["verdict"] == "ok"
+
+
+def test_a_flask_route_that_failed_is_in_doubt_until_it_answers(world, agent):
+    setup = SETUPS["flask"]
+    edit = start(world, agent, setup)
+    route = setup.good + "@app.get('/x')\ndef x(): return str(1 / ROUND)\n"
+
+    edit(route, 0)
+    assert check(agent, path="/x")["verdict"] == "broken"
+    edit(route, 0.0)
+    doubted = check(agent)
+    assert doubted["verdict"] == "unknown", agent.output("dev")
+    assert doubted["hint"].startswith('Check with path "/x"')
+    assert check(agent, cursor=doubted["cursor"])["verdict"] == "ok"
+    assert agent.output("dev").count("GET /x") == 1
+
+    edit(route, 1)
+    assert check(agent, path="/x")["verdict"] == "ok", agent.output("dev")
+    assert check(agent)["verdict"] == "ok", agent.output("dev")
+
+
 def test_a_server_that_does_not_reload_is_not_vouched_for(world, agent):
     setup = SETUPS["uvicorn"]
     edit = start(world, agent, setup._replace(command="uvicorn app:app --port PORT"))

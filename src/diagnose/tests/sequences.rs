@@ -149,3 +149,35 @@ fn a_tasks_own_patterns_outrank_the_rules() {
     assert_eq!(verdict("OOPS /app/a.x@3 no good"), "broken\n    a.x:3: no good");
     assert_eq!(verdict("OOPS a.x@3 no good\nERROR count is zero"), "good: ERROR count is zero");
 }
+
+#[test]
+fn only_a_new_server_clears_a_failed_restart() {
+    let restart = "9:39:19 AM [vite] vite.config.js changed, restarting server...";
+    let failed = "9:39:19 AM [vite] server restart failed";
+    let restarted = "9:39:21 AM [vite] server restarted.";
+    let old_server = "9:39:20 AM [vite] (client) page reload src/a.js\nGET / 200\nDone in 3ms.";
+    for (error, problem) in [
+        ("[PARSE_ERROR] Bad\n ╭─[ vite.config.js:1:9 ]", "vite.config.js:1:9: [PARSE_ERROR] Bad"),
+        ("9:39:19 AM [vite] no such plugin", "vite.config.js: server restart failed"),
+    ] {
+        let stuck = [restart, "failed to load config from /app/vite.config.js", error, failed];
+        let stuck = &stuck.join("\n");
+        let stands = format!("broken\n    {problem}");
+        assert_eq!(verdict(&[stuck, old_server]), stands);
+        assert_eq!(verdict(&[stuck, stuck, old_server]), stands);
+        assert_eq!(verdict(&[stuck, restart, old_server]), "under way");
+        assert_eq!(verdict(&[stuck, restart, restarted]), "good: server restarted");
+        assert_eq!(verdict(&[stuck, restarted]), "good: server restarted");
+    }
+}
+
+#[test]
+fn a_route_is_failing_until_it_answers_otherwise() {
+    let failing = |lines: &[&str]| judge(&lines.join("\n")).failing;
+    let failures = "GET /a?q=1 500\nPOST /b 503\n04:12:56 [500] /c 3ms";
+    let reload = "[nodemon] restarting due to changes...\nGET / 200\nGET /b 200";
+    assert_eq!(failing(&[failures, reload]), ["GET /c", "POST /b", "GET /a"]);
+    assert!(failing(&[failures, "GET /a 200\nPOST /b 422\n04:12:57 [404] /c 1ms"]).is_empty());
+    let failed_build = format!("{TYPE_ERROR}\nFound 1 error. Watching for file changes.");
+    assert!(failing(&[&failed_build, failures]).is_empty());
+}

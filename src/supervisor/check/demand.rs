@@ -8,6 +8,8 @@ use super::edits::{Edits, has_extension};
 
 const MODULE_EXTENSIONS: &[&str] =
     &["js", "mjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "css", "scss", "sass", "less"];
+const ASSET_EXTENSIONS: &[&str] =
+    &["json", "svg", "png", "jpg", "jpeg", "gif", "webp", "avif", "ico", "woff", "woff2", "wasm"];
 const PAGE_EXTENSIONS: &[&str] = &["js", "jsx", "ts", "tsx", "mdx"];
 /// Parts of a path that show a file not to be for the browser.
 const NOT_FOR_BROWSERS: &[&str] =
@@ -46,6 +48,13 @@ pub fn is_module(file: &str) -> bool {
     has_extension(file.as_ref(), MODULE_EXTENSIONS)
         && !file.starts_with(['/', '.'])
         && !NOT_FOR_BROWSERS.iter().any(|part| file.contains(part))
+}
+
+/// Whether Vite answered the request for a file with a page, as it does when there is no such file.
+pub fn is_fallback(path: &str, body: &str) -> bool {
+    [MODULE_EXTENSIONS, ASSET_EXTENSIONS].iter().any(|it| has_extension(path.as_ref(), it))
+        && body.trim_start().starts_with('<')
+        && body.contains("/@vite/client")
 }
 
 /// A file's name as part of a URL, in which these characters mean something else.

@@ -60,6 +60,7 @@ impl Case<'_> {
             .or_else(|| self.logged())
             .or_else(|| self.ailment().map(|problem| Ruling::broken(vec![problem])))
             .or_else(|| self.untried())
+            .or_else(|| self.last_seen_failing())
             .unwrap_or_else(|| self.proven());
         let built_at = diagnosis.timeline.latest().unwrap_or(record.started_at);
         let missed = self.missed(&ruling, built_at);
@@ -172,6 +173,9 @@ impl Case<'_> {
             Some(page @ Visit { reply: Reply::Status(404), .. }) if self.has_path => {
                 Some(Ruling::unknown(page.describe(), "Give a path that exists."))
             }
+            Some(page) if page.is_fallback && self.has_path => {
+                Some(Ruling::unknown(page.describe(), "Give a path that exists."))
+            }
             Some(page) if page.status().is_none() => {
                 Some(Ruling::unknown(page.describe(), "Read task_logs."))
             }
@@ -184,6 +188,23 @@ impl Case<'_> {
             }
             _ => None,
         }
+    }
+
+    /// A route's failure outlasts a reload. It is not repeated unasked, since even a GET may act.
+    fn last_seen_failing(&self) -> Option<Ruling> {
+        let failing = &self.scene.diagnosis.failing;
+        let page = failing.iter().find(|request| request.starts_with("GET "));
+        let request = excerpt(page.or(failing.first())?, 200);
+        let evidence = match failing.len() - 1 {
+            0 => format!("{request} failed when last requested"),
+            more => format!("{request} and {more} more failed when last requested"),
+        };
+        let retry = match request.strip_prefix("GET ") {
+            Some(path) => format!("Check with path {path:?}"),
+            None => "Check after repeating that request".into(),
+        };
+        let hint = format!("{retry}, or with this cursor to leave it behind.");
+        Some(Ruling::unknown(evidence, &hint))
     }
 
     fn proven(&self) -> Ruling {

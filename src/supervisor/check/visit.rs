@@ -18,6 +18,8 @@ pub struct Visit {
     pub path: String,
     pub at: Timestamp,
     pub reply: Reply,
+    /// A file was asked for, and the front page came in its place.
+    pub is_fallback: bool,
 }
 
 pub enum Reply {
@@ -54,7 +56,7 @@ impl Visit {
 
     /// Whether the page was served, or sent the caller on.
     pub fn is_success(&self) -> bool {
-        self.status().is_some_and(|status| status < 400)
+        self.status().is_some_and(|status| status < 400) && !self.is_fallback
     }
 
     pub fn is_failure(&self) -> bool {
@@ -67,6 +69,7 @@ impl Visit {
 
     pub fn describe(&self) -> String {
         let outcome = match &self.reply {
+            _ if self.is_fallback => "got the index page: there is no such file".into(),
             Reply::Status(status) => format!("answered {status}"),
             Reply::Failed(failure) => format!("failed: {failure}"),
             Reply::Hung(length) => format!("hangs: no answer in {:.0} s", length.as_secs_f64()),

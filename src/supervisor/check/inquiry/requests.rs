@@ -122,7 +122,9 @@ impl Inquiry {
                 break (if hangs { Reply::Hung(waited) } else { Reply::Pending }, String::new());
             }
         };
-        let visit = Visit { path: visit::path_of(url), at, reply };
+        let path = visit::path_of(url);
+        let is_fallback = matches!(reply, Reply::Status(200)) && demand::is_fallback(&path, &body);
+        let visit = Visit { path, at, reply, is_fallback };
         if let Some(status) = visit.status().filter(|_| !visit.is_failure()) {
             self.transcript.analyser.note_answer(&format!("GET {}", visit.path), status);
         }

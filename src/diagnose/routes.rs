@@ -1,0 +1,35 @@
+//! The requests that were last seen to fail. A reload clears their errors, but shows no cure.
+
+use indexmap::IndexSet;
+
+/// The oldest are forgotten past this many.
+const MAX_FAILING: usize = 64;
+
+/// Requests such as `GET /cart`, the latest to fail last.
+#[derive(Clone, Default)]
+pub(super) struct FailingRoutes(IndexSet<String>);
+
+impl FailingRoutes {
+    pub fn failed(&mut self, request: &str) {
+        self.answered(request);
+        if self.0.len() == MAX_FAILING {
+            self.0.shift_remove_index(0);
+        }
+        self.0.insert(with_method(request));
+    }
+
+    pub fn answered(&mut self, request: &str) {
+        if !self.0.is_empty() {
+            self.0.shift_remove(&with_method(request));
+        }
+    }
+
+    pub fn latest_first(&self) -> Vec<String> {
+        self.0.iter().rev().cloned().collect()
+    }
+}
+
+/// Astro logs a GET by its path alone.
+fn with_method(request: &str) -> String {
+    if request.starts_with('/') { format!("GET {request}") } else { request.to_owned() }
+}
