@@ -177,6 +177,11 @@ impl Analyser {
         self.tracks().for_each(|track| track.note_answer(request, status));
     }
 
+    /// Takes a request that is known to have failed, which the server may not have logged.
+    pub fn note_failure(&mut self, request: &str) {
+        self.failing.failed(request);
+    }
+
     /// Drops what an on-demand tool said of `file`, for it has compiled it since without a word.
     pub fn clear_module(&mut self, file: &str) {
         self.tracks().for_each(|track| track.clear_module(file));

@@ -2,13 +2,15 @@
 //!
 //! Each task gets an `inquiry`, which follows its output (`transcript`) and its processes
 //! (`activity`) until nothing is left to wait for (`patience`) after the latest `edits`. It then
-//! makes requests (`visit`, `demand`), and the `judgement` is drawn from all of that.
+//! makes requests (`visit`, `demand`), and the `judgement` is drawn from all of that and from the
+//! `memory` of earlier checks.
 
 mod activity;
 mod demand;
 mod edits;
 mod inquiry;
 mod judgement;
+mod memory;
 mod patience;
 mod summary;
 mod transcript;

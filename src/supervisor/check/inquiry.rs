@@ -10,9 +10,10 @@ use super::{
     activity::Activity,
     edits::Edits,
     judgement::{Case, Judgement},
+    memory::Memory,
     patience::{Awaited, Scene},
     transcript::Transcript,
-    visit::Visit,
+    visit::{Reply, Visit},
 };
 use crate::{
     diagnose::Diagnosis,
@@ -40,6 +41,7 @@ pub struct Inquiry {
     record: Record,
     path: Option<String>,
     transcript: Transcript,
+    memory: Memory,
     activity: Activity,
     edits: Edits,
     /// The first is of the page.
@@ -55,8 +57,10 @@ impl Inquiry {
         path: Option<String>,
         cursor: Option<Cursor>,
     ) -> Self {
+        let memory = Memory::read(&slot);
         Self {
-            transcript: Transcript::new(&record, cursor),
+            transcript: Transcript::new(&record, cursor, memory.since(cursor)),
+            memory,
             activity: Activity::new(),
             edits: Edits::default(),
             visits: Vec::new(),
@@ -79,6 +83,7 @@ impl Inquiry {
         };
         self.transcript.finish(&self.record);
         let diagnosis = self.diagnosis();
+        self.remember(&diagnosis);
         let case = Case {
             scene: self.scene(&diagnosis),
             visits: &self.visits,
@@ -86,6 +91,17 @@ impl Inquiry {
             outstanding,
         };
         Ok(case.judge(self.transcript.cursor))
+    }
+
+    /// Leaves word for the next check of what became of the caller's paths.
+    fn remember(&self, diagnosis: &Diagnosis) {
+        let cured = self.transcript.recalled.iter().filter(|it| !diagnosis.failing.contains(it));
+        // A failed build or a lost listener is no fault of the path's.
+        let failed = self.visits.first().filter(|page| {
+            let is_its_fault = !diagnosis.build_failed && !matches!(page.reply, Reply::Failed(_));
+            self.path.is_some() && page.is_failure() && is_its_fault
+        });
+        self.memory.update(cured, failed.map(|page| (page.request(), self.transcript.cursor)));
     }
 
     /// Returns what was still awaited when the time ran out.

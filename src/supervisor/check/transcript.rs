@@ -17,6 +17,8 @@ pub struct Transcript {
     pub analyser: Analyser,
     /// After the last line that was read.
     pub cursor: Cursor,
+    /// The requests that failed in earlier checks, and stand unless the output shows them cured.
+    pub recalled: Vec<String>,
     run: u32,
     /// Where the caller's cursor points, until the reading has passed it.
     dismissal: Option<u64>,
@@ -24,10 +26,11 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn new(record: &Record, dismissal: Option<Cursor>) -> Self {
+    pub fn new(record: &Record, dismissal: Option<Cursor>, recalled: Vec<String>) -> Self {
         Self {
             analyser: Analyser::new(&record.spec().cwd, output::patterns(record.spec())),
             cursor: Cursor::at(&record.log, record.log_start),
+            recalled,
             run: record.run,
             dismissal: dismissal.map(|it| it.offset()).filter(|&offset| offset > record.log_start),
             is_opened: false,
@@ -37,11 +40,12 @@ impl Transcript {
     /// Reads what is new, or its last `most_bytes`. A new run begins a new transcript.
     pub fn read_on(&mut self, record: &Record, most_bytes: u64) {
         if record.run != self.run || !self.cursor.belongs_to(&record.log) {
-            *self = Self::new(record, None);
+            *self = Self::new(record, None, std::mem::take(&mut self.recalled));
         }
         let reader = record.output();
         let recent = reader.end().saturating_sub(most_bytes);
-        if !std::mem::replace(&mut self.is_opened, true) && self.cursor.offset() < recent {
+        let is_opening = !std::mem::replace(&mut self.is_opened, true);
+        if is_opening && self.cursor.offset() < recent {
             self.feed(&reader, OPENING_LINES);
         }
         if self.cursor.offset() < recent {
@@ -51,6 +55,9 @@ impl Transcript {
         if let Some(offset) = self.dismissal.take() {
             self.feed(&record.output().until(offset, Tail::Growing), usize::MAX);
             self.analyser.dismiss();
+        }
+        if is_opening {
+            self.recalled.iter().for_each(|request| self.analyser.note_failure(request));
         }
         self.feed(&reader, usize::MAX);
     }

@@ -50,6 +50,11 @@ pub fn path_of(url: &Url) -> String {
 }
 
 impl Visit {
+    /// As access logs name it.
+    pub fn request(&self) -> String {
+        format!("GET {}", self.path)
+    }
+
     pub fn status(&self) -> Option<u16> {
         if let Reply::Status(status) = self.reply { Some(status) } else { None }
     }

@@ -24,6 +24,29 @@ fn the_answer_to_a_request_decides() {
 }
 
 #[test]
+fn a_path_that_failed_is_in_doubt_until_it_answers_even_after_a_restart() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let ensure = json!({ "name": "web", "command": format!("{SERVER} >/dev/null"), "force": true });
+    mcp.call("task_ensure", ensure.clone());
+    world.write("status", "500");
+    assert_eq!(messages(&check(&mut mcp, json!({ "path": "/x" }))), ["GET /x answered 500"]);
+
+    world.write("status", "200");
+    let doubt = "GET /x failed when last requested";
+    assert_verdict(&check(&mut mcp, json!({})), "unknown", doubt);
+    mcp.call("task_ensure", ensure);
+    let doubted = check(&mut mcp, json!({}));
+    assert_verdict(&doubted, "unknown", doubt);
+    let past = check(&mut mcp, json!({ "cursor": doubted["cursor"] }));
+    assert_verdict(&past, "ok", "GET / answered 200");
+    assert_verdict(&check(&mut mcp, json!({})), "unknown", doubt);
+
+    assert_verdict(&check(&mut mcp, json!({ "path": "/x" })), "ok", "GET /x answered 200");
+    assert_verdict(&check(&mut mcp, json!({})), "ok", "GET / answered 200");
+}
+
+#[test]
 fn a_request_that_hangs_is_broken() {
     let world = World::new();
     let mut mcp = world.mcp();

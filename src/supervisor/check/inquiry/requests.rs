@@ -126,7 +126,7 @@ impl Inquiry {
         let is_fallback = matches!(reply, Reply::Status(200)) && demand::is_fallback(&path, &body);
         let visit = Visit { path, at, reply, is_fallback };
         if let Some(status) = visit.status().filter(|_| !visit.is_failure()) {
-            self.transcript.analyser.note_answer(&format!("GET {}", visit.path), status);
+            self.transcript.analyser.note_answer(&visit.request(), status);
         }
         self.visits.push(visit);
         body
