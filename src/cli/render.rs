@@ -84,7 +84,7 @@ pub fn listing(listing: &Listing) {
             [task.name.clone(), format!("{}{stale}", state(task.state)), uptime, detail(task)];
         cells
             .into_iter()
-            .chain(place)
+            .chain(place.as_deref().map(one_line))
             .chain([excerpt(&one_line(&task.command), COMMAND_WIDTH)])
             .collect()
     };

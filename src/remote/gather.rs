@@ -1,6 +1,9 @@
 //! The calls that are about a whole project, and so about its tasks on every host.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use tokio::task::JoinSet;
 
@@ -14,37 +17,85 @@ use super::{
 };
 use crate::{
     error::{ErrorCode, Result, excerpt},
+    logs::Cursor,
     supervisor::{
-        Call, List, Listing, Perform, Stop, StopStatus, Stopped, Task,
+        Call, Caller, List, Listing, Perform, Place, Stop, StopStatus, Stopped, Task,
         check::{Check, Checked, Verdict},
         legend,
     },
     task::{Kind, State, Timestamp},
 };
 
-/// Adds the project's tasks on `host`, or on all hosts, to what one machine has listed.
-///
+/// What one host says of one project's tasks there.
+pub struct Sighting {
+    /// The project on this machine.
+    pub project: PathBuf,
+    pub host: String,
+    /// The tasks that the host was asked about.
+    pub names: Vec<String>,
+    pub tasks: Result<Vec<Task>>,
+}
+
+impl Sighting {
+    /// What is missing, and why.
+    pub fn hint(&self) -> Option<String> {
+        let error = self.tasks.as_ref().err()?;
+        Some(format!("Left out: {} ({error}).", excerpt(&self.names.join(", "), 200)))
+    }
+}
+
+/// The tasks of every project on every host.
+pub async fn survey(call: Call) -> Vec<Sighting> {
+    let in_project = |project| {
+        let caller = Caller { project: Some(project), ..call.caller.clone() };
+        call.supervisor.call(&caller, &Place::default()).ok()
+    };
+    let calls: Vec<_> = Roster::projects(&call).into_iter().filter_map(in_project).collect();
+    sight(&calls, None).await
+}
+
 /// A host is asked only while something lives there, so that an old job costs no connection.
+async fn sight(calls: &[Call], host: Option<&str>) -> Vec<Sighting> {
+    let mut asked = JoinSet::new();
+    for call in calls {
+        for (host, entries) in by_host(call, host) {
+            let call = call.clone();
+            asked.spawn(async move {
+                let names = entries.iter().map(|entry| entry.task.name.clone()).collect();
+                let tasks = match entries.iter().any(Entry::is_live) {
+                    true => refresh(&call, &host, entries).await,
+                    false => Host::named(&call, &host).map(|_| remembered(&call, &entries)),
+                };
+                Sighting { project: call.project, host, names, tasks }
+            });
+        }
+    }
+    let mut sightings = asked.join_all().await;
+    sightings.sort_by(|a, b| (&a.host, &a.project).cmp(&(&b.host, &b.project)));
+    sightings
+}
+
+/// Adds the tasks on `host`, or on all hosts, to what one machine has listed.
 pub async fn list(
     call: &Call,
     host: Option<&str>,
     request: &List,
     mut listing: Listing,
 ) -> Listing {
-    let mut asked = JoinSet::new();
-    for (host, entries) in by_host(call, host) {
-        let call = call.clone();
-        asked.spawn(async move {
-            let tasks = match entries.iter().any(Entry::is_live) {
-                true => refresh(&call, &host, entries.clone()).await,
-                false => Host::named(&call, &host).map(|_| remembered(&call, &entries)),
-            };
-            (host, entries, tasks)
-        });
+    if call.caller.confined_to.is_some() {
+        // It cannot learn whether they run, and `declared` would say that they do not.
+        listing.tasks.retain(|task| task.host.is_none());
     }
-    let mut answers = asked.join_all().await;
-    answers.sort_by(|a, b| a.0.cmp(&b.0));
-    for (host, entries, tasks) in answers {
+    let mut sightings = match request.all && host.is_none() && call.caller.visit.is_none() {
+        true => survey(call.clone()).await,
+        false => sight(std::slice::from_ref(call), host).await,
+    };
+    sightings.sort_by_key(|it| it.project != call.project);
+    for sighting in sightings {
+        let hints = listing.hint.take().into_iter().chain(sighting.hint());
+        listing.hint = hints.reduce(|first, second| format!("{first} {second}"));
+        let Sighting { project, host, names, tasks } = sighting;
+        let is_own = project == call.project;
         let is_same =
             |shown: &Task, name: &str| shown.host.as_ref() == Some(&host) && shown.name == name;
         match tasks {
@@ -52,7 +103,8 @@ pub async fn list(
                 for task in tasks {
                     let is_it = |it: &&mut Task| {
                         is_same(it, &task.name)
-                            && (it.state == State::Declared || it.project == task.project)
+                            && ((is_own && it.state == State::Declared)
+                                || it.project == task.project)
                     };
                     match listing.tasks.iter_mut().find(is_it) {
                         Some(shown) => *shown = task,
@@ -61,13 +113,11 @@ pub async fn list(
                     }
                 }
             }
-            Err(error) => {
-                // Not even as `declared`, which would say that they do not run.
-                let names: Vec<_> = entries.iter().map(|entry| entry.task.name.as_str()).collect();
+            // Not even as `declared`, which would say that they do not run.
+            Err(_) if is_own => {
                 listing.tasks.retain(|it| !names.iter().any(|name| is_same(it, name)));
-                let hint = format!("Left out: {} ({error}).", excerpt(&names.join(", "), 200));
-                listing.hint = Some(listing.hint.map_or(hint.clone(), |it| format!("{it} {hint}")));
             }
+            Err(_) => {}
         }
     }
     Listing { legend: legend(&listing.tasks), ..listing }
@@ -81,7 +131,7 @@ pub async fn stop_all(
     request: &Stop,
     mut stopped: Stopped,
 ) -> Result<Stopped> {
-    let mut outcome = Ok(());
+    let mut outcome: Result<()> = Ok(());
     let depth = |entry: &Entry| {
         let declarations = call.declarations();
         declarations.get(&entry.address.name).map(|spec| declarations.upstream(spec).len())
@@ -113,15 +163,20 @@ pub async fn stop_all(
             }
         }
     }
+    if let (Err(error), Some(names @ [_, ..])) = (&mut outcome, stopped.names.as_deref()) {
+        error.message = format!("stopped {}, but {error}", excerpt(&names.join(", "), 400));
+    }
     outcome.map(|()| stopped)
 }
 
 /// Adds the services on other hosts to a check of the whole project.
 pub async fn check(call: &Call, request: &Check, here: Checked) -> Checked {
     // Only one service is asked for a path, and one on this machine has been.
-    let mut parts = Vec::from_iter(here.cursor.is_some().then(|| here.clone()));
-    let mut places = BTreeSet::new();
-    for entry in Roster::of(call).own().iter().filter(|it| it.task.kind == Kind::Service) {
+    let mut parts =
+        Vec::from_iter(here.cursor.is_some().then(|| (sole_service(call, &here), here.clone())));
+    let (mut places, mut services) = (BTreeSet::new(), Roster::of(call).own());
+    services.retain(|it| it.task.kind == Kind::Service);
+    for entry in &services {
         if entry.task.state == State::Stopped || !places.insert(entry.place()) {
             continue;
         }
@@ -131,18 +186,39 @@ pub async fn check(call: &Call, request: &Check, here: Checked) -> Checked {
             let route = Route::to_task(call, entry)?;
             decode::<Checked>(forward::tool(call, &route, Check::TOOL, encode(&request)).await?)
         };
+        let neighbours = services.iter().filter(|it| it.is_live() && it.place() == entry.place());
+        let names: Vec<_> = neighbours.map(|it| it.task.name.as_str()).collect();
         match answer.await {
-            Ok(checked) => parts.extend(checked.cursor.is_some().then_some(checked)),
-            Err(error) if entry.is_live() => parts.push(Checked {
-                verdict: Verdict::Unknown,
-                problems: Vec::new(),
-                evidence: Some(error.message),
-                cursor: None,
-                hint: None,
-            }),
-            Err(_) => {}
+            Ok(checked) if checked.cursor.is_some() => {
+                let label = match names[..] {
+                    [name] => name.to_owned(),
+                    _ => format!("on {}", entry.host),
+                };
+                parts.push((sole_cursor(&checked).map(|_| label), checked));
+            }
+            Err(error) if !names.is_empty() => {
+                let unknown = Checked {
+                    verdict: Verdict::Unknown,
+                    problems: Vec::new(),
+                    evidence: Some(error.message),
+                    cursor: None,
+                    hint: None,
+                };
+                parts.push((Some(excerpt(&names.join(", "), 200)), unknown));
+            }
+            _ => {}
         }
     }
+    let is_alone = parts.len() == 1;
+    let labelled = |(label, mut part): (Option<String>, Checked)| {
+        if let Some(label) = label.filter(|_| !is_alone) {
+            for text in part.evidence.iter_mut().chain(&mut part.hint) {
+                *text = format!("{label}: {text}");
+            }
+        }
+        part
+    };
+    let mut parts: Vec<_> = parts.into_iter().map(labelled).collect();
     let cursors: Vec<_> = parts.iter().filter_map(|it| it.cursor.clone()).collect();
     let Some(verdict) = parts.iter().map(|it| it.verdict).max() else { return here };
     parts.retain(|it| it.verdict == verdict);
@@ -154,6 +230,19 @@ pub async fn check(call: &Call, request: &Check, here: Checked) -> Checked {
         hint: parts.iter().find_map(|it| it.hint.clone()),
         problems: parts.into_iter().flat_map(|it| it.problems).collect(),
     }
+}
+
+/// The cursor of a check that judged one task, and so does not name it.
+fn sole_cursor(checked: &Checked) -> Option<Cursor> {
+    checked.cursor.as_ref()?.parse().ok()
+}
+
+/// The name of the one task of this machine that a check judged.
+fn sole_service(call: &Call, checked: &Checked) -> Option<String> {
+    let cursor = sole_cursor(checked)?;
+    let own = call.slots().ok()?.into_iter().filter_map(|slot| slot.read().ok()?);
+    let mut records = own.chain(call.away().ok()?.into_iter().map(|(_, record)| record));
+    records.find(|record| cursor.belongs_to(&record.log)).map(|record| record.name.to_string())
 }
 
 /// Applies the task file to its live tasks on other hosts. Their escorts tell what came of it.

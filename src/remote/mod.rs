@@ -31,7 +31,7 @@ mod ticket;
 
 pub use escort::{ESCORT_ARGUMENT, main as escort, revive_escorts};
 pub use exchange::Pool;
-pub use gather::reload;
+pub use gather::{Sighting, reload, survey};
 pub use relay::serve;
 pub use route::Route;
 use serde_json::Value;
@@ -50,7 +50,12 @@ use crate::{
 /// Performs `request` wherever its task is. `call` stands for this machine's side of it.
 pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer> {
     let has_hosts = || call.declarations().tasks().any(|(_, spec)| spec.host.is_some());
-    if request.place().host().is_none() && !has_hosts() && Roster::of(call).is_empty() {
+    let spans_projects = O::TOOL == List::TOOL && encode(&request)["all"] == true;
+    if request.place().host().is_none()
+        && !spans_projects
+        && !has_hosts()
+        && Roster::of(call).is_empty()
+    {
         return request.perform(call).await;
     }
     let (arguments, route) = (encode(&request), Route::of(call, &request)?);

@@ -72,8 +72,18 @@ pub struct Post(PathBuf);
 
 impl<'a> Roster<'a> {
     pub fn of(call: &'a Call) -> Self {
-        let id = files::id("", call.project.as_os_str().as_encoded_bytes());
-        Self { call, dir: call.supervisor.store().root().join("remote").join(id) }
+        Self { call, dir: rosters(call).join(folder_of(&call.project)) }
+    }
+
+    /// Every project that has tasks of its own on other hosts.
+    pub fn projects(call: &Call) -> Vec<PathBuf> {
+        let project_of = |folder: &String| {
+            let entries = Roster { call, dir: rosters(call).join(folder) }.own();
+            let origins = entries.iter().filter_map(|entry| entry.origin.as_ref());
+            let mut candidates = origins.flat_map(|origin| origin.directory.ancestors());
+            candidates.find(|project| folder_of(project) == *folder).map(Path::to_owned)
+        };
+        files::names(&rosters(call)).unwrap_or_default().iter().filter_map(project_of).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -86,7 +96,12 @@ impl<'a> Roster<'a> {
     }
 
     /// The tasks that were started or ensured from the project, oldest first.
+    ///
+    /// A caller that is bound to the project reaches no host, so for it there are none.
     pub fn own(&self) -> Vec<Entry> {
+        if self.call.caller.confined_to.is_some() {
+            return Vec::new();
+        }
         let mut entries = self.all();
         entries.retain(|entry| entry.origin.is_some());
         entries.sort_by_key(|entry| entry.claimed_at);
@@ -167,6 +182,14 @@ impl<'a> Roster<'a> {
             let _ = fs::remove_dir(&self.dir);
         }
     }
+}
+
+fn rosters(call: &Call) -> PathBuf {
+    call.supervisor.store().root().join("remote")
+}
+
+fn folder_of(project: &Path) -> String {
+    files::id("", project.as_os_str().as_encoded_bytes())
 }
 
 impl Entry {

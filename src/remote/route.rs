@@ -53,6 +53,10 @@ impl Route {
             known.retain(|it| it.is_live() || spec.is_none() || declared_host == Some(&it.host));
         }
         if tool == Ensure::TOOL {
+            if declared_host.is_some() && place.host() == declared_host && place.cwd().is_some() {
+                // The host takes whichever project an entry is sent to for that entry's own.
+                call.policy()?.permit_undeclared("a cwd for an entry on another host")?;
+            }
             let has_moved = |it: &&Entry| it.is_declared && declared_host != Some(&it.host);
             if let Some(entry) =
                 known.iter().find(has_moved).filter(|it| it.is_live() && spec.is_some())

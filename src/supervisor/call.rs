@@ -124,7 +124,10 @@ impl Supervisor {
             None => (own_directory.clone(), own_project.clone()),
             Some(cwd) => {
                 let directory = lookup::canonical_directory(&own_directory.join(with_home(cwd)));
-                let found = directory.map(|directory| (self.project_of(&directory), directory));
+                let found = directory.map(|directory| match caller.confined_to.as_deref() {
+                    None => (self.project_of(&directory), directory),
+                    bound => (self.root_of(&directory, bound), directory),
+                });
                 // A confined caller does not even learn which directories exist elsewhere.
                 if caller.confined_to.is_some()
                     && !found.as_ref().is_ok_and(|it| it.0 == own_project)

@@ -26,15 +26,20 @@ pub enum Found {
 impl Supervisor {
     /// The project that the canonical `directory` is in.
     pub(crate) fn project_of(&self, directory: &Path) -> PathBuf {
+        match &self.0.project {
+            Some(named) if directory == self.0.directory => named.clone(),
+            _ => self.root_of(directory, None),
+        }
+    }
+
+    /// The nearest root at or above `directory`. `bound` is one even with nothing to mark it.
+    pub(super) fn root_of(&self, directory: &Path, bound: Option<&Path>) -> PathBuf {
         let is_root = |dir: &&Path| {
-            self.0.project.as_deref() == Some(dir)
+            [bound, self.0.project.as_deref()].contains(&Some(dir))
                 || dir.join(TASK_FILE).is_file()
                 || dir.join(".git").exists()
         };
-        match &self.0.project {
-            Some(named) if directory == self.0.directory => named.clone(),
-            _ => directory.ancestors().find(is_root).unwrap_or(directory).to_owned(),
-        }
+        directory.ancestors().find(is_root).unwrap_or(directory).to_owned()
     }
 }
 

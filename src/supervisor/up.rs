@@ -176,7 +176,7 @@ async fn verdict_from_afar(
 ) -> Result<Ensured> {
     let is_job = ensured.task.kind == Kind::Job;
     while ensured.task.alive
-        && (is_job || ensured.task.state == State::Starting)
+        && (is_job || matches!(ensured.task.state, State::Starting | State::Stopping))
         && Instant::now() < deadline
     {
         let wait = Wait {

@@ -1,6 +1,7 @@
 //! `taskward serve` and `taskward token`: who is admitted, and to what.
 
 mod dashboard;
+mod hosts;
 mod limits;
 mod served;
 mod tokens;
@@ -137,6 +138,28 @@ fn a_bound_token_sees_and_names_no_other_project() {
     world.cli(&["wait", "classified"]);
     let later = served.call(&bound, "task_list", json!({ "all": true }));
     assert!(!later.to_string().contains("classified"), "{later}");
+}
+
+#[test]
+fn a_bound_token_works_anywhere_in_its_own_folder() {
+    let world = World::new();
+    let served = Served::start(&world, &[]);
+    let in_repository = world.other_project("repository").join("part");
+    for (name, folder) in [("plain", world.root.join("plain")), ("part", in_repository)] {
+        world.write(folder.join("src/file"), "");
+        world.write(folder.join("nested/.git"), "");
+        let bound = token(&world, name, "write", &["--project", folder.to_str().unwrap()]);
+        for cwd in [".", "src"] {
+            let job = json!({ "command": "pwd", "cwd": cwd, "wait_secs": 60 });
+            let ran = served.call(&bound, "task_run", job);
+            assert_eq!(std::path::Path::new(text(&ran["output"]).trim()), folder.join(cwd));
+            assert!(ran["task"]["project"].is_null(), "{ran}");
+        }
+        for cwd in ["..", "nested"] {
+            let refused = served.begin(&bound, "task_list", &json!({ "cwd": cwd })).message();
+            assert!(refused.to_string().contains("not_allowed"), "{refused}");
+        }
+    }
 }
 
 #[test]

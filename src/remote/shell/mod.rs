@@ -109,9 +109,10 @@ impl Visit<'_> {
     }
 
     fn needs_taskward(&self, what: &str) -> Fault {
-        let place = self.host.entry.program.as_deref().unwrap_or("PATH");
+        let program = self.host.entry.program.as_deref();
+        let place = program.map_or("on its PATH".into(), |path| format!("at {path}"));
         Fault::Refused(Error::invalid(format!(
-            "{what} needs taskward on the host, and there is none at {place}; install {VERSION} \
+            "{what} needs taskward on the host, and there is none {place}; install {VERSION} \
              there (`cargo install --path .` in its source, or copy this binary to ~/.local/bin if \
              the systems match), or set program in [hosts.{}]. Without it, task_run runs plain jobs",
             self.host.name

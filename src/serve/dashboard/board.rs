@@ -11,13 +11,14 @@ use std::{
 use axum::{Extension, extract::State, response::Response};
 use futures_util::stream;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::{task::JoinSet, time::sleep};
 
 use super::{problems::Problems, push};
 use crate::{
     error::Result,
+    remote::{self, Sighting},
     serve::{App, Scope, grant::Grant},
-    supervisor::{List, Place, Task},
+    supervisor::{Call, List, Perform, Place, Task},
     task::Timestamp,
 };
 
@@ -32,8 +33,40 @@ struct Board {
     app: Arc<App>,
     grant: Grant,
     problems: Problems,
+    hosts: Hosts,
     shown: Value,
     rest: Duration,
+}
+
+/// The tasks on other hosts, asked for on the side so that a slow host holds up no local news.
+#[derive(Default)]
+struct Hosts {
+    latest: Option<Vec<Sighting>>,
+    asking: JoinSet<Vec<Sighting>>,
+}
+
+impl Hosts {
+    /// Waits only for the first answer.
+    async fn update(&mut self, call: &Call) {
+        if let Some(Ok(sightings)) = self.asking.try_join_next() {
+            self.latest = Some(sightings);
+        }
+        if self.latest.is_none() {
+            self.latest = Some(remote::survey(call.clone()).await);
+        } else if self.asking.is_empty() {
+            self.asking.spawn(remote::survey(call.clone()));
+        }
+    }
+
+    fn sightings(&self) -> impl Iterator<Item = &Sighting> {
+        self.latest.iter().flatten()
+    }
+
+    /// Whether the task's host has failed to say how it is.
+    fn is_silent_on(&self, project: &Path, name: &str) -> bool {
+        let mut silent = self.sightings().filter(|it| it.project == project && it.tasks.is_err());
+        silent.any(|it| it.names.iter().any(|asked| asked == name))
+    }
 }
 
 pub async fn watch(State(app): State<Arc<App>>, Extension(grant): Extension<Grant>) -> Response {
@@ -41,6 +74,7 @@ pub async fn watch(State(app): State<Arc<App>>, Extension(grant): Extension<Gran
         app,
         grant,
         problems: Problems::default(),
+        hosts: Hosts::default(),
         shown: Value::Null,
         rest: Duration::ZERO,
     };
@@ -51,6 +85,10 @@ impl Board {
     async fn next_change(&mut self) -> Value {
         loop {
             sleep(self.rest).await;
+            let supervisor = &self.app.supervisor;
+            if let Ok(call) = supervisor.call(&self.grant.onlooker(), &Place::default()) {
+                self.hosts.update(&call).await;
+            }
             let began = Instant::now();
             let mut current = self.survey().await.unwrap_or_else(|error| json!({ "error": error }));
             self.rest = INTERVAL.max(began.elapsed() * REST_PER_READ);
@@ -67,13 +105,18 @@ impl Board {
         self.app.gauges.keep_running(supervisor.store());
         self.problems.begin_round();
         let call = supervisor.call(&caller, &Place::default())?;
-        let listing =
-            supervisor.perform_for(&caller, List { all: true, ..List::default() }).await?;
+        let listing = List { all: true, ..List::default() }.perform(&call).await?;
         let mut by_project = BTreeMap::from([(call.project.clone(), Vec::new())]);
-        for task in listing.tasks {
+        for task in listing.tasks.into_iter().filter(|task| task.host.is_none()) {
             let project = task.project.as_ref().map_or(call.project.clone(), PathBuf::from);
             by_project.entry(project).or_default().push(task);
         }
+        for Sighting { project, tasks, .. } in self.hosts.sightings() {
+            by_project.entry(project.clone()).or_default().extend(tasks.iter().flatten().cloned());
+        }
+        let hints =
+            listing.hint.into_iter().chain(self.hosts.sightings().filter_map(Sighting::hint));
+        let hint = hints.reduce(|first, second| format!("{first} {second}"));
         let mut projects = Vec::new();
         for (path, tasks) in by_project {
             projects.extend(self.project(&path, tasks).await?);
@@ -88,7 +131,7 @@ impl Board {
             "holder": self.grant.holder.to_string(),
             "read_only": read_only,
             "home": std::env::home_dir().filter(|home| home.to_str().is_some()),
-            "hint": listing.hint,
+            "hint": hint,
             "projects": projects,
         }))
     }
@@ -98,11 +141,24 @@ impl Board {
         let (supervisor, caller) = (&self.app.supervisor, self.grant.onlooker_in(path)?);
         let call = supervisor.call(&caller, &Place::default())?;
         let declarations = call.declarations();
+        // A row is known by its name, so it shows the task that a call means by that name.
+        known.sort_by_cached_key(|it| {
+            let is_live = it.state.is_kept();
+            (
+                it.name.clone(),
+                Reverse((is_live, is_live && it.host.is_none(), it.started_at.clone())),
+            )
+        });
+        known.dedup_by(|later, first| later.name == first.name);
         let mut tasks = Vec::new();
         for (name, spec) in declarations.tasks() {
-            let started = known.iter().position(|task| task.name == name.as_str());
-            let declared = || Task::declared(&call, path, name, spec);
-            tasks.push(started.map_or_else(declared, |index| known.remove(index)));
+            let is_unknown = self.hosts.is_silent_on(path, name.as_str())
+                || (spec.host.is_some() && caller.confined_to.is_some());
+            match known.iter().position(|task| task.name == name.as_str()) {
+                Some(index) => tasks.push(known.remove(index)),
+                None if is_unknown => {}
+                None => tasks.push(Task::declared(&call, path, name, spec)),
+            }
         }
         let (live, mut ended): (Vec<_>, Vec<_>) =
             known.into_iter().partition(|it| it.state.is_kept());
@@ -115,7 +171,7 @@ impl Board {
             task.uptime_secs = 0;
             let mut row = json!(task);
             row["problems"] = json!(self.problems.of(supervisor, &caller, (path, &task)).await);
-            let run = task.run.filter(|_| task.alive);
+            let run = task.run.filter(|_| task.alive && task.host.is_none());
             row["usage"] =
                 json!(run.and_then(|run| self.app.gauges.history(path, &task.name, run)));
             rows.push(row);

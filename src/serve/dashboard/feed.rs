@@ -20,9 +20,10 @@ use crate::{
     error::{Error, excerpt},
     keeper::{Follower, Interest},
     logs::{Colour, Cursor, Stream},
+    remote::Route,
     serve::{App, grant::Grant, refusal::Refusal},
     store::Record,
-    supervisor::Place,
+    supervisor::{Logs, Place},
     task::Timestamp,
 };
 
@@ -73,6 +74,12 @@ pub async fn follow(
 ) -> Result<Response, Refusal> {
     let Query(Request { target, cursor }) = request.map_err(|it| Error::invalid(it.body_text()))?;
     let call = app.supervisor.call(&grant.onlooker_in(&target.project)?, &Place::default())?;
+    if let Some(route) = Route::of(&call, &Logs::new(&target.name))? {
+        let (name, host) = (target.name, route.host.name);
+        let message =
+            format!("this task runs on {host}; `taskward logs` shows the output of {name}");
+        return Err(Error::invalid(message).into());
+    }
     let (slot, record) = call.find_started(&target.name).await?;
     let cursor = cursor.as_deref().map(str::parse).transpose()?;
     let follower = Follower::new(slot, record);

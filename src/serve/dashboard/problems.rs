@@ -49,7 +49,8 @@ impl Problems {
         caller: &Caller,
         (project, task): (&Path, &Task),
     ) -> Vec<Problem> {
-        if !(task.state.is_kept() || task.state == State::Failed) || task.state == State::Stopping {
+        let can_have_any = task.state.is_kept() || task.state == State::Failed;
+        if !can_have_any || task.state == State::Stopping || task.host.is_some() {
             return Vec::new();
         }
         let key = (project.to_owned(), task.name.clone());

@@ -143,3 +143,50 @@ fn another_version_says_which_side_to_upgrade() {
         assert!(message.contains(cure), "{message}");
     }
 }
+
+#[test]
+fn up_waits_through_a_restart() {
+    let pair = with_stack();
+    let before = pid(&pair.here.json(&["up", "-d"])["tasks"][0]);
+    pair.here.write("tasks.toml", STACK.replace("test -e", "test -f"));
+    let web = pair.here.json(&["up", "-d"])["tasks"][0].take();
+    assert_eq!(web["task"]["state"], "ready", "{web}");
+    assert_ne!(pid(&web), before);
+}
+
+#[test]
+fn declared_only_refuses_a_cwd_there() {
+    let pair = with_stack();
+    let mut mcp = Mcp::start(pair.here.command(&["mcp", "--declared-only", "--no-reload"]));
+    let stray = json!({ "name": "seed", "host": "box", "cwd": pair.there.other_project("other") });
+    assert!(mcp.refusal("task_ensure", stray, "not_allowed").contains("declared-only"));
+}
+
+#[test]
+fn a_list_of_all_has_the_remote_tasks_of_other_projects() {
+    let pair = with_stack();
+    pair.here.json(&["up", "-d"]);
+    let other = pair.here.other_project("other");
+    let mut mcp = pair.here.mcp();
+    assert_eq!(mcp.call("task_list", json!({ "cwd": other }))["tasks"], json!([]));
+    let tasks = mcp.call("task_list", json!({ "cwd": other, "all": true }))["tasks"].take();
+    let web = tasks.as_array().unwrap().iter().find(|it| it["name"] == "web").unwrap();
+    assert_eq!((text(&web["host"]), text(&web["state"])), ("box", "ready"));
+}
+
+#[test]
+fn a_check_and_a_stop_across_machines_name_their_tasks() {
+    let pair = with_stack();
+    let near = "[tasks.near]\ncommand = 'fixture http 127.0.0.1:$PORT announce'\nport = 'auto'";
+    pair.here.write("tasks.toml", format!("{STACK}{near}"));
+    pair.here.json(&["up", "-d"]);
+    let mut mcp = pair.here.mcp();
+    let checked = mcp.call("task_check", json!({}));
+    let evidence = text(&checked["evidence"]);
+    assert!(evidence.starts_with("near: ") && evidence.contains("; web: "), "{checked}");
+
+    pair.shut();
+    let message = pair.here.mcp().refusal("task_stop", json!({ "all": true }), "unreachable");
+    assert!(message.starts_with("stopped near, but web was not stopped"), "{message}");
+    pair.open();
+}
