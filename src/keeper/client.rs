@@ -107,7 +107,7 @@ async fn resuming<T>(slot: &Slot, answer: impl Future<Output = T>) -> T {
     let began = Instant::now();
     loop {
         // The longer a wait has lasted, the more rarely it costs a wake-up.
-        match timeout(SILENCE.max(began.elapsed() / 2), &mut answer).await {
+        match timeout(SILENCE.max(began.elapsed() * 3), &mut answer).await {
             Ok(answer) => return answer,
             Err(_) => resume(slot),
         }

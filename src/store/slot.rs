@@ -7,6 +7,7 @@
 //! sock          the keeper's socket
 //! spare         disk space set aside for the record of the end
 //! seen, told    the last run whose end was read, and whose end was in a notice
+//! failing       the paths whose last check failed
 //! owner         the conversation that a hook saw start a run
 //! ```
 
