@@ -14,7 +14,7 @@ use tokio::{
 use super::{Feed, feed::Entry, printer::Printer};
 use crate::{
     cli::{console::output_closed, tasks::Session},
-    error::Result,
+    error::{ErrorCode, Result},
     store::Record,
     supervisor::{Call, Logs, Task},
     task::Timestamp,
@@ -87,7 +87,14 @@ impl Following {
                         lookout.seen.clear();
                     }
                     Err(error) if live.is_empty() => return Err(error),
-                    Err(error) => drop(printer.send(vec![feed.remark(error.message)]).await),
+                    Err(error) => {
+                        if error.code == ErrorCode::NotFound {
+                            // It was purged, so a later task of its name is a newcomer.
+                            names.retain(|name| name != feed.name());
+                            lookout.seen.clear();
+                        }
+                        let _ = printer.send(vec![feed.remark(error.message)]).await;
+                    }
                 },
                 _ = ticks.tick() => {}
             }
