@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, Ref, RefCell},
-    collections::{BTreeMap, VecDeque},
+    collections::VecDeque,
     hash::{BuildHasher, RandomState},
     rc::Rc,
     time::{Duration, Instant},
@@ -61,30 +61,13 @@ impl Keeper {
             .unwrap_or_default();
         let writer = Writer::open(log.clone(), written, orders.log_limit);
         let record = Record {
-            name,
-            project,
-            state: State::Starting,
-            reason: None,
-            waiting_for: None,
             run,
-            restarting: false,
-            restarts: 0,
-            restart_at: None,
-            started_at: Timestamp::now(),
-            port: None,
-            ports: Vec::new(),
-            url: None,
-            upstream_ports: BTreeMap::new(),
-            process: None,
             keeper: Process::current(),
-            marker: String::new(),
-            log,
             log_start: written,
             log_end: written,
             revision,
-            definition: orders.definition.clone(),
-            origin: patron.origin,
             history,
+            ..Record::new(name, project, log, orders.definition.clone(), patron.origin)
         };
         let keeper = Rc::new(Self {
             slot,
@@ -192,10 +175,6 @@ impl Keeper {
         self.lifecycle.borrow().is_up()
     }
 
-    pub fn is_leaving(&self) -> bool {
-        self.lifecycle.borrow().is_leaving()
-    }
-
     pub fn is_over(&self) -> bool {
         self.lifecycle.borrow().is_over()
     }
@@ -243,12 +222,11 @@ impl Keeper {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
             let effects = self.lifecycle.borrow_mut().step(event, &self.spec(), Instant::now());
-            let ((state, reason), restarting) = {
-                let lifecycle = self.lifecycle.borrow();
-                (lifecycle.shown(), lifecycle.is_restarting())
-            };
             self.change(|record| {
-                (record.state, record.reason, record.restarting) = (state, reason, restarting);
+                let lifecycle = self.lifecycle.borrow();
+                (record.state, record.reason) = lifecycle.shown();
+                (record.leaving, record.restarting) =
+                    (lifecycle.is_leaving(), lifecycle.is_restarting());
             });
             let closes_run = matches!(effects.first(), Some(Effect::CloseRun(_)));
             for effect in effects {
@@ -336,7 +314,8 @@ impl Keeper {
         }
         let (log_end, last_lines) = (self.log_end(), self.log.borrow().last_lines());
         self.change(|record| {
-            (record.log_end, record.waiting_for, record.url) = (log_end, None, None);
+            (record.log_end, record.url) = (log_end, None);
+            (record.waiting_for, record.owes_answer) = (None, false);
             record.ports.clear();
             record.close_run(end, Some(Timestamp::now()), last_lines);
         });

@@ -61,8 +61,15 @@ pub enum Evidence {
     Http(String),
     /// A lasting listener, and no sign that it speaks HTTP.
     Tcp,
-    /// It is too early to say, and this is what would tell.
-    Awaited(String),
+    /// It is too early to say what this port is, and this would tell.
+    Awaited(u16, Sign),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sign {
+    HttpAnswer,
+    /// Of a server that is sent nothing: its banner, or its falling quiet.
+    Acceptance,
 }
 
 struct Endpoint {
@@ -130,7 +137,7 @@ impl Endpoints {
     }
 
     pub fn are_on_the_brink(&self) -> bool {
-        let is_awaited = |it: &Endpoint| matches!(it.evidence, Evidence::Awaited(_));
+        let is_awaited = |it: &Endpoint| matches!(it.evidence, Evidence::Awaited(..));
         self.0.iter().any(|endpoint| endpoint.since.elapsed() < BRINK && is_awaited(endpoint))
     }
 
@@ -139,9 +146,9 @@ impl Endpoints {
     pub fn best(&self, port: Option<u16>) -> Option<&Evidence> {
         let rank = |Endpoint { evidence, order, .. }: &&Endpoint| match (evidence, *order) {
             (Evidence::Http(_), Some(order)) => (0, order),
-            (Evidence::Awaited(_), Some(order)) => (1, order),
+            (Evidence::Awaited(..), Some(order)) => (1, order),
             (Evidence::Http(_), None) => (2, 0),
-            (Evidence::Awaited(_), None) => (3, 0),
+            (Evidence::Awaited(..), None) => (3, 0),
             (Evidence::Tcp, _) => (4, 0),
         };
         let candidates = self.0.iter().filter(|it| port.is_none_or(|port| port == it.port));
@@ -168,7 +175,7 @@ impl Endpoint {
             announcement,
             attempt,
             _superseded: None,
-            evidence: Evidence::Awaited(format!("port {port}")),
+            evidence: Evidence::Awaited(port, Sign::Acceptance),
             order: None,
         }
     }
@@ -188,7 +195,7 @@ impl Endpoint {
     fn weigh(&mut self, clues: &Clues, calm: Duration) {
         let (port, age) = (self.port, self.since.elapsed());
         let has_waited = |length| (age >= length && calm >= LASTING) || age >= BRIEF_WHILE_BUSY;
-        let awaited = || Evidence::Awaited(format!("an HTTP answer on port {port}"));
+        let awaited = || Evidence::Awaited(port, Sign::HttpAnswer);
         self.order = clues.announcements.iter().position(|it| it.port == port);
         self.evidence = match (self.outcome(), &mut self.attempt) {
             (Some(Ok(url)), _) => Evidence::Http(url),
@@ -205,7 +212,7 @@ impl Endpoint {
             _ if clues.has_banner || age.min(calm) >= DATABASE_CALM || age >= DATABASE_AGE => {
                 Evidence::Tcp
             }
-            _ => Evidence::Awaited(format!("port {port} to accept connections")),
+            _ => Evidence::Awaited(port, Sign::Acceptance),
         };
     }
 }

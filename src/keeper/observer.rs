@@ -6,7 +6,7 @@ use super::{
     calm::Calm,
     conditions::Conditions,
     driver::Keeper,
-    endpoints::{Endpoints, Evidence},
+    endpoints::{Endpoints, Evidence, Sign},
     lifecycle::{Event, Verdict},
     run::Run,
 };
@@ -84,8 +84,15 @@ impl Observer {
             self.served_on = own.or(self.served_on);
         }
         let url = self.url(declared, &ports);
+        let owes_answer = waiting_for.is_some()
+            && !self.conditions.exist()
+            && matches!(
+                self.endpoints.best(declared),
+                Some(Evidence::Awaited(_, Sign::HttpAnswer))
+            );
         self.keeper.handle_with(Event::Judged(verdict), |record| {
-            (record.url, record.ports, record.waiting_for) = (url, ports, waiting_for);
+            (record.url, record.ports) = (url, ports);
+            (record.waiting_for, record.owes_answer) = (waiting_for, owes_answer);
         });
     }
 
@@ -108,8 +115,11 @@ impl Observer {
             }
             _ if self.conditions.exist() => Finding::Ready,
             _ => match (evidence, declared) {
-                (Some(Evidence::Awaited(what)), _) if !self.still_serves() => {
-                    Finding::Owed(what.clone())
+                (Some(Evidence::Awaited(port, sign)), _) if !self.still_serves() => {
+                    Finding::Owed(match sign {
+                        Sign::HttpAnswer => format!("an HTTP answer on port {port}"),
+                        Sign::Acceptance => format!("port {port} to accept connections"),
+                    })
                 }
                 (Some(_), _) => Finding::Ready,
                 (None, Some(port)) if serves_elsewhere => Finding::Elsewhere(port),

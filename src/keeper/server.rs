@@ -112,7 +112,7 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
             return Ok(Reply::Gone);
         }
         // A reload that set out before a stop must not undo it.
-        Request::Restart { patron: None, .. } if keeper.is_leaving() => return Ok(Reply::Gone),
+        Request::Restart { patron: None, .. } if keeper.record().leaving => return Ok(Reply::Gone),
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),
         Request::Restart { reason, orders, patron } => keeper.restart(reason, *orders, patron),
         Request::Update { orders } => keeper.update(*orders),

@@ -34,7 +34,7 @@ pub struct Retention {
 
 impl Retention {
     pub fn has_expired(&self, record: &Record) -> bool {
-        !record.state.is_kept() && Timestamp::now().since(last_known(record)) > self.age.duration()
+        !record.state.is_kept() && Timestamp::now().since(record.last_known()) > self.age.duration()
     }
 }
 
@@ -93,7 +93,7 @@ impl Ended {
         Some(Self {
             slot,
             run: record.run,
-            at: last_known(&record),
+            at: record.last_known(),
             bytes: record.log.bytes_on_disk(),
             has_expired: retention.has_expired(&record),
         })
@@ -109,12 +109,6 @@ impl Ended {
             let _ = turn.purge();
         }
     }
-}
-
-/// When the task ended. A lost one counts from its last output, or else from its start.
-fn last_known(record: &Record) -> Timestamp {
-    let ended_at = record.history.first().and_then(|ending| ending.ended_at);
-    ended_at.or_else(|| record.output().last_output_at()).unwrap_or(record.started_at)
 }
 
 /// Removes the marks of readers long gone, and all of a project that has long had no task.

@@ -27,7 +27,13 @@ pub struct Record {
     pub reason: Option<String>,
     /// What stands between a starting task and its verdict.
     pub waiting_for: Option<String>,
+    /// That is the first HTTP answer on a port that it listens on.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub owes_answer: bool,
     pub run: u32,
+    /// It is `stopping` because it was asked to, and not after an end of its own.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub leaving: bool,
     /// Another run follows as soon as this one has stopped. `definition` is already that run's.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub restarting: bool,
@@ -74,6 +80,13 @@ pub struct Definition {
     pub overlay: Overlay,
     /// A hash of the variables in its env files.
     pub env_digest: Option<u64>,
+}
+
+impl Definition {
+    /// One that comes from a call, and from no task file.
+    pub fn inline(spec: Spec) -> Self {
+        Self { spec, source: None, overlay: Overlay::default(), env_digest: None }
+    }
 }
 
 /// The part of a definition that a call can give. An empty value clears its field.
@@ -134,8 +147,62 @@ pub struct Ending {
 }
 
 impl Record {
+    /// A task whose first run has yet to begin.
+    pub fn new(
+        name: Name,
+        project: PathBuf,
+        log: Log,
+        definition: Definition,
+        origin: Origin,
+    ) -> Self {
+        Self {
+            name,
+            project,
+            state: State::Starting,
+            reason: None,
+            waiting_for: None,
+            owes_answer: false,
+            run: 0,
+            leaving: false,
+            restarting: false,
+            restarts: 0,
+            restart_at: None,
+            started_at: Timestamp::now(),
+            port: None,
+            ports: Vec::new(),
+            url: None,
+            upstream_ports: BTreeMap::new(),
+            process: None,
+            keeper: None,
+            marker: String::new(),
+            log,
+            log_start: 0,
+            log_end: 0,
+            revision: 0,
+            definition,
+            origin,
+            history: Vec::new(),
+        }
+    }
+
     pub fn spec(&self) -> &Spec {
         &self.definition.spec
+    }
+
+    /// Whether a run is under way and stays so, or is about to be replaced by the next.
+    pub fn is_lasting(&self) -> bool {
+        self.state.is_alive() && (self.state != State::Stopping || self.restarting)
+    }
+
+    /// Whether a keeper attends to it, and nobody has asked it to stop.
+    pub fn is_wanted(&self) -> bool {
+        self.state.is_kept() && !self.leaving
+    }
+
+    /// When it ended. A lost one counts from its last output, or else from its start.
+    pub fn last_known(&self) -> Timestamp {
+        let ended_at = self.history.first().and_then(|ending| ending.ended_at);
+        ended_at.or_else(|| self.output().last_output_at()).unwrap_or(self.started_at)
     }
 
     /// The run that a caller who arrives now cares about.
@@ -234,6 +301,8 @@ impl Record {
             state,
             reason,
             waiting_for: None,
+            owes_answer: false,
+            leaving: false,
             restarting: false,
             restart_at: None,
             ports: Vec::new(),

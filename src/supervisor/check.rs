@@ -206,17 +206,11 @@ async fn services(call: &Call) -> Result<Vec<(Slot, Record)>> {
         tasks.extend(keeper::current(&slot).await?.map(|record| (slot, record)));
     }
     tasks.retain(|(_, record)| {
-        let is_recent = || {
-            let ended_at = record.history.first().and_then(|ending| ending.ended_at);
-            let last_known = ended_at.or_else(|| record.output().last_output_at());
-            Timestamp::now().since(last_known.unwrap_or(record.started_at)) < RECENT_DEATH
+        let has_just_died = || {
+            matches!(record.state, State::Failed | State::Lost)
+                && Timestamp::now().since(record.last_known()) < RECENT_DEATH
         };
-        record.spec().kind == Kind::Service
-            && match record.state {
-                State::Failed | State::Lost => is_recent(),
-                State::Stopping => record.restarting,
-                state => state.is_kept() || record.restarting,
-            }
+        record.spec().kind == Kind::Service && (record.is_wanted() || has_just_died())
     });
     Ok(tasks)
 }

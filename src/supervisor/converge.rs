@@ -9,11 +9,7 @@ use std::{pin::Pin, time::Duration};
 use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
-use super::{
-    Call, EnsureStatus, admit,
-    definition::{Wanted, is_being_stopped},
-    login_path, stop,
-};
+use super::{Call, EnsureStatus, admit, definition::Wanted, login_path, stop};
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Environment, Launch, Need, Orders, Patron, Request},
@@ -99,12 +95,11 @@ impl<'a> Convergence<'a> {
             return Err(Error::new(ErrorCode::NotFound, format!("{name} was purged meanwhile")));
         }
         let wanted = self.wanted(name, last.as_ref(), wish)?;
-        let is_live = |record: &Record| record.state.is_alive() && !is_being_stopped(record);
         let (status, changed) = match (&last, wish) {
-            (Some(last), Wish::Reload) if !last.state.is_kept() || is_being_stopped(last) => {
+            (Some(last), Wish::Reload) if !last.is_wanted() => {
                 return Ok(Some(Converged::untouched(slot, last.clone())));
             }
-            (Some(last), _) if is_live(last) || matches!(wish, Wish::Reload) => {
+            (Some(last), _) if last.is_lasting() || matches!(wish, Wish::Reload) => {
                 let changed = wanted.changes_from(&last.definition);
                 let is_forced = matches!(wish, Wish::Ensure { force: true, .. });
                 if changed.is_empty() && !is_forced {
@@ -168,9 +163,7 @@ impl<'a> Convergence<'a> {
         let request =
             Request::Update { orders: Box::new(self.orders(wanted, last.port, Vec::new())?) };
         let record = keeper::ask(slot, &request).await?.into_record()?;
-        let is_as_it_was = |record: &Record| {
-            matches!(wish, Wish::Reload) || (record.state.is_alive() && !is_being_stopped(record))
-        };
+        let is_as_it_was = |record: &Record| matches!(wish, Wish::Reload) || record.is_lasting();
         Ok(record.filter(is_as_it_was).map(|record| Converged::untouched(slot, record)))
     }
 

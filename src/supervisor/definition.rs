@@ -21,9 +21,7 @@ pub struct Wanted {
 
 impl Wanted {
     pub fn inline(spec: Spec) -> Result<Self> {
-        let definition =
-            Definition { spec, source: None, overlay: Overlay::default(), env_digest: None };
-        Self::load(definition, config::read_env_file)
+        Self::load(Definition::inline(spec), config::read_env_file)
     }
 
     /// The definition of `name` after a call that gives `given`.
@@ -34,8 +32,7 @@ impl Wanted {
         given: &Overlay,
     ) -> Result<Self> {
         let declarations = call.declarations();
-        let standing =
-            last.filter(|record| record.state != State::Stopped && !is_being_stopped(record));
+        let standing = last.filter(|record| record.state != State::Stopped && !record.leaving);
         if let Some(entry) = declarations.get(name) {
             let earlier =
                 standing.map(|record| record.definition.overlay.clone()).unwrap_or_default();
@@ -51,7 +48,7 @@ impl Wanted {
             }
             (last, _) => {
                 let cwd = last.map_or(&call.directory, |last| &last.spec().cwd).clone();
-                Self::inline(Spec { cwd, ..Spec::default() })?.definition
+                Definition::inline(Spec { cwd, ..Spec::default() })
             }
         };
         if declarations.is_current && definition.source.as_ref() == Some(&declarations.path) {
@@ -153,10 +150,6 @@ pub fn entry_differs(call: &Call, record: &Record) -> bool {
         .get(&record.name)
         .and_then(|entry| Wanted::declared(declarations, entry, running.overlay.clone()).ok());
     wanted.is_some_and(|wanted| !wanted.changes_from(running).is_empty())
-}
-
-pub fn is_being_stopped(record: &Record) -> bool {
-    record.state == State::Stopping && !record.restarting
 }
 
 /// A caller may well give back the text that it was shown for a list of arguments.

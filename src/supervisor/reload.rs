@@ -15,7 +15,7 @@ use tokio::{sync::Notify, time::timeout};
 use super::{
     Call, Caller, Ensure, EnsureStatus, Place, Supervisor,
     converge::{Convergence, Wish},
-    definition::{self, is_being_stopped},
+    definition,
     stop::Halt,
 };
 use crate::{
@@ -122,9 +122,7 @@ impl Call {
         let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
         let mut live: Vec<_> = self.state().live_slots()?.into_iter().filter_map(read).collect();
         live.retain(|(_, record)| {
-            record.state.is_kept()
-                && !is_being_stopped(record)
-                && record.definition.source.as_ref() == Some(&declarations.path)
+            record.is_wanted() && record.definition.source.as_ref() == Some(&declarations.path)
         });
         let removed =
             live.extract_if(.., |(_, record)| declarations.get(&record.name).is_none()).collect();

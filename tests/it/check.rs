@@ -5,7 +5,7 @@ mod servers;
 
 use serde_json::{Value, json};
 
-use crate::support::{Mcp, World, text};
+use crate::support::{Mcp, World, eventually, text};
 
 /// Polls `source.txt` as a compiler would, and prints it as the errors of a build. `NOTICE` and
 /// `BUILD` are the seconds that it takes over each.
@@ -105,6 +105,35 @@ fn a_service_that_has_just_died_is_not_left_out() {
     }
     mcp.call("task_stop", json!({ "name": "web" }));
     assert!(messages(&check(&mut mcp, json!({ "name": "web" })))[0].starts_with("it was stopped"));
+}
+
+#[test]
+fn a_service_is_checked_while_its_leftovers_are_ended_unless_it_was_asked_to_stop() {
+    let world = World::new();
+    let command = "trap '' TERM; until [ -e done ]; do sleep 0.1; done & read -r; exit 3";
+    world.write("tasks.toml", format!("[tasks.worker]\ncommand = {command:?}\nstop_timeout = 60"));
+    let mut mcp = world.mcp();
+    let await_stopping = || {
+        eventually("it is stopping", || world.json(&["list"])["tasks"][0]["state"] == "stopping");
+    };
+    let glance_while_stopping = |mcp: &mut Mcp| {
+        await_stopping();
+        let checked = check(mcp, json!({ "wait_secs": 0 }));
+        let done = world.write("done", "");
+        mcp.call("task_wait", json!({ "name": "worker" }));
+        std::fs::remove_file(done).unwrap();
+        checked
+    };
+
+    mcp.call("task_ensure", json!({ "name": "worker" }));
+    mcp.call("task_input", json!({ "name": "worker", "input": "", "wait_secs": 0 }));
+    assert_verdict(&glance_while_stopping(&mut mcp), "unknown", "still waiting for it to stop");
+
+    mcp.call("task_ensure", json!({ "name": "worker" }));
+    mcp.begin("task_stop", json!({ "name": "worker" }));
+    await_stopping();
+    mcp.call("task_input", json!({ "name": "worker", "input": "", "wait_secs": 0 }));
+    assert_verdict(&glance_while_stopping(&mut mcp), "unknown", "no service is running");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     logs::Log,
     remote::protocol::Address,
-    store::{Definition, Ending, Overlay, Record, files},
+    store::{Definition, Ending, Record, files},
     supervisor::{Call, Task},
     task::{Command, End, Exit, Kind, Name, Spec, State, Timestamp},
 };
@@ -152,36 +152,16 @@ impl Job {
         let spec = Spec { command, cwd, kind: Kind::Job, ..Spec::default() };
         let alive = if *is_stopping { State::Stopping } else { State::Running };
         let (log_start, log_end) = span(&self.latest);
+        let Address { project, name } = meta.address.clone();
         Record {
-            name: meta.address.name.clone(),
-            project: meta.address.project.clone(),
             state: end.as_ref().map_or(alive, |end| end.state),
             reason: end.as_ref().and_then(|end| end.reason.clone()),
-            waiting_for: None,
             run: *number,
-            restarting: false,
-            restarts: 0,
-            restart_at: None,
             started_at: *started_at,
-            port: None,
-            ports: Vec::new(),
-            url: None,
-            upstream_ports: Default::default(),
-            process: None,
-            keeper: None,
-            marker: String::new(),
-            log,
             log_start,
             log_end,
-            revision: 0,
-            definition: Definition {
-                spec,
-                source: None,
-                overlay: Overlay::default(),
-                env_digest: None,
-            },
-            origin: call.origin(),
             history: self.runs().rev().filter_map(ending).collect(),
+            ..Record::new(name, project, log, Definition::inline(spec), call.origin())
         }
     }
 }

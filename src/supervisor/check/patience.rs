@@ -89,7 +89,7 @@ impl Scene<'_> {
         }
         let what = self.record.waiting_for.as_deref();
         let what = what.or((self.record.state == State::Starting).then_some("its start"))?;
-        match owes_an_answer(self.record) && self.idle >= SILENT_RELOAD {
+        match self.record.owes_answer && self.idle >= SILENT_RELOAD {
             _ if self.is_broken() => None,
             true => Some(Awaited::Answer),
             false => needed(what),
@@ -189,11 +189,6 @@ impl Scene<'_> {
     fn since(&self, earlier: Timestamp) -> Duration {
         self.now.since(earlier)
     }
-}
-
-/// Whether the task listens where it said that it would serve HTTP, and has yet to answer there.
-pub fn owes_an_answer(record: &Record) -> bool {
-    record.waiting_for.as_ref().is_some_and(|what| what.starts_with("an HTTP answer on port"))
 }
 
 fn needed(what: &str) -> Option<Awaited> {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     super::{
         demand,
-        patience::{LULL, owes_an_answer},
+        patience::LULL,
         visit::{self, Reply, Visit},
     },
     Inquiry, TICK,
@@ -58,7 +58,7 @@ impl Inquiry {
             // A token in the query may be good for one use only.
             return url.split('?').next()?.parse().ok();
         }
-        let speaks_http = self.path.is_some() || owes_an_answer(&self.record);
+        let speaks_http = self.path.is_some() || self.record.owes_answer;
         let port = self.record.main_port().filter(|_| speaks_http)?;
         let address: SocketAddr = self.activity.addresses().find(|it| it.port() == port)?;
         format!("http://{address}").parse().ok()
