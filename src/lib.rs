@@ -19,6 +19,9 @@
 //!     Ok(())
 //! }
 //! ```
+//!
+//! Requests and answers have the JSON form of their tools, through `serde`. Their implementations
+//! of `clap`'s and `schemars`' traits serve the program, and may change in any release.
 
 mod cli;
 mod config;
@@ -42,7 +45,7 @@ use std::{env, process::ExitCode, sync::atomic::Ordering};
 
 pub use error::{Error, ErrorCode, Result};
 pub use mcp::Server;
-pub use store::Wake;
+
 pub use supervisor::{
     Details, Ensure, EnsureStatus, Ensured, Input, List, Listing, LogPage, Logs, Operation,
     Options, Outcome, PastRun, Place, Ran, Report, Response, Restrictions, Run, Status, Stop,

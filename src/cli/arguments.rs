@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{
-    attach, check, completions, hook, logs, relay, serve, serve_mcp::Mcp, setup, task_file, token,
-    up,
-};
+use super::{attach, check, completions, hook, logs, mcp, serve, setup, task_file, token, up};
 use crate::{
     error::{Error, Result, excerpt},
     supervisor::{Ensure, Input, List, Place, Run, Status, Stop, Wait},
@@ -75,7 +72,7 @@ pub enum Command {
     /// Print a shell's completion script, which also completes task names
     Completions(completions::Arguments),
     /// Serve MCP on standard input and output
-    Mcp(Mcp),
+    Mcp(mcp::Arguments),
     /// Serve MCP over HTTP, and the dashboard
     Serve(serve::Arguments),
     /// Manage the tokens that `serve` admits
@@ -84,7 +81,7 @@ pub enum Command {
     Hook(hook::Arguments),
     /// Answer another machine's taskward on standard input and output
     #[command(hide = true)]
-    Relay(relay::Arguments),
+    Relay,
 }
 
 #[derive(Args)]

@@ -11,7 +11,7 @@ use clap_complete::{
 use super::{console::Exit, help, setup};
 use crate::{
     error::Result,
-    supervisor::{Caller, Options, Place, Supervisor},
+    supervisor::{Caller, Options, Supervisor},
     task::Name,
 };
 
@@ -71,7 +71,7 @@ fn task_names() -> Result<BTreeSet<Name>> {
     let typed = |flag: &str| env::args_os().skip_while(|word| word != flag).nth(1).map(Into::into);
     let options =
         Options { project: typed("--project"), config: typed("--config"), ..Options::default() };
-    let call = Supervisor::new(options)?.call(&Caller::default(), &Place::default())?;
+    let call = Supervisor::new(options)?.own_call(&Caller::default())?;
     let started = call.slots()?.into_iter().filter_map(|slot| Some(slot.read().ok()??.name));
     Ok(call.declarations().names().cloned().chain(started).collect())
 }

@@ -9,10 +9,10 @@ mod doctor;
 mod help;
 mod hook;
 mod logs;
-mod relay;
+mod mcp;
 mod render;
 mod serve;
-mod serve_mcp;
+mod serving;
 mod setup;
 mod task_file;
 mod tasks;
@@ -27,6 +27,7 @@ use console::{Console, Exit};
 
 use crate::{
     error::{Error, Result},
+    remote,
     supervisor::{Options, Supervisor},
 };
 
@@ -70,10 +71,10 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
         Command::Completions(arguments) => completions::run(arguments),
         Command::Wait(wait) => session(options)?.wait(wait).await,
         Command::Input(input) => session(options)?.input(input).await,
-        Command::Mcp(mcp) => serve_mcp::serve(mcp, options).await,
+        Command::Mcp(arguments) => mcp::run(arguments, options).await,
         Command::Token(arguments) => token::run(arguments, options, console).await,
         Command::Serve(arguments) => serve::run(arguments, options, console).await,
-        Command::Relay(arguments) => relay::run(arguments, options, console).await,
+        Command::Relay => remote::serve(options).await.map(|()| Exit::Good),
         Command::Hook(arguments) => hook::run(arguments, options, console).await,
         Command::Check(arguments) => check::run(arguments, options, console).await,
     }

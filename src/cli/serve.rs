@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{
     console::{Console, Exit, say, warn},
-    serve_mcp::Serving,
+    serving::Serving,
 };
 use crate::{
     error::Result,

@@ -15,7 +15,6 @@ use crate::{
     error::{Error, Result},
     os,
     setup::{self, Action, Client, Edit, Part, Places, Request, Scope},
-    supervisor::Place,
 };
 
 #[derive(clap::Args)]
@@ -44,7 +43,7 @@ pub fn run(arguments: Arguments, session: Session) -> Result<Exit> {
         (false, false) => Action::Add,
     };
     let scope = if user { Scope::User } else { Scope::Project };
-    let places = places(session.supervisor.call(&session.caller, &Place::default())?.project)?;
+    let places = places(session.supervisor.own_call(&session.caller)?.project)?;
     let program = program()?;
     let edits = setup::plan(Request { client, scope, action, places: &places, program: &program })?;
     if !dry_run {

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     config::{self, TASK_FILE, TaskFile},
     error::{Error, Result},
-    supervisor::{Options, Place},
+    supervisor::Options,
     task::Name,
 };
 
@@ -85,7 +85,7 @@ pub fn init(Init { print }: Init, options: Options, console: &Console) -> Result
 }
 
 pub fn validate(Validate { strict }: Validate, session: Session) -> Result<Exit> {
-    let project = session.supervisor.call(&session.caller, &Place::default())?.project;
+    let project = session.supervisor.own_call(&session.caller)?.project;
     let path = session.supervisor.task_file(&project);
     let validated = examine(&path)?.ok_or_else(|| {
         Error::config(format!("there is no {}; `taskward init` writes one", path.display()))

@@ -1,13 +1,16 @@
 //! `taskward token`: the credentials that `serve` admits.
 
-use console::{Alignment, measure_text_width, pad_str, style};
+use console::style;
 use serde_json::json;
 
-use super::console::{Console, Exit, say, warn};
+use super::{
+    console::{Console, Exit, say, warn},
+    render,
+};
 use crate::{
     error::Result,
     serve::{Scope, Token, Tokens},
-    supervisor::{Caller, Options, Place, Supervisor},
+    supervisor::{Caller, Options, Supervisor},
     task::{Span, Timestamp},
 };
 
@@ -48,7 +51,7 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
         Action::Create { name, scope, expires } => {
             let mut token = Token::new(name, scope, expires)?;
             if names_project {
-                let call = supervisor.call(&Caller::default(), &Place::default())?;
+                let call = supervisor.own_call(&Caller::default())?;
                 token.project = Some(call.project);
             }
             let mut answer = json!(token);
@@ -76,17 +79,14 @@ fn show(tokens: &[Token]) {
     if tokens.is_empty() {
         return warn("There are no tokens; `taskward token create NAME --scope read` makes one.");
     }
-    let width = tokens.iter().map(|it| measure_text_width(&it.name)).fold(4, usize::max);
-    let row = |name: &str, scope: &str, created: &str, expires: &str, project: &str| {
-        let name = pad_str(name, width, Alignment::Left, None);
-        format!("{name}  {scope:5}  {created:17}  {expires:17}  {project}")
-    };
-    say(style(row("NAME", "SCOPE", "CREATED", "EXPIRES", "PROJECT")).dim());
-    for Token { name, scope, project, created_at, expires_at } in tokens {
+    let header =
+        ["NAME", "SCOPE", "CREATED", "EXPIRES", "PROJECT"].map(|it| style(it).bold().to_string());
+    let row = |Token { name, scope, project, created_at, expires_at }: &Token| {
         let expires = expires_at.map_or("never".into(), to_the_minute);
-        let project = project.as_ref().map_or("any".into(), |it| it.to_string_lossy());
-        say(row(name, scope.name(), &to_the_minute(*created_at), &expires, &project));
-    }
+        let project = project.as_ref().map_or("any".into(), |it| it.display().to_string());
+        [name.clone(), scope.name().into(), to_the_minute(*created_at), expires, project]
+    };
+    render::table([header].into_iter().chain(tokens.iter().map(row)).map(Vec::from).collect());
 }
 
 fn to_the_minute(time: Timestamp) -> String {

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorCode, Result},
-    supervisor::{Call, Ensured, Logs, Member, Place, Stack, Task},
+    supervisor::{Call, Ensured, Logs, Member, Stack, Task},
     task::{Kind, Span, State},
 };
 
@@ -65,7 +65,7 @@ struct Refusal {
 }
 
 pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
-    let call = session.supervisor.call(&session.caller, &Place::default())?;
+    let call = session.supervisor.own_call(&session.caller)?;
     if arguments.detach {
         let stack = call.up(&arguments.names).await?;
         let verdicts = arguments.await_verdicts(&session, &call, &stack).await;

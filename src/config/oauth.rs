@@ -8,6 +8,7 @@ use super::{
     document::{Node, Parsed},
     keys::{Keys, Setting},
     values::Text,
+    with_home,
 };
 use crate::{
     error::{Error, Result},
@@ -114,9 +115,7 @@ struct Root(PathBuf);
 
 impl Setting for Root {
     fn read(node: Node) -> Parsed<Self> {
-        let path = PathBuf::from(String::read(node)?);
-        let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-        match in_home.map(|(rest, home)| home.join(rest)).unwrap_or(path) {
+        match with_home(String::read(node)?) {
             // A folder that is missing today must not make all of the settings invalid.
             path if path.is_absolute() => Ok(Self(path.canonicalize().unwrap_or(path))),
             _ => Err(node.expected("an absolute path, or one that begins with ~/")),

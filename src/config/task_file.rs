@@ -16,6 +16,7 @@ use super::{
     task_keys::TASK_KEYS,
     template, text,
     values::{Env, Text},
+    with_home,
 };
 use crate::{
     error::Result,
@@ -144,9 +145,7 @@ fn resolve_paths(spec: &mut Spec, folder: &Path) {
 }
 
 fn absolute(path: &Path, folder: &Path) -> PathBuf {
-    let in_home =
-        path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    in_home.unwrap_or_else(|| folder.join(path)).clean()
+    folder.join(with_home(path)).clean()
 }
 
 /// Puts the file's `[env]` under a task's own.

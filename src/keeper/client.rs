@@ -79,6 +79,13 @@ pub async fn current(slot: &Slot) -> Result<Option<Record>> {
     }
 }
 
+/// The record after a fresh look at the task's listeners, since the last may be seconds old.
+///
+/// `None` if the keeper is gone or out of reach, as in a sandbox. The file has to do then.
+pub async fn look(slot: &Slot) -> Option<Record> {
+    ask(slot, &Request::Look).await.and_then(Reply::into_record).ok()?
+}
+
 /// Makes one request that the keeper answers at once. `Reply::Gone` if there is no keeper.
 pub async fn ask(slot: &Slot, request: &Request) -> Result<Reply> {
     let failure = |cause: io::Error| match cause.kind() {

@@ -3,7 +3,6 @@
 use std::{
     cell::{Cell, Ref, RefCell},
     collections::VecDeque,
-    hash::{BuildHasher, RandomState},
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -25,7 +24,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     logs::{Stream, Writer},
-    os::Process,
+    os::{self, Process},
     store::{News, Record, Slot},
     task::{End, Exit, Name, Spec, State, Timestamp},
 };
@@ -277,13 +276,13 @@ impl Keeper {
         self.change(|record| {
             record.run += 1;
             record.restarts = if occasion == Occasion::Ordered { 0 } else { record.restarts + 1 };
-            record.marker = format!("{:016x}", RandomState::new().hash_one(record.run));
+            record.marker = format!("{:016x}", os::random());
             (record.started_at, record.log_start) = (Timestamp::now(), log_start);
             (record.port, record.process, record.restart_at) = (port, None, None);
         });
         self.idle.note_activity();
         let needs = std::mem::take(&mut self.orders.borrow_mut().needs);
-        if needs.is_empty() && port.is_none_or(crate::os::is_port_free) {
+        if needs.is_empty() && port.is_none_or(os::is_port_free) {
             return Some(Event::Prepared);
         }
         self.change(|record| record.waiting_for = prepare::describe(&needs));

@@ -12,7 +12,7 @@ use rmcp::{
 };
 use serde_json::Value;
 
-use super::{Server, arguments, tools::Tool};
+use super::{Handler, arguments, tools::Tool};
 use crate::{
     supervisor::{Caller, Perform, Until, Wait},
     task::Timestamp,
@@ -41,7 +41,7 @@ impl Cancelled {
     }
 }
 
-impl Server {
+impl Handler {
     /// A task, if the call is a wait for the exit of a live task and sets itself no limit.
     /// Any other call, and any that is at fault, takes the ordinary way.
     pub(super) async fn wait_as_task(

@@ -6,6 +6,7 @@ use std::{
 };
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
+use schemars::JsonSchema;
 use serde_json::Value;
 
 use super::{arguments, schema};
@@ -74,7 +75,10 @@ enum Effect {
 }
 
 impl Tool {
-    const fn of<O: Operation + Default>(effect: Effect, description: &'static str) -> Self {
+    const fn of<O>(effect: Effect, description: &'static str) -> Self
+    where
+        O: Operation<Answer: JsonSchema> + JsonSchema + Default,
+    {
         Self {
             name: O::TOOL,
             perform: |supervisor, caller, arguments| {

@@ -19,6 +19,8 @@ mod terminal;
 mod tree;
 mod usage;
 
+use std::hash::{BuildHasher, RandomState};
+
 #[cfg(target_os = "linux")]
 use linux as native;
 #[cfg(target_os = "macos")]
@@ -56,3 +58,8 @@ pub const KEEPER_ARGUMENT: &str = "__keeper";
 
 /// Set to `1`, makes Linux do without its own facilities as macOS must, for tests.
 pub const PORTABLE_VARIABLE: &str = "TASKWARD_PORTABLE";
+
+/// A number that no other call is likely to give. It is no secret.
+pub fn random() -> u64 {
+    RandomState::new().hash_one(())
+}

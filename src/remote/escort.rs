@@ -29,7 +29,7 @@ use super::{
     exchange::{self, REACH},
     forward,
     hosts::Host,
-    protocol::{Ask, Request, Watched, encode},
+    protocol::{Address, Ask, Request, Watched, encode},
     roster::{Entry, Post, Roster},
     session::{Fault, Mode, Session},
 };
@@ -135,7 +135,7 @@ struct Escort {
 impl Escort {
     /// Made anew for each use, so that changed settings apply.
     fn call(&self) -> Result<Call> {
-        self.supervisor.call(&Caller { is_onlooker: true, ..Caller::default() }, &Place::default())
+        self.supervisor.own_call(&Caller { is_onlooker: true, ..Caller::default() })
     }
 
     /// Returns when the task is over, with its end if that is news.
@@ -203,8 +203,9 @@ impl Escort {
 
     /// Stores the answer for those who hold a ticket.
     async fn keep_end(&self, call: &Call, host: &Host, entry: &Entry) -> Result<()> {
-        let mut wait = Wait { wait_secs: Some(0.0), ..Wait::new(entry.address.name.as_str()) };
-        wait.place.cwd = Some(entry.address.project.to_string_lossy().into_owned());
+        let Address { project, name } = &entry.address;
+        let wait =
+            Wait { wait_secs: Some(0.0), place: Place::at(project), ..Wait::new(name.as_str()) };
         let ask = Ask::Tool { name: Wait::TOOL.into(), arguments: encode(&wait) };
         match forward::ask::<Waited>(call, host, entry.mode, Request::new(call, host, ask)?).await {
             Ok(mut waited) if !waited.task.alive => {

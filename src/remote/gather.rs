@@ -17,13 +17,8 @@ use super::{
 };
 use crate::{
     error::{ErrorCode, Result, excerpt},
-    logs::Cursor,
-    supervisor::{
-        Call, Caller, List, Listing, Perform, Place, Stop, StopStatus, Stopped, Task,
-        check::{Check, Checked, Verdict},
-        legend,
-    },
-    task::{Kind, State, Timestamp},
+    supervisor::{Call, Caller, List, Listing, Perform, Stop, StopStatus, Stopped, Task, legend},
+    task::{State, Timestamp},
 };
 
 /// What one host says of one project's tasks there.
@@ -48,7 +43,7 @@ impl Sighting {
 pub async fn survey(call: Call) -> Vec<Sighting> {
     let in_project = |project| {
         let caller = Caller { project: Some(project), ..call.caller.clone() };
-        call.supervisor.call(&caller, &Place::default()).ok()
+        call.supervisor.own_call(&caller).ok()
     };
     let calls: Vec<_> = Roster::projects(&call).into_iter().filter_map(in_project).collect();
     sight(&calls, None).await
@@ -86,7 +81,7 @@ pub async fn list(
         // It cannot learn whether they run, and `declared` would say that they do not.
         listing.tasks.retain(|task| task.host.is_none());
     }
-    let mut sightings = match request.all && host.is_none() && call.caller.visit.is_none() {
+    let mut sightings = match request.all && host.is_none() && call.caller.visitor.is_none() {
         true => survey(call.clone()).await,
         false => sight(std::slice::from_ref(call), host).await,
     };
@@ -167,82 +162,6 @@ pub async fn stop_all(
         error.message = format!("stopped {}, but {error}", excerpt(&names.join(", "), 400));
     }
     outcome.map(|()| stopped)
-}
-
-/// Adds the services on other hosts to a check of the whole project.
-pub async fn check(call: &Call, request: &Check, here: Checked) -> Checked {
-    // Only one service is asked for a path, and one on this machine has been.
-    let mut parts =
-        Vec::from_iter(here.cursor.is_some().then(|| (sole_service(call, &here), here.clone())));
-    let (mut places, mut services) = (BTreeSet::new(), Roster::of(call).own());
-    services.retain(|it| it.task.kind == Kind::Service);
-    for entry in &services {
-        if entry.task.state == State::Stopped || !places.insert(entry.place()) {
-            continue;
-        }
-        let mut request = request.clone();
-        request.path.take_if(|_| !parts.is_empty());
-        let answer = async {
-            let route = Route::to_task(call, entry)?;
-            decode::<Checked>(forward::tool(call, &route, Check::TOOL, encode(&request)).await?)
-        };
-        let neighbours = services.iter().filter(|it| it.is_live() && it.place() == entry.place());
-        let names: Vec<_> = neighbours.map(|it| it.task.name.as_str()).collect();
-        match answer.await {
-            Ok(checked) if checked.cursor.is_some() => {
-                let label = match names[..] {
-                    [name] => name.to_owned(),
-                    _ => format!("on {}", entry.host),
-                };
-                parts.push((sole_cursor(&checked).map(|_| label), checked));
-            }
-            Err(error) if !names.is_empty() => {
-                let unknown = Checked {
-                    verdict: Verdict::Unknown,
-                    problems: Vec::new(),
-                    evidence: Some(error.message),
-                    cursor: None,
-                    hint: None,
-                };
-                parts.push((Some(excerpt(&names.join(", "), 200)), unknown));
-            }
-            _ => {}
-        }
-    }
-    let is_alone = parts.len() == 1;
-    let labelled = |(label, mut part): (Option<String>, Checked)| {
-        if let Some(label) = label.filter(|_| !is_alone) {
-            for text in part.evidence.iter_mut().chain(&mut part.hint) {
-                *text = format!("{label}: {text}");
-            }
-        }
-        part
-    };
-    let mut parts: Vec<_> = parts.into_iter().map(labelled).collect();
-    let cursors: Vec<_> = parts.iter().filter_map(|it| it.cursor.clone()).collect();
-    let Some(verdict) = parts.iter().map(|it| it.verdict).max() else { return here };
-    parts.retain(|it| it.verdict == verdict);
-    let evidence: Vec<_> = parts.iter().filter_map(|it| it.evidence.clone()).collect();
-    Checked {
-        verdict,
-        evidence: Some(evidence.join("; ")).filter(|text| !text.is_empty()),
-        cursor: Some(cursors.join(".")).filter(|text| !text.is_empty()),
-        hint: parts.iter().find_map(|it| it.hint.clone()),
-        problems: parts.into_iter().flat_map(|it| it.problems).collect(),
-    }
-}
-
-/// The cursor of a check that judged one task, and so does not name it.
-fn sole_cursor(checked: &Checked) -> Option<Cursor> {
-    checked.cursor.as_ref()?.parse().ok()
-}
-
-/// The name of the one task of this machine that a check judged.
-fn sole_service(call: &Call, checked: &Checked) -> Option<String> {
-    let cursor = sole_cursor(checked)?;
-    let own = call.slots().ok()?.into_iter().filter_map(|slot| slot.read().ok()?);
-    let mut records = own.chain(call.away().ok()?.into_iter().map(|(_, record)| record));
-    records.find(|record| cursor.belongs_to(&record.log)).map(|record| record.name.to_string())
 }
 
 /// Applies the task file to its live tasks on other hosts. Their escorts tell what came of it.

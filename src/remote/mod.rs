@@ -3,7 +3,7 @@
 //! ```text
 //! route      which host a call means             (hosts, aliases: what a host's name means)
 //! forward    one call there, and its answer as it holds here
-//! gather     the calls that span hosts: list, stop all, reload
+//! gather     the calls that span hosts: list, stop all, reload   (check: and a check)
 //! exchange   a request and its answer, across cuts
 //! session    one `sh` on the host, which becomes either of:
 //!   relay      taskward's far side               (receipt: a repeated request acts once)
@@ -15,6 +15,7 @@
 //! The host has the truth. Nothing here concludes from a silent host that a task has ended.
 
 mod aliases;
+mod check;
 mod escort;
 mod exchange;
 mod forward;
@@ -73,7 +74,7 @@ pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer>
             encode(&gather::stop_all(call, host, &decode(arguments)?, decode(answer?)?).await?)
         }
         Check::TOOL if host.is_none() && arguments["name"].as_str().is_none_or(str::is_empty) => {
-            encode(&gather::check(call, &decode(arguments)?, decode(answer?)?).await)
+            encode(&check::everywhere(call, &decode(arguments)?, decode(answer?)?).await)
         }
         _ => answer?,
     };

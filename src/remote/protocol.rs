@@ -3,11 +3,7 @@
 //! Fields and variants are only ever added. A far side that is sent something it does not know
 //! refuses the request, since ignoring a part of it would do something other than what was asked.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-    path::PathBuf,
-};
+use std::{collections::HashMap, path::PathBuf};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -16,6 +12,7 @@ use serde_json::Value;
 use super::hosts::Host;
 use crate::{
     error::{Error, Result},
+    os,
     store::{Event, Position},
     supervisor::{Call, EnvFile, Task, Terms, WakeRoute},
     task::{Name, Spec, Timestamp},
@@ -144,8 +141,7 @@ impl Request {
 
 /// A text that no other call of this function gives, on any machine.
 pub fn unique() -> String {
-    let random = || RandomState::new().hash_one(Timestamp::now().millis());
-    format!("{:016x}{:016x}", random(), random())
+    format!("{:016x}{:016x}", os::random(), os::random())
 }
 
 /// Paths were checked to be UTF-8, so nothing here can fail to serialise.

@@ -1,11 +1,7 @@
 //! A request that is repeated after a cut acts once: the far side keeps a receipt under its id,
 //! and this side keeps the id of a start whose fate it never learned.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{fs, path::PathBuf, time::Duration};
 
 use tokio::time::sleep;
 
@@ -15,10 +11,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    store::{
-        Store,
-        files::{self, Lock},
-    },
+    store::{Lock, Store, files},
     supervisor::{Perform, Run},
 };
 
@@ -45,7 +38,7 @@ impl Receipt {
     /// Waits for an earlier attempt that is still at work.
     pub async fn take(store: &Store, id: &str) -> Result<(Self, Earlier)> {
         let folder = store.root().join("receipts");
-        remove_older(&folder, RECEIPT_LIFE);
+        files::remove_older(&folder, RECEIPT_LIFE);
         let path = folder.join(files::id("", id.as_bytes()));
         let _lock = loop {
             match Lock::try_take(&path.with_extension("lock"))? {
@@ -80,22 +73,11 @@ impl Doubt {
 
     /// Of several callers, one gets it.
     pub fn take(&self) -> Option<String> {
-        remove_older(self.0.parent()?, DOUBT_LIFE);
+        files::remove_older(self.0.parent()?, DOUBT_LIFE);
         files::read(&self.0).ok()?.filter(|_| fs::remove_file(&self.0).is_ok())
     }
 
     pub fn keep(&self, id: &str) -> Result<()> {
         files::write(&self.0, id)
-    }
-}
-
-/// Removes all in `folder` that was not changed for `life`.
-pub fn remove_older(folder: &Path, life: Duration) {
-    for path in files::names(folder).unwrap_or_default().iter().map(|name| folder.join(name)) {
-        let age =
-            path.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
-        if age.is_some_and(|age| age > life) {
-            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
-        }
     }
 }

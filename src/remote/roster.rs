@@ -9,7 +9,7 @@
 //! ```
 
 use std::{
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     http::Url,
-    store::{Origin, Slot, Store, files},
+    store::{Lock, Origin, Slot, Store, files},
     supervisor::{Call, Task},
     task::Timestamp,
 };
@@ -248,15 +248,8 @@ impl Post {
     }
 
     /// Blocks, since nobody holds it for longer than it takes to write a file and start a process.
-    pub fn turn(&self) -> Result<Turn> {
-        let path = self.0.join("turn");
-        loop {
-            let file = files::open(&path, files::private().write(true))?;
-            file.lock().map_err(|cause| Error::state("lock", &path, &cause))?;
-            if path.exists() {
-                return Ok(Turn(file));
-            }
-        }
+    pub fn turn(&self) -> Result<Lock> {
+        Lock::take_blocking(&self.0.join("turn"))
     }
 
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
@@ -268,14 +261,5 @@ impl Post {
         let path = self.0.join(name);
         files::replace(&path, encode(value).to_string().as_bytes())
             .map_err(|cause| Error::state("write", &path, &cause))
-    }
-}
-
-pub struct Turn(File);
-
-impl Drop for Turn {
-    /// Closing is not enough while a child, between fork and exec, shares the descriptor.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::grant::Grant;
 use crate::{
     error::{Error, Result, excerpt},
-    store::{Store, files},
+    store::{Lock, Store, files},
     task::Timestamp,
 };
 
@@ -54,7 +54,7 @@ impl Audit {
         let is_full = || self.path.metadata().is_ok_and(|it| it.len() >= LARGEST);
         // Asked again under the lock, or a second server would put an empty log over the full one.
         if is_full()
-            && let Some(_lock) = files::Lock::try_take(&self.path.with_extension("lock"))?
+            && let Some(_lock) = Lock::try_take(&self.path.with_extension("lock"))?
             && is_full()
         {
             fs::rename(&self.path, self.path.with_extension("log.1"))

@@ -32,13 +32,13 @@ use super::{
     listener::Ends,
     refusal::Refusal,
 };
-use crate::mcp::{self, Server};
+use crate::mcp::{self, Handler};
 
 const MOST_CLIENTS: usize = 2000;
 
-/// A server for each grant, so that a notice is said once to a token, on whichever connection.
+/// A handler for each grant, so that a notice is said once to a token, on whichever connection.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<Grant, Server>>);
+pub struct Clients(Mutex<HashMap<Grant, Handler>>);
 
 pub async fn answer(
     State(app): State<Arc<App>>,
@@ -60,30 +60,30 @@ pub async fn answer(
     }
     // rmcp gets the message as it was judged, and not bytes that it might read another way.
     let request = Request::from_parts(head, Body::from(message.to_string()));
-    let mut response = service(app.server_for(&grant)).handle(request).await.map(Body::new);
+    let mut response = service(app.handler_for(&grant)).handle(request).await.map(Body::new);
     let cut_short = failure(&message["id"], ErrorCode::INVALID_REQUEST, gate::ENDED);
     response.extensions_mut().insert(LastWords(format!("data: {cut_short}\n\n").into()));
     Ok(response)
 }
 
 impl App {
-    fn server_for(&self, grant: &Grant) -> Server {
+    fn handler_for(&self, grant: &Grant) -> Handler {
         let mut clients = self.clients.0.lock().unwrap_or_else(PoisonError::into_inner);
         if clients.len() > MOST_CLIENTS {
             clients.clear();
         }
-        let fresh = || Server::new(self.supervisor.clone()).on_behalf_of(grant.caller());
+        let fresh = || Handler::new(self.supervisor.clone(), grant.caller());
         clients.entry(grant.clone()).or_insert_with(fresh).clone()
     }
 }
 
-fn service(server: Server) -> StreamableHttpService<Server, NeverSessionManager> {
+fn service(handler: Handler) -> StreamableHttpService<Handler, NeverSessionManager> {
     // Host, Origin and size have all been checked by now.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX)
         .with_legacy_session_mode(false);
-    StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), config)
+    StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config)
 }
 
 fn malformed(code: ErrorCode, message: &str) -> Response {

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::grant::{Grant, Holder, Scope};
 use crate::{
     error::{Error, ErrorCode, Result, excerpt},
-    store::files::{self, Lock},
+    store::{Lock, files},
     supervisor::Supervisor,
     task::{Span, Timestamp},
 };

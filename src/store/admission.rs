@@ -2,10 +2,7 @@
 
 use std::{fs, ops::Range, path::PathBuf};
 
-use super::{
-    Slot, Store, Turn,
-    files::{self, Lock},
-};
+use super::{Lock, Slot, Store, Turn, files};
 use crate::{
     error::{Error, Result},
     os,

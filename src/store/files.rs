@@ -1,18 +1,15 @@
-//! Small private files: read whole, replaced in one step, and locked.
+//! Small private files: read whole, and replaced in one step.
 
 use std::{
-    collections::BTreeMap,
-    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
+    fs::{self, DirBuilder, File, OpenOptions},
     io::{self, ErrorKind, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, Weak},
-    time::{Duration, Instant},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+    time::Duration,
 };
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
-use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
 
 use crate::error::{Error, Result};
 
@@ -63,6 +60,22 @@ pub fn names(dir: &Path) -> Result<Vec<String>> {
     Ok(names.filter_map(|name| name.into_string().ok()).filter(|it| !it.starts_with('.')).collect())
 }
 
+/// `None` for a missing file, and for one from the future, after the clock was set back.
+pub fn age(path: &Path) -> Option<Duration> {
+    fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()
+}
+
+/// Removes a file or a folder, if it can.
+pub fn remove(path: &Path) {
+    let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+}
+
+/// Removes all in `folder` that was not changed for `life`.
+pub fn remove_older(folder: &Path, life: Duration) {
+    let paths = names(folder).unwrap_or_default().into_iter().map(|name| folder.join(name));
+    paths.filter(|path| age(path) > Some(life)).for_each(|path| remove(&path));
+}
+
 /// A file name for `key`: a few safe letters of `label` for people, and a hash to be unique.
 pub fn id(label: &str, key: &[u8]) -> String {
     let is_safe = |c: &char| c.is_ascii_alphanumeric() || *c == '-';
@@ -77,75 +90,6 @@ pub fn is_id(text: &str) -> bool {
 /// A hash that stays the same in every release.
 pub fn hash(bytes: &[u8]) -> u64 {
     Sha256::digest(bytes).iter().take(8).fold(0, |sum, &byte| sum << 8 | u64::from(byte))
-}
-
-/// An exclusive lock on a file, until dropped.
-#[derive(Debug)]
-pub struct Lock {
-    file: File,
-    /// Keeps the next waiter of this process back.
-    place: Option<OwnedMutexGuard<()>>,
-}
-
-impl Lock {
-    /// No holder keeps a lock for longer than it takes to start or clear a task.
-    const PATIENCE: Duration = Duration::from_secs(15);
-
-    pub async fn take(path: &Path) -> Result<Self> {
-        let began = Instant::now();
-        // Polling is unfair, so a busy server's own callers would starve each other.
-        let place = queue_for(path).lock_owned().await;
-        loop {
-            if let Some(mut lock) = Self::try_take(path)? {
-                lock.place = Some(place);
-                return Ok(lock);
-            }
-            if began.elapsed() >= Self::PATIENCE {
-                break;
-            }
-            tokio::time::sleep((began.elapsed() / 8).min(Duration::from_millis(20))).await;
-        }
-        Err(Error::internal(format!(
-            "another taskward process has held {} for 15 s; if it is suspended, resume or end it",
-            path.display()
-        )))
-    }
-
-    /// `None` if someone else has it.
-    pub fn try_take(path: &Path) -> Result<Option<Self>> {
-        let file = open(path, private().write(true))?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(cause)) => return Err(Error::state("lock", path, &cause)),
-        }
-        // The last holder may have removed the file, and a lock on that keeps nobody out.
-        let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
-        Ok((inode(file.metadata()) == inode(fs::metadata(path)))
-            .then_some(Self { file, place: None }))
-    }
-
-    /// A descriptor that keeps the lock if this process is killed, though not once it is dropped.
-    pub fn share(&self) -> io::Result<File> {
-        self.file.try_clone()
-    }
-}
-
-impl Drop for Lock {
-    /// Closing is not enough while a child, between fork and exec, shares the descriptor.
-    fn drop(&mut self) {
-        let _ = self.file.unlock();
-    }
-}
-
-/// The queue in which this process's tasks wait for the lock at `path`, first come first served.
-fn queue_for(path: &Path) -> Arc<Queue<()>> {
-    static QUEUES: Mutex<BTreeMap<PathBuf, Weak<Queue<()>>>> = Mutex::new(BTreeMap::new());
-    let mut queues = QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
-    queues.retain(|_, queue| queue.strong_count() > 0);
-    let queue = queues.get(path).and_then(Weak::upgrade).unwrap_or_default();
-    queues.insert(path.to_owned(), Arc::downgrade(&queue));
-    queue
 }
 
 fn with_parent<T>(path: &Path, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {

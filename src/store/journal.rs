@@ -12,10 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Project, Record, Slot, Store,
-    files::{self, Lock},
-};
+use super::{Lock, Project, Record, Slot, Store, files};
 use crate::task::{End, Kind, Name, State, Timestamp};
 
 const CURRENT: &str = "events";

@@ -13,6 +13,7 @@
 mod admission;
 pub mod files;
 mod journal;
+mod lock;
 mod project;
 mod prune;
 mod record;
@@ -27,9 +28,10 @@ use std::{
 
 pub use admission::{Admission, PortRefusal};
 pub use journal::{Event, News, Position, Sequel};
+pub use lock::Lock;
 pub use project::Project;
 pub use prune::Retention;
-pub use record::{Definition, Ending, Origin, Overlay, Record, Wake};
+pub use record::{Definition, Ending, Origin, Record, Wake};
 use serde::{Deserialize, Serialize};
 pub use slot::{Mark, Slot, Turn};
 

@@ -10,8 +10,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Project, Record, Slot, Store,
-    files::{self, Lock},
+    Lock, Project, Record, Slot, Store,
+    files::{self, age},
 };
 use crate::{
     error::Result,
@@ -113,12 +113,7 @@ impl Ended {
 
 /// Removes the marks of readers long gone, and all of a project that has long had no task.
 fn tidy(project: &Project, retention: Retention) {
-    let marks = project.marks_dir();
-    for mark in files::names(&marks).unwrap_or_default().iter().map(|name| marks.join(name)) {
-        if age(&mark).is_some_and(|age| age > MARK_LIFE) {
-            let _ = fs::remove_file(mark);
-        }
-    }
+    files::remove_older(&project.marks_dir(), MARK_LIFE);
     let is_old = |path: &Path| age(path).is_none_or(|age| age > retention.age.duration());
     if is_old(&project.dir())
         && is_old(&project.tasks_dir())
@@ -128,13 +123,8 @@ fn tidy(project: &Project, retention: Retention) {
     {
         let dir = project.dir();
         for name in files::names(&dir).unwrap_or_default().iter().filter(|name| *name != "tasks") {
-            let _ = fs::remove_file(dir.join(name)).or_else(|_| fs::remove_dir_all(dir.join(name)));
+            files::remove(&dir.join(name));
         }
         let _ = fs::remove_dir(dir);
     }
-}
-
-/// `None` for a missing file, and for one from the future, after the clock was set back.
-fn age(path: &Path) -> Option<Duration> {
-    fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()
 }

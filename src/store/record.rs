@@ -11,7 +11,7 @@ use crate::{
     http::Url,
     logs::{Log, Reader, Tail},
     os::{self, Process},
-    task::{End, Name, PortChoice, Restart, Spec, State, Timestamp},
+    task::{End, Name, Overlay, Spec, State, Timestamp},
 };
 
 const HISTORY: usize = 10;
@@ -89,20 +89,6 @@ impl Definition {
     }
 }
 
-/// The part of a definition that a call can give. An empty value clears its field.
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Overlay {
-    pub command: Option<String>,
-    pub env: Option<BTreeMap<String, String>>,
-    pub port: Option<PortChoice>,
-    pub ready_http: Option<String>,
-    pub ready_log: Option<String>,
-    pub ready_command: Option<String>,
-    pub restart: Option<Restart>,
-    pub pty: Option<bool>,
-}
-
 /// Who started a task.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -123,7 +109,6 @@ pub struct Origin {
 /// A way to start a turn of an idle agent when its job ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Wake {
     /// Run `codex queue` for the thread that started the job.
     Codex,

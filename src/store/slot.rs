@@ -19,10 +19,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Event, News, Project, Record, Store,
-    files::{self, Lock},
-};
+use super::{Event, Lock, News, Project, Record, Store, files};
 use crate::{
     error::{Error, Result},
     os::LifeLock,

@@ -1,7 +1,5 @@
 //! What a task needs before it may start: leave to run, a place among the live, a port and a log.
 
-use std::hash::{BuildHasher, RandomState};
-
 use super::{Call, lookup};
 use crate::{
     error::{Error, ErrorCode, Result, excerpt},
@@ -78,7 +76,7 @@ fn log_for(call: &Call, slot: &Slot, last: Option<&Record>) -> Result<Log> {
         return Ok(log);
     }
     let dir = slot.store().log_root(call.supervisor.log_base())?.join(slot.id());
-    Ok(Log { dir, id: log.map_or_else(|| RandomState::new().hash_one(()) as u32, |log| log.id) })
+    Ok(Log { dir, id: log.map_or_else(|| os::random() as u32, |log| log.id) })
 }
 
 fn port_in_use(call: &Call, port: u16, refusal: PortRefusal) -> Error {

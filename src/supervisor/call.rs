@@ -1,99 +1,17 @@
-//! One call: who makes it, where, and for how long it may wait.
+//! One call: its caller, its project, and what it has read of that.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use tokio::{sync::watch, time::Instant};
+use std::{path::PathBuf, sync::OnceLock};
 
 use super::{
-    Inbox, Supervisor, Task,
-    declarations::Declarations,
-    lookup,
-    policy::{Policy, Terms},
+    Caller, Place, Supervisor, Task, WakeRoute, declarations::Declarations, lookup, policy::Policy,
 };
 use crate::{
+    config::with_home,
     error::{Error, Result, excerpt},
     keeper::{self, Request},
-    logs::Cursor,
-    store::{Mark, Origin, Project, Record, Slot, Wake},
+    store::{Mark, Origin, Project, Record, Slot},
     task::Name,
 };
-
-pub const DEFAULT_WAIT_SECS: f64 = 25.0;
-/// For the calls that expect a quick answer or none.
-pub const SHORT_WAIT_SECS: f64 = 2.0;
-const LONGEST_WAIT_SECS: f64 = 3600.0;
-
-/// Where a request applies.
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::Args)]
-#[non_exhaustive]
-pub struct Place {
-    /// Directory, if not the current one
-    #[arg(long, value_name = "DIR")]
-    pub cwd: Option<String>,
-    /// SSH host, if not this machine
-    #[arg(long)]
-    pub host: Option<String>,
-}
-
-impl Place {
-    pub(crate) fn cwd(&self) -> Option<&str> {
-        self.cwd.as_deref().filter(|cwd| !cwd.is_empty())
-    }
-
-    pub(crate) fn host(&self) -> Option<&str> {
-        self.host.as_deref().filter(|host| !host.is_empty())
-    }
-
-    /// The part that concerns this machine: beside a host, `cwd` is a path there.
-    pub(crate) fn here(&self) -> Self {
-        Self { cwd: self.cwd.clone().filter(|_| self.host().is_none()), host: None }
-    }
-}
-
-/// What a front end knows of who is asking.
-#[derive(Clone, Default)]
-pub struct Caller {
-    pub conversation: Option<String>,
-    pub tool_use: Option<String>,
-    pub wake: WakeRoute,
-    /// Looks on without answering for the work, so that its reads leave an end unobserved.
-    pub is_onlooker: bool,
-    /// Its own project, in place of the supervisor's.
-    pub project: Option<PathBuf>,
-    /// The only project that it may see.
-    pub confined_to: Option<PathBuf>,
-    /// Takes what a wait is waiting for. Once nobody listens, the wait is given up.
-    pub progress: Option<watch::Sender<String>>,
-    pub inbox: Option<Arc<Inbox>>,
-    pub visit: Option<Arc<Visit>>,
-}
-
-/// What a caller on another machine brings along.
-pub struct Visit {
-    pub terms: Terms,
-    /// They stand in for the task file of the call's project.
-    pub declarations: Option<Declarations>,
-}
-
-/// How the caller can learn of a job's end after its turn is over.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum WakeRoute {
-    #[default]
-    None,
-    /// `task_wait` answers with an MCP task.
-    McpTask,
-    Keeper(Wake),
-    /// The caller is a shell, which can simply wait.
-    Shell,
-}
 
 #[derive(Clone)]
 pub struct Call {
@@ -109,6 +27,11 @@ pub struct Call {
 }
 
 impl Supervisor {
+    /// A call in the caller's own project.
+    pub(crate) fn own_call(&self, caller: &Caller) -> Result<Call> {
+        self.call(caller, &Place::default())
+    }
+
     pub(crate) fn call(&self, caller: &Caller, place: &Place) -> Result<Call> {
         if let Some(host) = place.host() {
             return Err(Error::invalid(format!(
@@ -139,7 +62,7 @@ impl Supervisor {
                 found.map(|(project, directory)| (directory, project))?
             }
         };
-        let sent = caller.visit.as_ref().and_then(|visit| visit.declarations.clone());
+        let sent = caller.visitor.as_ref().and_then(|visitor| visitor.declarations.clone());
         Ok(Call {
             supervisor: self.clone(),
             caller: caller.clone(),
@@ -168,7 +91,7 @@ impl Call {
     pub fn policy(&self) -> Result<&Policy> {
         let policy = self.policy.get_or_init(|| {
             let own = Policy::new(self.supervisor.settings()?, &self.supervisor.0.restrictions)?;
-            self.caller.visit.iter().try_fold(own, |policy, visit| policy.under(&visit.terms))
+            self.caller.visitor.iter().try_fold(own, |policy, visitor| policy.under(&visitor.terms))
         });
         policy.as_ref().map_err(Error::clone)
     }
@@ -181,7 +104,7 @@ impl Call {
             tool_use: self.caller.tool_use.clone(),
             wake: match self.caller.wake {
                 // A visitor is woken on its own machine.
-                WakeRoute::Keeper(wake) if self.caller.visit.is_none() => Some(wake),
+                WakeRoute::Keeper(wake) if self.caller.visitor.is_none() => Some(wake),
                 _ => None,
             },
             is_dependency: false,
@@ -255,31 +178,4 @@ impl Call {
             let _ = keeper::ask(slot, &Request::Touch).await;
         }
     }
-}
-
-/// When a wait of `wait_secs` ends.
-pub fn deadline(wait_secs: Option<f64>, default: f64) -> Result<Instant> {
-    match wait_secs.unwrap_or(default) {
-        secs @ 0.0..=LONGEST_WAIT_SECS => Ok(Instant::now() + Duration::from_secs_f64(secs)),
-        secs => Err(Error::invalid(format!("wait_secs is {secs}; use 0 to {LONGEST_WAIT_SECS}"))),
-    }
-}
-
-/// A `cursor` argument, checked against the task that it is used on.
-pub fn cursor(text: Option<&str>, record: &Record) -> Result<Option<Cursor>> {
-    let Some(text) = text.filter(|text| !text.is_empty()) else { return Ok(None) };
-    let cursor: Cursor = text.parse()?;
-    if !cursor.belongs_to(&record.log) {
-        return Err(Error::invalid(format!(
-            "the cursor is not one of {}, or its log was purged since; leave it out to get a new one",
-            record.name
-        )));
-    }
-    Ok(Some(cursor))
-}
-
-/// `path`, with a leading `~` as the home folder.
-pub fn with_home(path: &str) -> PathBuf {
-    let in_home = Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir());
-    in_home.map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }

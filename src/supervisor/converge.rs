@@ -9,12 +9,12 @@ use std::{pin::Pin, time::Duration};
 use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
-use super::{Call, EnsureStatus, admit, definition::Wanted, login_path, stop};
+use super::{Call, EnsureStatus, admit, definition::Wanted, halt, login_path};
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Environment, Launch, Need, Orders, Patron, Request},
-    store::{Ending, Mark, Origin, Overlay, Record, Slot, Turn},
-    task::{Kind, Name, Spec, State},
+    store::{Ending, Mark, Origin, Record, Slot, Turn},
+    task::{Kind, Name, Overlay, Spec, State},
 };
 
 /// A keeper that is just ending or beginning is neither there nor gone for a moment.
@@ -31,6 +31,13 @@ pub enum Wish {
     Dependency,
     /// Apply the task file to the task if it is live.
     Reload,
+}
+
+impl Wish {
+    /// What an ensure asks that gives nothing but the name.
+    pub fn as_declared() -> Self {
+        Self::Ensure { given: Overlay::default(), force: false }
+    }
 }
 
 /// A task that is on its way.
@@ -184,7 +191,7 @@ impl<'a> Convergence<'a> {
         }
         admit::check(call, &wanted.definition)?;
         if let Some(lost) = last.filter(|record| record.state == State::Lost) {
-            stop::clear_survivors(lost, None).await?;
+            halt::clear_survivors(lost, None).await?;
         }
         let spec = &wanted.definition.spec;
         let (port, log) = admit::admit(call, turn, spec, last).await?;

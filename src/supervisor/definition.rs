@@ -4,13 +4,14 @@ use std::path::Path;
 
 use super::{
     Call,
+    arguments::filled,
     declarations::{Declarations, EnvFile},
 };
 use crate::{
     config,
     error::Result,
-    store::{Definition, Overlay, Record, files},
-    task::{self, Command, EnvValue, Kind, Name, Spec, State},
+    store::{Definition, Record, files},
+    task::{self, Command, EnvValue, Kind, Name, Overlay, Spec, State},
 };
 
 /// A definition, with the content of its env files.
@@ -42,7 +43,7 @@ impl Wanted {
         let mut definition = match (last, &command) {
             (None, None) => return Err(call.not_found(name, "; give a command to start a new one")),
             (Some(last), _)
-                if command.as_ref().is_none_or(|it| is_same(it, &last.spec().command)) =>
+                if command.as_ref().is_none_or(|it| it.is_same(&last.spec().command)) =>
             {
                 last.definition.clone()
             }
@@ -93,7 +94,7 @@ impl Wanted {
     pub fn changes_from(&self, running: &Definition) -> Vec<String> {
         let (new, old) = (&self.definition.spec, &running.spec);
         let differences = [
-            ("command", !is_same(&new.command, &old.command)),
+            ("command", !new.command.is_same(&old.command)),
             ("cwd", new.cwd != old.cwd),
             ("env", new.env != old.env),
             ("env_file", self.definition.env_digest != running.env_digest),
@@ -152,88 +153,12 @@ pub fn entry_differs(call: &Call, record: &Record) -> bool {
     wanted.is_some_and(|wanted| !wanted.changes_from(running).is_empty())
 }
 
-/// A caller may well give back the text that it was shown for a list of arguments.
-fn is_same(a: &Command, b: &Command) -> bool {
-    a == b || a.to_string().trim() == b.to_string().trim()
-}
-
-impl Overlay {
-    /// Refuses what could never be run.
-    pub(super) fn check(&self) -> Result<()> {
-        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        for text in self.command.clone().into_iter().chain(given(&self.ready_command)) {
-            Command::Shell(text).check()?;
-        }
-        self.env.iter().flatten().try_for_each(|(name, value)| task::check_env(name, value))?;
-        given(&self.ready_log).map(|it| task::compile_pattern("ready_log", &it)).transpose()?;
-        given(&self.ready_http).map_or(Ok(()), |it| config::check_probe_url("ready_http", &it))
+/// Refuses what could never be run.
+pub fn check(given: &Overlay) -> Result<()> {
+    for text in given.command.as_deref().into_iter().chain(filled(&given.ready_command)) {
+        Command::Shell(text.into()).check()?;
     }
-
-    /// Whether it changes what is run, rather than how that is watched.
-    pub(super) fn alters_commands(&self) -> bool {
-        self.command.is_some() || self.env.is_some() || self.ready_command.is_some()
-    }
-
-    fn over(self, earlier: Self) -> Self {
-        Self {
-            command: self.command.or(earlier.command),
-            env: self.env.or(earlier.env),
-            port: self.port.or(earlier.port),
-            ready_http: self.ready_http.or(earlier.ready_http),
-            ready_log: self.ready_log.or(earlier.ready_log),
-            ready_command: self.ready_command.or(earlier.ready_command),
-            restart: self.restart.or(earlier.restart),
-            pty: self.pty.or(earlier.pty),
-        }
-    }
-
-    /// Drops what only repeats `entry`, so that a later edit of the entry takes effect.
-    pub(super) fn beyond(self, entry: &Spec) -> Self {
-        let differs = |given: Option<String>, own: &Option<String>| {
-            given.filter(|given| given != own.as_deref().unwrap_or_default())
-        };
-        let is_new = |(name, value): &(String, String)| {
-            entry.env.get(name) != Some(&EnvValue::Literal(value.clone()))
-        };
-        let env = self.env.map(|env| {
-            env.into_iter().filter(is_new).collect::<std::collections::BTreeMap<_, _>>()
-        });
-        Self {
-            command: self
-                .command
-                .filter(|text| !is_same(&Command::Shell(text.clone()), &entry.command)),
-            env: env.filter(|env| !env.is_empty()),
-            port: self.port.filter(|choice| choice.port() != entry.port),
-            ready_http: differs(self.ready_http, &entry.ready_http),
-            ready_log: differs(self.ready_log, &entry.ready_log),
-            ready_command: differs(self.ready_command, &entry.ready_command),
-            restart: self.restart.filter(|restart| *restart != entry.restart),
-            pty: self.pty.filter(|pty| *pty != entry.pty),
-        }
-    }
-
-    pub(super) fn apply(&self, spec: &mut Spec) {
-        let set = |field: &mut Option<String>, given: &Option<String>| {
-            if let Some(text) = given {
-                *field = Some(text.clone()).filter(|text| !text.is_empty());
-            }
-        };
-        if let Some(command) =
-            self.command.clone().map(Command::Shell).filter(|it| !is_same(it, &spec.command))
-        {
-            spec.command = command;
-        }
-        let literals = self
-            .env
-            .iter()
-            .flatten()
-            .map(|(name, value)| (name.clone(), EnvValue::Literal(value.clone())));
-        spec.env.extend(literals);
-        spec.port = self.port.map_or(spec.port, |choice| choice.port());
-        set(&mut spec.ready_http, &self.ready_http);
-        set(&mut spec.ready_log, &self.ready_log);
-        set(&mut spec.ready_command, &self.ready_command);
-        spec.restart = self.restart.unwrap_or(spec.restart);
-        spec.pty = self.pty.unwrap_or(spec.pty);
-    }
+    given.env.iter().flatten().try_for_each(|(name, value)| task::check_env(name, value))?;
+    filled(&given.ready_log).map(|it| task::compile_pattern("ready_log", it)).transpose()?;
+    filled(&given.ready_http).map_or(Ok(()), |it| config::check_probe_url("ready_http", it))
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{
     Call, Operation, PastRun, Perform, Place, Task,
-    call::{DEFAULT_WAIT_SECS, deadline},
+    arguments::{DEFAULT_WAIT_SECS, deadline},
     converge::{Converged, Convergence, Wish},
     definition, output,
     vigil::Vigil,
@@ -18,8 +18,8 @@ use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Interest, Request},
     os,
-    store::{Overlay, Record, Slot},
-    task::{Kind, Name, PortChoice, Restart, State, Timestamp},
+    store::{Record, Slot},
+    task::{Kind, Name, Overlay, PortChoice, Restart, State, Timestamp},
 };
 
 const OUTPUT_LINES: usize = 20;
@@ -137,7 +137,7 @@ impl Perform for Ensure {
             Overlay { command, env, port, ready_http, ready_log, ready_command, restart, pty };
         let name: Name = self.name.parse()?;
         let deadline = deadline(self.wait_secs, DEFAULT_WAIT_SECS)?;
-        given.check()?;
+        definition::check(&given)?;
         permit(call, &name, &given)?;
 
         let mut convergence = Convergence::new(call);

@@ -8,7 +8,7 @@ use std::{
 
 use indexmap::IndexSet;
 
-use super::{Call, Caller, Place, Supervisor};
+use super::{Call, Caller, Supervisor};
 use crate::{
     error::excerpt,
     store::{Event, Mark, News, Position, Slot},
@@ -115,7 +115,7 @@ impl Inbox {
 impl Supervisor {
     /// The caller's notices, each given once.
     pub(crate) fn notices(&self, caller: &Caller) -> Vec<String> {
-        match (&caller.inbox, self.call(caller, &Place::default())) {
+        match (&caller.inbox, self.own_call(caller)) {
             (Some(inbox), Ok(call)) => inbox.collect(&call),
             _ => Vec::new(),
         }

@@ -7,22 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Call, Operation, Perform, Place, Task,
-    call::{SHORT_WAIT_SECS, deadline},
-    output,
+    arguments::{SHORT_WAIT_SECS, deadline},
+    filled, output,
+    prompt::{QUIET_AFTER_PROMPT, ends_in_prompt, is_busy},
     vigil::Vigil,
 };
 use crate::{
     error::{Error, Result},
     keeper::{self, Bytes, Interest, Reply, Request},
-    logs, os,
+    logs,
     store::Record,
-    task::{Kind, Signal, Timestamp},
+    task::Signal,
 };
 
 const LONGEST_INPUT: usize = 1 << 20;
 
-/// After a prompt the answer is surely complete; after a whole line, more may be coming.
-const QUIET_AFTER_PROMPT: Duration = Duration::from_millis(100);
+/// Longer than after a prompt, since more may follow a whole line.
 const QUIET_AFTER_LINE: Duration = Duration::from_millis(250);
 
 /// Sends input to a task, and returns what it prints in answer.
@@ -76,12 +76,7 @@ impl Input {
     }
 
     fn request(&self) -> Result<Request> {
-        let signal = self
-            .signal
-            .as_deref()
-            .filter(|it| !it.is_empty())
-            .map(str::parse::<Signal>)
-            .transpose()?;
+        let signal = filled(&self.signal).map(str::parse::<Signal>).transpose()?;
         let is_more = self.eof || signal.is_some();
         let mut text = match &self.input {
             Some(text) if text.len() > LONGEST_INPUT => {
@@ -192,38 +187,4 @@ impl Input {
             last_of_several.is_some_and(|last| printed.trim_end().ends_with(last));
         !sent.trim().starts_with(printed.trim()) && !is_at_last_line
     }
-}
-
-/// Says so if an idle task has its stdin open, and has stopped in mid-line or after a question.
-pub(super) fn prompt_hint(record: &Record) -> Option<String> {
-    let (spec, reader) = (record.spec(), record.output());
-    let reads = spec.interactive || spec.pty || spec.kind == Kind::Service;
-    let is_quiet = Timestamp::now().since(reader.last_output_at()?) >= QUIET_AFTER_PROMPT;
-    let is_asking = || match reader.unfinished() {
-        Some(line) => !is_progress(line.trim()),
-        None => output::excerpt(record, None, 1).text.is_some_and(|line| is_question(&line)),
-    };
-    (record.state.is_alive() && reads && is_quiet && is_asking() && !is_busy(record))
-        .then(|| "It seems to be waiting for input; answer with task_input.".into())
-}
-
-/// An answered prompt stays unfinished on stderr while stdout goes on, so it must also come last.
-fn ends_in_prompt(record: &Record) -> bool {
-    let reader = record.output();
-    let (last, _) = reader.raw(reader.end().saturating_sub(1), 1);
-    last != b"\n" && reader.unfinished().is_some_and(|line| !is_progress(line.trim()))
-}
-
-fn is_busy(record: &Record) -> bool {
-    os::any_runnable(&record.keeper.iter().flat_map(os::descendants).collect::<Vec<_>>())
-}
-
-/// Three dots alone are Python's prompt for the rest of a statement.
-fn is_progress(line: &str) -> bool {
-    line.ends_with(['.', '%', '…']) && line != "..."
-}
-
-fn is_question(line: &str) -> bool {
-    let line = line.trim_end().trim_end_matches([':', ']', ')']).to_ascii_lowercase();
-    ["?", "y/n", "yes/no"].iter().any(|end| line.ends_with(end))
 }

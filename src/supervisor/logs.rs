@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Call, Operation, Perform, Place, call, lookup::Found, output::BUDGET};
+use super::{Call, Operation, Perform, Place, arguments, filled, lookup::Found, output::BUDGET};
 use crate::{
     error::{Error, Result},
     keeper::{self, Request},
@@ -98,10 +98,15 @@ impl Logs {
         Self { name: name.into(), ..Self::default() }
     }
 
+    /// A read from a cursor goes on to the latest run.
+    fn run_of(&self, record: &Record) -> u32 {
+        record.run - u32::from(self.previous && filled(&self.cursor).is_none())
+    }
+
     /// The query for `record`, and the run that it reads.
     pub(crate) fn query(&self, record: &Record) -> Result<(Query, u32)> {
-        let run = record.run - u32::from(self.previous);
-        let window = match call::cursor(self.cursor.as_deref(), record)? {
+        let run = self.run_of(record);
+        let window = match arguments::cursor(self.cursor.as_deref(), record)? {
             Some(cursor) => Window::After(cursor),
             None => {
                 let none = || {
@@ -114,7 +119,7 @@ impl Logs {
                 Window::Last { from, until }
             }
         };
-        let grep = self.grep.as_deref().filter(|pattern| !pattern.is_empty());
+        let grep = filled(&self.grep);
         let query = Query {
             window,
             lines: within("tail", self.tail.unwrap_or(DEFAULT_TAIL), 1, LONGEST_TAIL)?,
@@ -139,8 +144,9 @@ impl Logs {
         let (query, run) = self.query(record)?;
         let found = record.output().query(&query);
         let is_gone = found.skipped_bytes > 0 && record.log.newest_file().is_none();
-        let saved =
-            record.ending(run).filter(|_| is_gone && self.cursor.is_none() && query.grep.is_none());
+        let saved = record
+            .ending(run)
+            .filter(|_| is_gone && filled(&self.cursor).is_none() && query.grep.is_none());
         let (text, hint) = match saved.and_then(|it| last_within(&it.last_lines, &query)) {
             Some(lines) => {
                 let hint =
@@ -202,7 +208,7 @@ impl Perform for Logs {
         }
         let page = self.read(&record)?;
         if !page.more {
-            call.observe(&slot, &record, record.run - u32::from(self.previous));
+            call.observe(&slot, &record, self.run_of(&record));
         }
         Ok(page)
     }

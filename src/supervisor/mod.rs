@@ -4,24 +4,30 @@
 //! what several of them share. Nothing here holds task state: that is on disk, and in keepers.
 
 mod admit;
+mod arguments;
 mod call;
+mod caller;
 pub mod check;
 mod converge;
 mod declarations;
 mod definition;
 mod ensure;
+mod halt;
 mod inbox;
 mod input;
+mod job_name;
 mod list;
 mod login_path;
 mod logs;
 mod lookup;
 mod output;
 mod policy;
+mod prompt;
 mod reload;
 mod run;
 mod status;
 mod stop;
+mod ticket;
 mod up;
 mod view;
 mod vigil;
@@ -34,20 +40,20 @@ use std::{
     sync::Arc,
 };
 
-pub use call::{
-    Call, Caller, DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, Visit, WakeRoute, cursor, deadline,
-    with_home,
-};
+pub use arguments::{DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, cursor, deadline, filled};
+pub use call::Call;
+pub use caller::{Caller, Visitor, WakeRoute};
 pub use declarations::{Declarations, EnvFile};
 pub use ensure::{Ensure, EnsureStatus, Ensured};
 pub use inbox::Inbox;
 pub use input::{Input, Response};
+pub use job_name::generate_name;
 pub use list::{List, Listing};
 pub use logs::{LogPage, Logs};
 pub use lookup::canonical_directory;
 pub use policy::{Restrictions, Terms};
 pub use run::{Ran, Run};
-use schemars::JsonSchema;
+
 use serde::{Serialize, de::DeserializeOwned};
 pub use status::{Details, Report, Status};
 pub use stop::{Stop, StopStatus, Stopped};
@@ -64,29 +70,24 @@ use crate::{
 };
 
 /// A request that a [`Supervisor`] can perform. Each is one MCP tool.
-pub trait Operation: Perform + Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+#[expect(private_bounds, reason = "only this crate implements it")]
+pub trait Operation: Perform + Serialize + DeserializeOwned + Send + 'static {
     /// The result of the request.
-    type Answer: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
+    type Answer: Serialize + DeserializeOwned + Send + 'static;
 }
 
-pub(crate) use sealed::Perform;
+pub(crate) trait Perform {
+    /// The name of the MCP tool.
+    const TOOL: &str;
 
-mod sealed {
-    use super::{Call, Operation, Place, Result};
+    fn place(&self) -> &Place;
 
-    pub trait Perform {
-        /// The name of the MCP tool.
-        const TOOL: &str;
+    /// Whether it starts, stops or sends anything.
+    fn writes(&self) -> bool;
 
-        fn place(&self) -> &Place;
-
-        /// Whether it starts, stops or sends anything.
-        fn writes(&self) -> bool;
-
-        fn perform(self, call: &Call) -> impl Future<Output = Result<Self::Answer>> + Send
-        where
-            Self: Operation;
-    }
+    fn perform(self, call: &Call) -> impl Future<Output = Result<Self::Answer>> + Send
+    where
+        Self: Operation;
 }
 
 /// Where a [`Supervisor`] works, and what it may do.

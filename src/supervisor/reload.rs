@@ -16,13 +16,13 @@ use super::{
     Call, Caller, Ensure, EnsureStatus, Place, Supervisor,
     converge::{Convergence, Wish},
     definition,
-    stop::Halt,
+    halt::Halt,
 };
 use crate::{
     config::TaskFile,
     error::{ErrorCode, Result},
     remote,
-    store::{News, Overlay, Record, Slot, files},
+    store::{News, Record, Slot, files},
     task::{Name, State, Timestamp},
     watch::FileWatcher,
 };
@@ -48,7 +48,7 @@ impl Supervisor {
         let mut watcher = FileWatcher::new(move || ringer.notify_one());
         let mut visited = self.0.visited.subscribe();
         // A reboot leaves the tasks on other hosts running, with nobody here to tell of them.
-        self.call(&Caller::default(), &Place::default()).iter().for_each(remote::revive_escorts);
+        self.own_call(&Caller::default()).iter().for_each(remote::revive_escorts);
         let mut snapshots = BTreeMap::<PathBuf, Snapshot>::new();
         loop {
             let mut projects = visited.borrow_and_update().clone();
@@ -93,8 +93,7 @@ impl Supervisor {
     }
 
     async fn reload(&self, project: &Path, known: &BTreeSet<Name>) -> Result<()> {
-        let place = Place { cwd: Some(project.to_string_lossy().into_owned()), host: None };
-        let call = self.call(&Caller::default(), &place)?;
+        let call = self.call(&Caller::default(), &Place::at(project))?;
         call.policy()?.permit_writing()?;
         let declarations = call.declarations();
         if call.project != project || !declarations.is_current {
@@ -179,11 +178,9 @@ async fn retry_broken(call: &Call) {
         if is_due()
             && let Ok(turn) = slot.turn().await
             && is_due()
+            && Convergence::new(call).converge_in(turn, name, &Wish::as_declared()).await.is_ok()
         {
-            let wish = Wish::Ensure { given: Overlay::default(), force: false };
-            if Convergence::new(call).converge_in(turn, name, &wish).await.is_ok() {
-                call.note(name, "was started again: its entry changed after it had failed".into());
-            }
+            call.note(name, "was started again: its entry changed after it had failed".into());
         }
     }
 }
@@ -207,8 +204,7 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
             let request = Ensure { wait_secs: Some(0.0), ..Ensure::new(name.as_str()) };
             remote::perform(call, request).await.map(|ensured| ensured.status)
         } else {
-            let wish = Wish::Ensure { given: Overlay::default(), force: false };
-            convergence.converge_in(turn, name, &wish).await.map(|done| done.status)
+            convergence.converge_in(turn, name, &Wish::as_declared()).await.map(|done| done.status)
         };
         let note = match status {
             Ok(EnsureStatus::AlreadyRunning) => continue,

@@ -1,30 +1,25 @@
 //! `task_run`: a job, which is a task that is meant to end.
 
-use std::{
-    collections::BTreeMap,
-    hash::{BuildHasher, RandomState},
-    ops::Not,
-    path::Path,
-    time::Duration,
-};
+use std::{collections::BTreeMap, ops::Not, path::Path, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Call, EnsureStatus, Operation, Perform, Place, Task, WakeRoute,
-    call::{SHORT_WAIT_SECS, deadline},
+    arguments::{SHORT_WAIT_SECS, deadline},
     converge::{Convergence, Wish},
-    input, output,
+    definition, filled, generate_name, output,
     policy::Policy,
+    prompt,
     vigil::Vigil,
 };
 use crate::{
     error::{Error, Result},
     keeper::Interest,
     remote,
-    store::{Overlay, Record, Turn},
-    task::{Kind, Name, Span, Spec},
+    store::{Record, Turn},
+    task::{Kind, Name, Overlay, Span, Spec},
 };
 
 pub(super) const OUTPUT_LINES: usize = 40;
@@ -100,7 +95,7 @@ impl Run {
             env: self.env.clone(),
             ..Overlay::default()
         };
-        given.check()?;
+        definition::check(&given)?;
         let timeout = self.timeout_secs.filter(|&secs| secs != 0.0).map(|secs| {
             let fault = || Error::invalid(format!("timeout_secs is {secs}; give a number above 0"));
             Span::from_secs_f64(secs).ok_or_else(fault)
@@ -117,28 +112,12 @@ impl Run {
         given.apply(&mut spec);
         policy.permit_commands(&spec).map(|()| spec)
     }
-
-    /// Offers `take` names such as `cargo-test`, then `cargo-test-2`, later `cargo-test-8f3a`.
-    pub(crate) fn generate_name<T>(&self, take: impl Fn(&Name) -> Result<Option<T>>) -> Result<T> {
-        let stem = stem(&self.command);
-        for attempt in 1..100 {
-            let name = match attempt {
-                1 => stem.clone(),
-                2..10 => format!("{stem}-{attempt}"),
-                _ => format!("{stem}-{:04x}", RandomState::new().hash_one(()) as u16),
-            };
-            if let Some(taken) = take(&name.parse()?)? {
-                return Ok(taken);
-            }
-        }
-        Err(Error::limit("too many jobs have this command; give a name"))
-    }
 }
 
 impl Ran {
     pub(crate) fn of(call: &Call, status: EnsureStatus, task: Task, record: &Record) -> Self {
         let excerpt = output::excerpt(record, None, OUTPUT_LINES);
-        let advice = || input::prompt_hint(record).unwrap_or_else(|| still_running(call, record));
+        let advice = || prompt::hint(record).unwrap_or_else(|| still_running(call, record));
         let hint = record.state.is_alive().then(advice);
         Self { status, task, output: excerpt.marked_text(), cursor: excerpt.cursor, hint }
     }
@@ -162,9 +141,9 @@ impl Perform for Run {
     async fn perform(self, call: &Call) -> Result<Ran> {
         let spec = self.permitted(call.policy()?, &call.directory)?;
         let deadline = deadline(self.wait_secs, SHORT_WAIT_SECS)?;
-        let (name, turn) = match self.name.as_deref().filter(|name| !name.is_empty()) {
+        let (name, turn) = match filled(&self.name) {
             Some(name) => claim_name(call, name.parse()?).await?,
-            None => self.generate_name(|name| claim_if_unused(call, name))?,
+            None => generate_name(&self.command, |name| claim_if_unused(call, name))?,
         };
         let takes_input = spec.interactive || spec.pty;
         let converged =
@@ -188,7 +167,7 @@ impl Perform for Run {
 /// What this caller can do about a job that has not ended.
 pub(super) fn still_running(call: &Call, record: &Record) -> String {
     // Only the conversation that started the job is woken.
-    let has_waker = record.origin.wake.is_some() || call.caller.visit.is_some();
+    let has_waker = record.origin.wake.is_some() || call.caller.visitor.is_some();
     let is_woken = has_waker && record.origin.conversation == call.caller.conversation;
     match call.caller.wake {
         WakeRoute::Keeper(_) if is_woken => "Still running; you may end your turn, since a message will tell you when it ends.",
@@ -219,42 +198,4 @@ fn claim_if_unused(call: &Call, name: &Name) -> Result<Option<(Name, Turn)>> {
     }
     let Some(turn) = slot.try_turn()? else { return Ok(None) };
     Ok(slot.read()?.is_none().then(|| (name.clone(), turn)))
-}
-
-/// The program and its first plain argument.
-fn stem(command: &str) -> String {
-    const FILLERS: [&str; 8] = ["run", "exec", "sudo", "env", "time", "npx", "uv", "-m"];
-    let step = command
-        .split(['&', ';', '\n'])
-        .find(|it| !it.trim().is_empty() && !it.trim().starts_with("cd "));
-    let words = step
-        .unwrap_or_default()
-        .split_whitespace()
-        .filter(|it| !it.contains('=') && !FILLERS.contains(it));
-    let words = words.map(|word| word.rsplit('/').next().unwrap_or(word));
-    let words = words.map(|word| word.split('.').next().unwrap_or(word));
-    let is_plain = |word: &&str| {
-        word.len() <= 16
-            && word.starts_with(|c: char| c.is_ascii_alphabetic())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
-    };
-    let words: Vec<_> = words.take(2).filter(is_plain).collect();
-    if words.is_empty() { "job".into() } else { words.join("-") }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn names_come_from_the_telling_words() {
-        for (command, name) in [
-            ("cargo test --all", "cargo-test"),
-            ("cd web && CI=1 npm run build", "npm-build"),
-            ("./scripts/deploy.sh --now", "deploy"),
-            ("python3 -m pytest tests", "python3-pytest"),
-            ("python3 -c 'print(1)'", "python3"),
-            ("$(true)", "job"),
-        ] {
-            assert_eq!(super::stem(command), name);
-        }
-    }
 }

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Operation, PastRun, Perform, Place, Task, input, lookup::Found, output, view};
+use super::{Call, Operation, PastRun, Perform, Place, Task, lookup::Found, output, prompt, view};
 use crate::{
     error::Result,
-    keeper::{self, Request},
+    keeper,
     os::{self, Meter},
     store::Record,
 };
@@ -103,15 +103,13 @@ impl Perform for Status {
             }
         };
         if record.state.is_alive() && !call.caller.is_onlooker {
-            // Where the keeper is out of reach, as in a sandbox, the file has to do.
-            let looked = keeper::ask(&slot, &Request::Look).await.and_then(|it| it.into_record());
-            record = looked.ok().flatten().or(slot.read()?).unwrap_or(record);
+            record = keeper::look(&slot).await.or(slot.read()?).unwrap_or(record);
         }
         let mut report = Report::unmeasured(Task::of(call, &record), &record);
         let log_path = record.log.newest_file().unwrap_or_else(|| record.log.dir.clone());
         report.task.log_path = Some(log_path.to_string_lossy().into_owned());
         report.task.measure(&record).await;
-        report.hint = survivors_hint(&record).or_else(|| input::prompt_hint(&record));
+        report.hint = survivors_hint(&record).or_else(|| prompt::hint(&record));
         Ok(report)
     }
 }

@@ -1,23 +1,16 @@
 //! `task_stop`: ends a task's whole tree, and returns when it is gone.
 
-use std::{ops::Not, time::Duration};
+use std::ops::Not;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Call, Operation, Perform, Place, lookup::Found};
+use super::{Call, Operation, Perform, Place, filled, halt::Halt, lookup::Found};
 use crate::{
     error::{Error, ErrorCode, Result},
-    keeper::{self, Follower, Interest, Request},
-    store::{Overlay, Record, Slot},
-    task::{Name, Signal, State},
+    store::Slot,
+    task::{Name, Signal},
 };
-
-/// Beyond the task's own timeouts, for the kill and for a busy machine.
-const MARGIN: Duration = Duration::from_secs(20);
-/// A process shows no marker until it has become its program, so one look can miss a newborn.
-const SECOND_LOOK: Duration = Duration::from_millis(100);
 
 /// Stops one task, or all of a project's.
 #[serde_with::skip_serializing_none]
@@ -78,7 +71,7 @@ impl Stop {
 
     /// The task's name, or `None` for all.
     pub(crate) fn target(&self) -> Result<Option<&str>> {
-        match (self.name.as_deref().filter(|name| !name.is_empty()), self.all) {
+        match (filled(&self.name), self.all) {
             (None, false) => {
                 Err(Error::invalid("give the name of a task, or all for every task of the project"))
             }
@@ -88,7 +81,7 @@ impl Stop {
     }
 
     pub(crate) fn signal(&self) -> Result<Option<Signal>> {
-        self.signal.as_deref().filter(|it| !it.is_empty()).map(str::parse).transpose()
+        filled(&self.signal).map(str::parse).transpose()
     }
 }
 
@@ -141,183 +134,5 @@ async fn slot_of(call: &Call, name: &str, purges: bool) -> Result<Option<Slot>> 
             Ok(Some(call.slot_for_start(&name.parse()?)))
         }
         Err(error) => Err(error),
-    }
-}
-
-/// The stopping of some tasks, and what came of it.
-pub(super) struct Halt<'a> {
-    call: &'a Call,
-    reason: &'a str,
-    signal: Option<Signal>,
-    purges: bool,
-    pub stopped: Vec<Name>,
-    forced: bool,
-}
-
-impl<'a> Halt<'a> {
-    pub fn new(call: &'a Call, reason: &'a str, signal: Option<Signal>) -> Self {
-        Self { call, reason, signal, purges: false, stopped: Vec::new(), forced: false }
-    }
-
-    /// Dependants go before what they depend on, and all others together. A failure with one task
-    /// spares no other.
-    pub async fn stop(&mut self, slots: Vec<Slot>) -> Result<()> {
-        let (mut live, mut ended) = (Vec::new(), Vec::new());
-        let mut outcome = Ok(());
-        for slot in slots {
-            match keeper::current(&slot).await {
-                Ok(Some(record)) if record.state.is_kept() => live.push((slot, record)),
-                Err(error) if slot.has_keeper() != Ok(false) => outcome = outcome.and(Err(error)),
-                record => ended.push((slot, record.ok().flatten())),
-            }
-        }
-        live.sort_by_key(|(_, record)| std::cmp::Reverse(record.started_at));
-        while !live.is_empty() {
-            let mut followers = Vec::new();
-            for (slot, record) in self.next_wave(&mut live) {
-                let request = Request::Stop { reason: self.reason.into(), signal: self.signal };
-                let asked =
-                    keeper::ask(&slot, &request).await.and_then(|reply| reply.into_record());
-                followers.push((slot, record, asked));
-            }
-            for (slot, before, asked) in followers {
-                match self.await_end(&slot, before, asked).await {
-                    Ok(record) => ended.extend(record.map(|record| (slot, Some(record)))),
-                    Err(error) => outcome = outcome.and(Err(error)),
-                }
-            }
-        }
-        for (slot, record) in ended {
-            outcome = outcome.and(self.clear(&slot, record).await);
-        }
-        outcome
-    }
-
-    /// Takes the tasks that none of the others depends on.
-    fn next_wave(&self, live: &mut Vec<(Slot, Record)>) -> Vec<(Slot, Record)> {
-        let upstream =
-            |(_, record): &(Slot, Record)| self.call.declarations().upstream(record.spec());
-        let needed: std::collections::HashSet<Name> = live.iter().flat_map(upstream).collect();
-        let wave: Vec<_> =
-            live.extract_if(.., |(_, record)| !needed.contains(&record.name)).collect();
-        // Definitions from different versions of the file can form a cycle.
-        if wave.is_empty() { std::mem::take(live) } else { wave }
-    }
-
-    /// `None` if someone has purged the task since it ended.
-    async fn await_end(
-        &mut self,
-        slot: &Slot,
-        before: Record,
-        asked: Result<Option<Record>>,
-    ) -> Result<Option<Record>> {
-        let record = asked?.unwrap_or(before);
-        let (run, name) = (record.run, record.name.clone());
-        let deadline = Instant::now() + 2 * record.spec().stop_timeout.duration() + MARGIN;
-        self.call.show_progress(format!("{name}: stopping"));
-        let mut follower = Follower::new(slot.clone(), record);
-        while follower.record().state.is_kept() && follower.record().run == run {
-            match timeout_at(deadline, follower.changed(Interest::State)).await {
-                Ok(Err(error)) if error.code == ErrorCode::NotFound => {
-                    self.stopped.push(name);
-                    return Ok(None);
-                }
-                Ok(changed) => changed?,
-                Err(_) => {
-                    let message =
-                        format!("{name} is still stopping; task_status shows when it has");
-                    return Err(Error::internal(message));
-                }
-            }
-        }
-        let record = follower.into_record();
-        let end = record.ending(run).map(|ending| &ending.end);
-        if let Some(reason) =
-            end.filter(|end| end.is_incomplete).and_then(|end| end.reason.as_ref())
-        {
-            return Err(Error::internal(format!(
-                "{name} was {reason}; it needs someone with more rights"
-            )));
-        }
-        self.forced |= end.is_some_and(|end| end.forced);
-        self.stopped.push(name);
-        Ok(Some(record))
-    }
-
-    /// What is left to do once a task has no keeper.
-    async fn clear(&mut self, slot: &Slot, record: Option<Record>) -> Result<()> {
-        let needs_clearing = |record: &Record| {
-            record.state == State::Lost
-                || (record.state != State::Stopped
-                    && record.definition.overlay != Overlay::default())
-        };
-        if !self.purges && !slot.may_be_lost() && !record.as_ref().is_some_and(needs_clearing) {
-            return Ok(());
-        }
-        let turn = slot.turn().await?;
-        let deadline = Instant::now() + MARGIN;
-        let is_leaving = || {
-            Ok::<_, Error>(slot.has_keeper()? && !slot.read()?.is_some_and(|it| it.state.is_kept()))
-        };
-        while is_leaving()? {
-            if Instant::now() > deadline {
-                return Err(Error::internal(
-                    "the task has ended, but its keeper has not; try again",
-                ));
-            }
-            sleep(Duration::from_millis(1)).await;
-            keeper::resume(slot);
-        }
-        if slot.has_keeper()? {
-            // Someone has started it again since.
-            return Ok(());
-        }
-        if let Ok(Some(mut record)) = turn.settle() {
-            if record.state == State::Lost
-                && let Some(forced) = clear_survivors(&record, self.signal).await?
-            {
-                self.forced |= forced;
-                self.stopped.retain(|name| *name != record.name);
-                self.stopped.push(record.name.clone());
-            }
-            if std::mem::take(&mut record.definition.overlay) != Overlay::default() {
-                slot.write(&record)?;
-            }
-        }
-        if self.purges { turn.purge() } else { Ok(()) }
-    }
-}
-
-/// Ends the processes that outlived the keeper of a lost run.
-/// `None` if there were none, else whether that took SIGKILL.
-pub(super) async fn clear_survivors(
-    record: &Record,
-    signal: Option<Signal>,
-) -> Result<Option<bool>> {
-    let known = std::sync::Mutex::new(record.survivors());
-    // One that has cleared its environment is known only by its parent, which may die first.
-    let members = || {
-        let mut known = known.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let found = record.survivors();
-        known.retain(|process| process.is_alive() && !found.contains(process));
-        known.extend(found);
-        known.clone()
-    };
-    if members().is_empty() {
-        sleep(SECOND_LOOK).await;
-        if members().is_empty() {
-            return Ok(None);
-        }
-    }
-    let spec = record.spec();
-    let swept =
-        keeper::end_all(members, signal.unwrap_or(spec.stop_signal), spec.stop_timeout.duration())
-            .await;
-    match swept.stuck {
-        Some(stuck) => Err(Error::internal(format!(
-            "{} left processes behind, and taskward {stuck}",
-            record.name
-        ))),
-        None => Ok(Some(swept.forced)),
     }
 }

@@ -8,11 +8,11 @@ use super::{
     Call, Ensure, EnsureStatus, Ensured, Outcome, Stop, StopStatus, Until, Wait,
     converge::{Converged, Convergence, Wish},
     ensure,
-    stop::Halt,
+    halt::Halt,
 };
 use crate::{
     error::{Error, Result},
-    store::{Overlay, Slot},
+    store::Slot,
     task::{Kind, Name, State},
 };
 
@@ -56,8 +56,7 @@ impl Call {
                 let ensured = self.supervisor.perform_for(&self.caller, request).await;
                 ensured.map(|it| afar.push(Launched::Afar(name.clone(), Box::new(it))))
             } else {
-                let wish = Wish::Ensure { given: Overlay::default(), force: false };
-                convergence.converge(&name, &wish).await.map(drop)
+                convergence.converge(&name, &Wish::as_declared()).await.map(drop)
             };
             refusals.extend(outcome.err().map(|error| (name, error)));
         }

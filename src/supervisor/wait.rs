@@ -8,17 +8,16 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{
-    Call, Caller, Operation, Perform, Place, Supervisor, Task,
-    call::{self, DEFAULT_WAIT_SECS},
-    input, output,
+    Call, Operation, Perform, Place, Task,
+    arguments::{self, DEFAULT_WAIT_SECS},
+    filled, output, prompt,
     run::{OUTPUT_LINES, still_running},
     vigil::Vigil,
 };
 use crate::{
-    error::{Error, ErrorCode, Result, excerpt},
-    keeper::{self, Interest, Request},
+    error::{Error, Result, excerpt},
+    keeper::{self, Interest},
     logs::Cursor,
-    remote,
     store::{Record, Slot},
     task::{Kind, State, Timestamp, compile_pattern},
 };
@@ -26,6 +25,8 @@ use crate::{
 pub const QUIET: Duration = Duration::from_secs(1);
 /// A wait that ran out is likely to be repeated, so it shows little.
 const LINES_WHILE_ALIVE: usize = 10;
+const NEVER_READY: &str =
+    "It listens on no port; if it is not meant to, wait for a pattern in its output instead.";
 
 /// Waits for something to happen to a task. Every wait also ends when the task does.
 #[serde_with::skip_serializing_none]
@@ -110,12 +111,12 @@ impl Wait {
     }
 
     pub(crate) fn until(&self) -> Until {
-        let has_pattern = self.pattern.as_ref().is_some_and(|pattern| !pattern.is_empty());
+        let has_pattern = filled(&self.pattern).is_some();
         self.until.unwrap_or(if has_pattern { Until::Match } else { Until::Exit })
     }
 
     pub(crate) fn pattern(&self) -> Result<Option<Regex>> {
-        match (self.until(), self.pattern.as_deref().filter(|pattern| !pattern.is_empty())) {
+        match (self.until(), filled(&self.pattern)) {
             (Until::Match, Some(pattern)) => compile_pattern("pattern", pattern).map(Some),
             (Until::Match, None) => {
                 Err(Error::invalid("until \"match\" needs a pattern; give one"))
@@ -145,13 +146,11 @@ impl Perform for Wait {
 
     async fn perform(self, call: &Call) -> Result<Waited> {
         let (pattern, deadline) =
-            (self.pattern()?, call::deadline(self.wait_secs, DEFAULT_WAIT_SECS)?);
+            (self.pattern()?, arguments::deadline(self.wait_secs, DEFAULT_WAIT_SECS)?);
         let (slot, mut record) = call.find_started(&self.name).await?;
-        let cursor = call::cursor(self.cursor.as_deref(), &record)?;
+        let cursor = arguments::cursor(self.cursor.as_deref(), &record)?;
         if self.until() == Until::Ready && record.state == State::Ready {
-            // The last look may be seconds old. Where the keeper is out of reach, it has to do.
-            let looked = keeper::ask(&slot, &Request::Look).await.and_then(|it| it.into_record());
-            record = looked.ok().flatten().unwrap_or(record);
+            record = keeper::look(&slot).await.unwrap_or(record);
         }
         let mut vigil = Vigil::new(call, slot.clone(), record, deadline);
         let outcome = match (self.until(), pattern) {
@@ -180,7 +179,14 @@ impl Perform for Wait {
         };
         let outcome =
             if vigil.is_over() { Outcome::Exited } else { outcome.unwrap_or(Outcome::Timeout) };
-        Ok(answer(call, &slot, &vigil.into_record(), outcome, cursor))
+        let mut waited = answer(call, &slot, &vigil.into_record(), outcome, cursor);
+        if (self.until(), outcome, waited.task.state)
+            == (Until::Ready, Outcome::Timeout, State::Running)
+            && waited.task.ports.is_empty()
+        {
+            waited.hint.get_or_insert_with(|| NEVER_READY.into());
+        }
+        Ok(waited)
     }
 }
 
@@ -211,7 +217,7 @@ fn was_quiet(record: &Record) -> bool {
     Timestamp::now().since(last) >= QUIET
 }
 
-fn answer(
+pub(super) fn answer(
     call: &Call,
     slot: &Slot,
     record: &Record,
@@ -238,9 +244,9 @@ impl Waited {
         let excerpt = output::excerpt(record, from.map(|cursor| cursor.offset()), lines);
         let hint = match (outcome, record.spec().kind) {
             (Outcome::Timeout, Kind::Job) => {
-                input::prompt_hint(record).or_else(|| Some(still_running(call, record)))
+                prompt::hint(record).or_else(|| Some(still_running(call, record)))
             }
-            (Outcome::Timeout | Outcome::Quiet, _) => input::prompt_hint(record),
+            (Outcome::Timeout | Outcome::Quiet, _) => prompt::hint(record),
             _ => None,
         };
         Self { outcome, task, output: excerpt.marked_text(), cursor: excerpt.cursor, hint }
@@ -257,54 +263,8 @@ impl Call {
     /// A task that is waiting for input would never end, and is not waited for.
     pub async fn await_end(&self, slot: Slot, record: Record, deadline: Instant) {
         let mut vigil = Vigil::new(self, slot, record, deadline);
-        if input::prompt_hint(vigil.record()).is_none() {
+        if prompt::hint(vigil.record()).is_none() {
             while vigil.next(Interest::State).await == Ok(true) {}
         }
-    }
-}
-
-impl Supervisor {
-    /// A text by which any later process can take up `wait`, unless its run has ended already.
-    pub(crate) async fn ticket(&self, caller: &Caller, wait: &Wait) -> Result<Option<String>> {
-        let call = self.call(caller, &wait.place.here())?;
-        if let Some(route) = remote::Route::of(&call, wait)? {
-            return remote::ticket(&call, &route, wait).await;
-        }
-        let (slot, record) = call.find_started(&wait.name).await?;
-        wait.pattern()?;
-        let from = call::cursor(wait.cursor.as_deref(), &record)?;
-        let from = from.map(|cursor| format!("{:x}", cursor.offset())).unwrap_or_default();
-        // The log's id tells the task from a later one that has its name.
-        let id = format!("{}/{:x}/{}/{from}", slot.id(), record.log.id, record.coming_run());
-        Ok((!record.is_past(record.coming_run())).then_some(id))
-    }
-
-    /// The answer to a ticket's wait, if its run has ended.
-    pub(crate) fn redeem(&self, caller: &Caller, id: &str) -> Result<Option<Waited>> {
-        let call = self.call(caller, &Place::default())?;
-        let read = || {
-            let [slot, log, run, from] = id.split('/').collect::<Vec<_>>()[..] else { return None };
-            let (slot, run) = (self.store().slot(slot)?, run.parse::<u32>().ok()?);
-            let record = slot.read().ok()?.filter(|it| format!("{:x}", it.log.id) == log)?;
-            let is_visible = caller.confined_to.as_ref().is_none_or(|own| *own == record.project);
-            let is_known =
-                run >= record.run && run <= record.run + 1 || record.ending(run).is_some();
-            let from = u64::from_str_radix(from, 16).ok().map(|it| Cursor::at(&record.log, it));
-            (is_visible && is_known).then_some((slot, record, run, from))
-        };
-        let unknown = || {
-            Error::new(
-                ErrorCode::NotFound,
-                "the run is unknown, or was purged; task_list shows the tasks",
-            )
-        };
-        if remote::is_ticket(id) {
-            return remote::redeem(&call, id, unknown);
-        }
-        let (slot, record, run, from) = read().ok_or_else(unknown)?;
-        let vigil = Vigil::new(&call, slot.clone(), record, Instant::now()).of_run(run);
-        let is_over = vigil.is_over();
-        let record = vigil.into_record();
-        Ok(is_over.then(|| answer(&call, &slot, &record, Outcome::Exited, from)))
     }
 }

@@ -33,11 +33,10 @@ impl Exit {
         }
     }
 
-    /// The signal that a shell reports as code 128 + n.
-    pub fn signal_behind_code(self) -> Option<Signal> {
-        self.code()
-            .filter(|code| (129..160).contains(code))
-            .and_then(|code| Signal::from_number(code - 128))
+    /// What a code of 128 + n may mean.
+    pub fn explanation(self) -> Option<String> {
+        let code = self.code().filter(|code| (129..160).contains(code))?;
+        Some(format!("a shell gives this code for death by {}", Signal::from_number(code - 128)?))
     }
 }
 

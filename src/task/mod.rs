@@ -2,6 +2,7 @@
 
 mod end;
 mod name;
+mod overlay;
 mod signal;
 mod spec;
 mod state;
@@ -9,6 +10,7 @@ mod time;
 
 pub use end::{End, Exit};
 pub use name::Name;
+pub use overlay::Overlay;
 pub use signal::Signal;
 pub use spec::{
     Command, EnvValue, Kind, Port, PortChoice, Restart, Spec, check_env, compile_pattern,

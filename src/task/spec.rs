@@ -217,6 +217,11 @@ pub enum Command {
 impl Command {
     const MAX_BYTES: usize = 64 * 1024;
 
+    /// A caller may well give back the text that it was shown for a list of arguments.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self == other || self.to_string().trim() == other.to_string().trim()
+    }
+
     /// Refuses a command that could never be run.
     pub fn check(&self) -> Result<()> {
         let words = match self {

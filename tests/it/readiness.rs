@@ -94,6 +94,8 @@ fn a_settled_task_is_running_until_a_listener_comes_and_again_when_that_goes() {
         (text(&settled["task"]["state"]), text(&settled["output"])),
         ("running", "watching")
     );
+    let in_vain = mcp.call("task_wait", json!({ "name": "w", "until": "ready", "wait_secs": 0 }));
+    assert!(text(&in_vain["hint"]).starts_with("It listens on no port"));
 
     mcp.call("task_input", json!({ "name": "w", "input": "go", "wait_secs": 0 }));
     let ready = mcp.call("task_wait", json!({ "name": "w", "until": "ready" }));

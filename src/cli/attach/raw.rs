@@ -11,7 +11,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Follower, Interest, Request},
     store::{Record, Slot},
-    supervisor::{Call, Place, Task},
+    supervisor::{Call, Task},
 };
 
 const REPLAYED_LINES: usize = 200;
@@ -85,7 +85,7 @@ async fn send_keys(call: &Call, slot: &Slot, detach: u8) -> Result<()> {
         let keys = buffer[..length].split(|&key| key == detach).next().unwrap_or_default();
         if !keys.is_empty() {
             // A new call each time, so that a tightened policy holds at once.
-            call.supervisor.call(&call.caller, &Place::default())?.policy()?.permit_writing()?;
+            call.supervisor.own_call(&call.caller)?.policy()?.permit_writing()?;
             let input = Request::Input { bytes: keys.to_vec().into(), signal: None, eof: false };
             match keeper::ask(slot, &input).await?.into_record() {
                 // Between two runs there is nobody to type to.

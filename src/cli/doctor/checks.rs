@@ -23,7 +23,7 @@ use crate::{
     os,
     setup::{self, Status},
     store::{Record, Slot, Store},
-    supervisor::{self, Caller, Options, Place, Supervisor},
+    supervisor::{self, Caller, Options, Supervisor},
     task::State,
     watch::FileWatcher,
 };
@@ -216,7 +216,7 @@ fn watching(file: &Path) -> Finding {
 fn project(options: Options) -> Result<Vec<Finding>> {
     // Finding the project takes no state, and the real one may be what is broken.
     let supervisor = Supervisor::new(Options { home: Some("/nonexistent".into()), ..options })?;
-    let project = supervisor.call(&Caller::default(), &Place::default())?.project;
+    let project = supervisor.own_call(&Caller::default())?.project;
     let path = supervisor.task_file(&project);
     let mut findings = vec![watching(&path), Finding::ok("project", project.to_string_lossy())];
     match task_file::examine(&path) {

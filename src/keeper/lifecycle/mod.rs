@@ -256,9 +256,7 @@ impl Lifecycle {
             }
             _ => return Vec::new(),
         };
-        if let Some(signal) = end.exit.and_then(Exit::signal_behind_code) {
-            end.reason.get_or_insert(format!("a shell gives this code for death by {signal}"));
-        }
+        end.reason = end.reason.or_else(|| end.exit?.explanation());
         self.phase = Phase::Ending { end, then };
         vec![Effect::Sweep(sweep)]
     }

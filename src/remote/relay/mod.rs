@@ -29,13 +29,13 @@ use super::{
     receipt::{Earlier, Receipt},
 };
 use crate::{
-    config::TaskFile,
+    config::{TaskFile, with_home},
     error::{Error, Result},
     store::{Record, Slot},
     supervisor::{
         Call, Caller, Declarations, Ensure, Input, List, Logs, Operation, Options, Perform, Place,
-        Run, SHORT_WAIT_SECS, Status, Stop, Supervisor, Task, Visit, Wait, canonical_directory,
-        check::Check, with_home,
+        Run, SHORT_WAIT_SECS, Status, Stop, Supervisor, Task, Visitor, Wait, canonical_directory,
+        check::Check,
     },
 };
 
@@ -66,11 +66,11 @@ pub async fn serve(options: Options) -> Result<()> {
                 wake: request.wake,
                 is_onlooker: request.is_onlooker,
                 progress: Some(progress),
-                visit: Some(Arc::new(Visit { terms: request.terms.clone(), declarations })),
+                visitor: Some(Arc::new(Visitor { terms: request.terms.clone(), declarations })),
                 ..Caller::default()
             };
             let supervisor = Supervisor::new(options.clone())?;
-            Ok((supervisor.call(&caller, &Place::default())?, request.ask))
+            Ok((supervisor.own_call(&caller)?, request.ask))
         };
         let outcome = match outcome.await {
             Ok((call, Ask::Tunnel(task))) => {
@@ -205,7 +205,7 @@ fn started(call: &Call, slots: Vec<Slot>) -> Vec<Record> {
 /// What the request began, and the entries that it brought, which may have been running before.
 fn tell_started(call: &Call) {
     let mut records = started(call, call.state().live_slots().unwrap_or_default());
-    if let Some(sent) = call.caller.visit.as_ref().and_then(|it| it.declarations.as_ref()) {
+    if let Some(sent) = call.caller.visitor.as_ref().and_then(|it| it.declarations.as_ref()) {
         records.retain(|record| sent.get(&record.name).is_none());
         records.extend(sent.names().filter_map(|name| call.state().slot(name).read().ok()?));
     }
@@ -221,7 +221,7 @@ fn tell_started(call: &Call) {
 /// Makes another machine's entries this machine's own.
 fn settle_in(Entries { path, mut tasks, env_files }: Entries, dir: &Path) -> Declarations {
     for spec in tasks.values_mut() {
-        spec.cwd = dir.join(with_home(&spec.cwd.to_string_lossy())).clean();
+        spec.cwd = dir.join(with_home(&spec.cwd)).clean();
         spec.host = None;
     }
     // A checkout here may have a task file at the very same path, and must not be taken for it.
@@ -233,8 +233,7 @@ fn slot(call: &Call, task: &Address) -> Slot {
 }
 
 fn in_project(call: &Call, project: &Path) -> Result<Call> {
-    let place = Place { cwd: Some(project.to_string_lossy().into_owned()), host: None };
-    call.supervisor.call(&call.caller, &place)
+    call.supervisor.call(&call.caller, &Place::at(project))
 }
 
 /// Only from its own project can a task be seen to be stale.

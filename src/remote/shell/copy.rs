@@ -3,10 +3,7 @@
 //! Only what is new crosses the connection. The copy is a cache: if it is deleted, the next call
 //! makes another, and only the cursors into the old one are lost.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,16 +14,13 @@ use super::{
 use crate::{
     error::Result,
     logs::{Log, Stream, Writer},
+    os,
     remote::{
         hosts::Host,
         protocol::{Address, encode},
-        receipt::remove_older,
         session::Fault,
     },
-    store::{
-        Record,
-        files::{self, Lock},
-    },
+    store::{Lock, Record, files},
     supervisor::Call,
 };
 
@@ -68,10 +62,8 @@ pub async fn update(
     let dir = folder(call, host, job.address())?;
     let _lock = Lock::take(&dir.join("turn")).await?;
     let stored = files::read(&dir.join(PROGRESS))?.and_then(|it| serde_json::from_str(&it).ok());
-    let mut progress: Progress = stored.unwrap_or_else(|| Progress {
-        log_id: RandomState::new().hash_one(()) as u32,
-        runs: Vec::new(),
-    });
+    let mut progress: Progress =
+        stored.unwrap_or_else(|| Progress { log_id: os::random() as u32, runs: Vec::new() });
     let (log, limit) = (Log { dir, id: progress.log_id }, call.policy()?.limits.log_limit);
     let last = progress.runs.last().map(|copied| &copied.request);
     let done = job.runs().position(|run| Some(&run.meta.request) == last).unwrap_or(0);
@@ -106,7 +98,7 @@ pub fn remove(call: &Call, host: &Host, address: &Address) {
 
 /// Removes the copies that nobody has added to for as long as ended tasks are kept.
 pub fn prune(call: &Call) -> Result<()> {
-    remove_older(&root(call)?, call.policy()?.limits.retention.duration());
+    files::remove_older(&root(call)?, call.policy()?.limits.retention.duration());
     Ok(())
 }
 

@@ -185,11 +185,7 @@ impl Run {
             (Some(_), _) => {
                 Some(End { exit, ..End::because(State::Stopped, "stopped on request") })
             }
-            (None, Some(exit)) => {
-                let signal = exit.signal_behind_code();
-                let reason = signal.map(|signal| format!("that is how a shell reports {signal}"));
-                Some(End { reason, ..End::natural(exit) })
-            }
+            (None, Some(exit)) => Some(End { reason: exit.explanation(), ..End::natural(exit) }),
             (None, None) => Some(End::because(
                 State::Lost,
                 "the shell that kept it was killed, or the host restarted",

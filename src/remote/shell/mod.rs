@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// One attempt at a request.
-struct Visit<'a> {
+struct Attempt<'a> {
     call: &'a Call,
     host: &'a Host,
     shell: Shell<'a>,
@@ -48,24 +48,24 @@ pub async fn answer(
         None
     };
     let at = shell.locate(request.dir.as_deref(), cwd).await?;
-    let mut visit = Visit { call, host, shell, at };
+    let mut attempt = Attempt { call, host, shell, at };
     let value = match &request.ask {
         Ask::Tool { name, arguments } => {
-            visit.tool(name, arguments.clone(), &request.id, witness).await?
+            attempt.tool(name, arguments.clone(), &request.id, witness).await?
         }
         Ask::Show(addresses) => {
-            let jobs = visit.shell.jobs(&Key::default()).await?;
+            let jobs = attempt.shell.jobs(&Key::default()).await?;
             let show =
                 |address| jobs.iter().find(|it| it.address() == address).map(|it| it.task(call));
             encode(&addresses.iter().map(show).collect::<Vec<_>>())
         }
-        Ask::Watch { task, .. } => encode(&visit.watch(task).await?),
-        Ask::Reload(_) | Ask::Tunnel(_) => return Err(visit.needs_taskward("a service")),
+        Ask::Watch { task, .. } => encode(&attempt.watch(task).await?),
+        Ask::Reload(_) | Ask::Tunnel(_) => return Err(attempt.needs_taskward("a service")),
     };
-    Ok(Answer { value, project: visit.at.project })
+    Ok(Answer { value, project: attempt.at.project })
 }
 
-impl Visit<'_> {
+impl Attempt<'_> {
     async fn tool(
         &mut self,
         name: &str,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    Visit,
+    Attempt,
     job::{Job, Key},
 };
 use crate::{
@@ -26,7 +26,7 @@ const QUICKEST_LOOK: Duration = Duration::from_millis(20);
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
 const ESCORT_LOOK: Duration = Duration::from_secs(1);
 
-impl Visit<'_> {
+impl Attempt<'_> {
     pub async fn list(&mut self, request: List) -> Result<Listing, Fault> {
         let key = if request.all { Key::default() } else { Key::project(&self.at.project) };
         let jobs = self.shell.jobs(&key).await?;

@@ -1,7 +1,7 @@
 //! Starting and stopping jobs that `sh` keeps.
 
 use super::{
-    Visit, copy,
+    Attempt, copy,
     job::{Job, Key, Meta},
 };
 use crate::{
@@ -12,7 +12,10 @@ use crate::{
         session::{Fault, Mode},
     },
     store::files,
-    supervisor::{EnsureStatus, Ran, Run, SHORT_WAIT_SECS, Stop, StopStatus, Stopped, deadline},
+    supervisor::{
+        EnsureStatus, Ran, Run, SHORT_WAIT_SECS, Stop, StopStatus, Stopped, deadline, filled,
+        generate_name,
+    },
     task::{Name, Signal, Spec},
 };
 
@@ -21,7 +24,7 @@ const MOST_CLAIMS: usize = 20;
 /// One more than a task shows, so that the cut is marked there.
 const LONGEST_COMMAND: usize = 1001;
 
-impl Visit<'_> {
+impl Attempt<'_> {
     pub async fn run(
         &mut self,
         request: Run,
@@ -148,9 +151,9 @@ impl Visit<'_> {
 }
 
 fn choose_name(request: &Run, taken: &[Job]) -> crate::error::Result<Name> {
-    match request.name.as_deref().filter(|name| !name.is_empty()) {
+    match filled(&request.name) {
         Some(name) => name.parse(),
-        None => request.generate_name(|name| {
+        None => generate_name(&request.command, |name| {
             Ok(taken.iter().all(|job| job.address().name != *name).then(|| name.clone()))
         }),
     }

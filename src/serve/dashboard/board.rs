@@ -18,7 +18,7 @@ use crate::{
     error::Result,
     remote::{self, Sighting},
     serve::{App, Scope, grant::Grant},
-    supervisor::{Call, List, Perform, Place, Task},
+    supervisor::{Call, List, Perform, Task},
     task::Timestamp,
 };
 
@@ -86,7 +86,7 @@ impl Board {
         loop {
             sleep(self.rest).await;
             let supervisor = &self.app.supervisor;
-            if let Ok(call) = supervisor.call(&self.grant.onlooker(), &Place::default()) {
+            if let Ok(call) = supervisor.own_call(&self.grant.onlooker()) {
                 self.hosts.update(&call).await;
             }
             let began = Instant::now();
@@ -104,7 +104,7 @@ impl Board {
         let (supervisor, caller) = (self.app.supervisor.clone(), self.grant.onlooker());
         self.app.gauges.keep_running(supervisor.store());
         self.problems.begin_round();
-        let call = supervisor.call(&caller, &Place::default())?;
+        let call = supervisor.own_call(&caller)?;
         let listing = List { all: true, ..List::default() }.perform(&call).await?;
         let mut by_project = BTreeMap::from([(call.project.clone(), Vec::new())]);
         for task in listing.tasks.into_iter().filter(|task| task.host.is_none()) {
@@ -139,7 +139,7 @@ impl Board {
     /// Its declared tasks in file order, then the other live ones, then the latest to have ended.
     async fn project(&mut self, path: &Path, mut known: Vec<Task>) -> Result<Option<Value>> {
         let (supervisor, caller) = (&self.app.supervisor, self.grant.onlooker_in(path)?);
-        let call = supervisor.call(&caller, &Place::default())?;
+        let call = supervisor.own_call(&caller)?;
         let declarations = call.declarations();
         // A row is known by its name, so it shows the task that a call means by that name.
         known.sort_by_cached_key(|it| {

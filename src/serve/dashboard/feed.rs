@@ -23,7 +23,7 @@ use crate::{
     remote::Route,
     serve::{App, grant::Grant, refusal::Refusal},
     store::Record,
-    supervisor::{Logs, Place},
+    supervisor::Logs,
     task::Timestamp,
 };
 
@@ -73,7 +73,7 @@ pub async fn follow(
     request: Result<Query<Request>, QueryRejection>,
 ) -> Result<Response, Refusal> {
     let Query(Request { target, cursor }) = request.map_err(|it| Error::invalid(it.body_text()))?;
-    let call = app.supervisor.call(&grant.onlooker_in(&target.project)?, &Place::default())?;
+    let call = app.supervisor.own_call(&grant.onlooker_in(&target.project)?)?;
     if let Some(route) = Route::of(&call, &Logs::new(&target.name))? {
         let (name, host) = (target.name, route.host.name);
         let message =

@@ -11,7 +11,7 @@ use std::{
 use crate::{
     error::Result,
     supervisor::{
-        Caller, Place, Supervisor, Task,
+        Caller, Supervisor, Task,
         check::{Check, Problem},
     },
     task::{State, Timestamp},
@@ -73,7 +73,7 @@ async fn judge(
     task: &Task,
     known: Option<Finding>,
 ) -> Result<Finding> {
-    let (_, record) = supervisor.call(caller, &Place::default())?.find_started(&task.name).await?;
+    let (_, record) = supervisor.own_call(caller)?.find_started(&task.name).await?;
     let output = record.output();
     let log_end = output.end();
     // A verdict can also change with time alone, in the moments after the last output.

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     diagnose::Diagnosis,
     error::{Error, Result},
-    keeper::{self, Request},
+    keeper,
     logs::Cursor,
     store::{Record, Slot},
     supervisor::Call,
@@ -159,11 +159,9 @@ impl Inquiry {
     }
 
     async fn observe(&mut self) -> Result<()> {
-        // Where the keeper is out of reach, as in a sandbox, the file has to do.
-        let looked = keeper::ask(&self.slot, &Request::Look).await.and_then(|it| it.into_record());
-        let record = match looked {
-            Ok(Some(record)) => Some(record),
-            _ => self.slot.read()?,
+        let record = match keeper::look(&self.slot).await {
+            None => self.slot.read()?,
+            looked => looked,
         };
         self.record = record.ok_or_else(|| self.call.not_found(&self.record.name, ""))?;
         self.activity.sample(&self.record);

@@ -1,23 +1,12 @@
-//! `taskward mcp`.
+//! What `mcp` and `serve` have in common.
 
 use std::future::pending;
 
-use super::console::{Exit, warn};
+use super::console::warn;
 use crate::{
     error::Result,
-    mcp::Server,
-    store::Wake,
-    supervisor::{Caller, Options, Place, Restrictions, Supervisor},
+    supervisor::{Caller, Options, Restrictions, Supervisor},
 };
-
-#[derive(clap::Args)]
-pub struct Mcp {
-    /// Start a turn of the idle agent when its job ends
-    #[arg(long, value_name = "CLIENT")]
-    wake: Option<Wake>,
-    #[command(flatten)]
-    serving: Serving,
-}
 
 /// The flags of every server.
 #[derive(clap::Args)]
@@ -30,15 +19,6 @@ pub struct Serving {
     no_reload: bool,
     #[command(flatten)]
     restrictions: Restrictions,
-}
-
-pub async fn serve(Mcp { wake, serving }: Mcp, options: Options) -> Result<Exit> {
-    let supervisor = serving.supervisor(options)?;
-    let server = wake.into_iter().fold(Server::new(supervisor.clone()), Server::waking);
-    tokio::select! {
-        served = server.serve_stdio() => served.map(|()| Exit::Good),
-        never = serving.attend(&supervisor) => never,
-    }
 }
 
 impl Serving {
@@ -66,7 +46,7 @@ impl Serving {
 }
 
 async fn bring_up(supervisor: &Supervisor) -> Result<()> {
-    let call = supervisor.call(&Caller::default(), &Place::default())?;
+    let call = supervisor.own_call(&Caller::default())?;
     for (name, error) in call.up(&[]).await?.refusals {
         call.note(&name, format!("was not brought up: {error}"));
     }

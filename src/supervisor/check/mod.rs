@@ -25,7 +25,8 @@ use tokio::{task::JoinSet, time::Instant};
 use self::inquiry::Inquiry;
 use super::{
     Call, Operation, Perform, Place,
-    call::{self, DEFAULT_WAIT_SECS},
+    arguments::{self, DEFAULT_WAIT_SECS},
+    filled,
 };
 use crate::{
     error::{Error, ErrorCode, Result, excerpt},
@@ -121,11 +122,11 @@ impl Check {
     }
 
     fn name(&self) -> Option<&str> {
-        self.name.as_deref().filter(|name| !name.is_empty())
+        filled(&self.name)
     }
 
     fn path(&self) -> Option<&str> {
-        self.path.as_deref().filter(|path| !path.is_empty())
+        filled(&self.path)
     }
 
     /// The caller's cursor for `record`. A task that is new since a check of several has none.
@@ -134,7 +135,9 @@ impl Check {
         let parts = text.split(CURSOR_SEPARATOR).filter(|part| !part.is_empty());
         let cursors: Vec<Cursor> = parts.map(str::parse).collect::<Result<_>>()?;
         match cursors.iter().find(|cursor| cursor.belongs_to(&record.log)) {
-            None if self.name().is_some() && cursors.len() == 1 => call::cursor(Some(text), record),
+            None if self.name().is_some() && cursors.len() == 1 => {
+                arguments::cursor(Some(text), record)
+            }
             own => Ok(own.copied()),
         }
     }
@@ -178,7 +181,7 @@ impl Perform for Check {
     }
 
     async fn perform(self, call: &Call) -> Result<Checked> {
-        let deadline = call::deadline(self.wait_secs, DEFAULT_WAIT_SECS)?;
+        let deadline = arguments::deadline(self.wait_secs, DEFAULT_WAIT_SECS)?;
         let deadline = (deadline > Instant::now()).then_some(deadline);
         let tasks = match self.name() {
             Some(name) => vec![call.find_started(name).await?],

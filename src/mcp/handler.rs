@@ -1,0 +1,228 @@
+//! Answers one client's MCP messages, whatever carries them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock,
+        GetTaskParams, GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams,
+        ProgressNotificationParam, ServerCapabilities, ServerConfig, UpdateTaskParams,
+    },
+    service::RequestContext,
+};
+use serde_json::{Value, json};
+use tokio::{sync::watch, time::sleep};
+
+use super::{arguments, tickets, tools};
+use crate::{
+    error::{Error, Result, excerpt, nearest},
+    store::Wake,
+    supervisor::{Caller, Inbox, Supervisor, WakeRoute},
+};
+
+/// Some clients show a model only the first 512 characters, so the first paragraph stands alone.
+const INSTRUCTIONS: &str = "\
+Use these tools, not the shell, for anything that keeps running or takes long. Dev server, watcher \
+or database: task_ensure {name, command} starts it only if it is not running and returns its URL \
+or its error, so never use &, nohup or sleep. Long build or test: task_run, then task_wait. After \
+an edit, task_check says whether it broke the running server. Read output with task_logs. Stop \
+with task_stop, never kill or pkill. Tasks outlive this session; task_list shows them.
+
+A tasks.toml may declare the project's tasks; then task_ensure {name} is enough and starts their \
+dependencies too. Results may carry notices (news, said once) and a hint.";
+
+/// A quick call is over before its first progress notification is due.
+const PROGRESS_DELAY: Duration = Duration::from_millis(200);
+const PROGRESS_HEARTBEAT: Duration = Duration::from_secs(1);
+const MOST_CONVERSATIONS: usize = 1000;
+
+/// The server's side of one client, which may hold several conversations.
+#[derive(Clone)]
+pub struct Handler {
+    pub(super) supervisor: Supervisor,
+    /// Has each job wake the conversation that started it.
+    pub(super) wake: Option<Wake>,
+    /// What holds for every call, whatever the request says.
+    caller: Caller,
+    inboxes: Arc<Mutex<Inboxes>>,
+    pub(super) cancelled: tickets::Cancelled,
+}
+
+struct Inboxes {
+    /// As old as the server, for the first conversation that turns up.
+    first: Option<Inbox>,
+    by_conversation: HashMap<Option<String>, Arc<Inbox>>,
+}
+
+impl Handler {
+    pub fn new(supervisor: Supervisor, caller: Caller) -> Self {
+        let inboxes = Inboxes { first: Some(Inbox::new()), by_conversation: HashMap::new() };
+        Self {
+            supervisor,
+            wake: None,
+            caller,
+            inboxes: Arc::new(Mutex::new(inboxes)),
+            cancelled: tickets::Cancelled::default(),
+        }
+    }
+
+    fn caller(&self, context: &RequestContext<RoleServer>) -> Caller {
+        let meta =
+            |key: &str| context.meta.get(key).and_then(Value::as_str).map(|it| excerpt(it, 200));
+        let thread = meta("threadId");
+        let wake = match self.wake {
+            Some(wake) if thread.is_some() => WakeRoute::Keeper(wake),
+            _ if supports_tasks(context) => WakeRoute::McpTask,
+            _ => WakeRoute::None,
+        };
+        let conversation = thread.or_else(|| self.caller.conversation.clone());
+        let mut inboxes = self.inboxes.lock().unwrap_or_else(PoisonError::into_inner);
+        let Inboxes { first, by_conversation } = &mut *inboxes;
+        if by_conversation.len() > MOST_CONVERSATIONS {
+            by_conversation.clear();
+        }
+        let fresh = || Arc::new(first.take().unwrap_or_else(Inbox::new));
+        let inbox = by_conversation.entry(conversation.clone()).or_insert_with(fresh).clone();
+        Caller {
+            conversation,
+            tool_use: meta("claudecode/toolUseId"),
+            wake,
+            inbox: Some(inbox),
+            ..self.caller.clone()
+        }
+    }
+
+    /// The result as a tool gives it: one JSON object, as text and as structure.
+    pub(super) fn result(&self, caller: &Caller, outcome: Result<Value>) -> CallToolResult {
+        let mut answer = match outcome {
+            Ok(answer) => answer,
+            Err(error) => {
+                return CallToolResult::error(vec![ContentBlock::text(
+                    json!({ "error": error }).to_string(),
+                )]);
+            }
+        };
+        let mut notices = self.supervisor.notices(caller);
+        if let Some(error) = answer["config_error"].as_str() {
+            notices.retain(|notice| !notice.ends_with(error));
+        }
+        if !notices.is_empty() {
+            answer["notices"] = notices.into();
+        }
+        match answer["status"] == "failed" {
+            true => CallToolResult::structured_error(answer),
+            false => CallToolResult::structured(answer),
+        }
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
+            .with_server_info(Implementation::new("taskward", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::ALL.iter().map(tools::Tool::describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = tools::ALL.iter().find(|tool| tool.name == request.name) else {
+            let likeliest =
+                nearest(&request.name, tools::ALL.iter().map(|tool| tool.name)).unwrap_or_default();
+            let message = format!(
+                "there is no tool {:?}; did you mean {likeliest}?",
+                excerpt(&request.name, 60)
+            );
+            return Err(ErrorData::invalid_params(message, None));
+        };
+        let mut caller = self.caller(&context);
+        let arguments =
+            match arguments::tidy(request.arguments.unwrap_or_default(), tool.input_schema()) {
+                Ok(arguments) => arguments,
+                Err(error) => return Ok(self.result(&caller, Err(error)).into()),
+            };
+        if supports_tasks(&context)
+            && let Some(task) = self.wait_as_task(tool, &arguments, &caller).await
+        {
+            return Ok(CallToolResponse::Task(task));
+        }
+        let (progress, shown) = watch::channel(String::new());
+        caller.progress = Some(progress);
+        // On its own task, so that a cancelled call leaves no start or stop half done.
+        let performance =
+            tokio::spawn((tool.perform)(self.supervisor.clone(), caller.clone(), arguments));
+        tokio::select! {
+            biased;
+            () = context.ct.cancelled() => Err(ErrorData::internal_error("the call was cancelled", None)),
+            outcome = performance => {
+                let outcome = outcome.unwrap_or_else(|bug| Err(Error::internal(format!("taskward has a bug: {bug}"))));
+                Ok(self.result(&caller, outcome).into())
+            }
+            never = report_progress(&context, shown) => match never {},
+        }
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        self.poll_task(&request.task_id, &self.caller(&context)).map(GetTaskResult::new)
+    }
+
+    /// Ends the wait. The job goes on.
+    async fn cancel_task(
+        &self,
+        request: CancelTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.cancel_wait(request.task_id, &self.caller(&context))
+    }
+
+    /// A wait never asks for input, so there is nothing to take.
+    async fn update_task(
+        &self,
+        _: UpdateTaskParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
+    }
+}
+
+fn supports_tasks(context: &RequestContext<RoleServer>) -> bool {
+    context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks())
+}
+
+/// Tells a client that asked for it what the call is waiting for, on each change and each second.
+async fn report_progress(
+    context: &RequestContext<RoleServer>,
+    mut shown: watch::Receiver<String>,
+) -> std::convert::Infallible {
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
+    let mut count = 0.0;
+    loop {
+        sleep(PROGRESS_DELAY).await;
+        count += 1.0;
+        let mut progress = ProgressNotificationParam::new(token.clone(), count);
+        progress.message = Some(shown.borrow_and_update().clone()).filter(|text| !text.is_empty());
+        let _ = context.peer.notify_progress(progress).await;
+        let _ = tokio::time::timeout(PROGRESS_HEARTBEAT, shown.changed()).await;
+    }
+}
