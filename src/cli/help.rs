@@ -51,18 +51,23 @@ const EXIT_STATUS: &str = "\
 
 /// The whole command line, with its help.
 pub fn command() -> Command {
-    let command = EXAMPLES.iter().fold(Arguments::command(), |command, (name, examples)| {
-        let lines: Vec<_> = examples.iter().map(|line| format!("  taskward {line}")).collect();
-        command.mut_subcommand(name, |it| it.after_help(section("Examples", &lines.join("\n"))))
-    });
+    let command = Arguments::command().mut_subcommands(with_examples);
     let template = format!(
         "{{about}}\n\n{{usage-heading}} {{usage}}\n{}\n{}\n\n{}\n\n{}",
-        commands_by_purpose(&Arguments::command()),
+        commands_by_purpose(&command),
         section("Options", "{options}"),
         section("Examples", &format!("  {OVERVIEW}")),
         section("Exit status", &format!("  {EXIT_STATUS}")),
     );
     command.help_template(template)
+}
+
+fn with_examples(command: Command) -> Command {
+    let Some((_, examples)) = EXAMPLES.iter().find(|(name, _)| *name == command.get_name()) else {
+        return command;
+    };
+    let lines: Vec<_> = examples.iter().map(|line| format!("  taskward {line}")).collect();
+    command.after_help(section("Examples", &lines.join("\n")))
 }
 
 fn commands_by_purpose(root: &Command) -> String {

@@ -26,10 +26,11 @@ pub fn read(path: &Path) -> Result<Option<String>> {
         }
         Err(cause) => return Err(unreadable(cause)),
     };
-    if !file.metadata().map_err(unreadable)?.is_file() {
+    let metadata = file.metadata().map_err(unreadable)?;
+    if !metadata.is_file() {
         return Err(refuse("is a folder, pipe or device; put a regular file there"));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_BYTES) as usize + 1);
     file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(refuse("is larger than 1 MiB; move long commands and values into other files"));

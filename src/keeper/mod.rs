@@ -6,6 +6,7 @@
 //!
 //! Everything runs on one thread, so state is in `RefCell`s, and none is borrowed across an await.
 
+mod buffer;
 mod calm;
 mod children;
 mod client;

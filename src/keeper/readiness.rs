@@ -9,7 +9,7 @@ use std::{
 
 use tokio::{
     sync::{Notify, oneshot},
-    time::sleep,
+    time::{sleep, timeout},
 };
 
 use super::{driver::Keeper, observer::Observer, run::Run};
@@ -28,6 +28,8 @@ pub async fn observe(keeper: Rc<Keeper>, run: Rc<Run>) {
         attention.wakes.notified().await;
     }
     let mut observer = Observer::new(keeper, run.clone());
+    // A command that has just begun shows nothing, and a look would compete with its start.
+    let _ = timeout(PAUSE_WHILE_AWAITED, attention.wakes.notified()).await;
     loop {
         let began = Instant::now();
         let had_output = attention.has_output.take();
@@ -98,7 +100,7 @@ impl Attention {
             let (asker, looked) = oneshot::channel();
             self.askers.borrow_mut().push(asker);
             self.wake();
-            let _ = tokio::time::timeout(LONGEST_LOOK, looked).await;
+            let _ = timeout(LONGEST_LOOK, looked).await;
         }
     }
 

@@ -15,7 +15,8 @@ use tokio::{
 };
 
 use super::{
-    clues::Clues, driver::Keeper, environment::Variables, input::Input, readiness::Attention,
+    buffer::Buffer, clues::Clues, driver::Keeper, environment::Variables, input::Input,
+    readiness::Attention,
 };
 use crate::{
     error::Error,
@@ -26,9 +27,6 @@ use crate::{
 
 const PTY_ROWS: u16 = 40;
 const PTY_COLUMNS: u16 = 160;
-/// A buffer starts small, so that a quiet task costs little memory, and grows under a flood.
-const SMALL_BUFFER: usize = 4 * 1024;
-const LARGE_BUFFER: usize = 128 * 1024;
 /// A writer that is not ours may hold the pipe, and must not keep the run from ending.
 const LONGEST_DRAIN: usize = 16 << 20;
 
@@ -168,9 +166,9 @@ impl Run {
     /// Takes in what the ended tree has left in its pipes, and stops reading them.
     pub fn drain(&self, keeper: &Keeper) {
         self.pumps.take();
-        let mut buffer = [0; SMALL_BUFFER];
+        let mut buffer = [0; Buffer::SMALL];
         for output in &self.outputs {
-            for _ in 0..LONGEST_DRAIN / SMALL_BUFFER {
+            for _ in 0..LONGEST_DRAIN / Buffer::SMALL {
                 // Past the runtime, which may not have heard of these bytes yet.
                 let Ok(count @ 1..) = rustix::io::read(&output.source, &mut buffer) else { break };
                 keeper.capture(output.stream, &buffer[..count]);
@@ -180,20 +178,19 @@ impl Run {
 
     async fn pump(self: Rc<Self>, keeper: Rc<Keeper>, index: usize) {
         let Output { stream, source } = &self.outputs[index];
-        let mut buffer = Vec::new();
+        let mut buffer = Buffer::default();
         while source.readable().await.is_ok() {
-            buffer.resize(buffer.len().max(SMALL_BUFFER), 0);
-            let count = match source.try_read(&mut buffer) {
-                Ok(count @ 1..) => count,
+            let room = buffer.room();
+            let chunk = match source.try_read(room) {
+                Ok(count @ 1..) => &room[..count],
                 Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
                 // The end of a pipe, or the error that marks the end of a terminal.
                 _ => return,
             };
-            keeper.capture(*stream, &buffer[..count]);
-            let is_clue = self.clues.borrow_mut().scan(*stream, &buffer[..count]);
+            keeper.capture(*stream, chunk);
+            let is_clue = self.clues.borrow_mut().scan(*stream, chunk);
             self.attention.note_output(is_clue);
-            if count == SMALL_BUFFER && buffer.len() == SMALL_BUFFER {
-                buffer.resize(LARGE_BUFFER, 0);
+            if chunk.len() == Buffer::SMALL && buffer.widen() {
                 os::widen_pipe(source.as_fd());
             }
             // A flood on one stream must not starve the other, or the socket.

@@ -13,7 +13,7 @@ use super::{
     driver::Keeper,
     lifecycle::{Event, Occasion},
 };
-use crate::{store::News, task::State, watch::TreeWatcher};
+use crate::{os, store::News, task::State, watch::TreeWatcher};
 
 /// The only timer of an idle keeper. With a stop that takes its usual 5 s, still under 10 s.
 const TICK: Duration = Duration::from_millis(4800);
@@ -32,8 +32,9 @@ async fn tick(keeper: &Rc<Keeper>) {
     loop {
         let idle_timeout = keeper.spec().idle_timeout;
         let pause = idle_timeout.map_or(TICK, |it| (it.duration() / 4).clamp(SHORTEST_TICK, TICK));
-        if timeout(pause, redefinitions.changed()).await.is_ok() {
-            continue;
+        tokio::select! {
+            () = os::doze(pause) => {}
+            _ = redefinitions.changed() => continue,
         }
         if keeper.is_unsaved() {
             let _ = keeper.save();

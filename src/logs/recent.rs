@@ -17,7 +17,9 @@ const FORM: Form = Form { max_bytes: 1536, timestamps: false, grep: None };
 /// The last bytes of both streams, in arrival order.
 #[derive(Debug, Default)]
 pub struct Recent {
-    bytes: VecDeque<(Stream, u8)>,
+    bytes: VecDeque<u8>,
+    /// The stream of each byte.
+    streams: VecDeque<Stream>,
     overflowed: bool,
 }
 
@@ -25,19 +27,21 @@ impl Recent {
     pub fn push(&mut self, stream: Stream, bytes: &[u8]) {
         let new = &bytes[bytes.len().saturating_sub(KEPT_BYTES)..];
         self.overflowed |= self.bytes.len() + bytes.len() > KEPT_BYTES;
-        self.bytes.drain(..(self.bytes.len() + new.len()).saturating_sub(KEPT_BYTES));
-        self.bytes.reserve_exact(KEPT_BYTES - self.bytes.len());
-        self.bytes.extend(new.iter().map(|&byte| (stream, byte)));
+        let excess = (self.bytes.len() + new.len()).saturating_sub(KEPT_BYTES);
+        self.bytes.drain(..excess);
+        self.streams.drain(..excess);
+        self.bytes.extend(new);
+        self.streams.resize(self.bytes.len(), stream);
     }
 
     /// The last lines, cleaned and folded.
     pub fn lines(&self) -> String {
         let mut screens = Screens::new(Colour::Drop);
         let mut lines = [Vec::new(), Vec::new()];
-        if let Some((stream, _)) = self.bytes.front().filter(|_| self.overflowed) {
+        if let Some(stream) = self.streams.front().filter(|_| self.overflowed) {
             lines[stream.slot()].extend("…".bytes());
         }
-        for &(stream, byte) in &self.bytes {
+        for (&stream, &byte) in self.streams.iter().zip(&self.bytes) {
             let line = &mut lines[stream.slot()];
             if byte == b'\n' {
                 screens.draw(line, Origin::unplaced(stream));

@@ -100,7 +100,9 @@ impl Writer {
         }
         let at = Timestamp::now();
         while !bytes.is_empty() {
-            let usable = self.segment.take().filter(|s| self.room_in(s) > RECORD && s.is_linked());
+            // A chunk stays whole where that wastes little, so that a flood's writes stay on page bounds.
+            let needed = RECORD + (bytes.len() as u64).min(self.segment_capacity() / 8).max(1);
+            let usable = self.segment.take().filter(|s| self.room_in(s) >= needed && s.is_linked());
             let segment = usable.map_or_else(|| self.rotate(), Ok)?;
             let room = self.room_in(&segment) - RECORD;
             let (part, rest) = bytes.split_at(room.min(bytes.len() as u64) as usize);

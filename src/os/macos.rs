@@ -2,7 +2,9 @@
 
 use std::{
     ffi::CStr,
+    io,
     os::fd::{BorrowedFd, OwnedFd},
+    time::Duration,
 };
 
 use rustix::{
@@ -54,6 +56,10 @@ pub(super) fn realtime_signal(_number: i32) -> Option<Signal> {
 
 /// A process keeps the name of its program file.
 pub(super) fn set_name(_name: &CStr) {}
+
+pub(super) fn timer(_length: Duration) -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
 
 /// Pipes grow by themselves.
 pub(super) fn widen_pipe(_pipe: BorrowedFd) {}

@@ -3,6 +3,7 @@
 //! This is the bottom layer, and the only one that knows which system it runs on. Where Linux
 //! has a better tool than POSIX does, the choice is behind [`platform::Platform`].
 
+mod doze;
 #[cfg(target_os = "linux")]
 mod linux;
 mod lock;
@@ -29,6 +30,7 @@ use macos as native;
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("taskward runs on Linux and macOS; on Windows, use WSL");
 
+pub use doze::doze;
 pub use lock::LifeLock;
 pub use ports::{
     Connection, Listener, connections_to, is_port_free, listeners_of, listeners_on, port_holder,

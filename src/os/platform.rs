@@ -12,7 +12,8 @@ use std::{
 use rustix::process::Signal;
 
 use super::{
-    Connection, Listener, PORTABLE_VARIABLE, Process, native, portable::Portable, socket::Shortcut,
+    Connection, Listener, PORTABLE_VARIABLE, Process, native, portable::Portable, process::Status,
+    socket::Shortcut,
 };
 
 /// The facilities that have two implementations.
@@ -27,7 +28,7 @@ pub(super) trait Platform: Sync {
     /// Every process of the machine.
     fn pids(&self) -> Vec<u32>;
     /// `None` if the system does not list them, so that only a scan can tell.
-    fn children(&self, pid: u32) -> Option<Vec<u32>>;
+    fn children(&self, parent: &Status) -> Option<Vec<u32>>;
     fn arguments(&self, pid: u32) -> Vec<OsString>;
     /// As `NAME=value`, and as it was when the process began its program.
     fn environment(&self, pid: u32) -> Vec<OsString>;

@@ -16,7 +16,7 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System,
 use super::{
     Connection, Listener, Process, installed_program,
     platform::{CpuTime, Platform},
-    process::{kernel_pid, unless_gone},
+    process::{Status, kernel_pid, unless_gone},
     socket::Shortcut,
 };
 
@@ -50,7 +50,7 @@ impl Platform for Portable {
         ask(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), |it| it.pid().as_u32())
     }
 
-    fn children(&self, _pid: u32) -> Option<Vec<u32>> {
+    fn children(&self, _: &Status) -> Option<Vec<u32>> {
         None
     }
 

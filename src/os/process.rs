@@ -30,6 +30,9 @@ pub(super) struct Status {
     pub started: u64,
     /// It has ended, and waits to be reaped.
     pub is_zombie: bool,
+    /// It may have more than one.
+    #[cfg(target_os = "linux")]
+    pub has_threads: bool,
 }
 
 impl Process {

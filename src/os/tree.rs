@@ -35,7 +35,7 @@ impl Tree {
     pub fn members(&mut self, except: &[u32]) -> Vec<Process> {
         let Some(keeper) = native::status(std::process::id()) else { return Vec::new() };
         if platform().has_subreaper() {
-            return Walk::new(except).below(keeper.pid).processes();
+            return Walk::new(except).below(&keeper).processes();
         }
         // A process that forks and exits during a scan hides its child from that scan alone.
         let members = self.recognise(&keeper, except);
@@ -79,7 +79,8 @@ impl Tree {
 ///
 /// Without a subreaper this misses daemons, which [`survivors`] finds by their marker.
 pub fn descendants(keeper: &Process) -> Vec<Process> {
-    let mut walk = Walk::new(&[]).below(keeper.pid);
+    let Some(status) = keeper.status() else { return Vec::new() };
+    let mut walk = Walk::new(&[]).below(&status);
     if !platform().has_subreaper() {
         walk.add_sessions();
     }
@@ -143,7 +144,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Gathers all that descends from `keeper`.
-    fn below(mut self, keeper: u32) -> Self {
+    fn below(mut self, keeper: &Status) -> Self {
         // A process that dies during the walk hands its children to the keeper, whose list has
         // been read by then. So "nothing" stands only once that list shows nobody new.
         loop {
@@ -169,7 +170,7 @@ impl<'a> Walk<'a> {
             if !self.seen.insert(status.pid) || is_excepted || is_keeper(status.pid) {
                 continue;
             }
-            pending.extend(self.children(status.pid));
+            pending.extend(self.children(&status));
             if !status.is_zombie {
                 self.found.push(status);
             }
@@ -190,8 +191,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn children(&self, parent: u32) -> Vec<Status> {
-        let is_child = |status: &Status| status.parent == parent;
+    fn children(&self, parent: &Status) -> Vec<Status> {
+        let is_child = |status: &Status| status.parent == parent.pid;
         match platform().children(parent) {
             Some(pids) => pids.into_iter().filter_map(native::status).filter(is_child).collect(),
             None => self.census().iter().filter(|status| is_child(status)).cloned().collect(),

@@ -147,8 +147,10 @@ pub fn is_stale(call: &Call, record: &Record) -> bool {
 /// Whether the task's entry has changed in a way that only a new run can follow.
 pub fn entry_differs(call: &Call, record: &Record) -> bool {
     let (declarations, running) = (call.declarations(), &record.definition);
+    let may_differ = |entry: &&Spec| **entry != running.spec || !entry.env_file.is_empty();
     let wanted = declarations
         .get(&record.name)
+        .filter(may_differ)
         .and_then(|entry| Wanted::declared(declarations, entry, running.overlay.clone()).ok());
     wanted.is_some_and(|wanted| !wanted.changes_from(running).is_empty())
 }

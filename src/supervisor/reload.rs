@@ -43,17 +43,19 @@ impl Supervisor {
     /// Applies every later change of the task files of this supervisor's project, and of those in
     /// which it ensures a task. Never returns, and starts nothing until a file changes.
     pub async fn reload_on_change(&self) {
+        let mut visited = self.0.visited.subscribe();
+        let mut snapshots = BTreeMap::<PathBuf, Snapshot>::new();
+        let own = self.project_of(&self.0.directory);
+        snapshots.insert(own.clone(), self.snapshot(&own));
+        // The client's handshake goes first. A change meanwhile shows against the snapshot.
+        let _ = timeout(DEBOUNCE, visited.wait_for(|projects| !projects.is_empty())).await;
         let changes = Arc::new(Notify::new());
         let ringer = changes.clone();
         let mut watcher = FileWatcher::new(move || ringer.notify_one());
-        let mut visited = self.0.visited.subscribe();
         // A reboot leaves the tasks on other hosts running, with nobody here to tell of them.
         self.own_call(&Caller::default()).iter().for_each(remote::revive_escorts);
-        let mut snapshots = BTreeMap::<PathBuf, Snapshot>::new();
         loop {
-            let mut projects = visited.borrow_and_update().clone();
-            projects.insert(self.project_of(&self.0.directory));
-            for project in projects {
+            for project in visited.borrow_and_update().clone() {
                 snapshots.entry(project).or_insert_with_key(|project| self.snapshot(project));
             }
             let files = snapshots.values().flat_map(|it| &it.files).map(|(path, _)| path.clone());

@@ -11,6 +11,7 @@ use std::{
     io,
     os::fd::{AsRawFd, BorrowedFd, OwnedFd},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 pub(super) use procfs::{OWN_DESCRIPTORS, pid_scope, status};
@@ -19,6 +20,10 @@ use rustix::{
     io::Errno,
     net::{AddressFamily, SocketFlags, SocketType, socket_with},
     process::{PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal, set_child_subreaper},
+    time::{
+        Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+        timerfd_settime,
+    },
 };
 use tcp::States;
 
@@ -26,7 +31,7 @@ use super::{
     Connection, Listener, Process,
     platform::{CpuTime, Platform},
     portable::Portable,
-    process::{kernel_pid, unless_gone},
+    process::{Status, kernel_pid, unless_gone},
     raw,
     socket::Shortcut,
 };
@@ -57,8 +62,8 @@ impl Platform for Linux {
         procfs::pids()
     }
 
-    fn children(&self, pid: u32) -> Option<Vec<u32>> {
-        procfs::children(pid)
+    fn children(&self, parent: &Status) -> Option<Vec<u32>> {
+        procfs::children(parent)
     }
 
     fn arguments(&self, pid: u32) -> Vec<OsString> {
@@ -155,6 +160,16 @@ pub(super) fn realtime_signal(number: i32) -> Option<Signal> {
 /// Names this process for `ps` and `top`, which would call one run as /proc/self/exe "exe".
 pub(super) fn set_name(name: &CStr) {
     let _ = rustix::thread::set_name(name);
+}
+
+/// A timer that is readable once `length` has passed.
+pub(super) fn timer(length: Duration) -> io::Result<OwnedFd> {
+    let timer =
+        timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
+    let it_value = length.try_into().map_err(io::Error::other)?;
+    let once = Itimerspec { it_value, it_interval: Timespec::default() };
+    timerfd_settime(&timer, TimerfdTimerFlags::empty(), &once)?;
+    Ok(timer)
 }
 
 pub(super) fn widen_pipe(pipe: BorrowedFd) {

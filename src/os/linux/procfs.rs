@@ -40,7 +40,6 @@ pub(super) fn stat_of(process: &Process) -> Option<Stat> {
 pub(super) struct Stat {
     status: Status,
     is_runnable: bool,
-    threads: u64,
     pub own_time: Duration,
     pub reaped_time: Duration,
 }
@@ -70,11 +69,11 @@ impl Stat {
             started: field(22)?,
             // The state is the first thread's, which others may outlive.
             is_zombie: matches!(state, "Z" | "X") && threads <= 1,
+            has_threads: threads > 1,
         };
         Some(Self {
             status,
             is_runnable: matches!(state, "R" | "D"),
-            threads,
             own_time: time(14, 15)?,
             reaped_time: time(16, 17)?,
         })
@@ -87,7 +86,7 @@ pub(super) fn is_runnable(process: &Process) -> bool {
     let is_thread_runnable = |thread| {
         Stat::read(&format!("/proc/{pid}/task/{thread}/stat")).is_some_and(|it| it.is_runnable)
     };
-    stat.is_runnable || (stat.threads > 1 && threads(pid).any(is_thread_runnable))
+    stat.is_runnable || (stat.status.has_threads && threads(pid).any(is_thread_runnable))
 }
 
 pub(super) fn pids() -> Vec<u32> {
@@ -95,14 +94,16 @@ pub(super) fn pids() -> Vec<u32> {
 }
 
 /// `None` if the kernel was built without these lists.
-pub(super) fn children(pid: u32) -> Option<Vec<u32>> {
+pub(super) fn children(&Status { pid, has_threads, .. }: &Status) -> Option<Vec<u32>> {
     static ARE_LISTED: LazyLock<bool> =
         LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
     let of_thread = |thread| -> Vec<u32> {
         let list = read(&format!("/proc/{pid}/task/{thread}/children"));
         String::from_utf8_lossy(&list).split(' ').filter_map(|child| child.parse().ok()).collect()
     };
-    ARE_LISTED.then(|| threads(pid).flat_map(of_thread).collect())
+    ARE_LISTED.then(|| {
+        if has_threads { threads(pid).flat_map(of_thread).collect() } else { of_thread(pid) }
+    })
 }
 
 /// A file of strings that each end in a NUL.
