@@ -52,6 +52,7 @@ pub fn init(Init { print }: Init, options: Options, console: &Console) -> Result
     let failure = |cause| Error::io(format_args!("write {}", path.display()), &cause);
     let whole_path = std::path::absolute(&path).map_err(failure)?;
     let draft = config::draft(whole_path.parent().unwrap_or(&whole_path));
+    show_warnings(&draft.warnings);
     if print {
         console.show(&json!({ "text": draft.text }), |_| say(draft.text.trim_end()));
         return Ok(Exit::Good);
@@ -91,11 +92,15 @@ pub fn validate(Validate { strict }: Validate, session: Session) -> Result<Exit>
         Error::config(format!("there is no {}; `taskward init` writes one", path.display()))
     })?;
     session.console.show(&validated, |it| {
-        let label = style("warning:").for_stderr().yellow().bold();
-        it.warnings.iter().for_each(|warning| warn(format_args!("{label} {warning}")));
+        show_warnings(&it.warnings);
         say(format_args!("{} is valid, with {}", path.display(), summary(&it.tasks)));
     });
     Ok(if strict && !validated.warnings.is_empty() { Exit::Usage } else { Exit::Good })
+}
+
+fn show_warnings(warnings: &[String]) {
+    let label = style("warning:").for_stderr().yellow().bold();
+    warnings.iter().for_each(|warning| warn(format_args!("{label} {warning}")));
 }
 
 pub fn schema() -> Exit {

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::text;
-use crate::task::{Command, Name};
+use crate::{
+    error::excerpt,
+    task::{Command, Name},
+};
 
 /// A commented task file.
 #[derive(Debug, Clone)]
@@ -15,6 +18,8 @@ pub struct Draft {
     pub text: String,
     /// The names of the files that its tasks came from.
     pub sources: Vec<String>,
+    /// What was passed over, and why.
+    pub warnings: Vec<String>,
 }
 
 const HEADER: &str = "\
@@ -38,10 +43,11 @@ const EXAMPLE: &str = r#"
 /// Keeps a draft readable, and far inside the limits of a task file.
 const MAX_TASKS: usize = 50;
 const MAX_COMMAND_BYTES: usize = 2048;
+const MAX_WARNINGS: usize = 10;
 
-/// Drafts the task file for the project in `dir`. A file that cannot be read is passed over.
+/// Drafts the task file for the project in `dir`.
 pub fn draft(dir: &Path) -> Draft {
-    let mut found = Findings { dir, tasks: IndexMap::new() };
+    let mut found = Findings { dir, tasks: IndexMap::new(), warnings: IndexSet::new() };
     found.procfile();
     // A Procfile lists all that should run; the other files would start the same servers again.
     let manual = found.tasks.len();
@@ -50,7 +56,8 @@ pub fn draft(dir: &Path) -> Draft {
     found.django();
     found.cargo();
 
-    let mut draft = Draft { text: HEADER.to_owned(), sources: Vec::new() };
+    let warnings = found.warnings.into_iter().take(MAX_WARNINGS).collect();
+    let mut draft = Draft { text: HEADER.to_owned(), sources: Vec::new(), warnings };
     for (index, (name, task)) in found.tasks.iter().enumerate() {
         if draft.sources.last().is_none_or(|last| last != task.source) {
             draft.sources.push(task.source.to_owned());
@@ -80,6 +87,7 @@ const DOT_ENV: &str = "env_file = \".env\"";
 struct Findings<'a> {
     dir: &'a Path,
     tasks: IndexMap<Name, Found>,
+    warnings: IndexSet<String>,
 }
 
 struct Found {
@@ -92,12 +100,20 @@ struct Found {
 impl Findings<'_> {
     fn procfile(&mut self) {
         let Some(source) = self.first_of(&["Procfile.dev", "Procfile"]) else { return };
-        for line in text::normalize(&self.read(source)).lines() {
-            let Some((name, command)) = line.trim().split_once(':') else { continue };
-            let name = name.trim_end();
-            if !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
+        // Text copied from a web page has no-break spaces, at which no shell splits words.
+        let text = text::normalize(&self.read(source).unwrap_or_default()).replace('\u{a0}', " ");
+        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+            if line.is_empty() || line.starts_with('#') {
                 continue;
             }
+            let is_plain =
+                |name: &str| name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+            let entry = line.split_once(':').map(|(name, command)| (name.trim_end(), command));
+            let Some((name, command)) = entry.filter(|(name, _)| is_plain(name)) else {
+                self.warnings
+                    .insert(format!("{source}:{number} is left out: it is not NAME: COMMAND"));
+                continue;
+            };
             let uses_port =
                 name == "web" || command.contains("$PORT") || command.contains("${PORT");
             // A server that is told its port in so many words would ignore the one picked for it.
@@ -125,7 +141,12 @@ impl Findings<'_> {
     fn package_json(&mut self) {
         const SERVERS: [&str; 4] = ["dev", "develop", "serve", "start"];
         const JOBS: [&str; 6] = ["build", "test", "lint", "check", "typecheck", "migrate"];
-        let package: Value = serde_json::from_str(&self.read("package.json")).unwrap_or_default();
+        let Some(text) = self.read("package.json") else { return };
+        let package: Value = serde_json::from_str(&text).unwrap_or_else(|cause| {
+            self.warnings
+                .insert(format!("package.json is left out: it is not valid JSON ({cause})"));
+            Value::Null
+        });
         let Some(scripts) = package["scripts"].as_object() else { return };
         let manager = self.package_manager(&package);
         let main = SERVERS.into_iter().find(|name| scripts.contains_key(*name));
@@ -190,18 +211,23 @@ impl Findings<'_> {
 
     /// Adds a task, numbering its name if that is taken, unless it could not be declared.
     fn add(&mut self, source: &'static str, name: &str, command: &str, lines: Vec<&'static str>) {
-        let is_known =
-            self.tasks.values().any(|task| task.source != source && task.command == command);
-        let is_valid = command.len() <= MAX_COMMAND_BYTES
-            && Command::Shell(command.to_owned()).check().is_ok();
-        if is_known || !is_valid || self.tasks.len() == MAX_TASKS {
+        if self.tasks.values().any(|task| task.source != source && task.command == command) {
             return;
         }
+        if self.tasks.len() == MAX_TASKS {
+            self.warnings.insert(format!("only the first {MAX_TASKS} tasks are drafted"));
+            return;
+        }
+        let is_valid = command.len() <= MAX_COMMAND_BYTES
+            && Command::Shell(command.to_owned()).check().is_ok();
         let mut names =
             std::iter::once(name.to_owned()).chain((2..).map(|n| format!("{name}-{n}")));
         let free = names.find(|name| !self.tasks.contains_key(name.as_str()));
-        if let Some(name) = free.and_then(|name| name.parse().ok()) {
+        if let Some(name) = free.and_then(|name| name.parse().ok()).filter(|_| is_valid) {
             self.tasks.insert(name, Found { source, command: command.to_owned(), lines });
+        } else {
+            let name = excerpt(name, 40);
+            self.warnings.insert(format!("{name:?} of {source} is left out: its name or command is empty, too long or not text"));
         }
     }
 
@@ -213,7 +239,10 @@ impl Findings<'_> {
         files.iter().copied().find(|file| self.has(file))
     }
 
-    fn read(&self, file: &str) -> String {
-        text::read(&self.dir.join(file)).ok().flatten().unwrap_or_default()
+    fn read(&mut self, file: &str) -> Option<String> {
+        text::read(&self.dir.join(file)).unwrap_or_else(|error| {
+            self.warnings.insert(format!("{file} is left out: {error}"));
+            None
+        })
     }
 }

@@ -44,6 +44,7 @@ fn each_source_gives_its_tasks() {
         (&[("Procfile", procfile)], &["web: puma [port]", "release: migrate \"a:b\" [job]"]),
         (&[("Procfile", "a: b"), ("Procfile.dev", "web: rails s -p 3000"), (".env", "")],
             &["web: rails s -p 3000 [.env]"]),
+        (&[("Procfile", "a:\u{a0}b\u{a0}c")], &["a: b c"]),
         (&[("Procfile", "dev: x"), DEV], &["dev: x", "dev-2: npm run dev [manual]"]),
         (&[("Procfile", "js: npm run dev"), DEV], &["js: npm run dev"]),
         (&[("package.json", scripts)],
@@ -61,6 +62,17 @@ fn each_source_gives_its_tasks() {
     for (files, tasks) in cases {
         assert_eq!(tasks_in(folder_with(files).path()), *tasks);
     }
+}
+
+#[test]
+fn what_is_passed_over_is_named() {
+    let procfile = "# fine\n\nweb puma\nidle:\nworker: work";
+    let folder = folder_with(&[("Procfile", procfile), ("package.json", "{,}")]);
+    assert_eq!(tasks_in(folder.path()), ["worker: work"]);
+    let warnings = draft(folder.path()).warnings;
+    let subjects: Vec<_> =
+        warnings.iter().filter_map(|it| it.split(" is left out").next()).collect();
+    assert_eq!(subjects, ["Procfile:3", "\"idle\" of Procfile", "package.json"]);
 }
 
 #[test]
