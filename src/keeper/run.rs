@@ -27,6 +27,8 @@ use crate::{
 
 const PTY_ROWS: u16 = 40;
 const PTY_COLUMNS: u16 = 160;
+/// Half of a usual pipe. With this much waiting, the task is about to be held up.
+const FLOOD: usize = 32 * 1024;
 /// A writer that is not ours may hold the pipe, and must not keep the run from ending.
 const LONGEST_DRAIN: usize = 16 << 20;
 
@@ -166,9 +168,9 @@ impl Run {
     /// Takes in what the ended tree has left in its pipes, and stops reading them.
     pub fn drain(&self, keeper: &Keeper) {
         self.pumps.take();
-        let mut buffer = [0; Buffer::SMALL];
+        let mut buffer = [0; 4096];
         for output in &self.outputs {
-            for _ in 0..LONGEST_DRAIN / Buffer::SMALL {
+            for _ in 0..LONGEST_DRAIN / buffer.len() {
                 // Past the runtime, which may not have heard of these bytes yet.
                 let Ok(count @ 1..) = rustix::io::read(&output.source, &mut buffer) else { break };
                 keeper.capture(output.stream, &buffer[..count]);
@@ -178,11 +180,10 @@ impl Run {
 
     async fn pump(self: Rc<Self>, keeper: Rc<Keeper>, index: usize) {
         let Output { stream, source } = &self.outputs[index];
-        let mut buffer = Buffer::default();
+        let (mut buffer, mut is_wide) = (Buffer::default(), false);
         while source.readable().await.is_ok() {
-            let room = buffer.room();
-            let chunk = match source.try_read(room) {
-                Ok(count @ 1..) => &room[..count],
+            let chunk = match source.try_io(|| buffer.read(source)) {
+                Ok(chunk @ [_, ..]) => chunk,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
                 // The end of a pipe, or the error that marks the end of a terminal.
                 _ => return,
@@ -190,7 +191,7 @@ impl Run {
             keeper.capture(*stream, chunk);
             let is_clue = self.clues.borrow_mut().scan(*stream, chunk);
             self.attention.note_output(is_clue);
-            if chunk.len() == Buffer::SMALL && buffer.widen() {
+            if chunk.len() >= FLOOD && !std::mem::replace(&mut is_wide, true) {
                 os::widen_pipe(source.as_fd());
             }
             // A flood on one stream must not starve the other, or the socket.

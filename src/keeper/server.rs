@@ -111,8 +111,10 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
         {
             return Ok(Reply::Gone);
         }
-        // A reload that set out before a stop must not undo it.
-        Request::Restart { patron: None, .. } if keeper.record().leaving => return Ok(Reply::Gone),
+        // A reload that set out before a stop or a job's end must not undo that.
+        Request::Restart { patron: None, .. } if !keeper.record().takes_reload() => {
+            return Ok(Reply::Gone);
+        }
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),
         Request::Restart { reason, orders, patron } => keeper.restart(reason, *orders, patron),
         Request::Update { orders } => keeper.update(*orders),

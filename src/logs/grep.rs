@@ -4,9 +4,6 @@ use std::{collections::VecDeque, ops::ControlFlow};
 
 use super::{Query, entry::Entry, screen::Row};
 
-/// More context than this would fit in no reply, but would take memory.
-const MOST_CONTEXT: usize = 500;
-
 /// The filter of one lane. Without a pattern it lets everything through.
 pub struct Grep<'a> {
     query: &'a Query,
@@ -24,7 +21,7 @@ impl<'a> Grep<'a> {
     /// How many lines around each match `query` gets.
     pub fn context(query: &Query) -> usize {
         // A match must have a place among the lines of a page, whatever comes after it.
-        let most = MOST_CONTEXT.min(query.lines.saturating_sub(1));
+        let most = query.lines.saturating_sub(1);
         if query.grep.is_some() { query.context.min(most) } else { 0 }
     }
 

@@ -11,7 +11,7 @@ use crate::{
     http::Url,
     logs::{Log, Reader, Tail},
     os::{self, Process},
-    task::{End, Name, Overlay, Spec, State, Timestamp},
+    task::{End, Kind, Name, Overlay, Spec, State, Timestamp},
 };
 
 const HISTORY: usize = 10;
@@ -182,6 +182,12 @@ impl Record {
     /// Whether a keeper attends to it, and nobody has asked it to stop.
     pub fn is_wanted(&self) -> bool {
         self.state.is_kept() && !self.leaving
+    }
+
+    /// Whether a change of its entry applies at once. A job that has exited is not done over.
+    pub fn takes_reload(&self) -> bool {
+        let has_exited = self.state == State::Stopping && !self.restarting;
+        self.is_wanted() && !(has_exited && self.spec().kind == Kind::Job)
     }
 
     /// When it ended. A lost one counts from its last output, or else from its start.

@@ -103,7 +103,7 @@ impl<'a> Convergence<'a> {
         }
         let wanted = self.wanted(name, last.as_ref(), wish)?;
         let (status, changed) = match (&last, wish) {
-            (Some(last), Wish::Reload) if !last.is_wanted() => {
+            (Some(last), Wish::Reload) if !last.takes_reload() => {
                 return Ok(Some(Converged::untouched(slot, last.clone())));
             }
             (Some(last), _) if last.is_lasting() || matches!(wish, Wish::Reload) => {

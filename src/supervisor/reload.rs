@@ -44,9 +44,8 @@ impl Supervisor {
     /// which it ensures a task. Never returns, and starts nothing until a file changes.
     pub async fn reload_on_change(&self) {
         let mut visited = self.0.visited.subscribe();
-        let mut snapshots = BTreeMap::<PathBuf, Snapshot>::new();
         let own = self.project_of(&self.0.directory);
-        snapshots.insert(own.clone(), self.snapshot(&own));
+        let mut snapshots = BTreeMap::from([(own.clone(), self.snapshot(&own))]);
         // The client's handshake goes first. A change meanwhile shows against the snapshot.
         let _ = timeout(DEBOUNCE, visited.wait_for(|projects| !projects.is_empty())).await;
         let changes = Arc::new(Notify::new());
@@ -55,13 +54,18 @@ impl Supervisor {
         // A reboot leaves the tasks on other hosts running, with nobody here to tell of them.
         self.own_call(&Caller::default()).iter().for_each(remote::revive_escorts);
         loop {
-            for project in visited.borrow_and_update().clone() {
+            let own = self.project_of(&self.0.directory);
+            // A task file that appears between here and the project's root makes another root.
+            let inner =
+                self.0.directory.ancestors().take_while(|dir| *dir != own && dir.starts_with(&own));
+            let candidates: Vec<_> = inner.map(|dir| self.task_file(dir)).collect();
+            for project in visited.borrow_and_update().iter().cloned().chain([own]) {
                 snapshots.entry(project).or_insert_with_key(|project| self.snapshot(project));
             }
             let files = snapshots.values().flat_map(|it| &it.files).map(|(path, _)| path.clone());
-            watcher.set(&files.collect::<Vec<_>>());
+            watcher.set(&files.chain(candidates).collect::<Vec<_>>());
             // Looking after the watch is set leaves no moment in which a change goes unseen.
-            let mut has_changed = false;
+            let mut has_changed = !snapshots.contains_key(&self.project_of(&self.0.directory));
             for (project, known) in &mut snapshots {
                 let current = self.snapshot(project);
                 if current != *known {
@@ -123,7 +127,7 @@ impl Call {
         let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
         let mut live: Vec<_> = self.state().live_slots()?.into_iter().filter_map(read).collect();
         live.retain(|(_, record)| {
-            record.is_wanted() && record.definition.source.as_ref() == Some(&declarations.path)
+            record.takes_reload() && record.definition.source.as_ref() == Some(&declarations.path)
         });
         let removed =
             live.extract_if(.., |(_, record)| declarations.get(&record.name).is_none()).collect();

@@ -149,7 +149,7 @@ impl Perform for Wait {
             (self.pattern()?, arguments::deadline(self.wait_secs, DEFAULT_WAIT_SECS)?);
         let (slot, mut record) = call.find_started(&self.name).await?;
         let cursor = arguments::cursor(self.cursor.as_deref(), &record)?;
-        if self.until() == Until::Ready && record.state == State::Ready {
+        if self.until() == Until::Ready && matches!(record.state, State::Ready | State::Running) {
             record = keeper::look(&slot).await.unwrap_or(record);
         }
         let mut vigil = Vigil::new(call, slot.clone(), record, deadline);
@@ -180,10 +180,9 @@ impl Perform for Wait {
         let outcome =
             if vigil.is_over() { Outcome::Exited } else { outcome.unwrap_or(Outcome::Timeout) };
         let mut waited = answer(call, &slot, &vigil.into_record(), outcome, cursor);
-        if (self.until(), outcome, waited.task.state)
-            == (Until::Ready, Outcome::Timeout, State::Running)
-            && waited.task.ports.is_empty()
-        {
+        let Task { kind, state, ports, .. } = &waited.task;
+        let serves_nothing = (*kind, *state) == (Kind::Service, State::Running) && ports.is_empty();
+        if self.until() == Until::Ready && outcome == Outcome::Timeout && serves_nothing {
             waited.hint.get_or_insert_with(|| NEVER_READY.into());
         }
         Ok(waited)

@@ -1,5 +1,7 @@
 //! The verdict on a service: found by itself, or by the conditions that it declares.
 
+use std::net::TcpStream;
+
 use serde_json::json;
 
 use crate::support::{World, eventually, fetch, free_port, has_ipv6, kill, pid, text};
@@ -82,6 +84,19 @@ fn an_announced_url_has_to_answer_and_any_status_will_do() {
         mcp.call("task_ensure", json!({ "name": "web", "force": true }))["task"]["state"],
         "ready"
     );
+}
+
+#[test]
+fn a_wait_for_readiness_sees_a_listener_that_came_in_silence() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let port = free_port();
+    let command = format!("read go; exec fixture http 127.0.0.1:{port} >/dev/null 2>&1");
+    mcp.call("task_ensure", json!({ "name": "w", "command": command }));
+    mcp.call("task_input", json!({ "name": "w", "input": "go", "wait_secs": 0 }));
+    eventually("it listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let waited = mcp.call("task_wait", json!({ "name": "w", "until": "ready", "wait_secs": 0 }));
+    assert_eq!((&waited["task"]["ports"], waited.get("hint")), (&json!([port]), None));
 }
 
 #[test]

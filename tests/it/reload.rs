@@ -200,3 +200,50 @@ fn a_task_that_a_typo_broke_comes_back_when_that_is_mended() {
     world.write("tasks.toml", entry("web", "good"));
     assert_eq!(await_greeting(&world, "web", "good"), 3);
 }
+
+#[test]
+fn a_job_that_has_exited_is_not_run_again_while_its_leftovers_are_ended() {
+    let world = World::new();
+    let write = |greeting: &str| {
+        let command = "echo ran >> runs; trap '' TERM; until [ -e done ]; do sleep 0.1; done &";
+        let job = format!("[tasks.job]\nkind = 'job'\ncommand = {command:?}\nstop_timeout = 60");
+        world.write(
+            "tasks.toml",
+            format!("{job}\nenv.V = '{greeting}'\n{}", entry("web", greeting)),
+        );
+    };
+    write("old");
+    let mut mcp = world.mcp();
+    mcp.call("task_ensure", json!({ "name": "web" }));
+    mcp.call("task_ensure", json!({ "name": "job", "wait_secs": 0 }));
+    eventually("the job has exited", || task(&world, "job")["state"] == "stopping");
+
+    // The second reload begins only when the first is over.
+    for greeting in ["new", "newer"] {
+        write(greeting);
+        await_greeting(&world, "web", greeting);
+    }
+    world.write("done", "");
+    let ended = mcp.call("task_wait", json!({ "name": "job" }));
+    assert_eq!((&ended["task"]["run"], world.read("runs")), (&json!(1), "ran\n".into()));
+}
+
+#[test]
+fn a_task_file_that_appears_in_the_servers_own_folder_is_followed() {
+    let world = World::new();
+    let folder = world.project.join("inner");
+    fs::create_dir(&folder).unwrap();
+    let mut server = world.command(&["mcp"]);
+    server.current_dir(&folder);
+    let mut mcp = Mcp::start(server);
+    world.write("inner/tasks.toml", entry("web", "first"));
+    world.json(&["ensure", "web", "--cwd", "inner"]);
+
+    // The server may first see the file at any of these versions, and applies only later ones.
+    let mut version = 0;
+    eventually("it is restarted", || {
+        version += 1;
+        world.write("inner/tasks.toml", entry("web", &version.to_string()));
+        mcp.call("task_list", json!({}))["tasks"][0]["run"] != 1
+    });
+}
