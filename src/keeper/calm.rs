@@ -31,7 +31,8 @@ impl Calm {
             self.sampled_at += elapsed;
             let cpu = os::cpu_time(members);
             if os::any_runnable(members) {
-                self.runnable += elapsed.min(SAMPLE_INTERVAL);
+                // Where samples are rare, each has to weigh more.
+                self.runnable += SAMPLE_INTERVAL.clamp(elapsed / 4, elapsed);
             }
             let work = cpu.abs_diff(self.cpu_at_start).max(self.runnable);
             if work > NEGLIGIBLE || log_end != self.log_end {

@@ -75,7 +75,8 @@ pub enum Sign {
 struct Endpoint {
     port: u16,
     address: IpAddr,
-    since: Instant,
+    /// Counts only the time between looks: during one, its attempt cannot go on.
+    age: Duration,
     announcement: Option<Announcement>,
     /// `None` for a server that must be sent nothing.
     attempt: Option<Attempt>,
@@ -92,6 +93,11 @@ struct Attempt {
 }
 
 impl Endpoints {
+    /// `time` has passed since the last look.
+    pub fn grow_older(&mut self, time: Duration) {
+        self.0.iter_mut().for_each(|endpoint| endpoint.age += time);
+    }
+
     /// Follows the listeners of `members` and whoever has the declared port, debuggers aside.
     pub fn update(
         &mut self,
@@ -138,7 +144,7 @@ impl Endpoints {
 
     pub fn are_on_the_brink(&self) -> bool {
         let is_awaited = |it: &Endpoint| matches!(it.evidence, Evidence::Awaited(..));
-        self.0.iter().any(|endpoint| endpoint.since.elapsed() < BRINK && is_awaited(endpoint))
+        self.0.iter().any(|endpoint| endpoint.age < BRINK && is_awaited(endpoint))
     }
 
     /// The evidence of `port`, or else of the port that a person would open: an announced one
@@ -171,7 +177,7 @@ impl Endpoint {
         Self {
             port,
             address: listener.address.ip(),
-            since: Instant::now(),
+            age: Duration::ZERO,
             announcement,
             attempt,
             _superseded: None,
@@ -193,7 +199,7 @@ impl Endpoint {
     }
 
     fn weigh(&mut self, clues: &Clues, calm: Duration) {
-        let (port, age) = (self.port, self.since.elapsed());
+        let (port, age) = (self.port, self.age);
         let has_waited = |length| (age >= length && calm >= LASTING) || age >= BRIEF_WHILE_BUSY;
         let awaited = || Evidence::Awaited(port, Sign::HttpAnswer);
         self.order = clues.announcements.iter().position(|it| it.port == port);

@@ -1,6 +1,9 @@
 //! One look at a run: what it shows, and the verdict that follows from that.
 
-use std::{rc::Rc, time::Duration};
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
 
 use super::{
     calm::Calm,
@@ -25,6 +28,7 @@ pub struct Observer {
     conditions: Conditions,
     /// A port on which it was seen ready.
     served_on: Option<u16>,
+    last_look_ended: Instant,
 }
 
 /// What the evidence comes to, before the clock is considered.
@@ -46,6 +50,7 @@ impl Observer {
             endpoints: Endpoints::default(),
             conditions: Conditions::begin(&keeper, &run),
             served_on: None,
+            last_look_ended: Instant::now(),
             keeper,
             run,
         }
@@ -63,6 +68,7 @@ impl Observer {
 
     /// Publishes what it finds.
     pub fn look(&mut self) {
+        self.endpoints.grow_older(self.last_look_ended.elapsed());
         if self.conditions.follow(&self.keeper, &self.run) {
             self.state = State::Starting;
         }
@@ -94,6 +100,7 @@ impl Observer {
             (record.url, record.ports) = (url, ports);
             (record.waiting_for, record.owes_answer) = (waiting_for, owes_answer);
         });
+        self.last_look_ended = Instant::now();
     }
 
     fn find(&self, declared: Option<u16>, has_settled: bool) -> Finding {
