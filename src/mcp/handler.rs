@@ -133,7 +133,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::ALL.iter().map(tools::Tool::describe).collect()))
+        Ok(ListToolsResult::with_all_items(tools::describe_all()))
     }
 
     async fn call_tool(

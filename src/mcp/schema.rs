@@ -1,19 +1,21 @@
 //! Schemas that every client and model accepts: one `type` for each property, and nothing clever.
 
 use rmcp::model::JsonObject;
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 /// The arguments of `T`, each with its description.
 pub fn input<T: JsonSchema>() -> JsonObject {
-    let mut schema = flatten(raw::<T>(), Descriptions::Keep);
+    let mut schema = flat::<T>(&mut SchemaGenerator::default(), Descriptions::Keep);
     schema.remove("description");
     schema
 }
 
 /// Models are shown results rather than their schema, so descriptions would only add bulk.
-pub fn output<T: JsonSchema>() -> JsonObject {
-    let mut schema = flatten(raw::<T>(), Descriptions::Drop);
+///
+/// Most answers hold a task, whose schema a shared `generator` makes only once.
+pub fn output<T: JsonSchema>(generator: &mut SchemaGenerator) -> JsonObject {
+    let mut schema = flat::<T>(generator, Descriptions::Drop);
     schema["properties"]["notices"] = json!({ "type": "array", "items": { "type": "string" } });
     schema
 }
@@ -24,48 +26,37 @@ enum Descriptions {
     Drop,
 }
 
-fn raw<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+fn flat<T: JsonSchema>(generator: &mut SchemaGenerator, descriptions: Descriptions) -> JsonObject {
+    let schema = T::json_schema(generator);
+    flatten(schema.as_value(), generator.definitions(), descriptions)
 }
 
-fn flatten(schema: Value, descriptions: Descriptions) -> JsonObject {
-    let Value::Object(schema) = schema else { return JsonObject::new() };
-    let inner = |schema| Value::Object(flatten(schema, descriptions));
-    let mut flat = JsonObject::new();
-    for (keyword, value) in schema {
-        match (keyword.as_str(), value) {
-            // Absence says all that null would.
-            ("type", Value::Array(types)) => {
-                flat.extend(types.into_iter().find(|it| it != "null").map(|it| (keyword, it)))
-            }
-            ("anyOf", Value::Array(options)) => {
-                let option = options.into_iter().find(|option| option["type"] != "null");
-                for (keyword, value) in flatten(option.unwrap_or_default(), descriptions) {
-                    flat.entry(keyword).or_insert(value);
-                }
-            }
+fn flatten(schema: &Value, definitions: &JsonObject, descriptions: Descriptions) -> JsonObject {
+    let inner = |schema| flatten(schema, definitions, descriptions);
+    let referred =
+        schema["$ref"].as_str().and_then(|path| definitions.get(path.rsplit('/').next()?));
+    // Absence says all that null would.
+    let option = || schema["anyOf"].as_array()?.iter().find(|option| option["type"] != "null");
+    // The schema's own keywords go over those of the one that it stands for.
+    let mut flat = referred.or_else(option).map(inner).unwrap_or_default();
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let kept = match (keyword.as_str(), value) {
+            ("type", Value::Array(types)) => types.iter().find(|it| *it != "null").cloned(),
             // An enum with documented variants.
             ("oneOf", Value::Array(variants)) => {
-                flat.insert("type".into(), "string".into());
-                flat.insert(
-                    "enum".into(),
-                    variants.iter().map(|variant| variant["const"].clone()).collect(),
-                );
+                let names = variants.iter().map(|variant| variant["const"].clone()).collect();
+                flat.extend([("type".into(), "string".into()), ("enum".into(), names)]);
+                None
             }
             ("properties", Value::Object(properties)) => {
-                flat.insert(
-                    keyword,
-                    properties.into_iter().map(|(name, it)| (name, inner(it))).collect(),
-                );
+                Some(properties.iter().map(|(name, it)| (name.clone(), inner(it))).collect())
             }
-            ("items" | "additionalProperties", value) => drop(flat.insert(keyword, inner(value))),
-            ("description", value) if descriptions == Descriptions::Keep => {
-                drop(flat.insert(keyword, value))
-            }
-            ("type" | "required", value) => drop(flat.insert(keyword, value)),
-            _ => {}
-        }
+            ("items" | "additionalProperties", _) => Some(inner(value).into()),
+            ("description", _) if descriptions == Descriptions::Keep => Some(value.clone()),
+            ("type" | "required", _) => Some(value.clone()),
+            _ => None,
+        };
+        flat.extend(kept.map(|value| (keyword.clone(), value)));
     }
     flat
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::Value;
 
 use super::{arguments, schema};
@@ -49,6 +49,11 @@ pub static ALL: [Tool; 9] = [
          Use this instead of reading logs."),
 ];
 
+pub fn describe_all() -> Vec<model::Tool> {
+    let mut generator = SchemaGenerator::default();
+    ALL.iter().map(|tool| tool.describe(&mut generator)).collect()
+}
+
 type Performance = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
 
 pub struct Tool {
@@ -59,7 +64,7 @@ pub struct Tool {
     description: &'static str,
     effect: Effect,
     make_input_schema: fn() -> JsonObject,
-    make_output_schema: fn() -> JsonObject,
+    make_output_schema: fn(&mut SchemaGenerator) -> JsonObject,
     input_schema: OnceLock<Arc<JsonObject>>,
 }
 
@@ -101,7 +106,7 @@ impl Tool {
         self.input_schema.get_or_init(|| Arc::new((self.make_input_schema)()))
     }
 
-    pub fn describe(&self) -> model::Tool {
+    fn describe(&self, generator: &mut SchemaGenerator) -> model::Tool {
         let hints = ToolAnnotations::new();
         let hints = match self.effect {
             Effect::Reads => hints.read_only(true),
@@ -112,7 +117,7 @@ impl Tool {
             Effect::Acts => hints.read_only(false),
         };
         model::Tool::new(self.name, self.description, self.input_schema().clone())
-            .with_raw_output_schema(Arc::new((self.make_output_schema)()))
+            .with_raw_output_schema(Arc::new((self.make_output_schema)(generator)))
             .with_annotations(hints)
     }
 }
