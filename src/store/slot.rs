@@ -7,6 +7,7 @@
 //! sock          the keeper's socket
 //! spare         disk space set aside for the record of the end
 //! seen, told    the last run whose end was read, and whose end was in a notice
+//! dropped       the last run whose stop for a removed entry was announced
 //! failing       the paths whose last check failed
 //! owner         the conversation that a hook saw start a run
 //! ```
@@ -211,6 +212,8 @@ pub enum Mark {
     Seen,
     /// Some caller had a notice of it.
     Told,
+    /// A server has announced that it stops the run, whose entry was removed.
+    Dropped,
 }
 
 impl Mark {
@@ -218,6 +221,7 @@ impl Mark {
         match self {
             Self::Seen => "seen",
             Self::Told => "told",
+            Self::Dropped => "dropped",
         }
     }
 }

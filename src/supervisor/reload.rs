@@ -22,7 +22,7 @@ use crate::{
     config::TaskFile,
     error::{ErrorCode, Result},
     remote,
-    store::{News, Record, Slot, files},
+    store::{Mark, News, Record, Slot, files},
     task::{Name, State, Timestamp},
     watch::FileWatcher,
 };
@@ -163,7 +163,13 @@ async fn settle(changes: &Notify) {
 async fn stop_removed(call: &Call, removed: Vec<(Slot, Record)>) {
     const REASON: &str = "its entry was removed from the task file";
     for (slot, record) in &removed {
-        slot.announce(record, News::Note(format!("was stopped: {REASON}")));
+        // Every server may stop it, and one says so.
+        if let Ok(_turn) = slot.turn().await
+            && !slot.has_mark(Mark::Dropped, record.run)
+        {
+            slot.mark(Mark::Dropped, record.run);
+            slot.announce(record, News::Note(format!("was stopped: {REASON}")));
+        }
     }
     let _ = Halt::new(call, REASON, None)
         .stop(removed.into_iter().map(|(slot, _)| slot).collect())
