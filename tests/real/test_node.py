@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from support import NEXT_CONFIG, PATIENCE, fetch, free_port, is_listening, processes_in
+from support import NEXT_CONFIG, PATIENCE, eventually, fetch, free_port, is_listening, processes_in
 
 SILENT_SERVER = """\
 import { createServer } from "node:http";
@@ -134,7 +134,8 @@ def test_a_watcher_is_running_and_goes_on_building(world, agent, script, built):
     world.write("main.ts", 'export const edition: string = "second";')
     later = await_build(cursor=cursor)["task"]
 
-    assert "second" in (world.project / "dist/main.js").read_text()
+    # The watcher may first have built the file as it was in mid-save.
+    eventually("it is built", lambda: "second" in (world.project / "dist/main.js").read_text())
     assert (later["state"], later["pid"]) == ("running", task["pid"])
     agent.call("task_stop", name="watch")
     assert processes_in(world.project) == []
