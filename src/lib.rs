@@ -45,7 +45,6 @@ use std::{env, process::ExitCode, sync::atomic::Ordering};
 
 pub use error::{Error, ErrorCode, Result};
 pub use mcp::Server;
-
 pub use supervisor::{
     Details, Ensure, EnsureStatus, Ensured, Input, List, Listing, LogPage, Logs, Operation,
     Options, Outcome, PastRun, Place, Ran, Report, Response, Restrictions, Run, Status, Stop,

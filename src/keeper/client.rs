@@ -81,9 +81,12 @@ pub async fn current(slot: &Slot) -> Result<Option<Record>> {
 
 /// The record after a fresh look at the task's listeners, since the last may be seconds old.
 ///
-/// `None` if the keeper is gone or out of reach, as in a sandbox. The file has to do then.
-pub async fn look(slot: &Slot) -> Option<Record> {
-    ask(slot, &Request::Look).await.and_then(Reply::into_record).ok()?
+/// Where the keeper is gone or out of reach, as in a sandbox, the file has to do.
+pub async fn look(slot: &Slot) -> Result<Option<Record>> {
+    match ask(slot, &Request::Look).await.and_then(Reply::into_record) {
+        Ok(Some(record)) => Ok(Some(record)),
+        _ => slot.read(),
+    }
 }
 
 /// Makes one request that the keeper answers at once. `Reply::Gone` if there is no keeper.

@@ -13,7 +13,7 @@ use crate::{
     logs::Cursor,
     supervisor::{
         Call, Perform,
-        check::{Check, Checked, Verdict},
+        check::{CURSOR_SEPARATOR, Check, Checked, Verdict},
     },
     task::{Kind, State},
 };
@@ -80,7 +80,7 @@ fn merge(parts: Vec<(Option<String>, Checked)>) -> Option<Checked> {
     Some(Checked {
         verdict,
         evidence: Some(evidence.join("; ")).filter(|text| !text.is_empty()),
-        cursor: Some(cursors.join(".")).filter(|text| !text.is_empty()),
+        cursor: Some(cursors.join(CURSOR_SEPARATOR)).filter(|text| !text.is_empty()),
         hint: parts.iter().find_map(|it| it.hint.clone()),
         problems: parts.into_iter().flat_map(|it| it.problems).collect(),
     })

@@ -3,7 +3,8 @@
 //! ```text
 //! route      which host a call means             (hosts, aliases: what a host's name means)
 //! forward    one call there, and its answer as it holds here
-//! gather     the calls that span hosts: list, stop all, reload   (check: and a check)
+//! gather     the calls that span hosts: list, stop all, reload
+//! check      a check that spans them
 //! exchange   a request and its answer, across cuts
 //! session    one `sh` on the host, which becomes either of:
 //!   relay      taskward's far side               (receipt: a repeated request acts once)

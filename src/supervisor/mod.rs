@@ -53,7 +53,6 @@ pub use logs::{LogPage, Logs};
 pub use lookup::canonical_directory;
 pub use policy::{Restrictions, Terms};
 pub use run::{Ran, Run};
-
 use serde::{Serialize, de::DeserializeOwned};
 pub use status::{Details, Report, Status};
 pub use stop::{Stop, StopStatus, Stopped};

@@ -163,8 +163,9 @@ async fn settle(changes: &Notify) {
 async fn stop_removed(call: &Call, removed: Vec<(Slot, Record)>) {
     const REASON: &str = "its entry was removed from the task file";
     for (slot, record) in &removed {
-        // Every server may stop it, and one says so.
+        // Every server may stop it, and one says so. A purged task is left no mark.
         if let Ok(_turn) = slot.turn().await
+            && matches!(slot.read(), Ok(Some(_)))
             && !slot.has_mark(Mark::Dropped, record.run)
         {
             slot.mark(Mark::Dropped, record.run);

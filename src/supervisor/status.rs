@@ -103,7 +103,7 @@ impl Perform for Status {
             }
         };
         if record.state.is_alive() && !call.caller.is_onlooker {
-            record = keeper::look(&slot).await.or(slot.read()?).unwrap_or(record);
+            record = keeper::look(&slot).await?.unwrap_or(record);
         }
         let mut report = Report::unmeasured(Task::of(call, &record), &record);
         let log_path = record.log.newest_file().unwrap_or_else(|| record.log.dir.clone());

@@ -150,7 +150,7 @@ impl Perform for Wait {
         let (slot, mut record) = call.find_started(&self.name).await?;
         let cursor = arguments::cursor(self.cursor.as_deref(), &record)?;
         if self.until() == Until::Ready && matches!(record.state, State::Ready | State::Running) {
-            record = keeper::look(&slot).await.unwrap_or(record);
+            record = keeper::look(&slot).await?.unwrap_or(record);
         }
         let mut vigil = Vigil::new(call, slot.clone(), record, deadline);
         let outcome = match (self.until(), pattern) {

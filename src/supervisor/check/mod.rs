@@ -40,7 +40,7 @@ use crate::{
 /// A service that an edit has killed is no longer live, and is the very thing to report.
 const RECENT_DEATH: Duration = Duration::from_secs(600);
 /// Between the tasks' cursors in that of a check of several.
-const CURSOR_SEPARATOR: &str = ".";
+pub(crate) const CURSOR_SEPARATOR: &str = ".";
 
 /// Waits for the rebuild that an edit set off, and judges it.
 #[serde_with::skip_serializing_none]

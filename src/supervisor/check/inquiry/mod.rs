@@ -159,10 +159,7 @@ impl Inquiry {
     }
 
     async fn observe(&mut self) -> Result<()> {
-        let record = match keeper::look(&self.slot).await {
-            None => self.slot.read()?,
-            looked => looked,
-        };
+        let record = keeper::look(&self.slot).await?;
         self.record = record.ok_or_else(|| self.call.not_found(&self.record.name, ""))?;
         self.activity.sample(&self.record);
         self.transcript.read_on(&self.record, JUDGED_BYTES);
