@@ -66,6 +66,8 @@ pub fn main() -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     LocalSet::new().block_on(&runtime, async move {
         let begun = begin(launch);
+        // Gives up the turn. Standard input is the null device by now.
+        let _ = rustix::stdio::dup2_stdout(io::stdin());
         let reply = match &begun {
             Ok(Some((keeper, _))) => keeper.reply(),
             Ok(None) => Reply::Gone,
@@ -93,9 +95,6 @@ struct Post {
 fn begin(launch: Launch) -> Result<Option<(Rc<Keeper>, Post)>> {
     let slot = launch.slot.clone();
     let Some(lock) = slot.become_keeper()? else { return Ok(None) };
-    // Standard input is the null device by now.
-    let released = rustix::stdio::dup2_stdout(io::stdin());
-    released.map_err(|cause| Error::io("give up the turn", &cause.into()))?;
     let previous = slot.read_as_written()?;
     if previous.as_ref().map(|record| record.run) != launch.after_run {
         return Ok(None);

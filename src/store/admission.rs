@@ -2,7 +2,7 @@
 
 use std::{fs, ops::Range, path::PathBuf};
 
-use super::{Lock, Slot, Store, Turn, files};
+use super::{Lock, Record, Slot, Store, Turn, files};
 use crate::{
     error::{Error, Result},
     os,
@@ -112,16 +112,19 @@ impl Store {
     }
 }
 
-/// Whether the slot has a keeper, or a front end is about to give it one.
+/// Whether the task is kept, or a front end is about to start it.
+///
+/// The record decides, and not the keeper's lock, which outlasts the published end by a moment.
 fn is_live(slot: &Slot) -> bool {
+    let is_kept = |record: Option<Record>| record.is_some_and(|it| it.state.is_kept());
     if !slot.live_entry().exists() {
         return false;
     }
-    if slot.has_keeper().unwrap_or(true) {
+    if slot.read().map_or_else(|_| slot.has_keeper() != Ok(false), is_kept) {
         return true;
     }
     let Ok(Some(turn)) = slot.try_turn() else { return true };
-    turn.settle().is_ok_and(|record| record.is_some_and(|it| it.state.is_kept()))
+    turn.settle().is_ok_and(is_kept)
 }
 
 /// A claim outlives its use: the claimant may have ended, or moved to another port.

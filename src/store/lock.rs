@@ -58,6 +58,14 @@ impl Lock {
         Ok(Self::unless_removed(file, path))
     }
 
+    /// Like [`Lock::try_take`], and `None` too where `dir` is missing or cannot be written.
+    pub fn try_take_in(dir: &Path, name: &str) -> Option<Self> {
+        let path = dir.join(name);
+        let file = files::private().write(true).open(&path).ok()?;
+        file.try_lock().ok()?;
+        Self::unless_removed(file, &path)
+    }
+
     /// Blocks the thread, so it is only for a lock that is held for an instant.
     pub fn take_blocking(path: &Path) -> Result<Self> {
         loop {

@@ -41,10 +41,8 @@ impl Retention {
 impl Store {
     /// Applies `retention` to all projects, unless that is being done or was costly a moment ago.
     pub fn prune(&self, retention: Retention) -> Result<()> {
-        if !self.root.exists() {
-            return Ok(());
-        }
-        let Some(_lock) = Lock::try_take(&self.root.join("pruning"))? else { return Ok(()) };
+        // Nothing here makes a folder: a departing keeper must not bring back a removed state.
+        let Some(_lock) = Lock::try_take_in(&self.root, "pruning") else { return Ok(()) };
         let rest_file = self.root.join("pruned");
         let rest = files::read(&rest_file)?.and_then(|text| text.parse::<Span>().ok());
         if rest.zip(age(&rest_file)).is_some_and(|(rest, age)| age < rest.duration()) {
@@ -52,10 +50,11 @@ impl Store {
         }
         let began = Instant::now();
         self.prune_now(retention)?;
-        match began.elapsed() {
-            cost if cost > CHEAP => files::write(&rest_file, Span::from(cost * REST).to_string()),
-            _ => Ok(()),
+        let cost = began.elapsed();
+        if cost > CHEAP {
+            let _ = files::replace(&rest_file, Span::from(cost * REST).to_string().as_bytes());
         }
+        Ok(())
     }
 
     fn prune_now(&self, retention: Retention) -> Result<()> {

@@ -7,7 +7,6 @@
 //! sock          the keeper's socket
 //! spare         disk space set aside for the record of the end
 //! seen, told    the last run whose end was read, and whose end was in a notice
-//! dropped       the last run whose stop for a removed entry was announced
 //! failing       the paths whose last check failed
 //! owner         the conversation that a hook saw start a run
 //! ```
@@ -212,8 +211,6 @@ pub enum Mark {
     Seen,
     /// Some caller had a notice of it.
     Told,
-    /// A server has announced that it stops the run, whose entry was removed.
-    Dropped,
 }
 
 impl Mark {
@@ -221,7 +218,6 @@ impl Mark {
         match self {
             Self::Seen => "seen",
             Self::Told => "told",
-            Self::Dropped => "dropped",
         }
     }
 }
@@ -238,8 +234,8 @@ impl Turn {
         &self.slot
     }
 
-    /// For a new keeper to hold until it has its own lock. If its launcher is killed, nobody can
-    /// then clear or purge the task from under it.
+    /// For a new keeper to hold until it has written its record. If its launcher is killed, nobody
+    /// can then purge the task from under it, or take its port.
     pub fn share(&self) -> io::Result<fs::File> {
         self.lock.share()
     }

@@ -22,7 +22,7 @@ use crate::{
     config::TaskFile,
     error::{ErrorCode, Result},
     remote,
-    store::{Mark, News, Record, Slot, files},
+    store::{News, Position, Record, Slot, files},
     task::{Name, State, Timestamp},
     watch::FileWatcher,
 };
@@ -147,7 +147,7 @@ impl Call {
                 Ok(_) => {}
                 Err(purged) if purged.code == ErrorCode::NotFound => {}
                 Err(error) => {
-                    slot.announce(&record, News::Note(format!("runs on as it was: {error}")))
+                    announce_once(self, &slot, &record, format!("runs on as it was: {error}")).await
                 }
             }
         }
@@ -163,14 +163,7 @@ async fn settle(changes: &Notify) {
 async fn stop_removed(call: &Call, removed: Vec<(Slot, Record)>) {
     const REASON: &str = "its entry was removed from the task file";
     for (slot, record) in &removed {
-        // Every server may stop it, and one says so. A purged task is left no mark.
-        if let Ok(_turn) = slot.turn().await
-            && matches!(slot.read(), Ok(Some(_)))
-            && !slot.has_mark(Mark::Dropped, record.run)
-        {
-            slot.mark(Mark::Dropped, record.run);
-            slot.announce(record, News::Note(format!("was stopped: {REASON}")));
-        }
+        announce_once(call, slot, record, format!("was stopped: {REASON}")).await;
     }
     let _ = Halt::new(call, REASON, None)
         .stop(removed.into_iter().map(|(slot, _)| slot).collect())
@@ -201,8 +194,7 @@ async fn retry_broken(call: &Call) {
 async fn start_added(call: &Call, known: &BTreeSet<Name>) {
     let mut convergence = Convergence::new(call);
     let declarations = call.declarations();
-    let saved_at =
-        declarations.path.metadata().and_then(|it| it.modified()).ok().map(Timestamp::from);
+    let saved_at = saved_at(call);
     for (name, spec) in declarations.tasks() {
         if known.contains(name) || !spec.autostart {
             continue;
@@ -219,11 +211,37 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
         } else {
             convergence.converge_in(turn, name, &Wish::as_declared()).await.map(|done| done.status)
         };
-        let note = match status {
-            Ok(EnsureStatus::AlreadyRunning) => continue,
-            Ok(_) => "was started: it is new in the task file".into(),
-            Err(error) => format!("is new in the task file, and was not started: {error}"),
-        };
-        call.note(name, note);
+        match status {
+            Ok(EnsureStatus::AlreadyRunning) => {}
+            Ok(_) => call.note(name, "was started: it is new in the task file".into()),
+            Err(error) => {
+                let text = format!("is new in the task file, and was not started: {error}");
+                if let Ok(_turn) = call.state().slot(name).turn().await
+                    && !was_said(call, name, &text)
+                {
+                    call.note(name, text);
+                }
+            }
+        }
     }
+}
+
+/// Every server finds the same, and one says so.
+async fn announce_once(call: &Call, slot: &Slot, record: &Record, text: String) {
+    if let Ok(_turn) = slot.turn().await
+        && !was_said(call, &record.name, &text)
+    {
+        slot.announce(record, News::Note(text));
+    }
+}
+
+/// Whether a server has said this of a task since the task file was saved. Needs the task's turn.
+fn was_said(call: &Call, name: &Name, text: &str) -> bool {
+    let (news, saved_at) = (News::Note(text.into()), saved_at(call));
+    let events = call.state().events(&mut Position::default());
+    events.iter().any(|it| it.name == *name && it.news == news && Some(it.at) >= saved_at)
+}
+
+fn saved_at(call: &Call) -> Option<Timestamp> {
+    call.declarations().path.metadata().and_then(|it| it.modified()).ok().map(Timestamp::from)
 }

@@ -1,6 +1,6 @@
 //! Declared and automatic ports.
 
-use std::{collections::HashSet, net::TcpListener, process::Command};
+use std::{collections::HashSet, fs, net::TcpListener, process::Command};
 
 use serde_json::{Value, json};
 
@@ -131,4 +131,20 @@ fn a_declared_port_counts_whoever_owns_the_socket() {
     proxy.wait().unwrap();
     assert_eq!(ready["task"]["url"], format!("http://127.0.0.1:{port}"));
     assert!(has_survived);
+}
+
+#[test]
+fn an_ended_task_holds_neither_port_nor_place_while_its_keeper_is_still_leaving() {
+    let (world, promised) = (World::new(), free_port());
+    world.settings("limits.live_tasks = 1");
+    let mut mcp = world.mcp();
+    let arguments = |name| json!({ "name": name, "command": SERVER, "port": promised });
+    mcp.call("task_ensure", arguments("old"));
+    let entry = fs::read_dir(world.state().join("live")).unwrap().next().unwrap().unwrap().path();
+    mcp.call("task_stop", json!({ "name": "old" }));
+
+    // This process stands in for a keeper that has written the end and got no further.
+    let _lock = world.succeed_keeper("old");
+    fs::write(entry, "").unwrap();
+    assert_eq!(port(&mcp.call("task_ensure", arguments("new"))), promised);
 }

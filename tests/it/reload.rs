@@ -180,13 +180,18 @@ fn without_reload_a_changed_task_is_only_stale_until_it_is_ensured() {
 fn a_change_that_cannot_be_applied_leaves_the_task_running_and_says_why() {
     let world = World::new();
     world.write("tasks.toml", entry("web", ""));
-    let mut mcp = world.mcp();
-    let first = mcp.call("task_ensure", json!({ "name": "web" }));
-    for (key, words) in [("cwd = 'missing'", "does not exist"), ("host = 'box'", "host")] {
+    let mut servers: Vec<_> = (0..4).map(|_| world.mcp()).collect();
+    let first = servers[0].call("task_ensure", json!({ "name": "web" }));
+    let mut notices = Vec::new();
+    let faults = [("cwd = 'missing'", "does not exist"), ("host = 'box'", "host")];
+    for (key, words) in faults {
         world.write("tasks.toml", entry("web", "") + key);
-        await_notice(&mut mcp, words);
+        notices.extend(await_notice(&mut servers[0], words));
         assert!(is_alive(pid(&first)));
     }
+    world.write("tasks.toml", entry("web", "mended"));
+    notices.extend(await_notice(&mut servers[0], "was restarted"));
+    assert_eq!(notices.len(), faults.len() + 1, "each once, for all the servers: {notices:?}");
 }
 
 #[test]

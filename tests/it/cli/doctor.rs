@@ -51,9 +51,8 @@ fn its_fix_clears_what_a_lost_task_left() {
 fn its_fix_clears_a_corrupt_record() {
     let world = World::new();
     succeed(&world, &["run", "--name", "job", "--wait-secs", "60", "--", "true"]);
-    let only = |dir: std::path::PathBuf| fs::read_dir(dir).unwrap().next().unwrap().unwrap().path();
-    let slot = only(only(world.state().join("projects")).join("tasks"));
-    world.write(slot.join("status.json"), "{");
+    drop(world.succeed_keeper("job"));
+    world.write(world.status_file("job"), "{");
     apply_fix(&world);
 }
 

@@ -6,6 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -83,6 +84,14 @@ impl World {
             .find(|task| task.file_name().unwrap().to_str().unwrap().starts_with(&prefix))
             .unwrap()
             .join("status.json")
+    }
+
+    /// Waits for the keeper of an ended task to leave, and takes the lock that it held.
+    pub fn succeed_keeper(&self, name: &str) -> fs::File {
+        let alive = self.status_file(name).with_file_name("alive");
+        let alive = fs::File::options().write(true).open(alive).unwrap();
+        fcntl_lock(&alive, FlockOperation::LockExclusive).unwrap();
+        alive
     }
 
     /// taskward in the project, with nothing of the real user's. `fixture` is on its `PATH`.
