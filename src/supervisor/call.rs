@@ -88,6 +88,14 @@ impl Call {
         self.declarations.get_or_init(|| self.supervisor.declarations(&self.project))
     }
 
+    /// The same call with a later version of the task file, if one was saved since it was read.
+    pub fn with_newer_task_file(&self) -> Option<Self> {
+        let newer = self.supervisor.declarations(&self.project);
+        newer
+            .supersedes(self.declarations())
+            .then(|| Self { declarations: newer.into(), ..self.clone() })
+    }
+
     pub fn policy(&self) -> Result<&Policy> {
         let policy = self.policy.get_or_init(|| {
             let own = Policy::new(self.supervisor.settings()?, &self.supervisor.0.restrictions)?;

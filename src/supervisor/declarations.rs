@@ -11,7 +11,7 @@ use crate::{
     config::{self, TaskFile},
     error::{Error, Result},
     store::Project,
-    task::{EnvValue, Name, Spec},
+    task::{EnvValue, Name, Spec, Timestamp},
 };
 
 #[derive(Clone)]
@@ -21,6 +21,8 @@ pub struct Declarations {
     pub error: Option<Error>,
     /// The definitions are those of the file as it is now, so that an absence means something.
     pub is_current: bool,
+    /// No later than the save that was read.
+    pub saved_at: Option<Timestamp>,
     good: Option<Arc<Parsed>>,
     /// Present if all of this was read on another machine.
     sent_env_files: Option<Arc<HashMap<PathBuf, Result<EnvFile>>>>,
@@ -46,6 +48,7 @@ impl Supervisor {
             Some(cached) if cached.text == text => Ok(cached.clone()),
             _ => TaskFile::parse(&text, &path).map(|file| Arc::new(Parsed { text, file })),
         };
+        let saved_at = path.metadata().and_then(|it| it.modified()).ok().map(Timestamp::from);
         // An editor empties a file before it fills it, and a checkout removes it first.
         let text = TaskFile::read_text(&path).map(|text| text.filter(|it| !it.trim().is_empty()));
         let (good, error, is_current) = match text.and_then(|text| text.map(parse).transpose()) {
@@ -57,7 +60,7 @@ impl Supervisor {
             }
         };
         cache.extend(good.clone().map(|good| (path.clone(), good)));
-        Declarations { path, error, is_current, good, sent_env_files: None }
+        Declarations { path, error, is_current, saved_at, good, sent_env_files: None }
     }
 }
 
@@ -73,6 +76,7 @@ impl Declarations {
             path,
             error: None,
             is_current: true,
+            saved_at: Some(Timestamp::now()),
             good,
             sent_env_files: Some(Arc::new(env_files)),
         }
@@ -98,6 +102,12 @@ impl Declarations {
 
     pub fn is_empty(&self) -> bool {
         self.tasks().next().is_none()
+    }
+
+    /// Whether this is a valid file of this machine, and another than `earlier`.
+    pub fn supersedes(&self, earlier: &Self) -> bool {
+        let [now, then] = [self, earlier].map(|it| it.good.as_ref().map(|good| &good.text));
+        self.is_current && earlier.sent_env_files.is_none() && now != then
     }
 
     /// Stores a valid file for the processes that will only ever see it broken.

@@ -23,7 +23,7 @@ use crate::{
     error::{ErrorCode, Result},
     remote,
     store::{News, Position, Record, Slot, files},
-    task::{Name, State, Timestamp},
+    task::{Name, State},
     watch::FileWatcher,
 };
 
@@ -106,11 +106,12 @@ impl Supervisor {
             return Ok(());
         }
         let here = async {
-            if call.state().exists() {
-                declarations.remember(&call.state())?;
-                call.apply_task_file().await?;
-                retry_broken(&call).await;
+            if !call.state().exists() {
+                return Ok(());
             }
+            declarations.remember(&call.state())?;
+            let call = call.clone().apply_task_file().await?;
+            retry_broken(&call).await;
             if call.state().is_up() {
                 start_added(&call, known).await;
             }
@@ -122,7 +123,16 @@ impl Supervisor {
 
 impl Call {
     /// Restarts, updates or stops the live tasks that came from the task file, as it now says.
-    pub async fn apply_task_file(&self) -> Result<()> {
+    /// Gives the call with the version of the file that was applied last.
+    pub async fn apply_task_file(mut self) -> Result<Self> {
+        while let Some(newer) = self.apply_until_superseded().await? {
+            self = newer;
+        }
+        Ok(self)
+    }
+
+    /// A stop can take seconds, after which this version of the file must not undo a later one.
+    async fn apply_until_superseded(&self) -> Result<Option<Self>> {
         let declarations = self.declarations();
         let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
         let mut live: Vec<_> = self.state().live_slots()?.into_iter().filter_map(read).collect();
@@ -139,7 +149,15 @@ impl Call {
             declarations.get(&it.name).map(|spec| declarations.upstream(spec).len())
         });
         for (slot, record) in live {
-            match convergence.converge(&record.name, &Wish::Reload).await {
+            let turn = slot.turn().await;
+            if let Some(newer) = self.with_newer_task_file() {
+                return Ok(Some(newer));
+            }
+            let converged = match turn {
+                Ok(turn) => convergence.converge_in(turn, &record.name, &Wish::Reload).await,
+                Err(error) => Err(error),
+            };
+            match converged {
                 Ok(done) if done.status == EnsureStatus::Restarted => {
                     let note = format!("was restarted: its {} changed", done.changed.join(", "));
                     slot.announce(&done.record, News::Note(note));
@@ -151,7 +169,7 @@ impl Call {
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 }
 
@@ -194,7 +212,7 @@ async fn retry_broken(call: &Call) {
 async fn start_added(call: &Call, known: &BTreeSet<Name>) {
     let mut convergence = Convergence::new(call);
     let declarations = call.declarations();
-    let saved_at = saved_at(call);
+    let saved_at = declarations.saved_at;
     for (name, spec) in declarations.tasks() {
         if known.contains(name) || !spec.autostart {
             continue;
@@ -237,11 +255,7 @@ async fn announce_once(call: &Call, slot: &Slot, record: &Record, text: String) 
 
 /// Whether a server has said this of a task since the task file was saved. Needs the task's turn.
 fn was_said(call: &Call, name: &Name, text: &str) -> bool {
-    let (news, saved_at) = (News::Note(text.into()), saved_at(call));
+    let (news, saved_at) = (News::Note(text.into()), call.declarations().saved_at);
     let events = call.state().events(&mut Position::default());
     events.iter().any(|it| it.name == *name && it.news == news && Some(it.at) >= saved_at)
-}
-
-fn saved_at(call: &Call) -> Option<Timestamp> {
-    call.declarations().path.metadata().and_then(|it| it.modified()).ok().map(Timestamp::from)
 }

@@ -195,6 +195,26 @@ fn a_change_that_cannot_be_applied_leaves_the_task_running_and_says_why() {
 }
 
 #[test]
+fn a_reload_that_is_held_up_does_not_bring_back_what_a_later_save_replaced() {
+    let world = World::new();
+    let command = "trap 'touch asked' TERM; echo up; until [ -e go ]; do sleep 0.05; done";
+    let slow =
+        format!("[tasks.slow]\ncommand = {command:?}\nready_log = 'up'\nstop_timeout = 60\n");
+    world.write("tasks.toml", slow + &entry("web", "first") + &entry("zz", "first"));
+    let mut mcp = world.mcp();
+    for name in ["slow", "web", "zz"] {
+        mcp.call("task_ensure", json!({ "name": name }));
+    }
+    world.write("tasks.toml", entry("web", "second") + &entry("zz", "first"));
+    eventually("the reload waits for the stop", || world.project.join("asked").exists());
+    world.write("tasks.toml", entry("web", "third") + &entry("zz", "third"));
+    let ensured = world.json(&["ensure", "web"]);
+    world.write("go", "");
+    await_greeting(&world, "zz", "third");
+    assert_eq!(task(&world, "web")["pid"], pid(&ensured));
+}
+
+#[test]
 fn a_task_that_a_typo_broke_comes_back_when_that_is_mended() {
     let world = World::new();
     world.write("tasks.toml", entry("web", "good"));

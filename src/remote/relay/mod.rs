@@ -95,7 +95,7 @@ async fn answer(call: &Call, ask: Ask, input: &mut BufReader<Stdin>) -> Result<A
         }
         Ask::Reload(project) => {
             call.policy()?.permit_writing()?;
-            encode(&in_project(call, &project)?.apply_task_file().await?)
+            encode(&in_project(call, &project)?.apply_task_file().await.map(drop)?)
         }
         Ask::Watch { task, since, position } => {
             encode(&while_heard(input, watch::watch(call, &task, since, position)).await?)
