@@ -35,6 +35,11 @@ const LONGEST_REPLY: usize = 1 << 30;
 /// A login that is not interactive often lacks these on its `PATH`.
 const USUAL_PLACES: &str = r#"taskward "$HOME/.cargo/bin/taskward" "$HOME/.local/bin/taskward""#;
 
+/// All that ssh says of a failed proxy, whose own words it discards when a connection is shared.
+const UNNAMED_PEER: &str = "UNKNOWN port 65535";
+const PROXY_FAILED: &str =
+    "its jump host or ProxyCommand failed; logging in to it with ssh by hand shows why";
+
 /// What answers on the host.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -221,6 +226,9 @@ impl Session {
     fn cut(&self, otherwise: &str) -> Fault {
         let text = strip_escapes(&self.complaints.borrow());
         let lines: Vec<_> = text.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
+        if lines.last().is_some_and(|line| line.ends_with(UNNAMED_PEER)) {
+            return Fault::Cut(PROXY_FAILED.into());
+        }
         let last = lines[lines.len().saturating_sub(3)..].iter().map(|line| excerpt(line, 200));
         Fault::Cut(if lines.is_empty() { otherwise.into() } else { Vec::from_iter(last).join(" ") })
     }

@@ -150,6 +150,27 @@ def test_an_unknown_host_key_is_refused_without_a_prompt(box, agent):
     assert box.sshd.known_hosts.read_text() == ""
 
 
+def test_a_jump_host_is_used_and_never_prompts_either(box, world, agent):
+    jump = Sshd(world.root / "jump", "exit 1")
+    try:
+        hop = box.sshd.client_config("box") + "ProxyJump jump\n"
+        world.write(world.home / ".ssh/config", hop + jump.client_config("jump"))
+        key = jump.known_hosts.read_text()
+        jump.known_hosts.write_text("")
+        askpass = world.write("askpass", f"#!/bin/sh\ntouch {world.project}/asked; echo yes\n")
+        askpass.chmod(0o755)
+        env = world.env | {"SSH_ASKPASS": str(askpass), "DISPLAY": ":0"}
+        refused = world.json("list", "--host", "box", env=env)
+        assert not (world.project / "asked").exists()
+        assert "its jump host or ProxyCommand failed" in refused["error"]["message"]
+
+        jump.known_hosts.write_text(key)
+        ran = agent.call("task_run", host="box", command="echo through", wait_secs=PATIENCE)
+        assert (ran["output"], jump.logins()) == ("through", 1)
+    finally:
+        jump.stop()
+
+
 def test_a_host_that_never_speaks_gives_the_reason_of_ssh(world, agent):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         arguments = f"-F /dev/null -p {mute.getsockname()[1]}"

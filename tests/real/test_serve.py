@@ -1,12 +1,13 @@
 """`taskward serve` with the official SDKs, the conformance suite, TLS and an OpenID provider."""
 
 import json
+import time
 
 import jwt
 import pytest
 
 from serve import SCRIPTS, Served, start_script
-from serve.issuer import Issuer, new_key
+from serve.issuer import Issuer, new_key, publish
 from support import NODE_MODULES, eventually, fetch, free_port
 
 EVERY_TOOL = [
@@ -59,8 +60,9 @@ def test_conformance(world, scenario):
     assert "Passed: 0/" not in ran.stdout
 
 
-def make_certificate(world, name):
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+def make_certificate(world, name, host="IP:127.0.0.1"):
+    subject = ["-subj", "/CN=test", "-addext", f"subjectAltName={host}"]
+    subject += ["-addext", "basicConstraints=critical,CA:FALSE"]
     files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
     world.run("openssl", "req", "-x509", "-newkey", "rsa", "-nodes", *subject, *files, check=True)
 
@@ -173,3 +175,31 @@ def test_keys_rotate_and_outlast_an_outage(issuer, served):
         assert jwt.get_unverified_header(token)["alg"] == algorithm
         assert served.call(token).status == 200, algorithm
     assert served.call(old).status == 401
+
+
+def test_an_https_issuer_needs_a_trusted_certificate_and_may_use_rfc_8414(world, capfd):
+    # This leads to 127.0.0.1, but taskward does not count it as local.
+    host, port, key = "::ffff:127.0.0.1", free_port(), new_key("only")
+    origin = f"https://[{host}]:{port}"
+    documents = {
+        "/.well-known/oauth-authorization-server/team": {
+            "issuer": f"{origin}/team",
+            "jwks_uri": f"{origin}/keys",
+        },
+        "/keys": {"keys": [{field: key[field] for field in ["kty", "kid", "n", "e"]}]},
+    }
+    world.settings(f'[oauth]\nissuer = "{origin}/team"\nsubjects = ["agent"]')
+
+    def answer_when_trusting(certificate):
+        world.env["SSL_CERT_FILE"] = str(world.project / certificate)
+        served = Served(world)
+        claims = {"iss": f"{origin}/team", "aud": served.mcp, "sub": "agent", "scope": "tasks:read"}
+        claims["exp"] = int(time.time()) + 600
+        return served.call(jwt.encode(claims, jwt.PyJWK(key).key, "RS256", {"kid": "only"}))
+
+    for name in ["own", "other"]:
+        make_certificate(world, name, f"IP:{host}")
+    with publish(documents, port, world.project / "own.pem", world.project / "own.key"):
+        assert answer_when_trusting("other.pem").status == 503
+        assert "invalid peer certificate" in capfd.readouterr().err
+        assert answer_when_trusting("own.pem").status == 200

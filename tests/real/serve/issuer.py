@@ -2,7 +2,11 @@
 
 import base64
 import json
+import ssl
+import threading
 import urllib.request
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlencode
 
 import jwt
@@ -52,3 +56,24 @@ class Issuer:
         request = urllib.request.Request(url, urlencode(form).encode(), headers)
         with DIRECT.open(request, timeout=PATIENCE) as answer:
             return json.load(answer)["access_token"]
+
+
+@contextmanager
+def publish(documents, port, certificate, key):
+    """Serves JSON documents by path, over TLS."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path in documents else 404)
+            self.end_headers()
+            self.wfile.write(json.dumps(documents.get(self.path)).encode())
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with HTTPServer(("127.0.0.1", port), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
