@@ -4,6 +4,8 @@ use std::{
     env, fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -74,16 +76,24 @@ impl World {
 
     /// The status file of a task with a short, plain name.
     pub fn status_file(&self, name: &str) -> PathBuf {
-        let entries = |dir: PathBuf| {
-            fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path())
-        };
-        let mut tasks = entries(self.state().join("projects"))
-            .flat_map(|project| entries(project.join("tasks")));
         let prefix = format!("{name}_");
-        tasks
-            .find(|task| task.file_name().unwrap().to_str().unwrap().starts_with(&prefix))
-            .unwrap()
-            .join("status.json")
+        let is_its =
+            |task: &PathBuf| task.file_name().unwrap().to_str().unwrap().starts_with(&prefix);
+        self.task_folders().find(is_its).unwrap().join("status.json")
+    }
+
+    /// Whether any process has this home. Known only where there is a /proc.
+    fn is_inhabited(&self) -> bool {
+        let home = format!("HOME={}\0", self.home.display());
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let mut environments = processes.flat_map(|it| fs::read(it.path().join("environ")));
+        environments.any(|it| memchr::memmem::find(&it, home.as_bytes()).is_some())
+    }
+
+    fn task_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = |dir| fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
+        entries(self.state().join("projects"))
+            .flat_map(move |project| entries(project.join("tasks")))
     }
 
     /// Waits for the keeper of an ended task to leave, and takes the lock that it held.
@@ -139,6 +149,12 @@ impl World {
 impl Drop for World {
     /// Whatever this misses stops by itself once its project folder is gone.
     fn drop(&mut self) {
+        if thread::panicking() {
+            // A race may not show twice, and the records hold each task's end and last lines.
+            let records =
+                self.task_folders().flat_map(|it| fs::read_to_string(it.join("status.json")));
+            records.take(5).for_each(|record| eprintln!("{record:.3000}"));
+        }
         let _ = fs::remove_dir_all(self.home.join(".config/taskward"));
         let run = |arguments: &[&str]| self.command(arguments).current_dir(&self.root).output();
         let listing =
@@ -149,6 +165,11 @@ impl Drop for World {
         projects.dedup();
         for project in projects.into_iter().filter(|project| project.is_string()) {
             let _ = run(&["stop", "--all", "--signal", "KILL", "--project", text(project)]);
+        }
+        // A keeper that is still leaving would write into the folder while that is removed.
+        let began = Instant::now();
+        while self.is_inhabited() && began.elapsed() < Duration::from_secs(3) {
+            thread::sleep(Duration::from_millis(10));
         }
     }
 }
