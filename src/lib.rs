@@ -27,6 +27,8 @@ mod cli;
 mod config;
 mod diagnose;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod hook;
 mod http;
 mod keeper;

@@ -140,4 +140,13 @@ mod tests {
             assert_eq!(advise(command, false), [""; 0], "{command}");
         }
     }
+
+    #[test]
+    fn fuzz_shell_text() {
+        let seeds =
+            ["A=1 sudo ./vite 2>&1 | b & # c", "cat <<-'E'\nx\nE\nsh -c \"kill `ps`\" || (d \\"];
+        crate::fuzz::fuzz_text(&seeds, |text| {
+            assert!(!advise(text, false).contains(&ON_BACKGROUNDING) || text.contains('&'));
+        });
+    }
 }

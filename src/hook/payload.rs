@@ -146,3 +146,21 @@ fn find_result(response: &Value) -> Option<Value> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_hook_event() {
+        let seeds = [
+            r#"{"tool_name":"shell","tool_input":{"command":["sh","-c","a &"],"is_background":true}}"#,
+            r#"{"tool_name":"task_run","tool_response":[{"text":"> {\"status\":\"started\",\"task\":{\"name\":\"j\",\"run\":1},\"notices\":[\"n\"]}"}]}"#,
+        ];
+        crate::fuzz::fuzz(&seeds, |bytes| {
+            let Ok(payload) = Payload::read(bytes) else { return };
+            let is_ours = payload.started().is_some() || payload.has_notice("n");
+            assert!(!is_ours || payload.shell_command().is_none());
+        });
+    }
+}

@@ -155,3 +155,23 @@ fn extent(status: u16, headers: &[httparse::Header]) -> (u64, Framing) {
         (header("content-length").and_then(|it| it.parse().ok()).unwrap_or(u64::MAX), Framing::End)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_http_answer() {
+        let seeds = [
+            "HTTP/1.1 103 Hints\n\nHTTP/1.0 500 \r\nContent-Length: 3\r\n\r\nabcdef",
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\nf;x\r\ncd\r\n0\r\n\r\n",
+        ];
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        crate::fuzz::fuzz(&seeds, |bytes| {
+            let stream = Box::new(io::Cursor::new(bytes.to_vec()));
+            let Ok(answer) = runtime.block_on(Answer::read(stream)) else { return };
+            assert!(bytes.starts_with(b"HTTP/1."));
+            assert!(runtime.block_on(answer.body(5)).len() <= 5);
+        });
+    }
+}

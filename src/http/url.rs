@@ -173,3 +173,19 @@ fn target(path: &str) -> Result<String, &'static str> {
 fn refusal(text: &str, what: &str, reason: &str) -> Error {
     Error::invalid(format!("{:?} is not a usable {what}: {reason}", excerpt(text, 100)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_url() {
+        let seeds =
+            ["HTTP://a.localhost:80?q#f", "https://[::1]:8443/é %41", "http://10.0.0.1//x\r\n"];
+        crate::fuzz::fuzz_text(&seeds, |text| {
+            let Ok(url) = text.parse::<Url>() else { return };
+            assert!(url.to_string().bytes().all(|byte| byte.is_ascii_graphic()));
+            assert_eq!(url.to_string().parse(), Ok(url));
+        });
+    }
+}

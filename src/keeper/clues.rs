@@ -171,4 +171,14 @@ mod tests {
         assert!(clues.scan(Stream::Stderr, output.as_bytes()));
         assert_eq!(clues.debugger_ports, [9230, 8787]);
     }
+
+    #[test]
+    fn fuzz_announcements() {
+        let seeds =
+            ["\x1b[1mhttp://[::]:80/a/\n", "(https://h:1?token=x).\ndt_socket at address: 5\n"];
+        crate::fuzz::fuzz_text(&seeds, |output| {
+            let output = &output[..output.floor_char_boundary(LONGEST_LINE)];
+            assert!(urls(output, LONGEST_LINE).iter().all(|url| !url.contains(char::is_control)));
+        });
+    }
 }

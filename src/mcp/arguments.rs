@@ -98,3 +98,25 @@ fn variant(name: &str, text: String, property: &Value) -> Result<Value> {
         },
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_tool_arguments() {
+        let schema = serde_json::json!({ "properties": {
+            "tail": { "type": "integer" },
+            "all": { "type": "boolean" },
+            "until": { "type": "string", "enum": ["exit", "on_failure"] },
+            "env": { "type": "object", "additionalProperties": { "type": "string" } },
+        }});
+        let tidy = |arguments| tidy(arguments, schema.as_object().unwrap());
+        let seeds =
+            [r#"{"tail":"2e1","all":"True","until":"On-Failure"}"#, r#"{"env":"{\"A\":1}"}"#];
+        crate::fuzz::fuzz(&seeds, |bytes| {
+            let Ok(Ok(once)) = serde_json::from_slice(bytes).map(tidy) else { return };
+            assert_eq!(tidy(once.clone()), Ok(once));
+        });
+    }
+}

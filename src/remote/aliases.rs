@@ -76,4 +76,12 @@ mod tests {
         fs::write(ssh.join("d/a.bak"), "Host six").unwrap();
         assert_eq!(Vec::from_iter(super::aliases(home.path())), ["five", "one", "three", "two"]);
     }
+
+    #[test]
+    fn fuzz_ssh_config() {
+        crate::fuzz::fuzz_text(&["\u{feff}Host a \"b c\" # d", "INCLUDE = ~/x/*"], |line| {
+            let Some((keyword, words)) = super::directive(line) else { return };
+            assert!(!keyword.contains([' ', '=']) && words.concat().len() < line.len());
+        });
+    }
 }

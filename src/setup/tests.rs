@@ -7,7 +7,6 @@ use std::{
     process,
 };
 
-use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -296,33 +295,33 @@ fn inspection_tells_each_registration_and_fault_once() {
     assert_eq!(found.collect::<Vec<_>>(), expected);
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+#[test]
+fn fuzz_codex_settings() {
+    let seeds = [
+        "a = 1\r\n\n# b\n[mcp_servers.b]\nc = 2\n",
+        "mcp_servers = { b = {} }",
+        "[mcp_servers.taskward] # a\ncommand = 'taskward'\nargs = []\nenv.A = 'b'",
+    ];
+    assert_refused_or_edited_into_a_readable_file(Codex, CODEX, &seeds);
+}
 
-    #[test]
-    fn a_damaged_file_is_refused_or_edited_into_a_readable_one(
-        is_codex: bool,
-        at: prop::sample::Index,
-        damage in r#"(\PC|[\r\n\t #,"]|//|/\*\*/|// c\n|null|\[\]){0,3}"#,
-    ) {
-        let json = r#"{"mcpServers": {"a": {}}, "hooks": {"AfterTool": [{"hooks": []}]}}"#;
-        let (client, file, clean) = match is_codex {
-            true => (Codex, CODEX, "a = 1\n\n[mcp_servers.b]\nc = 2\n"),
-            false => (Gemini, "app/.gemini/settings.json", json),
-        };
-        let mut text = clean.to_owned();
-        text.insert_str(at.index(clean.len() + 1), &damage);
-        let machine = Machine::with(&[(file, &text)]);
+#[test]
+fn fuzz_json_settings() {
+    let seeds = [
+        r#"{"mcpServers": {"a": {}}, "hooks": {"AfterTool": [{"hooks": []}]}}"#,
+        "// a\r\n{\"mcpServers\": {\"taskward\": {\"command\": \"taskward\",}/**/}, \"hooks\": null}",
+    ];
+    assert_refused_or_edited_into_a_readable_file(Gemini, "app/.gemini/settings.json", &seeds);
+}
+
+fn assert_refused_or_edited_into_a_readable_file(client: Client, file: &str, seeds: &[&str]) {
+    crate::fuzz::fuzz_text(seeds, |text| {
+        let machine = Machine::with(&[(file, text)]);
         if machine.run(client, Project, AddWithHooks).is_err() {
-            prop_assert_eq!(machine.text(file), text);
-        } else {
-            prop_assert_eq!(machine.run(client, Project, AddWithHooks), Ok(0));
-            machine.run(client, Project, Remove).unwrap();
-            prop_assert_eq!(inspect(&machine.places), []);
+            return assert_eq!(machine.text(file), text);
         }
-    }
+        assert_eq!(machine.run(client, Project, AddWithHooks), Ok(0));
+        machine.run(client, Project, Remove).unwrap();
+        assert_eq!(inspect(&machine.places), []);
+    });
 }

@@ -134,3 +134,20 @@ impl From<Span> for String {
         span.to_string()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_times() {
+        crate::fuzz::fuzz_text(&["1m 30s", "0.5", "1e30", "2026-01-01T00:00:00.5Z"], |text| {
+            if let Ok(span) = text.parse::<Span>() {
+                assert_eq!(span.to_string().parse(), Ok(span));
+            }
+            if let Ok(time) = Timestamp::try_from(text.to_owned()) {
+                assert_eq!(time.to_string().try_into(), Ok(time));
+            }
+        });
+    }
+}

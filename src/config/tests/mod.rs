@@ -1,5 +1,6 @@
 //! Files as people write them, and what each must give.
 
+mod any_input;
 mod draft;
 mod env;
 mod settings;

@@ -58,3 +58,10 @@ fn assert_bounded(diagnosis: &Diagnosis) {
         Build::Silent | Build::UnderWay => {}
     }
 }
+
+#[test]
+fn fuzz_diagnosis() {
+    let seeds: Vec<_> =
+        CASES.iter().map(|it| &it.text[..it.text.floor_char_boundary(2000)]).collect();
+    crate::fuzz::fuzz_text(&seeds, |text| assert_bounded(&judge(text)));
+}

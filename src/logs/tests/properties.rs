@@ -241,3 +241,37 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn fuzz_terminal_output() {
+    let seeds = [
+        "a\r\x1b[2Kb\n\x1b[1Ac\x1b[4C✓\x08\n",
+        "\x1b]8;;u\x07\x1b[38;5;1ma\na\na\n\x1b[2J\x1b[H\x1bMb",
+    ];
+    let log = std::cell::RefCell::new(Fixture::new(1 << 20));
+    crate::fuzz::fuzz(&seeds, |bytes| {
+        let mut log = log.borrow_mut();
+        let from = log.writer.begin_run();
+        log.out(bytes);
+        let lines = lines_after(&log.finished(), Cursor::at(&log.log, from), Colour::Drop);
+        assert_eq!(lines.join("\n"), clean(bytes));
+        let window = Window::Last { from, until: None };
+        for (grep, colour) in [(None, Colour::Keep), (Some(regex("a")), Colour::Drop)] {
+            let query = Query { window, grep, colour, max_bytes: 200, ..last(5) };
+            assert!(merged(&log.finished().query(&query)).len() <= 200);
+        }
+    });
+}
+
+/// A caller may send anything as a cursor.
+#[test]
+fn fuzz_cursor() {
+    let mut log = Fixture::with("one\ntw");
+    log.err("é\nthr");
+    log.out("o\n");
+    crate::fuzz::fuzz_text(&["beef-6-2-2-0-0", "beef-c-8-2-3-3", "1-ffffffffffffffff"], |text| {
+        let Ok(cursor) = text.parse::<Cursor>() else { return };
+        assert_eq!(cursor.to_string().parse(), Ok(cursor));
+        assert!(log.text(after(cursor)).len() < 100);
+    });
+}

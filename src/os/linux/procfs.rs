@@ -138,3 +138,19 @@ fn read(path: &str) -> Vec<u8> {
         Err(_) => Vec::new(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A process chooses its own name.
+    #[test]
+    fn fuzz_process_name() {
+        crate::fuzz::fuzz_text(&["a) Z 9 9 9 (b", "\n) "], |name| {
+            let fields = "S 2 3 4 0 -1 0 0 0 0 0 1 1 1 1 20 0 1 0 777 0";
+            let status = Stat::parse(&format!("1 ({name}) {fields}")).unwrap().status;
+            assert_eq!((&*status.name, status.parent, status.started), (name, 2, 777));
+            assert!(!status.is_zombie);
+        });
+    }
+}

@@ -167,3 +167,24 @@ fn parse_address(text: &str) -> Option<SocketAddr> {
     };
     Some(SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_socket_table() {
+        let row = b"0: 0100007F:1F90 00000000:0000 0A 0:0 0:0 0 0 0 4711";
+        crate::fuzz::fuzz(
+            &[&row[..], &request(libc::AF_INET, States::LISTENING).repeat(2)],
+            |bytes| {
+                let row = String::from_utf8_lossy(bytes);
+                assert!(parse_row(&row).is_none() || row.split_whitespace().count() >= 10);
+                let mut rest = bytes;
+                while let Some((_, body)) = next_message(&mut rest) {
+                    assert_eq!(decode(body).is_some(), body.len() >= 72);
+                }
+            },
+        );
+    }
+}

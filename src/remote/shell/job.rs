@@ -207,3 +207,22 @@ impl Run {
 fn time(secs: &str) -> Option<Timestamp> {
     Some(Timestamp::from_millis(secs.trim().parse::<u64>().ok()?.checked_mul(1000)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_remote_facts() {
+        let meta = r#"meta {"address":{"project":"/","name":"j"},"command":"x","cwd":"/","digest":1,"request":"r"}"#;
+        let seed = format!(
+            "99|j.p.2|1|started 5\n{meta}\nrunner 7\nleader 8 9|j.p.1||started 1\n{meta}\nhalt timed_out\nexit 143\nended 2"
+        );
+        crate::fuzz::fuzz_text(&[&seed], |text| {
+            for job in Job::parse_all(&text.split('|').map(Into::into).collect::<Vec<_>>()) {
+                assert!(job.runs().is_sorted_by_key(|run| run.number));
+                assert!(job.runs().all(|run| run.end.is_some() || run.ended_at.is_none()));
+            }
+        });
+    }
+}
