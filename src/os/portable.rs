@@ -116,6 +116,11 @@ pub(super) fn memory(pids: &[u32]) -> u64 {
     ask_about(pids, facts, sysinfo::Process::memory).into_iter().sum()
 }
 
+pub(super) fn executable(pid: u32) -> Option<PathBuf> {
+    let facts = ProcessRefreshKind::nothing().with_exe(UpdateKind::Always);
+    ask_about(&[pid], facts, |process| process.exe().map(Path::to_owned)).pop()?
+}
+
 fn living(processes: &[Process]) -> Vec<u32> {
     processes.iter().filter(|process| process.is_alive()).map(|process| process.pid).collect()
 }

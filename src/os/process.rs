@@ -1,6 +1,6 @@
 //! A process, known by more than its pid, which the system reuses.
 
-use std::{io, iter};
+use std::{io, iter, path::PathBuf};
 
 use rustix::{
     io::Errno,
@@ -8,7 +8,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{native, platform::platform};
+use super::{native, platform::platform, portable};
 
 /// The identity of a process. No other process, before or after a reboot, has the same.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +69,10 @@ impl Process {
             "" => status.name,
             line => line.to_owned(),
         }
+    }
+
+    pub fn executable(&self) -> Option<PathBuf> {
+        portable::executable(self.pid).filter(|_| self.is_alive())
     }
 
     pub fn session(&self) -> Option<u32> {

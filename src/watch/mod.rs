@@ -9,8 +9,10 @@ mod globs;
 mod route;
 #[cfg(test)]
 mod tests;
+mod times;
 mod tree;
 
 pub use files::FileWatcher;
 pub use globs::check_glob;
+pub use times::{change_time, changed_at};
 pub use tree::TreeWatcher;

@@ -148,6 +148,19 @@ def test_each_edit_gets_its_own_verdict(world, agent, tool):
         assert size(fixed) < 200
 
 
+def test_a_slip_in_plain_javascript_is_found_though_vite_serves_it(world, agent):
+    edit = start(world, agent, SETUPS["vite"])
+    edit('import "./plain.js";\n')
+
+    for slip in ["let x = ;", "f({a: 1 b: 2});", "const a = 1, a = 2;"]:
+        world.write("src/plain.js", f"export {{}};\n{slip}\n")
+        [problem] = check(agent)["problems"]
+        assert (problem["file"], problem["line"]) == ("src/plain.js", 2)
+        assert problem["message"].startswith("SyntaxError")
+    world.write("src/plain.js", "import.meta.hot?.accept();\nawait 1;\nprocess.exit(1);\n")
+    assert check(agent)["verdict"] == "ok", agent.output("dev")
+
+
 def test_vite_reports_a_missing_import_until_the_file_exists(world, agent):
     edit = start(world, agent, SETUPS["vite"])
 

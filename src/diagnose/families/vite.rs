@@ -16,7 +16,7 @@ pub(super) static FAMILY: Family = Family {
         rule(Lead, r"^failed to load config from (?<file>.+)"),
         watcher(Heading, r"\[vite\] .*(?:Internal server|Pre-transform) error: (?<message>Transform failed with \d+ errors?):$"),
         watcher(Fault, r#"\[vite\] .*(?:Internal server|Pre-transform) error: (?<message>Failed to resolve import .* from "(?<file>[^"]+)".*)"#),
-        watcher(Fault, r"\[vite\] .*(?:Internal server|Pre-transform) error: {message}"),
+        watcher(Fault, r"\[vite\] .*(?:Internal server|Pre-transform) error: (?<message>.+?)(?: \(x\d+\))?$"),
         watcher(Logged, r"\[vite\] (?:\(\w+\) )?(?<message>(?:Error when evaluating|http proxy error).*)"),
         watcher(Started, r"^ (?<message>astro +v\S+ ready in .*)"),
         watcher(Reload, r"^[\d:]+ \[watch\] /?(?<file>\S+)$"),

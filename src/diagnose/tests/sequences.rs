@@ -181,3 +181,11 @@ fn a_route_is_failing_until_it_answers_otherwise() {
     let failed_build = format!("{TYPE_ERROR}\nFound 1 error. Watching for file changes.");
     assert!(failing(&[&failed_build, failures]).is_empty());
 }
+
+#[test]
+fn vites_count_of_repeats_makes_no_other_problem() {
+    let line = "9:00:00 AM [vite] (client) Pre-transform error: Failed to load url /a.js";
+    let diagnosis = super::judge(&format!("{line}\n{line} (x2)"));
+    assert_eq!(super::render(&diagnosis), "broken\n    Failed to load url /a.js (x2)");
+    assert_eq!(diagnosis.problems()[0].count, 2);
+}

@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddr,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -45,6 +46,11 @@ impl Activity {
     /// Where the processes of the last sample listen.
     pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> + use<> {
         os::listeners_of(&self.members).into_iter().map(|listener| listener.address)
+    }
+
+    /// The file of the program `name`, if a process of the last sample runs it.
+    pub fn executable(&self, name: &str) -> Option<PathBuf> {
+        self.members.iter().filter_map(Process::executable).find(|path| path.ends_with(name))
     }
 
     /// The programs of the last sample, as they were called. Node's own name is `MainThread`.

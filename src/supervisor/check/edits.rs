@@ -3,15 +3,14 @@
 use std::{
     cmp::Reverse,
     ffi::OsStr,
-    fs::{self, Metadata},
-    os::unix::fs::MetadataExt,
+    fs,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use ignore::{DirEntry, WalkBuilder};
 
-use crate::task::Timestamp;
+use crate::{task::Timestamp, watch::change_time};
 
 const LONGEST_SEARCH: Duration = Duration::from_millis(400);
 const MOST_EDITS: usize = 64;
@@ -93,20 +92,8 @@ impl Edits {
     }
 }
 
-pub fn changed_at(path: &Path) -> Option<Timestamp> {
-    fs::metadata(path).ok().as_ref().map(change_time)
-}
-
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().and_then(OsStr::to_str).is_some_and(|it| extensions.contains(&it))
-}
-
-/// Unlike the time of modification, this is not kept by `mv`, `cp -p` or an archive.
-fn change_time(metadata: &Metadata) -> Timestamp {
-    let millis = metadata.ctime().saturating_mul(1000) + metadata.ctime_nsec() / 1_000_000;
-    let at = Timestamp::from_millis(millis.try_into().unwrap_or(0));
-    // A file from the future, by another machine's clock, would look just edited for ever.
-    if at > Timestamp::now().plus(Duration::from_secs(2)) { Timestamp::from_millis(0) } else { at }
 }
 
 fn walk(root: &Path, except: Option<&Path>) -> impl Iterator<Item = DirEntry> + use<> {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{
     Verdict, demand,
-    edits::changed_at,
     patience::{Awaited, POLL, Scene},
     visit::{Reply, Visit},
 };
@@ -14,6 +13,7 @@ use crate::{
     logs::Cursor,
     store::{Ending, Record},
     task::{Kind, Name, State, Timestamp},
+    watch::changed_at,
 };
 
 /// A run-time error older than this says little of a server that answers well now.
@@ -24,6 +24,7 @@ pub struct Case<'a> {
     pub scene: Scene<'a>,
     /// The first is of the page.
     pub visits: &'a [Visit],
+    pub unparsable: &'a [Problem],
     pub has_path: bool,
     /// What had not come when the time ran out.
     pub outstanding: Option<Awaited>,
@@ -57,6 +58,7 @@ impl Case<'_> {
         let ruling = (self.failed_request())
             .or_else(|| self.unfinished())
             .or_else(|| self.ended())
+            .or_else(|| self.unparsable())
             .or_else(|| self.logged())
             .or_else(|| self.ailment().map(|problem| Ruling::broken(vec![problem])))
             .or_else(|| self.untried())
@@ -126,6 +128,10 @@ impl Case<'_> {
             ruling.hint = Some("It is not running; task_ensure starts it.".into());
         }
         Some(ruling)
+    }
+
+    fn unparsable(&self) -> Option<Ruling> {
+        (!self.unparsable.is_empty()).then(|| Ruling::broken(self.unparsable.to_vec()))
     }
 
     /// The problems in the output, unless they may be history.

@@ -13,6 +13,7 @@ mod judgement;
 mod memory;
 mod patience;
 mod summary;
+mod syntax;
 mod transcript;
 mod visit;
 

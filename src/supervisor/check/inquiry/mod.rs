@@ -16,7 +16,7 @@ use super::{
     visit::{Reply, Visit},
 };
 use crate::{
-    diagnose::Diagnosis,
+    diagnose::{Diagnosis, Problem},
     error::{Error, Result},
     keeper,
     logs::Cursor,
@@ -46,6 +46,8 @@ pub struct Inquiry {
     edits: Edits,
     /// The first is of the page.
     visits: Vec<Visit>,
+    /// The faults in scripts that were served without complaint.
+    unparsable: Vec<Problem>,
     began: Instant,
 }
 
@@ -64,6 +66,7 @@ impl Inquiry {
             activity: Activity::new(),
             edits: Edits::default(),
             visits: Vec::new(),
+            unparsable: Vec::new(),
             began: Instant::now(),
             call,
             slot,
@@ -87,6 +90,7 @@ impl Inquiry {
         let case = Case {
             scene: self.scene(&diagnosis),
             visits: &self.visits,
+            unparsable: &self.unparsable,
             has_path: self.path.is_some(),
             outstanding,
         };
@@ -125,6 +129,7 @@ impl Inquiry {
                 break;
             }
             self.visits.clear();
+            self.unparsable.clear();
         }
         Ok(outstanding)
     }

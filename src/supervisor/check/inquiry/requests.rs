@@ -8,7 +8,9 @@ use tokio::time::{Instant, timeout};
 use super::{
     super::{
         demand,
+        edits::has_extension,
         patience::LULL,
+        syntax,
         visit::{self, Reply, Visit},
     },
     Inquiry, TICK,
@@ -18,6 +20,7 @@ use crate::{
     error::Result,
     http::Url,
     task::Timestamp,
+    watch::changed_at,
 };
 
 /// A request hangs when it has had no answer for this long.
@@ -25,12 +28,15 @@ const HANG: Duration = Duration::from_secs(10);
 /// The same for an idle task whose build is known to have failed, or when the time is up.
 const SHORTEST_HANG: Duration = Duration::from_secs(1);
 const MOST_MODULES: usize = 300;
+/// Each takes a start of Node.
+const MOST_SCRIPTS: usize = 8;
 /// Imports come first in a module.
 const MODULE_BYTES: usize = 256 << 10;
 
 impl Inquiry {
     pub(super) async fn ask(&mut self, deadline: Instant) -> Result<()> {
         self.visits.clear();
+        self.unparsable.clear();
         let diagnosis = self.diagnosis();
         let is_decided =
             diagnosis.build_failed && diagnosis.on_demand.is_none() && self.path.is_none();
@@ -85,6 +91,7 @@ impl Inquiry {
         let mut paths: IndexSet<_> =
             files.iter().map(|it| base.clone() + &demand::escape(it)).collect();
         paths.extend(demand::imports(page));
+        let mut scripts = Vec::new();
         for index in 0..MOST_MODULES {
             let Some(path) = paths.get_index(index).filter(|_| self.is_answering()) else { break };
             let Ok(url) = home.join(path) else { continue };
@@ -94,8 +101,22 @@ impl Inquiry {
                 && !code.trim_start().starts_with('<');
             if let Some(file) = path.strip_prefix(&base).filter(|_| is_compiled) {
                 self.transcript.analyser.clear_module(file);
+                if has_extension(file.as_ref(), &["js", "mjs"]) && code.len() < MODULE_BYTES {
+                    let changed_at = changed_at(&directory.join(file));
+                    scripts.extend(changed_at.map(|at| (at, file.to_owned(), code.clone())));
+                }
             }
             paths.extend(demand::imports(&code));
+        }
+        self.parse_newest(scripts).await;
+    }
+
+    /// Each of `scripts` is the time of a file's last change, its name and its code.
+    async fn parse_newest(&mut self, mut scripts: Vec<(Timestamp, String, String)>) {
+        let Some(node) = self.activity.executable("node") else { return };
+        scripts.sort();
+        for (_, file, code) in scripts.iter().rev().take(MOST_SCRIPTS) {
+            self.unparsable.extend(syntax::fault_in(&node, file, code).await);
         }
     }
 
