@@ -77,6 +77,7 @@ impl Children {
         let _helper = Helper { children: self, pid };
         match timeout(limit, exit).await {
             Ok(Ok(exit)) if exit.is_success() => Ok(()),
+            Ok(Ok(Exit::Code(127))) => Err("failed with exit code 127, program not found".into()),
             Ok(Ok(exit)) => Err(format!("failed with {exit}")),
             _ => Err(format!("did not end within {}", Span::from(limit))),
         }

@@ -1,7 +1,7 @@
 //! The declared `ready_*` conditions, and the probes that they share with health checks.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -68,22 +68,31 @@ pub struct Conditions {
     probes: Vec<Probe>,
     pattern: Option<String>,
     answers: Rc<RefCell<Vec<Answer>>>,
+    /// `ready_http` is a whole URL that answered as the run began: another server may have.
+    is_foregone: Rc<Cell<bool>>,
     _askers: JoinSet<()>,
 }
 
 impl Conditions {
     pub fn begin(keeper: &Rc<Keeper>, run: &Rc<Run>) -> Self {
+        Self::ask(keeper, run, true)
+    }
+
+    fn ask(keeper: &Rc<Keeper>, run: &Rc<Run>, run_is_new: bool) -> Self {
         let spec = keeper.spec();
         let probes = Probe::declared(&spec.ready_http, &spec.ready_command);
         let answers = Rc::new(RefCell::new(vec![Err("has not answered".into()); probes.len()]));
-        let mut askers = JoinSet::new();
+        let (mut askers, is_foregone) = (JoinSet::new(), Rc::new(Cell::new(false)));
         for (index, probe) in probes.iter().cloned().enumerate() {
             let (keeper, run, answers) = (keeper.clone(), run.clone(), answers.clone());
+            let is_whole_url = matches!(&probe, Probe::Http(text) if !text.starts_with('/'));
+            let mut doubt = (is_whole_url && run_is_new).then(|| is_foregone.clone());
             askers.spawn_local(async move {
                 let began = Instant::now();
                 while answers.borrow()[index].is_err() {
                     let asked = Instant::now();
                     let answer = probe.ask(&keeper, &run, PROBE_LIMIT).await;
+                    doubt.take().inspect(|is_foregone| is_foregone.set(answer.is_ok()));
                     answers.borrow_mut()[index] = answer;
                     run.attention.wake();
                     let pause = (began.elapsed() / 50).max(asked.elapsed() * 2);
@@ -96,6 +105,7 @@ impl Conditions {
             probes,
             pattern: spec.ready_log.clone(),
             answers,
+            is_foregone,
             _askers: askers,
         }
     }
@@ -105,7 +115,7 @@ impl Conditions {
         if self.are_those_of(&keeper.spec()) {
             return false;
         }
-        *self = Self::begin(keeper, run);
+        *self = Self::ask(keeper, run, false);
         let record = keeper.record();
         let start = Cursor::at(&record.log, record.log_start);
         let pattern = self.pattern.as_ref().and_then(|it| compile_pattern("ready_log", it).ok());
@@ -114,8 +124,9 @@ impl Conditions {
         true
     }
 
+    /// Whether there are any whose holding shows that the task is ready.
     pub fn exist(&self) -> bool {
-        !self.probes.is_empty() || self.pattern.is_some()
+        self.probes.len() > usize::from(self.is_foregone.get()) || self.pattern.is_some()
     }
 
     /// The first condition that does not hold, in words.
@@ -131,9 +142,10 @@ impl Conditions {
         })
     }
 
-    /// The URL at which `ready_http` was answered.
+    /// The URL at which the task answered `ready_http`.
     pub fn answered_url(&self) -> Option<Url> {
-        self.answers.borrow().iter().find_map(|answer| answer.clone().ok()?)
+        let url = self.answers.borrow().iter().find_map(|answer| answer.clone().ok()?);
+        url.filter(|_| !self.is_foregone.get())
     }
 
     fn are_those_of(&self, spec: &Spec) -> bool {

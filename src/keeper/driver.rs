@@ -55,9 +55,11 @@ impl Keeper {
     /// Begins the first run, unless not even its status can be written.
     pub fn start(launch: Launch, previous: Option<Record>) -> Result<Rc<Self>> {
         let Launch { slot, name, project, log, orders, patron, .. } = launch;
+        // A waiter must not find its revision in a namesake that was started after a purge.
+        let first_revision = u64::from(log.id) << 20;
         let (run, written, revision, history) = previous
             .map(|last| (last.run, last.log_end, last.revision, last.history))
-            .unwrap_or_default();
+            .unwrap_or((0, 0, first_revision, Vec::new()));
         let writer = Writer::open(log.clone(), written, orders.log_limit);
         let record = Record {
             run,

@@ -145,8 +145,12 @@ impl Observer {
             Finding::Ready => verdict(State::Ready, None),
             Finding::Elsewhere(declared) => {
                 let ports: Vec<_> = self.endpoints.ports().iter().map(u16::to_string).collect();
+                let cure = match self.run.spec.command.to_string().contains("PORT") {
+                    true => "see that $PORT reaches the server, or ensure again if that is slow",
+                    false => "make the command use $PORT",
+                };
                 let reason = format!(
-                    "it listens on port {}, not on its declared port {declared}; make the command use $PORT",
+                    "it listens on port {}, not on its declared port {declared}; {cure}",
                     ports.join(", "),
                 );
                 verdict(State::Unhealthy, Some(reason))

@@ -40,7 +40,10 @@ pub async fn admit(
         None => Ok(None),
         Some(Port::Auto) => match running.filter(|it| it.spec().port == spec.port) {
             Some(running) => Ok(running.port),
-            None => Ok(Some(admission.claim_any_port(last.and_then(|record| record.port))?)),
+            None => {
+                let last = last.filter(|it| it.spec().port == spec.port).and_then(|it| it.port);
+                Ok(Some(admission.claim_any_port(last)?))
+            }
         },
         Some(Port::Fixed(port)) => {
             claim(&admission, port, running)?.map(|()| Some(port)).map_err(|it| (port, it))

@@ -148,3 +148,18 @@ fn an_ended_task_holds_neither_port_nor_place_while_its_keeper_is_still_leaving(
     fs::write(entry, "").unwrap();
     assert_eq!(port(&mcp.call("task_ensure", arguments("new"))), promised);
 }
+
+#[test]
+fn a_port_that_one_call_chose_does_not_become_the_automatic_one() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let mut start_on = |port: u16| {
+        let started =
+            mcp.call("task_ensure", json!({ "name": "web", "command": SERVER, "port": port }));
+        mcp.call("task_stop", json!({ "name": "web" }));
+        self::port(&started)
+    };
+    let automatic = start_on(0);
+    start_on(automatic ^ 1);
+    assert_eq!(start_on(0), automatic);
+}

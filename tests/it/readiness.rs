@@ -196,3 +196,38 @@ fn a_reloader_that_is_stuck_on_an_error_is_not_waited_out() {
         "{result}"
     );
 }
+
+#[test]
+fn a_url_that_another_server_answers_makes_no_task_ready() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let server = "fixture http 127.0.0.1:0";
+    let other = mcp.call("task_ensure", json!({ "name": "other", "command": server }));
+    let mut ensure = |name, command| {
+        let arguments =
+            json!({ "name": name, "command": command, "ready_http": other["task"]["url"] });
+        mcp.call("task_ensure", arguments)["task"].take()
+    };
+    let silent = ensure("silent", "sleep 600");
+    assert_eq!((text(&silent["state"]), silent.get("url")), ("running", None));
+    let moved = ensure("moved", server);
+    assert_eq!(fetch(text(&moved["url"])), moved["pid"].to_string());
+}
+
+#[test]
+fn a_url_that_comes_to_answer_counts_whoever_serves_it() {
+    let world = World::new();
+    world.write("status", "502");
+    let mut mcp = world.mcp();
+    let proxy = json!({ "name": "proxy", "command": "fixture http 127.0.0.1:0" });
+    let url = mcp.call("task_ensure", proxy)["task"]["url"].take();
+    let arguments =
+        json!({ "name": "app", "command": "sleep 600", "ready_http": url, "wait_secs": 0 });
+    mcp.call("task_ensure", arguments.clone());
+    eventually("it is refused", || {
+        mcp.call("task_ensure", arguments.clone())["hint"].to_string().contains("502")
+    });
+    world.write("status", "200");
+    let task = mcp.call("task_ensure", json!({ "name": "app" }))["task"].take();
+    assert_eq!((text(&task["state"]), &task["url"]), ("ready", &url));
+}

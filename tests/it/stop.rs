@@ -154,3 +154,20 @@ fn all_means_this_project_only() {
     );
     assert!(!is_alive(pid(&own)) && is_alive(pid(&other)));
 }
+
+#[test]
+fn a_stop_that_overtakes_a_restart_is_the_reason() {
+    let world = World::new();
+    let command = "trap 'echo > asked' TERM; echo up; until [ -e go ]; do sleep 0.05; done";
+    world.write(
+        "tasks.toml",
+        format!("[tasks.t]\ncommand = {command:?}\nready_log = 'up'\nstop_timeout = 60"),
+    );
+    let mut mcp = world.mcp();
+    mcp.call("task_ensure", json!({ "name": "t" }));
+    mcp.call("task_ensure", json!({ "name": "t", "force": true, "wait_secs": 0 }));
+    world.await_line("asked");
+    mcp.call("task_stop", json!({ "name": "t", "signal": "KILL" }));
+    let task = mcp.call("task_status", json!({ "name": "t" }))["task"].take();
+    assert_eq!((&task["run"], &task["reason"]), (&json!(1), &json!("stopped on request")));
+}

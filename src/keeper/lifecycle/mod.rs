@@ -267,10 +267,14 @@ impl Lifecycle {
                 end.exit.get_or_insert(exit);
                 (then, Vec::new())
             }
-            Event::Stop { signal: signal @ Some(Signal::KILL), .. } => {
-                (Then::Leave, vec![Effect::Sweep(Sweep::Stop(signal))])
+            Event::Stop { reason, signal } => {
+                if end.state == State::Stopped && then != Then::Leave {
+                    // The restart that was its reason will not come.
+                    end.reason = Some(reason);
+                }
+                let kill = (signal == Some(Signal::KILL)).then_some(Sweep::Stop(signal));
+                (Then::Leave, Vec::from_iter(kill.map(Effect::Sweep)))
             }
-            Event::Stop { .. } => (Then::Leave, Vec::new()),
             // A changed file must not undo a stop, nor the orders of a caller.
             Event::Restart { occasion, .. }
                 if occasion == Occasion::Ordered || matches!(then, Then::Policy { .. }) =>

@@ -96,6 +96,18 @@ fn a_stop_that_a_purge_overtakes_succeeds_and_leaves_a_namesake_alone() {
 }
 
 #[test]
+fn a_namesake_does_not_repeat_the_revisions_that_a_waiter_may_have_seen() {
+    let world = World::new();
+    let [first, second] = [(); 2].map(|()| {
+        world.json(&["run", "--name", "t", "--wait-secs", "0", "--", "exec sleep 600"]);
+        let revision = read(&world.status_file("t"))["revision"].take();
+        world.json(&["stop", "t", "--purge"]);
+        revision
+    });
+    assert_ne!(first, second);
+}
+
+#[test]
 fn a_waiter_that_slept_through_a_new_start_gets_the_end_of_its_own_run() {
     let world = World::new();
     let mut mcp = world.mcp();
