@@ -2,7 +2,11 @@
 
 use toml_edit::{Array, Document, DocumentMut, Item, Table, TableLike, Value, value};
 
-use super::{NAME, file::File, program::Program};
+use super::{
+    NAME,
+    file::File,
+    program::{Program, expect_mcp},
+};
 use crate::error::Result;
 
 const SERVERS: &str = "mcp_servers";
@@ -17,7 +21,11 @@ pub fn add(file: &File, program: Program) -> Result<String> {
         servers.into()
     });
     match servers.get(NAME) {
-        Some(entry) => program.may_replace(command(entry), file)?,
+        Some(entry) => {
+            program.may_replace(command(entry), file)?;
+            let words = entry.get("args").and_then(Item::as_array).into_iter().flatten();
+            expect_mcp(&Vec::from_iter(words.filter_map(|it| it.as_str().map(Into::into))), file)?;
+        }
         None => {
             let entry = Table::from_iter([("command", program.0)]);
             servers.as_table_like_mut().and_then(|servers| servers.insert(NAME, entry.into()));

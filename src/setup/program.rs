@@ -40,6 +40,19 @@ impl<'a> Program<'a> {
     }
 }
 
+/// Refuses an entry whose `arguments` name another command of taskward's than `mcp`.
+pub fn expect_mcp(arguments: &[String], file: &File) -> Result<()> {
+    match arguments.first().filter(|first| !first.starts_with('-') && *first != "mcp") {
+        Some(other) => Err(file.refuse(&format!(
+            "its server \"{NAME}\" runs `taskward {other}`; make that `mcp`, or use --remove first"
+        ))),
+        None => Ok(()),
+    }
+}
+
 pub fn is_taskward(program: &str) -> bool {
-    Path::new(program).ends_with(NAME)
+    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+    // A download may have its version in its name.
+    let is_version = |rest: &str| rest.trim_start_matches(['-', 'v']).starts_with(char::is_numeric);
+    name.strip_prefix(NAME).is_some_and(|rest| rest.is_empty() || is_version(rest))
 }

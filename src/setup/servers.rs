@@ -9,7 +9,7 @@ use super::{
     Client, NAME,
     file::File,
     json::{Json, set_string, string},
-    program::Program,
+    program::{Program, expect_mcp},
 };
 use crate::error::Result;
 
@@ -28,7 +28,10 @@ pub fn add(file: &File, client: Client, program: Program) -> Result<String> {
         set_string(&current, program.0);
         let words =
             entry.array_value("command").unwrap_or_else(|| entry.array_value_or_set("args"));
-        if !words.elements().iter().any(|word| string(word).as_deref() == Some("mcp")) {
+        let arguments = words.elements().iter().filter_map(string).collect::<Vec<_>>();
+        let arguments = arguments.strip_prefix(&[program.0.to_owned()]).unwrap_or(&arguments);
+        expect_mcp(arguments, file)?;
+        if !arguments.iter().any(|word| word == "mcp") {
             words.append("mcp".into());
         }
     }

@@ -325,3 +325,15 @@ fn assert_refused_or_edited_into_a_readable_file(client: Client, file: &str, see
         assert_eq!(inspect(&machine.places), []);
     });
 }
+
+#[test]
+fn an_entry_that_runs_another_command_of_taskward_is_refused() {
+    let json = r#"{"mcpServers":{"taskward":{"command":"/old/taskward-0.1","args":["serve"]}}}"#;
+    let toml = "[mcp_servers.taskward]\ncommand = 'taskward'\nargs = ['serve']";
+    let machine = Machine::with(&[("app/.mcp.json", json), (CODEX, toml)]);
+    for client in [Claude, Codex] {
+        assert!(
+            machine.run(client, Project, Add).unwrap_err().message.contains("`taskward serve`")
+        );
+    }
+}
