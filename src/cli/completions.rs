@@ -8,9 +8,13 @@ use clap_complete::{
     env::{Bash, Elvish, EnvCompleter, Fish, Zsh},
 };
 
-use super::{console::Exit, help, setup};
+use super::{
+    console::{Exit, say},
+    help, setup,
+};
 use crate::{
     error::Result,
+    remote,
     supervisor::{Caller, Options, Supervisor},
     task::Name,
 };
@@ -33,7 +37,7 @@ enum Shell {
 }
 
 pub fn run(Arguments { shell }: Arguments) -> Result<Exit> {
-    let shell: &dyn EnvCompleter = match shell {
+    let completer: &dyn EnvCompleter = match shell {
         Shell::Bash => &Bash,
         Shell::Zsh => &Zsh,
         Shell::Fish => &Fish,
@@ -41,7 +45,11 @@ pub fn run(Arguments { shell }: Arguments) -> Result<Exit> {
     };
     let program = setup::program()?;
     let program = program.to_string_lossy();
-    let _ = shell.write_registration(VARIABLE, "taskward", "taskward", &program, &mut io::stdout());
+    let _ =
+        completer.write_registration(VARIABLE, "taskward", "taskward", &program, &mut io::stdout());
+    if matches!(shell, Shell::Bash) {
+        say(include_str!("completions.sh"));
+    }
     Ok(Exit::Good)
 }
 
@@ -73,7 +81,7 @@ fn task_names() -> Result<BTreeSet<Name>> {
         Options { project: typed("--project"), config: typed("--config"), ..Options::default() };
     let call = Supervisor::new(options)?.own_call(&Caller::default())?;
     let started = call.slots()?.into_iter().filter_map(|slot| Some(slot.read().ok()??.name));
-    Ok(call.declarations().names().cloned().chain(started).collect())
+    Ok(call.declarations().names().cloned().chain(started).chain(remote::names(&call)).collect())
 }
 
 /// Bash inserts a candidate as it is, and would also break the word at the colon of `web:dev`.

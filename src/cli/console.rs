@@ -41,6 +41,8 @@ pub enum Exit {
     /// Bad usage or configuration.
     Usage,
     RanOut,
+    /// A host did not answer, which says nothing of its tasks. The status is that of ssh.
+    Unreachable,
     /// A task's own status.
     Status(u8),
 }
@@ -52,6 +54,7 @@ impl From<Exit> for ExitCode {
             Exit::Failed => 1,
             Exit::Usage => 2,
             Exit::RanOut => 124,
+            Exit::Unreachable => 255,
             Exit::Status(status) => status,
         })
     }
@@ -65,6 +68,7 @@ impl From<&Error> for Exit {
             | ErrorCode::Ambiguous
             | ErrorCode::ConfigError
             | ErrorCode::NotAllowed => Self::Usage,
+            ErrorCode::Unreachable => Self::Unreachable,
             _ => Self::Failed,
         }
     }

@@ -47,7 +47,8 @@ const EXAMPLES: [(&str, &[&str]); 16] = [
 ];
 
 const EXIT_STATUS: &str = "\
-  0 good, 1 a task failed or is broken, 2 bad usage or configuration, 124 a wait ran out";
+  0 good, 1 a task failed or is broken, 2 bad usage or configuration, 124 a wait ran out,
+  255 a host cannot be reached";
 
 /// The whole command line, with its help.
 pub fn command() -> Command {

@@ -19,7 +19,7 @@ mod tasks;
 mod token;
 mod up;
 
-use std::process::ExitCode;
+use std::{env, process::ExitCode};
 
 use arguments::{Arguments, Command};
 use clap::FromArgMatches;
@@ -34,8 +34,11 @@ use crate::{
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     completions::answer_shell();
-    let parsed = Arguments::from_arg_matches(&help::command().get_matches());
-    let Arguments { command, json, project, config } = parsed.unwrap_or_else(|it| it.exit());
+    let parsed = help::command().try_get_matches().and_then(|it| Arguments::from_arg_matches(&it));
+    let Arguments { command, json, project, config } = match parsed {
+        Ok(arguments) => arguments,
+        Err(error) => return refuse_usage(&error).into(),
+    };
     let console = Console::new(json);
     let options = Options { project, config, ..Options::default() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -46,6 +49,16 @@ pub fn main() -> ExitCode {
         outcome
     });
     outcome.unwrap_or_else(|error| console.refuse(&error)).into()
+}
+
+/// `--help` and `--version` come this way too.
+fn refuse_usage(error: &clap::Error) -> Exit {
+    let wants_json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    if !(wants_json && error.use_stderr()) {
+        error.exit();
+    }
+    let text = error.render().to_string();
+    Console::new(true).refuse(&Error::invalid(text.trim().trim_start_matches("error: ")))
 }
 
 async fn dispatch(command: Command, options: Options, console: &Console) -> Result<Exit> {

@@ -5,11 +5,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use console::{Alignment, StyledObject, Term, measure_text_width, pad_str, style, truncate_str};
 
-use super::console::{say, show_hint, warn};
+use super::console::{in_shell_words, say, show_hint, warn};
 use crate::{
     error::excerpt,
     supervisor::{
-        EnsureStatus, Ensured, Listing, PastRun, Report, Response, StopStatus, Stopped, Task,
+        CUT_MARK, EnsureStatus, Ensured, Listing, PastRun, Report, Response, StopStatus, Stopped,
+        Task,
     },
     task::State,
 };
@@ -42,21 +43,25 @@ pub fn action(ensured: &Ensured) -> String {
 
 /// A task's output, then how it stands.
 pub fn outcome(task: &Task, output: &str, hint: Option<&str>) {
-    if !output.is_empty() {
-        say(output);
-    }
+    print_output(output);
     say(headline(task));
     show_hint(hint);
 }
 
 pub fn response(response: &Response) {
-    if !response.output.is_empty() {
-        say(&response.output);
-    }
+    print_output(&response.output);
     if !response.task.alive {
         say(headline(&response.task));
     }
     show_hint(response.hint.as_deref());
+}
+
+fn print_output(output: &str) {
+    match output.strip_prefix(CUT_MARK) {
+        Some(lines) => say(in_shell_words(CUT_MARK) + lines),
+        None if output.is_empty() => {}
+        None => say(output),
+    }
 }
 
 pub fn stopped(stopped: &Stopped) {

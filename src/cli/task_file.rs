@@ -17,8 +17,9 @@ use super::{
     tasks::Session,
 };
 use crate::{
-    config::{self, TASK_FILE, TaskFile},
+    config::{self, Settings, TASK_FILE, TaskFile},
     error::{Error, Result},
+    remote,
     supervisor::Options,
     task::Name,
 };
@@ -88,7 +89,7 @@ pub fn init(Init { print }: Init, options: Options, console: &Console) -> Result
 pub fn validate(Validate { strict }: Validate, session: Session) -> Result<Exit> {
     let project = session.supervisor.own_call(&session.caller)?.project;
     let path = session.supervisor.task_file(&project);
-    let validated = examine(&path)?.ok_or_else(|| {
+    let validated = examine(&path, &session.supervisor.settings()?)?.ok_or_else(|| {
         Error::config(format!("there is no {}; `taskward init` writes one", path.display()))
     })?;
     session.console.show(&validated, |it| {
@@ -108,8 +109,8 @@ pub fn schema() -> Exit {
     Exit::Good
 }
 
-/// Checks the task file at `path`, if there is one, with its env files and directories.
-pub fn examine(path: &Path) -> Result<Option<Validated>> {
+/// Checks the task file at `path`, if there is one, with its env files, directories and hosts.
+pub fn examine(path: &Path, settings: &Settings) -> Result<Option<Validated>> {
     let Some(text) = TaskFile::read_text(path)? else { return Ok(None) };
     let TaskFile { tasks } = TaskFile::parse(&text, path)?;
     let mut warnings = Vec::new();
@@ -126,6 +127,12 @@ pub fn examine(path: &Path) -> Result<Option<Validated>> {
             let users = tasks.iter().filter(|(_, spec)| spec.env_file.contains(file));
             warnings.push(missing("file", file, "env_file", users.map(|(name, _)| name)));
         }
+    }
+    let known = remote::known_hosts(settings);
+    let hosts: IndexSet<_> = tasks.values().filter_map(|spec| spec.host.as_ref()).collect();
+    for host in hosts.into_iter().filter(|host| !known.contains(*host)) {
+        let users = tasks.iter().filter(|(_, spec)| spec.host.as_ref() == Some(host));
+        warnings.push(missing("host", host.as_ref(), "host", users.map(|(name, _)| name)));
     }
     Ok(Some(Validated { path: path.to_owned(), tasks: tasks.into_keys().collect(), warnings }))
 }

@@ -44,6 +44,17 @@ impl Cursor {
         last.map_or(self.position, |held| held.start)
     }
 
+    /// Lets go of what it holds back from before `offset`.
+    pub fn past(self, offset: u64) -> Self {
+        let rest = |held: Held| match offset.checked_sub(held.start) {
+            None | Some(0) => Some(held),
+            // Where the other stream wrote in between, the length of the rest is not known.
+            Some(_) if held.start + held.len != self.position => None,
+            Some(gone) => (gone < held.len).then(|| Held { start: offset, len: held.len - gone }),
+        };
+        Self { held: self.held.map(|held| held.and_then(rest)), ..self }
+    }
+
     fn decode(text: &str) -> Option<Self> {
         let numbers = text.split('-').take(7).map(|part| u64::from_str_radix(part, 16).ok());
         let numbers: Vec<u64> = numbers.collect::<Option<_>>()?;

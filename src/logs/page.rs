@@ -58,12 +58,21 @@ pub struct Page {
     pub cursor: Cursor,
     /// A line was cut, or lines that were asked for are left out.
     pub truncated: bool,
+    /// A search found more than the last lines that were asked for.
+    pub has_earlier_matches: bool,
     /// A forward read stopped before the end.
     pub more: bool,
     /// Output in the part that was read which is no longer on disk, or never got there.
     pub skipped_bytes: u64,
     /// The unfinished line that a forward read held back.
     pub unfinished: Option<String>,
+}
+
+impl Page {
+    pub fn hint(&self) -> Option<String> {
+        let hint = "Only the last matches are shown; raise tail, or narrow grep.";
+        self.has_earlier_matches.then(|| hint.into())
+    }
 }
 
 /// Lines joined by newlines, with none at the end.

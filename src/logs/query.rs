@@ -66,6 +66,7 @@ impl Reader {
             text: Text::from_lanes(rendered.texts),
             cursor,
             truncated: rendered.truncated,
+            has_earlier_matches: false,
             more: end.is_none(),
             skipped_bytes: lost
                 .saturating_add(self.snapshot.missing(from.position..cursor.position)),
@@ -81,7 +82,9 @@ impl Reader {
             Some(candidates) => self.last_matches(query, lane, &window, candidates),
             None => self.last_lines(query, lane, &window),
         });
-        let rendered = fit(lanes.collect(), query.form());
+        let lanes: Vec<_> = lanes.collect();
+        let has_earlier_matches = query.grep.is_some() && lanes.iter().any(|lane| lane.is_full);
+        let rendered = fit(lanes, query.form());
         // Output that is gone matters only if it could have been on this page.
         let has_all = query.grep.is_none() && (rendered.lines >= query.lines || rendered.truncated);
         let start = rendered.start.filter(|_| has_all).unwrap_or(window.start);
@@ -89,6 +92,7 @@ impl Reader {
             text: Text::from_lanes(rendered.texts),
             cursor,
             truncated: rendered.truncated,
+            has_earlier_matches,
             more: false,
             skipped_bytes: self.snapshot.missing(start..window.end),
             unfinished: None,

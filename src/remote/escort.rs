@@ -213,7 +213,7 @@ impl Escort {
                 self.post.write(END, &waited)
             }
             Err(error) if error.code == ErrorCode::Unreachable => Err(error),
-            // It runs again, or its folder is gone. The news holds all the same.
+            // It runs again. The news holds all the same.
             _ => Ok(()),
         }
     }

@@ -16,7 +16,7 @@ use super::{
     session::Mode,
 };
 use crate::{
-    error::{ErrorCode, Result, excerpt},
+    error::{Error, ErrorCode, Result, excerpt},
     supervisor::{Call, Caller, List, Listing, Perform, Stop, StopStatus, Stopped, Task, legend},
     task::{State, Timestamp},
 };
@@ -59,7 +59,7 @@ async fn sight(calls: &[Call], host: Option<&str>) -> Vec<Sighting> {
                 let names = entries.iter().map(|entry| entry.task.name.clone()).collect();
                 let tasks = match entries.iter().any(Entry::is_live) {
                     true => refresh(&call, &host, entries).await,
-                    false => Host::named(&call, &host).map(|_| remembered(&call, &entries)),
+                    false => Host::of_task(&call, &host).map(|_| remembered(&call, &entries)),
                 };
                 Sighting { project: call.project, host, names, tasks }
             });
@@ -126,7 +126,7 @@ pub async fn stop_all(
     request: &Stop,
     mut stopped: Stopped,
 ) -> Result<Stopped> {
-    let mut outcome: Result<()> = Ok(());
+    let (mut outcome, mut left): (Result<()>, _) = (Ok(()), Vec::new());
     let depth = |entry: &Entry| {
         let declarations = call.declarations();
         declarations.get(&entry.address.name).map(|spec| declarations.upstream(spec).len())
@@ -134,7 +134,7 @@ pub async fn stop_all(
     for mut entries in by_host(call, host).into_values() {
         entries.retain(|entry| entry.is_live() || request.purge);
         entries.sort_by_cached_key(depth);
-        for entry in entries.iter().rev() {
+        while let Some(entry) = &entries.pop() {
             let one = Stop { name: Some(entry.task.name.clone()), all: false, ..request.clone() };
             let answer = async {
                 let route = Route::to_task(call, entry)?;
@@ -147,21 +147,47 @@ pub async fn stop_all(
                 }
                 Ok(_) => {}
                 Err(error) if error.code == ErrorCode::NotFound => Roster::of(call).forget(entry),
-                Err(mut error) => {
-                    let is_hopeless = error.code == ErrorCode::Unreachable;
-                    error.message = format!("{} was not stopped: {error}", entry.task.name);
-                    outcome = outcome.and(Err(error));
-                    if is_hopeless {
-                        break;
+                Err(error) => {
+                    left.push(entry.task.name.clone());
+                    if error.code == ErrorCode::Unreachable {
+                        left.extend(entries.drain(..).rev().map(|it| it.task.name));
                     }
+                    outcome = outcome.and(Err(error));
                 }
             }
         }
+    }
+    if let Err(error) = &mut outcome {
+        let verb = if left.len() == 1 { "was" } else { "were" };
+        error.message = format!("{} {verb} not stopped: {error}", excerpt(&left.join(", "), 400));
     }
     if let (Err(error), Some(names @ [_, ..])) = (&mut outcome, stopped.names.as_deref()) {
         error.message = format!("stopped {}, but {error}", excerpt(&names.join(", "), 400));
     }
     outcome.map(|()| stopped)
+}
+
+/// Forgets the tasks that a purge means and whose hosts are no longer known. Since they may still
+/// run, that is not the success that was asked for.
+pub fn forget_hostless(call: &Call, request: &Stop) -> Result<()> {
+    let (roster, name) = (Roster::of(call), request.target()?);
+    let mut entries = roster.own();
+    entries.retain(|it| {
+        name.is_none_or(|name| name == it.task.name)
+            && request.place.host().is_none_or(|host| host == it.host)
+            && Host::named(call, &it.host).is_err_and(|it| it.code == ErrorCode::InvalidArgument)
+    });
+    entries.iter().for_each(|entry| roster.forget(entry));
+    let names: Vec<_> =
+        entries.iter().map(|it| format!("{} on {}", it.task.name, it.host)).collect();
+    match names.is_empty() {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "forgot {}, which could not be stopped, since the host is no longer known; repeat the \
+             call for any other tasks",
+            excerpt(&names.join(", "), 400)
+        ))),
+    }
 }
 
 /// Applies the task file to its live tasks on other hosts. Their escorts tell what came of it.
@@ -186,7 +212,7 @@ pub async fn reload(call: &Call) {
 
 /// Asks `host` how these tasks are now, and forgets those that it no longer has.
 pub async fn refresh(call: &Call, host: &str, entries: Vec<Entry>) -> Result<Vec<Task>> {
-    let (host, roster, mut tasks) = (Host::named(call, host)?, Roster::of(call), Vec::new());
+    let (host, roster, mut tasks) = (Host::of_task(call, host)?, Roster::of(call), Vec::new());
     for mode in [Mode::Relay, Mode::Shell] {
         let entries: Vec<_> = entries.iter().filter(|entry| entry.mode == mode).collect();
         if entries.is_empty() {

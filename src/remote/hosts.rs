@@ -1,6 +1,7 @@
 //! From a host's name to the command that gives a shell there.
 
 use std::{
+    collections::BTreeSet,
     env, fs,
     path::{Path, PathBuf},
     process::Command,
@@ -8,8 +9,8 @@ use std::{
 
 use super::aliases::aliases;
 use crate::{
-    config,
-    error::{Error, Result, excerpt},
+    config::{self, Settings},
+    error::{Error, ErrorCode, Result, excerpt},
     os::{self, Terminal},
     store::{Store, files},
     supervisor::Call,
@@ -45,15 +46,14 @@ impl Host {
             ));
         }
         let host = |entry| Self { name: name.into(), entry, project: call.project.clone() };
-        let mut hosts = call.supervisor.settings()?.hosts;
-        if let Some(entry) = hosts.remove(name) {
+        let mut settings = call.supervisor.settings()?;
+        if let Some(entry) = settings.hosts.remove(name) {
             return Ok(host(entry));
         }
-        let mut known = env::home_dir().as_deref().map(aliases).unwrap_or_default();
+        let known = known_hosts(&settings);
         if known.contains(name) {
             return Ok(host(config::Host::default()));
         }
-        known.extend(hosts.into_keys());
         let known = match Vec::from_iter(known).join(", ") {
             names if names.is_empty() => "there are none".into(),
             names => format!("those are {}", excerpt(&names, 600)),
@@ -66,6 +66,17 @@ impl Host {
         )))
     }
 
+    /// The host that a task was started on, which the user may have removed since.
+    pub fn of_task(call: &Call, name: &str) -> Result<Self> {
+        Self::named(call, name).map_err(|error| match error.code {
+            ErrorCode::InvalidArgument => Error::invalid(format!(
+                "{name} is no longer a known host; add it again, or forget the task by stopping it \
+                 with purge"
+            )),
+            _ => error,
+        })
+    }
+
     /// Runs `sh` there. That word is all that the login shell sees, whichever shell that is.
     pub fn shell(&self, store: &Store) -> Result<Command> {
         let mut command = match &self.entry.exec[..] {
@@ -76,7 +87,11 @@ impl Host {
                 command
             }
         };
-        command.arg("sh").current_dir(&self.project);
+        command.arg("sh").current_dir(if self.project.is_dir() {
+            &self.project
+        } else {
+            Path::new("/")
+        });
         // A jump host's ssh gets none of our options, but without a terminal it cannot prompt.
         os::isolate(&mut command, Terminal::None);
         Ok(command)
@@ -96,6 +111,12 @@ impl Host {
         ssh.args(["-T", "--", self.entry.ssh.as_ref().unwrap_or(&self.name)]);
         Ok(ssh)
     }
+}
+
+/// The names that a `host` may have.
+pub fn known_hosts(settings: &Settings) -> BTreeSet<String> {
+    let aliases = env::home_dir().as_deref().map(aliases).unwrap_or_default();
+    aliases.into_iter().chain(settings.hosts.keys().cloned()).collect()
 }
 
 /// A private folder whose path is short, and means nothing special to ssh.

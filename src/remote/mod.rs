@@ -34,6 +34,7 @@ mod ticket;
 pub use escort::{ESCORT_ARGUMENT, main as escort, revive_escorts};
 pub use exchange::Pool;
 pub use gather::{Sighting, reload, survey};
+pub use hosts::known_hosts;
 pub use relay::serve;
 pub use route::Route;
 use serde_json::Value;
@@ -60,7 +61,11 @@ pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer>
     {
         return request.perform(call).await;
     }
-    let (arguments, route) = (encode(&request), Route::of(call, &request)?);
+    let arguments = encode(&request);
+    if O::TOOL == Stop::TOOL && arguments["purge"] == true {
+        gather::forget_hostless(call, &decode(arguments.clone())?)?;
+    }
+    let route = Route::of(call, &request)?;
     let spans_hosts = request.place().host().is_none() || request.place().cwd().is_none();
     let answer = match &route {
         Some(route) => forward::tool(call, route, O::TOOL, arguments.clone()).await,
@@ -80,6 +85,11 @@ pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer>
         _ => answer?,
     };
     decode(answer)
+}
+
+/// The tasks that the project has started or ensured on other hosts.
+pub fn names(call: &Call) -> impl Iterator<Item = Name> {
+    Roster::of(call).own().into_iter().map(|entry| entry.address.name)
 }
 
 /// When the project last started or ensured a task of this name on another host.

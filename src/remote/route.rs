@@ -32,15 +32,25 @@ impl Route {
     fn choose(call: &Call, tool: &str, place: &Place, arguments: &Value) -> Result<Option<Self>> {
         let name = arguments["name"].as_str().and_then(|name| name.parse::<Name>().ok());
         let named = |host| Self::to_host(call, host, name.as_ref(), place.host().and(place.cwd()));
-        let Some(name) = name.as_ref().filter(|_| tool != Run::TOOL) else {
-            return place.host().map(named).transpose();
-        };
+        let Some(name) = &name else { return place.host().map(named).transpose() };
         let mut known = Roster::of(call).own();
         known.retain(|it| {
             it.address.name == *name && place.host().is_none_or(|host| host == it.host)
         });
         let spec = call.declarations().get(name);
         let declared_host = spec.and_then(|spec| spec.host.as_deref());
+        // A taskward that was installed there since does not know of it, and would start another.
+        let is_kept_by_shell =
+            |host| known.iter().any(|it| it.host == host && it.mode == Mode::Shell && it.is_live());
+        if let Some(host) = place.host().or(declared_host).filter(|host| is_kept_by_shell(*host))
+            && [Run::TOOL, Ensure::TOOL].contains(&tool)
+            && (place.host().is_some() || tool == Ensure::TOOL)
+        {
+            return named(host).map(|route| Some(Self { mode: Mode::Shell, ..route }));
+        }
+        if tool == Run::TOOL {
+            return place.host().map(named).transpose();
+        }
         if place.host().is_some() {
             known.retain(|_| place.cwd().is_none());
         } else {
@@ -72,7 +82,8 @@ impl Route {
         match pick(name, known)? {
             Some(entry) if tool == Ensure::TOOL => {
                 let route = Self::to_task(call, &entry)?;
-                Ok(Some(Self { cwd: Some(entry.task.cwd), mode: Mode::Relay, ..route }))
+                let mode = if entry.is_live() { entry.mode } else { Mode::Relay };
+                Ok(Some(Self { cwd: Some(entry.task.cwd), mode, ..route }))
             }
             Some(entry) => Self::to_task(call, &entry).map(Some),
             None => place.host().or(declared_host).map(named).transpose(),
@@ -80,6 +91,7 @@ impl Route {
     }
 
     pub fn to_task(call: &Call, entry: &Entry) -> Result<Self> {
+        Host::of_task(call, &entry.host)?;
         let project = entry.address.project.to_string_lossy();
         let route = Self::to_host(call, &entry.host, Some(&entry.address.name), Some(&project))?;
         Ok(Self { mode: entry.mode, ..route })

@@ -46,11 +46,16 @@ impl Supervisor {
         let (directory, project) = match cwd {
             None => (own_directory.clone(), own_project.clone()),
             Some(cwd) => {
-                let directory = lookup::canonical_directory(&own_directory.join(with_home(cwd)));
-                let found = directory.map(|directory| match caller.confined_to.as_deref() {
-                    None => (self.project_of(&directory), directory),
-                    bound => (self.root_of(&directory, bound), directory),
-                });
+                let path = own_directory.join(with_home(cwd));
+                let found = match (lookup::canonical_directory(&path), &caller.confined_to) {
+                    (Ok(directory), None) => Ok((self.project_of(&directory), directory)),
+                    (Ok(directory), bound) => {
+                        Ok((self.root_of(&directory, bound.as_deref()), directory))
+                    }
+                    (Err(error), _) => lookup::deleted_project(self.store(), &path)
+                        .map(|project| (project.clone(), project))
+                        .ok_or_else(|| Error::invalid(format!("{error}, or leave cwd out"))),
+                };
                 // A confined caller does not even learn which directories exist elsewhere.
                 if caller.confined_to.is_some()
                     && !found.as_ref().is_ok_and(|it| it.0 == own_project)

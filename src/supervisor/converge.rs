@@ -13,7 +13,7 @@ use super::{Call, EnsureStatus, admit, definition::Wanted, halt, login_path};
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Environment, Launch, Need, Orders, Patron, Request},
-    store::{Ending, Mark, Origin, Record, Slot, Turn},
+    store::{Ending, Origin, Record, Slot, Turn},
     task::{Kind, Name, Overlay, Spec, State},
 };
 
@@ -124,13 +124,14 @@ impl<'a> Convergence<'a> {
         };
         let record = self.start(turn, name, last.as_ref(), wanted, wish, &changed).await?;
         let previous = last
+            .as_ref()
             .filter(|_| status == EnsureStatus::Started)
             .and_then(|it| it.ending(it.run).cloned());
-        if let (Some(previous), Some(_), Wish::Ensure { .. } | Wish::Job(_)) =
-            (&previous, &record, wish)
+        if let (Some(previous), Some(last), Some(_), Wish::Ensure { .. } | Wish::Job(_)) =
+            (&previous, &last, &record, wish)
             && previous.end.state != State::Stopped
         {
-            slot.mark(Mark::Seen, previous.run);
+            self.call.observe(slot, last, previous.run);
         }
         Ok(record.map(|record| Converged { slot: slot.clone(), record, status, changed, previous }))
     }

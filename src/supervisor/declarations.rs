@@ -12,6 +12,7 @@ use crate::{
     error::{Error, Result},
     store::Project,
     task::{EnvValue, Name, Spec, Timestamp},
+    watch::changed_at,
 };
 
 #[derive(Clone)]
@@ -48,7 +49,7 @@ impl Supervisor {
             Some(cached) if cached.text == text => Ok(cached.clone()),
             _ => TaskFile::parse(&text, &path).map(|file| Arc::new(Parsed { text, file })),
         };
-        let saved_at = path.metadata().and_then(|it| it.modified()).ok().map(Timestamp::from);
+        let saved_at = changed_at(&path);
         // An editor empties a file before it fills it, and a checkout removes it first.
         let text = TaskFile::read_text(&path).map(|text| text.filter(|it| !it.trim().is_empty()));
         let (good, error, is_current) = match text.and_then(|text| text.map(parse).transpose()) {

@@ -41,7 +41,9 @@ impl Wanted {
         }
         let command = given.command.clone().map(Command::Shell);
         let mut definition = match (last, &command) {
-            (None, None) => return Err(call.not_found(name, "; give a command to start a new one")),
+            (None, None) => {
+                return Err(call.not_found(name, "; task_ensure with a command starts a new one"));
+            }
             (Some(last), _)
                 if command.as_ref().is_none_or(|it| it.is_same(&last.spec().command)) =>
             {

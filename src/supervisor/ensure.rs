@@ -209,7 +209,7 @@ pub(super) async fn verdict(
             }
             false => output::excerpt(&record, None, OUTPUT_LINES),
         };
-        (excerpt.text, excerpt.cursor)
+        (excerpt.text, excerpt.cursor.to_string())
     };
     call.report_end(&slot, &record);
     let (task, previous) = (Task::of(call, &record), previous.as_ref().map(PastRun::from));

@@ -143,8 +143,9 @@ impl Perform for Input {
             }
             _ => None,
         };
-        let output = excerpt.marked_text();
-        Ok(Response { task: Task::of(call, &record), output, cursor: excerpt.cursor, hint })
+        // A wait from here is for the next prompt, and not for the one that was just answered.
+        let (output, cursor) = (excerpt.marked_text(), excerpt.cursor.past(from).to_string());
+        Ok(Response { task: Task::of(call, &record), output, cursor, hint })
     }
 }
 

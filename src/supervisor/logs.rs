@@ -153,7 +153,7 @@ impl Logs {
                     "Its log files were deleted; these last lines of both streams were kept.";
                 (Text::Merged(lines.to_owned()), Some(hint.into()))
             }
-            None => (found.text, None),
+            None => (found.text.clone(), found.hint()),
         };
         Ok(LogPage {
             unfinished: found.unfinished,

@@ -5,12 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use path_clean::PathClean;
+
 use super::{Call, Supervisor};
 use crate::{
     config::TASK_FILE,
     error::{Error, ErrorCode, Result, excerpt, nearest},
     keeper,
-    store::{Project, Record, Slot},
+    store::{Project, Record, Slot, Store},
     task::{Name, Spec},
 };
 
@@ -170,6 +172,12 @@ pub fn canonical_directory(path: &Path) -> Result<PathBuf> {
     };
     let shown = excerpt(&path.to_string_lossy(), 400);
     Err(Error::invalid(format!("the directory {shown:?} {fault}; name one that exists")))
+}
+
+/// The project that was at `path`. Its tasks can still be read and stopped.
+pub fn deleted_project(store: &Store, path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?.clean();
+    (!path.exists() && store.project(&path).exists()).then_some(path)
 }
 
 /// Paths travel in JSON.

@@ -51,6 +51,7 @@ pub use job_name::generate_name;
 pub use list::{List, Listing};
 pub use logs::{LogPage, Logs};
 pub use lookup::canonical_directory;
+pub use output::CUT_MARK;
 pub use policy::{Restrictions, Terms};
 pub use run::{Ran, Run};
 use serde::{Serialize, de::DeserializeOwned};
@@ -130,14 +131,19 @@ impl Supervisor {
         let (state, settings) = homes(home)?;
         let config = config.as_deref().map(config_path).transpose()?;
         let project = project.or_else(|| Some(config.as_ref()?.parent()?.to_owned()));
-        let project = project.as_deref().map(lookup::canonical_directory).transpose()?;
+        let store = Store::open(state)?;
+        let resolve = |path: PathBuf| {
+            lookup::canonical_directory(&path)
+                .or_else(|error| lookup::deleted_project(&store, &path).ok_or(error))
+        };
+        let project = project.map(resolve).transpose()?;
         let directory = match (lookup::canonical_directory(Path::new(".")), &project) {
             (Ok(current), Some(project)) if current.starts_with(project) => current,
             (_, Some(project)) => project.clone(),
             (current, None) => current?,
         };
         Ok(Self(Arc::new(Shared {
-            store: Store::open(state)?,
+            store,
             settings_file: settings.join("config.toml"),
             log_base: path_variable("TASKWARD_LOG_DIR").map(absolute).transpose()?,
             directory,

@@ -11,6 +11,7 @@ use crate::{
 
 /// The most output in one reply, unless the caller asks for more.
 pub const BUDGET: usize = 8 * 1024;
+pub const CUT_MARK: &str = "[earlier lines are in task_logs]\n";
 const MARK_ROOM: usize = 64;
 /// All that answers an input or follows a cursor is wanted, as far as the budget goes.
 pub const ALL_LINES: usize = 1000;
@@ -23,7 +24,7 @@ const LINES_AFTER_CAUSES: usize = 10;
 /// Some output, and where to read on.
 pub struct Excerpt {
     pub text: Option<String>,
-    pub cursor: String,
+    pub cursor: Cursor,
     /// Earlier lines were left out, and nothing in the text says so.
     is_cut: bool,
 }
@@ -31,7 +32,7 @@ pub struct Excerpt {
 impl Excerpt {
     /// The text, for an answer whose reader would otherwise take it for the whole output.
     pub fn marked_text(&self) -> String {
-        let mark = if self.is_cut { "[earlier lines are in task_logs]\n" } else { "" };
+        let mark = if self.is_cut { CUT_MARK } else { "" };
         format!("{mark}{}", self.text.as_deref().unwrap_or_default())
     }
 }
@@ -87,7 +88,7 @@ fn tail(record: &Record, from: Option<u64>, lines: usize, max_bytes: usize) -> E
     let extra = all.len().saturating_sub(lines);
     Excerpt {
         text: Some(all[extra..].join("\n")).filter(|text| !text.is_empty()),
-        cursor: page.cursor.to_string(),
+        cursor: page.cursor,
         is_cut: extra > 0 || (page.truncated && !text.contains("…[cut")),
     }
 }

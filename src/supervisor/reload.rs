@@ -24,7 +24,7 @@ use crate::{
     remote,
     store::{News, Position, Record, Slot, files},
     task::{Name, State},
-    watch::FileWatcher,
+    watch::{FileWatcher, changed_at},
 };
 
 /// A save is several events, and the file is whole only after the last.
@@ -235,7 +235,7 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
             Err(error) => {
                 let text = format!("is new in the task file, and was not started: {error}");
                 if let Ok(_turn) = call.state().slot(name).turn().await
-                    && !was_said(call, name, &text)
+                    && !was_said(call, name, 0, &text)
                 {
                     call.note(name, text);
                 }
@@ -247,15 +247,19 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
 /// Every server finds the same, and one says so.
 async fn announce_once(call: &Call, slot: &Slot, record: &Record, text: String) {
     if let Ok(_turn) = slot.turn().await
-        && !was_said(call, &record.name, &text)
+        && !was_said(call, &record.name, record.run, &text)
     {
         slot.announce(record, News::Note(text));
     }
 }
 
-/// Whether a server has said this of a task since the task file was saved. Needs the task's turn.
-fn was_said(call: &Call, name: &Name, text: &str) -> bool {
-    let (news, saved_at) = (News::Note(text.into()), call.declarations().saved_at);
-    let events = call.state().events(&mut Position::default());
-    events.iter().any(|it| it.name == *name && it.news == news && Some(it.at) >= saved_at)
+/// Whether a server has said this of a run since its files were saved. Needs the task's turn.
+fn was_said(call: &Call, name: &Name, run: u32, text: &str) -> bool {
+    let declarations = call.declarations();
+    let env_files = declarations.get(name).into_iter().flat_map(|spec| &spec.env_file);
+    let saved_at = env_files.map(|path| changed_at(path)).fold(declarations.saved_at, Ord::max);
+    let (news, events) = (News::Note(text.into()), call.state().events(&mut Position::default()));
+    events
+        .iter()
+        .any(|it| (&it.name, it.run, &it.news) == (name, run, &news) && Some(it.at) >= saved_at)
 }

@@ -97,7 +97,11 @@ impl Run {
         };
         definition::check(&given)?;
         let timeout = self.timeout_secs.filter(|&secs| secs != 0.0).map(|secs| {
-            let fault = || Error::invalid(format!("timeout_secs is {secs}; give a number above 0"));
+            let fault = || {
+                Error::invalid(format!(
+                    "timeout_secs is {secs}; give a number of seconds, or 0 for no limit"
+                ))
+            };
             Span::from_secs_f64(secs).ok_or_else(fault)
         });
         let mut spec = Spec {
@@ -119,7 +123,13 @@ impl Ran {
         let excerpt = output::excerpt(record, None, OUTPUT_LINES);
         let advice = || prompt::hint(record).unwrap_or_else(|| still_running(call, record));
         let hint = record.state.is_alive().then(advice);
-        Self { status, task, output: excerpt.marked_text(), cursor: excerpt.cursor, hint }
+        Self {
+            status,
+            task,
+            output: excerpt.marked_text(),
+            cursor: excerpt.cursor.to_string(),
+            hint,
+        }
     }
 }
 

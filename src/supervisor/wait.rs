@@ -248,7 +248,13 @@ impl Waited {
             (Outcome::Timeout | Outcome::Quiet, _) => prompt::hint(record),
             _ => None,
         };
-        Self { outcome, task, output: excerpt.marked_text(), cursor: excerpt.cursor, hint }
+        Self {
+            outcome,
+            task,
+            output: excerpt.marked_text(),
+            cursor: excerpt.cursor.to_string(),
+            hint,
+        }
     }
 
     pub(crate) fn matched(task: Task, line: &str, resume: Cursor) -> Self {

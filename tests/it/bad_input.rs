@@ -61,7 +61,12 @@ fn each_fault_is_named_and_nothing_is_started() {
         ("task_ensure", json!({ "name": "a\nb", "command": "x" }), invalid, "control character"),
         ("task_ensure", json!({ "name": "n".repeat(101), "command": "x" }), invalid, "too long"),
         ("task_ensure", json!({ "command": "x" }), invalid, "\"name\" is missing"),
-        ("task_ensure", json!({ "name": "wbe" }), "not_found", "its tasks are web; give a command"),
+        (
+            "task_ensure",
+            json!({ "name": "wbe" }),
+            "not_found",
+            "its tasks are web; task_ensure with",
+        ),
         ("task_status", json!({ "name": "wbe" }), "not_found", "its tasks are web"),
         ("task_stop", json!({}), invalid, "give the name"),
         ("task_stop", json!({ "name": "web", "signal": "STOPPP" }), invalid, "not a signal"),
@@ -132,6 +137,7 @@ fn a_corrupt_status_is_healed_by_its_keeper_or_else_purged() {
     let live =
         mcp.call("task_ensure", json!({ "name": "live", "command": "fixture http 127.0.0.1:0" }));
     mcp.call("task_run", json!({ "name": "ended", "command": "true", "wait_secs": 30 }));
+    drop(world.succeed_keeper("ended"));
     for path in ["live", "ended"].map(|name| world.status_file(name)) {
         fs::write(path, b"{\"name\": \xff").unwrap();
     }
@@ -175,4 +181,11 @@ fn state_and_logs_are_for_their_owner_alone() {
     let log_root = Path::new(text(&status["task"]["log_path"])).ancestors().nth(2).unwrap();
     assert_eq!(log_root.parent().unwrap(), world.root.join("tmp"));
     assert!(assert_private(&world.state()) > 8 && assert_private(log_root) > 2);
+}
+
+#[test]
+fn bad_usage_is_refused_as_json_if_that_was_asked_for() {
+    let error = World::new().json(&["ensure"])["error"].take();
+    assert_eq!(error["code"], "invalid_argument");
+    assert!(error["message"].to_string().contains("<NAME>"), "{error}");
 }

@@ -40,3 +40,25 @@ pub fn in_thread(mut mcp: Mcp, thread: &str) -> Mcp {
     mcp.meta["threadId"] = thread.into();
     mcp
 }
+
+#[test]
+fn a_wait_after_an_input_is_for_the_next_prompt() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let command = "printf 'Go on? '; read a; until [ -e go ]; do sleep 0.05; done; echo; printf 'Go on? '; read a";
+    mcp.call(
+        "task_run",
+        json!({ "name": "p", "command": command, "interactive": true, "wait_secs": 60 }),
+    );
+    let cursor =
+        mcp.call("task_input", json!({ "name": "p", "input": "y", "wait_secs": 0 }))["cursor"]
+            .take();
+    let mut wait = |secs: u32| {
+        let arguments =
+            json!({ "name": "p", "pattern": "Go on", "cursor": cursor, "wait_secs": secs });
+        mcp.call("task_wait", arguments)["outcome"].take()
+    };
+    assert_eq!(wait(0), "timeout");
+    world.write("go", "");
+    assert_eq!(wait(60), "matched");
+}

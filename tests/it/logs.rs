@@ -166,3 +166,15 @@ fn a_failure_leads_with_its_cause() {
         assert!(output.len() < 1024, "{output}");
     }
 }
+
+#[test]
+fn a_search_says_when_it_leaves_matches_out() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    mcp.call("task_run", json!({ "name": "job", "command": "seq 500", "wait_secs": 60 }));
+    let mut hint =
+        |grep| mcp.call("task_logs", json!({ "name": "job", "grep": grep }))["hint"].take();
+    assert!(text(&hint("[05]$")).contains("raise tail"));
+    assert!(hint("0$").is_null(), "these are just 50");
+    assert!(world.cli(&["logs", "job", "--grep", "1"]).stderr.contains("raise tail"));
+}

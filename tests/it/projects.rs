@@ -110,3 +110,17 @@ fn a_named_task_file_brings_its_own_project() {
     );
     assert_eq!(world.json(&["list"])["tasks"], json!([]));
 }
+
+#[test]
+fn the_tasks_of_a_deleted_project_can_be_read_and_purged_but_not_started() {
+    let world = World::new();
+    let gone = world.other_project("gone");
+    let mut mcp = world.mcp();
+    let job = json!({ "name": "job", "command": "echo result", "cwd": gone, "wait_secs": 60 });
+    mcp.call("task_run", job.clone());
+    std::fs::remove_dir_all(&gone).unwrap();
+    assert_eq!(mcp.call("task_logs", json!({ "name": "job", "cwd": gone }))["stdout"], "result");
+    assert!(mcp.refusal("task_run", job, "invalid_argument").contains("does not exist"));
+    assert_eq!(world.cli(&["stop", "job", "--purge", "--project", gone.to_str().unwrap()]).code, 0);
+    mcp.refusal("task_logs", json!({ "name": "job" }), "not_found");
+}

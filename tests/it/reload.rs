@@ -272,3 +272,18 @@ fn a_task_file_that_appears_in_the_servers_own_folder_is_followed() {
         mcp.call("task_list", json!({}))["tasks"][0]["run"] != 1
     });
 }
+
+#[test]
+fn a_fault_that_comes_back_is_reported_again() {
+    let world = World::new();
+    world.write(".env", "A=1");
+    world.write("tasks.toml", entry("web", "") + "env_file = '.env'");
+    let mut mcp = world.mcp();
+    mcp.call("task_ensure", json!({ "name": "web" }));
+    for _ in 0..2 {
+        world.write(".env", "A=\"open");
+        await_notice(&mut mcp, "never closed");
+        world.write(".env", "A=2");
+        eventually("the reload has seen it mended", || task(&world, "web")["run"] == 2);
+    }
+}

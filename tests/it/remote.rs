@@ -338,3 +338,83 @@ fn one_name_on_two_hosts_is_ambiguous_and_this_machine_comes_first() {
     kill(pid(&local));
     assert_eq!(mcp.call("task_list", json!({}))["tasks"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn a_job_is_read_and_stopped_after_its_folder_there_is_gone() {
+    for host in HOSTS {
+        let pair = Pair::new();
+        let (mut mcp, gone) = (pair.here.mcp(), pair.there.other_project("gone"));
+        let command = "rm -r \"$PWD\"; echo result; sleep 600";
+        let job =
+            json!({ "name": "job", "command": command, "host": host, "cwd": gone, "wait_secs": 0 });
+        mcp.call("task_run", job.clone());
+        let waited = mcp.call("task_wait", json!({ "name": "job", "pattern": "result" }));
+        assert_eq!(mcp.call("task_logs", json!({ "name": "job" }))["stdout"], "result");
+        assert_eq!(mcp.call("task_stop", json!({ "name": "job" }))["status"], "stopped");
+        assert!(!is_alive(pid(&waited)));
+        mcp.refusal("task_run", job, "invalid_argument");
+    }
+}
+
+#[test]
+fn a_job_is_not_started_twice_once_taskward_is_installed_beside_it() {
+    let pair = Pair::new();
+    let first = start_gated(&mut pair.here.mcp(), &pair, "bare");
+    let settings = pair.here.read("../home/.config/taskward/config.toml");
+    pair.here.settings(&settings.replace("/missing", env!("CARGO_BIN_EXE_taskward")));
+    let mut mcp = pair.here.mcp();
+    assert_eq!(start_gated(&mut mcp, &pair, "bare")["status"], "already_running");
+    let service = json!({ "name": "job", "command": "sleep 600", "host": "bare" });
+    mcp.refusal("task_ensure", service, "invalid_argument");
+    mcp.call("task_stop", json!({ "all": true }));
+    assert!(!is_alive(pid(&first)));
+}
+
+#[test]
+fn a_host_is_still_reached_after_the_project_here_is_gone() {
+    let pair = Pair::new();
+    start_gated(&mut pair.here.mcp(), &pair, "box");
+    fs::remove_dir_all(&pair.here.project).unwrap();
+    let mut list = pair.here.command(&["list", "--all", "--json"]);
+    let listed = list.current_dir(&pair.here.root).output().unwrap().stdout;
+    let listed: Value = serde_json::from_slice(&listed).unwrap();
+    fs::create_dir(&pair.here.project).unwrap();
+    assert_eq!(listed["tasks"][0]["state"], "running", "{listed}");
+}
+
+#[test]
+fn a_purge_forgets_the_task_of_a_host_that_was_removed() {
+    let pair = Pair::new();
+    let mut mcp = pair.here.mcp();
+    start_gated(&mut mcp, &pair, "box");
+    pair.here.settings("");
+    let mut stop = |purge| {
+        mcp.refusal("task_stop", json!({ "name": "job", "purge": purge }), "invalid_argument")
+    };
+    assert!(stop(false).contains("with purge"));
+    assert!(stop(true).starts_with("forgot job on box, which could not be stopped"));
+    assert_eq!(mcp.call("task_list", json!({})), json!({ "tasks": [] }));
+}
+
+#[test]
+fn a_silent_host_has_its_own_exit_status_and_all_of_its_tasks_are_named() {
+    let pair = Pair::new();
+    for name in ["a", "b"] {
+        pair.here.json(&[
+            "run",
+            "--host",
+            "box",
+            "--name",
+            name,
+            "--wait-secs",
+            "0",
+            "--",
+            "sleep 600",
+        ]);
+    }
+    pair.shut();
+    let (waited, down) = (pair.here.cli(&["wait", "a"]), pair.here.cli(&["down"]));
+    pair.open();
+    assert_eq!((waited.code, down.code), (255, 255));
+    assert!(down.stderr.contains("b, a were not stopped"), "{down:?}");
+}

@@ -21,6 +21,7 @@ use crate::{
     config::Settings,
     error::{Error, Result},
     os,
+    serve::Tokens,
     setup::{self, Status},
     store::{Record, Slot, Store},
     supervisor::{self, Caller, Options, Supervisor},
@@ -39,6 +40,8 @@ pub fn all(options: Options) -> Vec<Finding> {
         Ok((state, settings)) => findings.extend(own_files(state, &settings.join("config.toml"))),
         Err(error) => findings.push(Finding::refusal("state", &error)),
     }
+    let tokens = Supervisor::new(options.clone()).map(|it| Tokens::of(&it).list());
+    findings.extend(tokens.ok().and_then(Result::err).map(|it| Finding::refusal("tokens", &it)));
     findings.push(descriptors());
     findings.extend(project(options).unwrap_or_else(|it| vec![Finding::refusal("project", &it)]));
     findings
@@ -214,12 +217,15 @@ fn watching(file: &Path) -> Finding {
 }
 
 fn project(options: Options) -> Result<Vec<Finding>> {
+    let settings = Settings::load(&supervisor::homes(options.home.clone())?.1.join("config.toml"));
+    // A fault in them is reported under its own topic.
+    let settings = settings.unwrap_or_default();
     // Finding the project takes no state, and the real one may be what is broken.
     let supervisor = Supervisor::new(Options { home: Some("/nonexistent".into()), ..options })?;
     let project = supervisor.own_call(&Caller::default())?.project;
     let path = supervisor.task_file(&project);
     let mut findings = vec![watching(&path), Finding::ok("project", project.to_string_lossy())];
-    match task_file::examine(&path) {
+    match task_file::examine(&path, &settings) {
         Ok(None) => findings.push(Finding::ok("task file", "none; `taskward init` drafts one")),
         Ok(Some(valid)) => {
             let message = format!("{}, with {}", path.display(), task_file::summary(&valid.tasks));

@@ -57,13 +57,19 @@ impl Source {
         match self {
             Self::Files(files) => files.page(request).await,
             Self::Operations(it) => {
+                let wants_more = request.cursor.is_none() && request.tail > Some(MOST_LINES);
                 let request = Logs {
                     merged: true,
                     tail: request.tail.map(|lines| lines.clamp(1, MOST_LINES)),
                     max_bytes: request.max_bytes.or(Some(MOST_BYTES)),
                     ..request.clone()
                 };
-                it.supervisor.perform_for(&it.caller, request).await
+                let mut page = it.supervisor.perform_for(&it.caller, request).await?;
+                let lines = page.output.as_deref().unwrap_or_default().lines().count();
+                if wants_more && lines >= MOST_LINES as usize {
+                    page.hint = Some(format!("Only the last {MOST_LINES} lines can be shown."));
+                }
+                Ok(page)
             }
         }
     }
@@ -153,6 +159,7 @@ impl Files {
             self.call.observe(&self.slot, record, run);
         }
         Ok(LogPage {
+            hint: page.hint(),
             output: if let Text::Merged(text) = page.text { Some(text) } else { None },
             unfinished: page.unfinished,
             cursor: Some(page.cursor.to_string()),

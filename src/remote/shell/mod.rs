@@ -6,6 +6,8 @@ mod job;
 mod read;
 mod write;
 
+use std::path::Path;
+
 use serde_json::Value;
 
 pub use self::host::{LIBRARY, path_word};
@@ -42,12 +44,19 @@ pub async fn answer(
     witness: Witness<'_>,
 ) -> Result<Answer, Fault> {
     let mut shell = Shell(session);
-    let cwd = if let Ask::Tool { arguments, .. } = &request.ask {
-        arguments["cwd"].as_str()
-    } else {
-        None
+    let (tool, cwd) = match &request.ask {
+        Ask::Tool { name, arguments } => (name.as_str(), arguments["cwd"].as_str()),
+        _ => ("", None),
     };
-    let at = shell.locate(request.dir.as_deref(), cwd).await?;
+    let at = match (shell.locate(request.dir.as_deref(), cwd).await, cwd.map(Path::new)) {
+        // The jobs of a project outlast its folder.
+        (Err(Fault::Refused(_)), Some(project))
+            if tool != Run::TOOL && !shell.jobs(&Key::project(project)).await?.is_empty() =>
+        {
+            Location { directory: project.into(), project: project.into() }
+        }
+        (at, _) => at?,
+    };
     let mut attempt = Attempt { call, host, shell, at };
     let value = match &request.ask {
         Ask::Tool { name, arguments } => {
@@ -112,9 +121,10 @@ impl Attempt<'_> {
         let program = self.host.entry.program.as_deref();
         let place = program.map_or("on its PATH".into(), |path| format!("at {path}"));
         Fault::Refused(Error::invalid(format!(
-            "{what} needs taskward on the host, and there is none {place}; install {VERSION} \
-             there (`cargo install --path .` in its source, or copy this binary to ~/.local/bin if \
-             the systems match), or set program in [hosts.{}]. Without it, task_run runs plain jobs",
+            "{what} needs taskward on the host, and there is none {place}, or was none when the \
+             job began; install {VERSION} there (`cargo install --path .` in its source, or copy \
+             this binary to ~/.local/bin if the systems match), or set program in [hosts.{}]. \
+             Without it, task_run runs plain jobs",
             self.host.name
         )))
     }

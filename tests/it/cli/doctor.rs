@@ -71,3 +71,13 @@ fn a_low_limit_on_open_files_is_a_warning() {
         ran.status.success() && String::from_utf8_lossy(&ran.stdout).contains("ulimit -n 4096")
     );
 }
+
+#[test]
+fn an_unknown_host_and_a_damaged_token_file_are_found() {
+    let world = World::new();
+    world.write("tasks.toml", "[tasks.web]\ncommand = 'x'\nhost = 'typo'");
+    world.write(world.home.join(".config/taskward/tokens.toml"), "[");
+    let found = world.cli(&["doctor"]).stdout;
+    assert!(found.contains("there is no host typo") && found.contains("tokens.toml"), "{found}");
+    assert_eq!(world.cli(&["validate", "--strict"]).code, 2);
+}

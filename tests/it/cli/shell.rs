@@ -27,6 +27,7 @@ fn bash_completes_commands_and_task_names() {
     bash.send("source <(taskward completions bash); echo $((6 * 7))\r").expect("42");
     bash.send("taskward stat\tm\t--json\r").expect(r#""name":"my job""#);
     bash.send("taskward status w\to\t--json\r").expect(r#""name":"web:docs""#);
+    bash.send("taskward status web:de\t--json\r").expect(r#""name":"web:dev""#);
 }
 
 #[test]
