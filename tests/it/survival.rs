@@ -90,6 +90,9 @@ fn a_reused_pid_is_never_signalled() {
             record[process]["pid"] = stranger.id().into();
             if after_reboot {
                 record[process]["boot"] = "an earlier boot".into();
+            } else {
+                // A pid is never reused within one tick of the clock, as this test might do.
+                record[process]["started"] = 1.into();
             }
         }
         fs::write(path, record.to_string()).unwrap();
