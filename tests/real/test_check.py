@@ -158,6 +158,7 @@ def test_a_slip_in_plain_javascript_is_found_though_vite_serves_it(world, agent)
         assert (problem["file"], problem["line"]) == ("src/plain.js", 2)
         assert problem["message"].startswith("SyntaxError")
     world.write("src/plain.js", "import.meta.hot?.accept();\nawait 1;\nprocess.exit(1);\n")
+    world.write("src/classic.js", "var interface = 010;\n")
     assert check(agent)["verdict"] == "ok", agent.output("dev")
 
 

@@ -18,6 +18,8 @@ pub(super) static FAMILY: Family = Family {
         rule(Lead, r"^\s*⨯ {file} \({line}:{column}\) @"),
         rule(Lead, r"^(?<file>\./\S+?):{line}:{column}$"),
         rule(Fault, r"^Type error: {message}"),
+        // An experiment that is switched off, in the banner.
+        rule(Benign, r"^\s{2,}⨯ [a-z]\w*$"),
         rule(Thrown, r"^\s*⨯ {message}"),
         rule(At, r",-\[{place}\]"),
     ],

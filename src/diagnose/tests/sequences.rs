@@ -189,3 +189,9 @@ fn vites_count_of_repeats_makes_no_other_problem() {
     assert_eq!(super::render(&diagnosis), "broken\n    Failed to load url /a.js (x2)");
     assert_eq!(diagnosis.problems()[0].count, 2);
 }
+
+#[test]
+fn an_experiment_that_next_has_switched_off_is_no_problem() {
+    let banner = "▲ Next.js 16.0.0\n- Experiments (use with caution):\n  ⨯ serverMinification\n✓ Ready in 1s";
+    assert_eq!(super::judge(banner).problems(), []);
+}

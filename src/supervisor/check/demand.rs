@@ -57,6 +57,13 @@ pub fn is_fallback(path: &str, body: &str) -> bool {
         && body.contains("/@vite/client")
 }
 
+/// The code in `body`, if that is plain JavaScript and was not cut off at `limit` bytes.
+pub fn plain_script<'a>(path: &str, body: &'a str, limit: usize) -> Option<&'a str> {
+    let before_map = body.rsplit_once("\n//# sourceMappingURL=").map(|(code, _)| code);
+    let code = before_map.or((body.len() < limit).then_some(body));
+    code.filter(|_| has_extension(path.as_ref(), &["js", "mjs"]))
+}
+
 /// A file's name as part of a URL, in which these characters mean something else.
 pub fn escape(file: &str) -> String {
     file.replace('%', "%25").replace('?', "%3F").replace('#', "%23")

@@ -9,10 +9,17 @@ use crate::diagnose::Problem;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The first fault in `code`, the module `file` as it was served. None of it is run.
+/// The first fault in `code`, the script `file` as it was served. None of it is run.
 pub async fn fault_in(node: &Path, file: &str, code: &str) -> Option<Problem> {
+    let fault = parse_as("module", node, code).await?;
+    // A classic script may do what a module may not.
+    parse_as("commonjs", node, code).await?;
+    Some(Problem { file: Some(file.into()), ..fault })
+}
+
+async fn parse_as(kind: &str, node: &Path, code: &str) -> Option<Problem> {
     let mut command = Command::new(node);
-    command.args(["--input-type=module", "--check"]).env_clear().kill_on_drop(true);
+    command.args(["--input-type", kind, "--check"]).env_clear().kill_on_drop(true);
     let mut parser =
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().ok()?;
     let parsed = async {
@@ -23,5 +30,5 @@ pub async fn fault_in(node: &Path, file: &str, code: &str) -> Option<Problem> {
     let report = String::from_utf8_lossy(&report);
     let message = report.lines().rfind(|line| line.starts_with("SyntaxError"))?;
     let line = report.lines().find_map(|line| line.strip_prefix("[stdin]:")?.parse().ok());
-    Some(Problem { file: Some(file.into()), line, ..Problem::plain(message) })
+    Some(Problem { line, ..Problem::plain(message) })
 }

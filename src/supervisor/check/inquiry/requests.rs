@@ -1,6 +1,6 @@
 //! The requests of an inquiry: the page, and whatever makes an on-demand tool compile the edits.
 
-use std::{net::SocketAddr, pin::pin, time::Duration};
+use std::{cmp::Reverse, net::SocketAddr, pin::pin, time::Duration};
 
 use indexmap::IndexSet;
 use tokio::time::{Instant, timeout};
@@ -8,7 +8,6 @@ use tokio::time::{Instant, timeout};
 use super::{
     super::{
         demand,
-        edits::has_extension,
         patience::LULL,
         syntax,
         visit::{self, Reply, Visit},
@@ -20,7 +19,6 @@ use crate::{
     error::Result,
     http::Url,
     task::Timestamp,
-    watch::changed_at,
 };
 
 /// A request hangs when it has had no answer for this long.
@@ -101,22 +99,26 @@ impl Inquiry {
                 && !code.trim_start().starts_with('<');
             if let Some(file) = path.strip_prefix(&base).filter(|_| is_compiled) {
                 self.transcript.analyser.clear_module(file);
-                if has_extension(file.as_ref(), &["js", "mjs"]) && code.len() < MODULE_BYTES {
-                    let changed_at = changed_at(&directory.join(file));
-                    scripts.extend(changed_at.map(|at| (at, file.to_owned(), code.clone())));
-                }
+                scripts.extend(
+                    demand::plain_script(file, &code, MODULE_BYTES)
+                        .map(|it| (file.to_owned(), it.to_owned())),
+                );
             }
             paths.extend(demand::imports(&code));
         }
         self.parse_newest(scripts).await;
     }
 
-    /// Each of `scripts` is the time of a file's last change, its name and its code.
-    async fn parse_newest(&mut self, mut scripts: Vec<(Timestamp, String, String)>) {
+    /// Each of `scripts` is a path on the server, and its code.
+    async fn parse_newest(&mut self, mut scripts: Vec<(String, String)>) {
         let Some(node) = self.activity.executable("node") else { return };
-        scripts.sort();
-        for (_, file, code) in scripts.iter().rev().take(MOST_SCRIPTS) {
-            self.unparsable.extend(syntax::fault_in(&node, file, code).await);
+        // The server's root need not be the task's directory.
+        let edit_of = |path: &str| self.edits.files.iter().find(|edit| edit.path.ends_with(path));
+        scripts.sort_by_cached_key(|(path, _)| Reverse(edit_of(path).map(|edit| edit.at)));
+        for (path, code) in scripts.iter().take(MOST_SCRIPTS) {
+            let file = edit_of(path)
+                .and_then(|it| it.path.strip_prefix(&self.record.spec().cwd).ok()?.to_str());
+            self.unparsable.extend(syntax::fault_in(&node, file.unwrap_or(path), code).await);
         }
     }
 
