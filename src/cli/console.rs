@@ -144,6 +144,11 @@ impl Interruptions {
         signals.map(Self).map_err(|cause| Error::io("catch signals", &cause))
     }
 
+    /// Ctrl-C alone. A terminal that is closed sends several hang-ups, and none is impatience.
+    pub async fn next_key(&mut self) {
+        self.0[0].recv().await;
+    }
+
     pub async fn next(&mut self) {
         poll_fn(|context| match self.0.iter_mut().any(|it| it.poll_recv(context).is_ready()) {
             true => Poll::Ready(()),

@@ -16,6 +16,7 @@ use crate::{
 };
 
 const COMMAND_WIDTH: usize = 60;
+const REASON_WIDTH: usize = 40;
 
 pub fn ensured(ensured: &Ensured) {
     ensured.output.iter().for_each(say);
@@ -67,7 +68,11 @@ fn print_output(output: &str) {
 pub fn stopped(stopped: &Stopped) {
     let names =
         stopped.name.clone().or_else(|| stopped.names.as_ref().map(|names| names.join(", ")));
-    let forced = if stopped.forced { " (it took SIGKILL)" } else { "" };
+    let forced = match (stopped.forced, stopped.names.as_deref()) {
+        (false, _) => "",
+        (true, Some([_, _, ..])) => " (one or more took SIGKILL)",
+        (true, _) => " (it took SIGKILL)",
+    };
     match (stopped.status, &stopped.name) {
         (StopStatus::Stopped, _) => {
             say(format_args!("stopped {}{forced}", names.unwrap_or_default()))
@@ -75,6 +80,7 @@ pub fn stopped(stopped: &Stopped) {
         (_, Some(name)) => say(format_args!("{name} was not running")),
         (_, None) => say("nothing was running"),
     }
+    show_hint(stopped.hint.as_deref());
 }
 
 pub fn listing(listing: &Listing) {
@@ -85,8 +91,11 @@ pub fn listing(listing: &Listing) {
         });
         let stale = if task.stale { " (stale)" } else { "" };
         let uptime = if task.alive { uptime(task.uptime_secs) } else { String::new() };
-        let cells =
-            [task.name.clone(), format!("{}{stale}", state(task.state)), uptime, detail(task)];
+        // The status of a process that taskward ended says less than why it did.
+        let is_ours = task.exit_code.is_none() || task.state == State::Stopped;
+        let reason = task.reason.as_deref().filter(|_| is_ours && task.url.is_none());
+        let detail = reason.map_or_else(|| detail(task), |it| excerpt(&one_line(it), REASON_WIDTH));
+        let cells = [task.name.clone(), format!("{}{stale}", state(task.state)), uptime, detail];
         cells
             .into_iter()
             .chain(place.as_deref().map(one_line))

@@ -1,14 +1,16 @@
 //! `taskward up`.
 
-use std::{future::pending, time::Duration};
+use std::{cell::Cell, future::pending, pin::pin, time::Duration};
 
 use console::{measure_text_width, style};
+use futures_util::{FutureExt, future::FusedFuture};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
 use serde::Serialize;
+use serde_json::json;
 use tokio::{
     sync::watch,
     task::JoinSet,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -19,8 +21,8 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorCode, Result},
-    supervisor::{Call, Ensured, Logs, Member, Stack, Task},
-    task::{Kind, Span, State},
+    supervisor::{Call, Caller, Ensured, Inbox, Logs, Member, Stack, StoppedOwn, Task},
+    task::{Kind, Name, Span, State, Timestamp},
 };
 
 /// How long the output of a slow start stays hidden behind its spinner.
@@ -28,6 +30,9 @@ const FOREGROUND_WAIT: Duration = Duration::from_secs(10);
 const ENDLESS_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Verdicts that come this close together are shown in the order of the tasks.
 const SAME_MOMENT: Duration = Duration::from_millis(50);
+const NOTICE_INTERVAL: Duration = Duration::from_millis(300);
+/// For the output of the stopped tasks to be shown, where others run on.
+const LAST_LINES: Duration = Duration::from_millis(300);
 const LINES_OF_RUNNING_TASK: u32 = 10;
 const LINES_OF_STARTED_TASK: u32 = 1000;
 
@@ -73,28 +78,52 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     }
     // From before the first start, so that no Ctrl-C leaves a task behind.
     let mut interruptions = Interruptions::catch()?;
+    let (since, inbox) = (Timestamp::now(), Inbox::without_ends());
     let stack = call.up(&arguments.names).await?;
-    let mut exit = Exit::Good;
+    let exit = Cell::new(Exit::Good);
     let reload = async {
         if !arguments.no_reload {
             session.supervisor.reload_on_change().await;
         }
         pending().await
     };
+    let mut attend = pin!(arguments.attend(&session, &call, &stack, since, &exit).fuse());
     let outcome = tokio::select! {
         never = reload => never,
-        attended = arguments.attend(&session, &call, &stack, &mut exit) => attended,
+        never = show_notices(&session, inbox) => never,
+        attended = &mut attend => attended,
         () = interruptions.next() => {
             // Ends the line on which a terminal has echoed the key.
             console::user_attended_stderr().then(|| warn(""));
             Ok(())
         }
     };
-    tokio::select! {
-        stopped = stop(&session, &call, &stack) => outcome.and(stopped).map(|()| exit),
-        () = interruptions.next() => {
+    let exit = exit.get();
+    let stopped = tokio::select! {
+        stopped = stack.stop_own(&call) => stopped,
+        // What they print as they stop is shown too.
+        never = (&mut attend).then(|_| pending()) => never,
+        () = interruptions.next_key() => {
             show_hint(Some("Some tasks may still be running; `taskward down` stops them all."));
-            Ok(Exit::Failed)
+            return Ok(Exit::Failed);
+        }
+    };
+    if !attend.is_terminated() {
+        let _ = timeout(LAST_LINES, attend).await;
+    }
+    show_stopped(&session, stopped?);
+    outcome.map(|()| exit)
+}
+
+/// What a reload has done or has failed to do, and the like. Never returns.
+async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
+    let caller = Caller { inbox: Some(inbox.into()), is_onlooker: true, ..Caller::default() };
+    loop {
+        sleep(NOTICE_INTERVAL).await;
+        for notice in session.supervisor.notices(&caller) {
+            session.console.show(&json!({ "notices": [&notice] }), |_| {
+                warn(format_args!("{} {}", style("==>").dim(), in_shell_words(&notice)));
+            });
         }
     }
 }
@@ -106,17 +135,22 @@ impl Arguments {
         session: &Session<'_>,
         call: &Call,
         stack: &Stack,
-        exit: &mut Exit,
+        since: Timestamp,
+        exit: &Cell<Exit>,
     ) -> Result<()> {
         let verdicts = self.await_verdicts(session, call, stack).await;
-        *exit = verdicts.exit(false);
+        exit.set(verdicts.exit(false));
         let mut feeds = Vec::new();
         for member in &stack.members {
             let name = member.name().to_string();
             let known = verdicts.task(&name).cloned();
             let tail =
                 if member.is_started() { LINES_OF_STARTED_TASK } else { LINES_OF_RUNNING_TASK };
-            let request = Logs { tail: Some(tail), timestamps: true, ..Logs::new(name) };
+            let record = call.state().slot(member.name()).read().ok().flatten();
+            let start =
+                record.filter(|_| member.is_started()).and_then(|it| it.output_since(since));
+            let cursor = start.map(|it| it.to_string());
+            let request = Logs { tail: Some(tail), cursor, timestamps: true, ..Logs::new(name) };
             feeds.push(Feed::open(session, request).await.knowing(known));
         }
         if !session.console.wants_json && verdicts.tasks.iter().any(|it| it.task.alive) {
@@ -129,8 +163,8 @@ impl Arguments {
         let following = Following { scope, is_labelled: true, request: Logs::default() };
         let ended = following.run(session, feeds).await?;
         let is_good = |task: &Task| matches!(task.state, State::Completed | State::Stopped);
-        if *exit == Exit::Good && !ended.iter().all(is_good) {
-            *exit = Exit::Failed;
+        if exit.get() == Exit::Good && !ended.iter().all(is_good) {
+            exit.set(Exit::Failed);
         }
         Ok(())
     }
@@ -139,7 +173,7 @@ impl Arguments {
     async fn await_verdicts(&self, session: &Session<'_>, call: &Call, stack: &Stack) -> Verdicts {
         let usual_wait = if self.detach { ENDLESS_WAIT } else { FOREGROUND_WAIT };
         let deadline = Instant::now() + self.wait_secs.unwrap_or(usual_wait);
-        let board = Board::new(session, stack, self.detach);
+        let board = Board::new(session, stack, self);
         let mut waits = JoinSet::new();
         for (place, member) in stack.members.iter().cloned().enumerate() {
             let (call, bar) = (call.clone(), board.bars.add(spinner()));
@@ -195,18 +229,15 @@ async fn await_verdict(
     Err(Refusal { name, error, task: blocked.map(|(_, record)| Task::of(&call, &record).into()) })
 }
 
-async fn stop(session: &Session<'_>, call: &Call, stack: &Stack) -> Result<()> {
-    let (progress, shown) = watch::channel(String::new());
-    let mut call = call.clone();
-    call.caller.progress = Some(progress);
-    let names = session.console.spin(stack.stop_own(&call), shown).await?;
+fn show_stopped(session: &Session, stopped: StoppedOwn) {
+    let StoppedOwn { names, hint } = stopped;
     if !names.is_empty() {
-        let names: Vec<_> = names.iter().map(|name| name.as_str()).collect();
-        session.console.show(&serde_json::json!({ "status": "stopped", "names": names }), |_| {
+        let names: Vec<_> = names.iter().map(Name::as_str).collect();
+        session.console.show(&json!({ "status": "stopped", "names": names }), |_| {
             warn(format_args!("stopped {}", names.join(", ")));
         });
     }
-    Ok(())
+    show_hint(hint.as_deref());
 }
 
 /// The verdicts, in columns, above the spinners of the tasks that have none yet.
@@ -216,16 +247,25 @@ struct Board {
     is_silent: bool,
     /// No log follows that would show why a task failed.
     shows_output: bool,
+    has_waited: bool,
 }
 
 impl Board {
-    fn new(session: &Session, stack: &Stack, shows_output: bool) -> Self {
+    fn new(session: &Session, stack: &Stack, arguments: &Arguments) -> Self {
+        let (shows_output, has_waited) =
+            (arguments.detach, arguments.wait_secs != Some(Duration::ZERO));
         let is_silent = session.console.wants_json;
         let target =
             if is_silent { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
         let widths = stack.members.iter().map(|it| measure_text_width(it.name().as_str()));
         let name_width = widths.max().unwrap_or(0);
-        Self { bars: MultiProgress::with_draw_target(target), name_width, is_silent, shows_output }
+        Self {
+            bars: MultiProgress::with_draw_target(target),
+            name_width,
+            is_silent,
+            shows_output,
+            has_waited,
+        }
     }
 
     fn show(&self, outcome: &Result<Ensured, Refusal>) {
@@ -234,7 +274,7 @@ impl Board {
             Ok(ensured) => {
                 let row = render::aligned_headline(&ensured.task, self.name_width);
                 say(format_args!("{row}{}", render::action(ensured)));
-                if self.shows_output && exit_of(ensured, true) != Exit::Good {
+                if self.shows_output && exit_of(ensured, self.has_waited) != Exit::Good {
                     let lines = ensured.output.iter().flat_map(|text| text.lines());
                     lines.for_each(|line| say(format_args!("  {} {line}", style("|").dim())));
                     show_hint(ensured.hint.as_deref());
@@ -265,7 +305,7 @@ impl Verdicts {
         };
         let refusals = self.errors.iter().map(|refusal| Exit::from(&refusal.error));
         let exits: Vec<_> = self.tasks.iter().map(of_task).chain(refusals).collect();
-        let by_gravity = [Exit::Usage, Exit::Failed, Exit::RanOut];
+        let by_gravity = [Exit::Usage, Exit::Failed, Exit::Unreachable, Exit::RanOut];
         by_gravity.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Good)
     }
 }

@@ -80,7 +80,9 @@ pub fn draft(dir: &Path) -> Draft {
 }
 
 const JOB: &str = "kind = \"job\"";
-const AUTO_PORT: &str = "port = \"auto\"  # a free port, exported as PORT";
+const AUTO_PORT: &str =
+    "port = \"auto\"  # a free port, exported as PORT; the command has to use it";
+const FIRST: &str = "# To run it before a service, name it in that one's depends_on.";
 const ON_REQUEST: &str = "autostart = false  # not part of a bare `taskward up`";
 const DOT_ENV: &str = "env_file = \".env\"";
 
@@ -123,6 +125,7 @@ impl Findings<'_> {
                     .any(|word| word.parse::<u16>().is_ok_and(|n| n >= 1024));
             let lines = [
                 (name == "release").then_some(JOB),
+                (name == "release").then_some(FIRST),
                 (uses_port && !has_own_port).then_some(AUTO_PORT),
                 self.has(".env").then_some(DOT_ENV),
             ];
@@ -196,7 +199,7 @@ impl Findings<'_> {
         };
         let manage = |arguments| format!("{python} manage.py {arguments}");
         self.add("manage.py", "django", &manage("runserver $PORT"), vec![AUTO_PORT]);
-        self.add("manage.py", "migrate", &manage("migrate"), vec![JOB]);
+        self.add("manage.py", "migrate", &manage("migrate"), vec![JOB, FIRST]);
     }
 
     fn cargo(&mut self) {

@@ -6,6 +6,16 @@ use serde_json::{Map, Value, json};
 use super::document::{Fault, Node, Parsed};
 use crate::error::{excerpt, nearest};
 
+/// What other tools call a key, where its spelling would suggest another.
+const OTHER_WORDS: [(&str, &str); 6] = [
+    ("cmd", "command"),
+    ("run", "command"),
+    ("script", "command"),
+    ("dir", "cwd"),
+    ("needs", "depends_on"),
+    ("requires", "depends_on"),
+];
+
 /// The keys of a table that fills in a `T`.
 pub struct Keys<T>(Vec<Key<T>>);
 
@@ -69,7 +79,12 @@ impl<T: 'static> Keys<T> {
     }
 
     fn unknown(&self, table: Node, entry: Node) -> Fault {
-        let nearest = nearest(entry.key, self.0.iter().map(|key| key.name)).unwrap_or_default();
+        let names = || self.0.iter().map(|key| key.name);
+        let meant = OTHER_WORDS
+            .iter()
+            .find(|(word, key)| spells(entry.key, word) && names().any(|it| it == *key));
+        let nearest =
+            meant.map(|(_, key)| *key).or_else(|| nearest(entry.key, names())).unwrap_or_default();
         let (key, table) = (excerpt(entry.key, 40), excerpt(table.key, 100));
         let mut message =
             format!("unknown key {key:?} in {table}; the nearest valid key is {nearest:?}");

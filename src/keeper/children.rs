@@ -3,16 +3,18 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
+    future::pending,
     io,
     process::{Command, Stdio},
     rc::Rc,
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use tokio::{
     io::AsyncReadExt,
-    net::UnixStream,
+    net::{UnixStream, unix::pipe::Receiver},
     sync::{Notify, oneshot},
     task::spawn_local,
     time::timeout,
@@ -20,9 +22,15 @@ use tokio::{
 
 use super::{driver::Keeper, lifecycle::Event};
 use crate::{
+    error::excerpt,
+    logs::strip_escapes,
     os::{self, Reaped, Terminal},
     task::{Exit, Signal, Span},
 };
+
+const LAST_WORDS: usize = 2048;
+/// How long a failed helper's output is read on, since a process that it left may hold the pipe.
+const ECHO: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Children {
@@ -69,15 +77,41 @@ impl Children {
     ///
     /// One that runs past `limit`, or is no longer awaited, is killed with its group.
     pub async fn run(&self, mut command: Command, limit: Duration) -> Result<(), String> {
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        self.attend(command, limit).await
+    }
+
+    /// Like [`Children::run`], and the error quotes the last line that the helper printed.
+    pub async fn ask(&self, mut command: Command, limit: Duration) -> Result<(), String> {
+        let mut connect = || {
+            let (ours, theirs) = io::pipe()?;
+            command.stdout(theirs.try_clone()?).stderr(theirs);
+            Receiver::from_owned_fd(ours.into())
+        };
+        let mut output = connect().map_err(|cause| format!("could not start: {cause}"))?;
+        let mut said = Vec::new();
+        let outcome = tokio::select! {
+            outcome = self.attend(command, limit) => outcome,
+            never = keep_end(&mut output, &mut said).then(|()| pending()) => never,
+        };
+        let Err(fault) = outcome else { return Ok(()) };
+        let _ = timeout(ECHO, keep_end(&mut output, &mut said)).await;
+        Err(match strip_escapes(&said).lines().map(str::trim).rfind(|line| !line.is_empty()) {
+            Some(line) => format!("{fault}: {:?}", excerpt(line, 160)),
+            None => fault,
+        })
+    }
+
+    async fn attend(&self, mut command: Command, limit: Duration) -> Result<(), String> {
         os::isolate(&mut command, Terminal::None);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let pid = command.spawn().map_err(|cause| format!("could not start: {cause}"))?.id();
+        let spawned = command.stdin(Stdio::null()).spawn();
+        drop(command);
+        let pid = spawned.map_err(|cause| format!("could not start: {cause}"))?.id();
         let (waiter, exit) = oneshot::channel();
         self.helpers.borrow_mut().insert(pid, waiter);
         let _helper = Helper { children: self, pid };
         match timeout(limit, exit).await {
             Ok(Ok(exit)) if exit.is_success() => Ok(()),
-            Ok(Ok(Exit::Code(127))) => Err("failed with exit code 127, program not found".into()),
             Ok(Ok(exit)) => Err(format!("failed with {exit}")),
             _ => Err(format!("did not end within {}", Span::from(limit))),
         }
@@ -94,6 +128,13 @@ impl Drop for Helper<'_> {
         if self.children.helpers.borrow().contains_key(&self.pid) {
             let _ = os::signal_group(self.pid, Signal::KILL.number());
         }
+    }
+}
+
+/// Reads to the end, and keeps the last bytes.
+async fn keep_end(output: &mut Receiver, said: &mut Vec<u8>) {
+    while output.read_buf(said).await.is_ok_and(|count| count > 0) {
+        said.drain(..said.len().saturating_sub(LAST_WORDS));
     }
 }
 

@@ -21,7 +21,6 @@ use crate::{
     error::{Error, ErrorCode, Result},
     os,
     store::{Record, Slot, Turn},
-    task::Signal,
 };
 
 /// A keeper that is silent for this long may have been suspended.
@@ -104,13 +103,6 @@ pub async fn ask(slot: &Slot, request: &Request) -> Result<Reply> {
     Ok(reply.map_err(failure)?.unwrap_or(Reply::Gone))
 }
 
-/// Wakes the task's keeper if someone has suspended it.
-pub fn resume(slot: &Slot) {
-    if let Some(keeper) = slot.read().ok().flatten().and_then(|record| record.keeper) {
-        let _ = keeper.signal(Signal::CONT.number());
-    }
-}
-
 /// Awaits what only a keeper that is awake can give.
 async fn resuming<T>(slot: &Slot, answer: impl Future<Output = T>) -> T {
     let mut answer = std::pin::pin!(answer);
@@ -119,7 +111,7 @@ async fn resuming<T>(slot: &Slot, answer: impl Future<Output = T>) -> T {
         // The longer a wait has lasted, the more rarely it costs a wake-up.
         match timeout(SILENCE.max(began.elapsed() * 3), &mut answer).await {
             Ok(answer) => return answer,
-            Err(_) => resume(slot),
+            Err(_) => slot.resume_keeper(),
         }
     }
 }

@@ -44,7 +44,7 @@ impl Probe {
     pub async fn ask(&self, keeper: &Keeper, run: &Run, limit: Duration) -> Answer {
         match self {
             Self::Command(text) => {
-                keeper.children.run(run.helper(text), limit).await.map(|()| None)
+                keeper.children.ask(run.helper(text), limit).await.map(|()| None)
             }
             Self::Http(text) => {
                 let asked = timeout(limit, any_answers(urls(text, keeper, run)?)).await;
@@ -142,10 +142,14 @@ impl Conditions {
         })
     }
 
-    /// The URL at which the task answered `ready_http`.
+    /// Whether `ready_http` held from the start, and so counts only if the task shows nothing else.
+    pub fn is_foregone(&self) -> bool {
+        self.is_foregone.get()
+    }
+
+    /// The URL at which `ready_http` was answered.
     pub fn answered_url(&self) -> Option<Url> {
-        let url = self.answers.borrow().iter().find_map(|answer| answer.clone().ok()?);
-        url.filter(|_| !self.is_foregone.get())
+        self.answers.borrow().iter().find_map(|answer| answer.clone().ok()?)
     }
 
     fn are_those_of(&self, spec: &Spec) -> bool {

@@ -37,7 +37,7 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-pub use client::{Follower, ask, current, launch, look, resume};
+pub use client::{Follower, ask, current, launch, look};
 use driver::Keeper;
 pub use environment::{Environment, project_bins};
 pub use farewell::{WAKE_DELAY, codex_arguments};

@@ -131,6 +131,7 @@ impl Observer {
                 (Some(_), _) => Finding::Ready,
                 (None, Some(port)) if serves_elsewhere => Finding::Elsewhere(port),
                 (None, Some(port)) => Finding::Owed(format!("a listener on port {port}")),
+                (None, None) if has_settled && self.conditions.is_foregone() => Finding::Ready,
                 (None, None) => Finding::Nothing,
             },
         }

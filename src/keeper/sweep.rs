@@ -39,6 +39,7 @@ pub(super) async fn sweep(keeper: Rc<Keeper>, run: Rc<Run>, manner: Sweep) {
     let members = || run.members(&keeper);
     let nap = async |length| drop(timeout(length, keeper.children.deaths.notified()).await);
     let began = Instant::now();
+    let mut stop_fault = None;
     let signal = match (manner, &spec.stop_command) {
         (Sweep::Leftovers, _) => {
             while began.elapsed() < LEFTOVER_GRACE && !members().is_empty() {
@@ -48,7 +49,8 @@ pub(super) async fn sweep(keeper: Rc<Keeper>, run: Rc<Run>, manner: Sweep) {
         }
         (Sweep::Stop(signal), Some(text)) => {
             let limit = patience.max(Duration::from_secs(1));
-            if let Err(fault) = keeper.children.run(run.helper(text), limit).await {
+            stop_fault = keeper.children.ask(run.helper(text), limit).await.err();
+            if let Some(fault) = &stop_fault {
                 let note = News::Note(format!("has a stop_command that {fault}"));
                 keeper.slot.announce(&keeper.record(), note);
             }
@@ -67,7 +69,7 @@ pub(super) async fn sweep(keeper: Rc<Keeper>, run: Rc<Run>, manner: Sweep) {
     let Swept { forced, stuck } = end_tree(members, send, nap, signal, patience).await;
     // A zombie is no member, so the command's status may still be waiting to be collected.
     Children::reap(&keeper);
-    keeper.handle(Event::Swept { forced, stuck });
+    keeper.handle(Event::Swept { forced, stuck, stop_fault });
 }
 
 /// Ends processes that have no keeper, as `members` finds them from one look to the next.

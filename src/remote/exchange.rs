@@ -31,11 +31,11 @@ const MOST_IDLE: usize = 4;
 /// Learns of each task that a request has started, before the answer.
 pub type Witness<'a> = &'a (dyn Fn(Mode, Address, Task) + Sync);
 
-/// The answer, and what gave it.
+/// The answer, and what gave it. `needed` is what keeps the task, where that is known.
 pub async fn exchange(
     call: &Call,
     host: &Host,
-    mut mode: Mode,
+    mut needed: Option<Mode>,
     mut request: Request,
     witness: Witness<'_>,
 ) -> Result<(Answer, Mode)> {
@@ -47,29 +47,34 @@ pub async fn exchange(
     let wait_ends = wait_of(&request).map(|wait| Instant::now() + wait);
     let (mut heard_at, mut pause, mut was_sent) = (Instant::now(), FIRST_PAUSE, false);
     let reason = loop {
-        let opened = match pool.take(host, mode) {
+        let wanted = needed.unwrap_or(Mode::Relay);
+        let opened = match pool.take(host, wanted) {
             Some(session) => Ok(session),
-            None => Session::open(store, host, mode, heard_at + REACH).await,
+            None => Session::open(store, host, wanted, heard_at + REACH).await,
         };
         let fault = match opened {
             Err(fault) => fault,
+            // A shell would say that there is no such task.
+            Ok(session) if needed.is_some_and(|it| it != session.mode) => {
+                Fault::Refused(Error::invalid(format!(
+                    "taskward is gone from {}, where it keeps this task; install it there again",
+                    host.name
+                )))
+            }
             Ok(mut session) => {
-                let (sent_at, asked_for) = (Instant::now(), mode);
-                (mode, was_sent) = (session.mode, true);
+                let (sent_at, mode) = (Instant::now(), session.mode);
+                (needed, was_sent) = (Some(mode), true);
                 let outcome = match mode {
                     Mode::Relay => ask(call, &mut session, &request, witness).await,
                     Mode::Shell => shell::answer(call, host, &mut session, &request, witness).await,
                 };
                 match outcome {
                     Ok(answer) => {
-                        pool.put(host, asked_for, session);
+                        pool.put(host, session);
                         return Ok((answer, mode));
                     }
                     Err(Fault::Refused(error)) => {
-                        // The refusal may have someone install taskward, which only a new one finds.
-                        if mode == Mode::Relay {
-                            pool.put(host, asked_for, session);
-                        }
+                        pool.put(host, session);
                         let message = format!("on {}: {}", host.name, error.message);
                         return Err(Error::new(error.code, message));
                     }
@@ -144,7 +149,6 @@ pub struct Pool(Arc<Mutex<Vec<Idle>>>);
 
 struct Idle {
     host: Host,
-    asked_for: Mode,
     session: Session,
 }
 
@@ -156,16 +160,18 @@ impl Pool {
     fn take(&self, host: &Host, wanted: Mode) -> Option<Session> {
         let mut idle = self.idle();
         idle.retain_mut(|it| it.session.is_open());
-        let fits =
-            |it: &Idle| it.host == *host && [it.asked_for, it.session.mode].contains(&wanted);
+        // A shell never stands in for taskward, which may have been installed since.
+        let fits = |it: &Idle| it.host == *host && it.session.mode == wanted;
         let index = idle.iter().rposition(fits)?;
         Some(idle.remove(index).session)
     }
 
-    fn put(&self, host: &Host, asked_for: Mode, session: Session) {
+    fn put(&self, host: &Host, session: Session) {
         let mut idle = self.idle();
-        if idle.iter().filter(|it| it.host == *host).count() < MOST_IDLE {
-            idle.push(Idle { host: host.clone(), asked_for, session });
+        if idle.iter().filter(|it| it.host == *host && it.session.mode == session.mode).count()
+            < MOST_IDLE
+        {
+            idle.push(Idle { host: host.clone(), session });
             let pool = Arc::downgrade(&self.0);
             tokio::spawn(async move {
                 sleep(IDLE_LIFE).await;

@@ -100,5 +100,5 @@ pub async fn ask<T: DeserializeOwned>(
     mode: Mode,
     request: Request,
 ) -> Result<T> {
-    decode(exchange(call, host, mode, request, &|_, _, _| {}).await?.0.value)
+    decode(exchange(call, host, Some(mode), request, &|_, _, _| {}).await?.0.value)
 }

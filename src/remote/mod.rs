@@ -36,6 +36,7 @@ pub use exchange::Pool;
 pub use gather::{Sighting, reload, survey};
 pub use hosts::known_hosts;
 pub use relay::serve;
+pub use roster::has_roster;
 pub use route::Route;
 use serde_json::Value;
 pub use ticket::{is_ticket, redeem, ticket};

@@ -72,18 +72,19 @@ pub struct Post(PathBuf);
 
 impl<'a> Roster<'a> {
     pub fn of(call: &'a Call) -> Self {
-        Self { call, dir: rosters(call).join(folder_of(&call.project)) }
+        Self { call, dir: rosters(call.supervisor.store()).join(folder_of(&call.project)) }
     }
 
     /// Every project that has tasks of its own on other hosts.
     pub fn projects(call: &Call) -> Vec<PathBuf> {
+        let store = call.supervisor.store();
         let project_of = |folder: &String| {
-            let entries = Roster { call, dir: rosters(call).join(folder) }.own();
+            let entries = Roster { call, dir: rosters(store).join(folder) }.own();
             let origins = entries.iter().filter_map(|entry| entry.origin.as_ref());
             let mut candidates = origins.flat_map(|origin| origin.directory.ancestors());
             candidates.find(|project| folder_of(project) == *folder).map(Path::to_owned)
         };
-        files::names(&rosters(call)).unwrap_or_default().iter().filter_map(project_of).collect()
+        files::names(&rosters(store)).unwrap_or_default().iter().filter_map(project_of).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -184,8 +185,13 @@ impl<'a> Roster<'a> {
     }
 }
 
-fn rosters(call: &Call) -> PathBuf {
-    call.supervisor.store().root().join("remote")
+/// Whether the project remembers any task on another host.
+pub fn has_roster(store: &Store, project: &Path) -> bool {
+    rosters(store).join(folder_of(project)).exists()
+}
+
+fn rosters(store: &Store) -> PathBuf {
+    store.root().join("remote")
 }
 
 fn folder_of(project: &Path) -> String {

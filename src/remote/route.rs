@@ -18,7 +18,8 @@ pub struct Route {
     pub host: Host,
     /// A path on the host.
     pub cwd: Option<String>,
-    pub mode: Mode,
+    /// What keeps the task there, if that is known.
+    pub mode: Option<Mode>,
     /// The task that the call names, if the task file declares it for this host.
     pub declared: Option<Name>,
 }
@@ -46,7 +47,7 @@ impl Route {
             && [Run::TOOL, Ensure::TOOL].contains(&tool)
             && (place.host().is_some() || tool == Ensure::TOOL)
         {
-            return named(host).map(|route| Some(Self { mode: Mode::Shell, ..route }));
+            return named(host).map(|route| Some(Self { mode: Some(Mode::Shell), ..route }));
         }
         if tool == Run::TOOL {
             return place.host().map(named).transpose();
@@ -82,7 +83,7 @@ impl Route {
         match pick(name, known)? {
             Some(entry) if tool == Ensure::TOOL => {
                 let route = Self::to_task(call, &entry)?;
-                let mode = if entry.is_live() { entry.mode } else { Mode::Relay };
+                let mode = route.mode.filter(|_| entry.is_live());
                 Ok(Some(Self { cwd: Some(entry.task.cwd), mode, ..route }))
             }
             Some(entry) => Self::to_task(call, &entry).map(Some),
@@ -94,7 +95,7 @@ impl Route {
         Host::of_task(call, &entry.host)?;
         let project = entry.address.project.to_string_lossy();
         let route = Self::to_host(call, &entry.host, Some(&entry.address.name), Some(&project))?;
-        Ok(Self { mode: entry.mode, ..route })
+        Ok(Self { mode: Some(entry.mode), ..route })
     }
 
     fn to_host(call: &Call, host: &str, name: Option<&Name>, cwd: Option<&str>) -> Result<Self> {
@@ -104,7 +105,7 @@ impl Route {
         let declared = name.filter(is_there).cloned();
         let cwd =
             cwd.map(Into::into).or_else(|| declared.as_ref().and_then(|_| anchor(call, host)));
-        Ok(Self { host: Host::named(call, host)?, cwd, mode: Mode::Relay, declared })
+        Ok(Self { host: Host::named(call, host)?, cwd, mode: None, declared })
     }
 }
 

@@ -54,9 +54,11 @@ impl Project {
         Ok(slots)
     }
 
-    /// A killed keeper tells nobody, so someone has to notice.
-    pub fn record_losses(&self) {
-        let slots = self.live_slots().unwrap_or_default().into_iter();
+    /// A killed keeper tells nobody, so someone has to notice. Gives the number of live tasks in
+    /// all projects, on which the cost depends.
+    pub fn record_losses(&self) -> usize {
+        let all = self.store.live_slots().unwrap_or_default();
+        let slots = all.iter().filter(|slot| slot.project() == self).cloned();
         for slot in slots.chain(self.away_slots().unwrap_or_default()) {
             if slot.may_be_lost()
                 && let Ok(Some(turn)) = slot.try_turn()
@@ -64,6 +66,7 @@ impl Project {
                 let _ = turn.settle();
             }
         }
+        all.len()
     }
 
     pub fn away_slots(&self) -> Result<Vec<Slot>> {

@@ -1,11 +1,6 @@
 //! Forgets ended tasks, oldest first, when they are too old or their logs too large.
 
-use std::{
-    cmp::Reverse,
-    fs,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{cmp::Reverse, fs, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,10 +13,10 @@ use crate::{
     task::{Span, Timestamp},
 };
 
-/// A pass that took longer than this is not repeated at once.
-const CHEAP: Duration = Duration::from_millis(10);
-/// The rest after such a pass, as a multiple of its length.
-const REST: u32 = 200;
+/// A pass over more tasks than this is not repeated at once.
+const CHEAP: u32 = 500;
+/// The rest after such a pass: about 200 times its cost.
+const REST_PER_TASK: Duration = Duration::from_millis(4);
 /// Marks are tiny, and one that is removed early repeats news.
 const MARK_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -48,19 +43,21 @@ impl Store {
         if rest.zip(age(&rest_file)).is_some_and(|(rest, age)| age < rest.duration()) {
             return Ok(());
         }
-        let began = Instant::now();
-        self.prune_now(retention)?;
-        let cost = began.elapsed();
-        if cost > CHEAP {
-            let _ = files::replace(&rest_file, Span::from(cost * REST).to_string().as_bytes());
+        let tasks = self.prune_now(retention)?;
+        if tasks > CHEAP {
+            let rest = Span::from(REST_PER_TASK * tasks);
+            let _ = files::replace(&rest_file, rest.to_string().as_bytes());
         }
         Ok(())
     }
 
-    fn prune_now(&self, retention: Retention) -> Result<()> {
+    /// Gives the number of tasks that it looked at.
+    fn prune_now(&self, retention: Retention) -> Result<u32> {
         let projects = self.projects()?;
-        let slots = projects.iter().flat_map(|project| project.slots().unwrap_or_default());
-        let mut ended: Vec<_> = slots.filter_map(|slot| Ended::read(slot, retention)).collect();
+        let slots: Vec<_> = projects.iter().flat_map(|it| it.slots().unwrap_or_default()).collect();
+        let tasks = slots.len() as u32;
+        let mut ended: Vec<_> =
+            slots.into_iter().filter_map(|slot| Ended::read(slot, retention)).collect();
         ended.sort_by_key(|task| Reverse(task.at));
         let mut kept_bytes = 0;
         for (rank, task) in ended.into_iter().enumerate() {
@@ -71,7 +68,7 @@ impl Store {
             }
         }
         projects.iter().for_each(|project| tidy(project, retention));
-        Ok(())
+        Ok(tasks)
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     http::Url,
-    logs::{Log, Reader, Tail},
+    logs::{Cursor, Log, Reader, Tail},
     os::{self, Process},
     task::{End, Kind, Name, Overlay, Spec, State, Timestamp},
 };
@@ -258,6 +258,14 @@ impl Record {
             }
             _ => (run == self.run).then_some((self.log_start, None)),
         }
+    }
+
+    /// Where the output of the runs that began at or after `time` starts, if any did.
+    pub fn output_since(&self, time: Timestamp) -> Option<Cursor> {
+        let earlier = self.history.iter().map(|it| (it.started_at, it.log_start));
+        let runs = earlier.chain([(self.started_at, self.log_start)]);
+        let start = runs.filter(|(at, _)| *at >= time).map(|(_, start)| start).min()?;
+        Some(Cursor::at(&self.log, start))
     }
 
     /// The task's output as it is now.

@@ -15,15 +15,18 @@ use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
+    pin::pin,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::{Event, Lock, News, Project, Record, Store, files};
 use crate::{
     error::{Error, Result},
     os::LifeLock,
-    task::State,
+    task::{Signal, State},
 };
 
 const STATUS: &str = "status.json";
@@ -121,6 +124,13 @@ impl Slot {
         LifeLock::is_held(&path).map_err(|cause| Error::state("read", &path, &cause))
     }
 
+    /// Wakes the task's keeper if someone has suspended it.
+    pub fn resume_keeper(&self) {
+        if let Some(keeper) = self.read().ok().flatten().and_then(|record| record.keeper) {
+            let _ = keeper.signal(Signal::CONT.number());
+        }
+    }
+
     /// Whether it counts as live and has no keeper.
     pub fn may_be_lost(&self) -> bool {
         self.has_keeper() == Ok(false) && self.live_entry().exists()
@@ -155,7 +165,15 @@ impl Slot {
     /// Waits for the right to start, clear or remove the task.
     pub async fn turn(&self) -> Result<Turn> {
         self.store().create()?;
-        Ok(Turn { lock: Lock::take(&self.dir.join(TURN)).await?, slot: self.clone() })
+        let path = self.dir.join(TURN);
+        let mut lock = pin!(Lock::take(&path));
+        loop {
+            match timeout(Duration::from_secs(1), &mut lock).await {
+                Ok(lock) => return Ok(Turn { lock: lock?, slot: self.clone() }),
+                // A new keeper has a share of the turn.
+                Err(_) => self.resume_keeper(),
+            }
+        }
     }
 
     /// `None` if someone else has the turn.

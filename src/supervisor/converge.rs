@@ -79,7 +79,7 @@ impl<'a> Convergence<'a> {
                 return Ok(converged);
             }
             sleep(Duration::from_millis(2)).await;
-            keeper::resume(turn.slot());
+            turn.slot().resume_keeper();
         }
         Err(Error::internal(format!(
             "the keeper of {name} neither answers nor ends; task_status may show why"

@@ -230,8 +230,8 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
     };
     let interest = if is_service { Interest::Readiness } else { Interest::State };
     while !vigil.is_over() && !has_verdict(vigil.record()) && Instant::now() < deadline {
-        if !vigil.next_within(interest, STUCK_QUIET / 3).await?
-            && !stuck_on(vigil.record()).is_empty()
+        let has_changed = vigil.next_within(interest, STUCK_QUIET / 3).await?;
+        if churn(vigil.record()).is_some() || !(has_changed || stuck_on(vigil.record()).is_empty())
         {
             break;
         }
@@ -252,6 +252,16 @@ fn stuck_on(record: &Record) -> Vec<Problem> {
     }
     let causes = output::causes(record, None);
     if causes.iter().any(|cause| cause.line.is_some()) { causes } else { Vec::new() }
+}
+
+/// The last reason for which `watch` has restarted a task again and again, with no rest in between.
+fn churn(record: &Record) -> Option<&str> {
+    const ROUNDS: usize = 8;
+    const SPAN: Duration = Duration::from_secs(10);
+    let ends = record.history.get(..ROUNDS).filter(|_| record.restarts as usize >= ROUNDS)?;
+    let is_churning = ends.iter().all(|it| it.end.is_replaced)
+        && Timestamp::now().since(ends.last()?.started_at) < SPAN;
+    ends[0].end.reason.as_deref().filter(|_| is_churning && record.state.is_alive())
 }
 
 /// Follows the chain of dependencies from `record` to the one that failed by itself.
@@ -286,6 +296,11 @@ fn hint(call: &Call, record: &Record) -> Option<String> {
     if let Some(name) = definition::moved_dependency(call, record) {
         return Some(format!(
             "It was given a port that {name} has since left; force restarts it with the new one."
+        ));
+    }
+    if let Some(reason) = churn(record) {
+        return Some(format!(
+            "It keeps restarting, last since {reason}; if it writes that file, leave it out of watch."
         ));
     }
     let advice = match (record.spec().kind, record.state) {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Call;
 use crate::{
-    error::{Error, ErrorCode, Result},
+    error::{Error, ErrorCode, Result, excerpt},
     keeper::{self, Follower, Interest, Request},
     store::{Record, Slot},
     task::{Name, Overlay, Signal, State},
@@ -30,11 +30,26 @@ pub struct Halt<'a> {
     pub purges: bool,
     pub stopped: Vec<Name>,
     pub forced: bool,
+    /// What may have been left running all the same.
+    doubts: Vec<String>,
 }
 
 impl<'a> Halt<'a> {
     pub fn new(call: &'a Call, reason: &'a str, signal: Option<Signal>) -> Self {
-        Self { call, reason, signal, purges: false, stopped: Vec::new(), forced: false }
+        Self {
+            call,
+            reason,
+            signal,
+            purges: false,
+            stopped: Vec::new(),
+            forced: false,
+            doubts: Vec::new(),
+        }
+    }
+
+    pub fn hint(&self) -> Option<String> {
+        let doubts = excerpt(&self.doubts.join(", and "), 600);
+        (!doubts.is_empty()).then(|| format!("Something may still run, since {doubts}."))
     }
 
     /// Dependants go before what they depend on, and all others together. A failure with one task
@@ -118,6 +133,8 @@ impl<'a> Halt<'a> {
             )));
         }
         self.forced |= end.is_some_and(|end| end.forced);
+        let fault = end.and_then(|end| end.stop_fault.as_ref());
+        self.doubts.extend(fault.map(|fault| format!("the stop_command of {name} {fault}")));
         self.stopped.push(name);
         Ok(Some(record))
     }
@@ -144,13 +161,17 @@ impl<'a> Halt<'a> {
                 ));
             }
             sleep(Duration::from_millis(1)).await;
-            keeper::resume(slot);
+            slot.resume_keeper();
         }
         if slot.has_keeper()? {
             // Someone has started it again since.
             return Ok(());
         }
         if let Ok(Some(mut record)) = turn.settle() {
+            if record.state == State::Lost && record.spec().stop_command.is_some() {
+                let name = &record.name;
+                self.doubts.push(format!("{name} was lost, with nobody to run its stop_command"));
+            }
             if record.state == State::Lost
                 && let Some(forced) = clear_survivors(&record, self.signal).await?
             {

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use indexmap::IndexSet;
@@ -18,12 +18,13 @@ use crate::{
 const MOST_NOTICES: usize = 10;
 /// Of what ended while nobody was connected, only this much is still news.
 const MOST_OLD_EVENTS: usize = 30;
-/// Looking for killed keepers takes at most this share of the time, however many tasks there are.
-const REST_PER_SEARCH: u32 = 200;
+/// The rest after a look for killed keepers: about 200 times its cost.
+const REST_PER_TASK: Duration = Duration::from_millis(2);
 
 /// One conversation's place in its project's events.
 pub struct Inbox {
     since: Timestamp,
+    tells_of_ends: bool,
     state: Mutex<State>,
 }
 
@@ -38,7 +39,12 @@ struct State {
 
 impl Inbox {
     pub fn new() -> Self {
-        Self { since: Timestamp::now(), state: Mutex::default() }
+        Self { since: Timestamp::now(), tells_of_ends: true, state: Mutex::default() }
+    }
+
+    /// For a caller that follows the tasks, and so sees their ends.
+    pub fn without_ends() -> Self {
+        Self { tells_of_ends: false, ..Self::new() }
     }
 
     pub(super) fn skip(&self, slot: &Slot, run: u32) {
@@ -55,9 +61,8 @@ impl Inbox {
     fn collect(&self, call: &Call) -> Vec<String> {
         let (mut state, project) = (self.state(), call.state());
         if state.next_search.is_none_or(|next| next <= Instant::now()) {
-            let began = Instant::now();
-            project.record_losses();
-            state.next_search = Some(Instant::now() + began.elapsed() * REST_PER_SEARCH);
+            let tasks = project.record_losses() as u32;
+            state.next_search = Some(Instant::now() + REST_PER_TASK * tasks);
         }
         let events = project.events(&mut state.position);
         let (old, new): (Vec<_>, Vec<_>) = events.iter().partition(|event| event.at < self.since);
@@ -97,7 +102,8 @@ impl Inbox {
                 && !slot.has_mark(Mark::Told, event.run)
                 && !event.is_purged(slot)
         };
-        let is_news = state.reported.get(&slot.id()) != Some(&(event.log, event.run))
+        let is_news = self.tells_of_ends
+            && state.reported.get(&slot.id()) != Some(&(event.log, event.run))
             && (event.kind == Kind::Service
                 || slot.belongs_to(
                     event.run,

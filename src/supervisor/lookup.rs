@@ -11,7 +11,7 @@ use super::{Call, Supervisor};
 use crate::{
     config::TASK_FILE,
     error::{Error, ErrorCode, Result, excerpt, nearest},
-    keeper,
+    keeper, remote,
     store::{Project, Record, Slot, Store},
     task::{Name, Spec},
 };
@@ -177,7 +177,8 @@ pub fn canonical_directory(path: &Path) -> Result<PathBuf> {
 /// The project that was at `path`. Its tasks can still be read and stopped.
 pub fn deleted_project(store: &Store, path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?.clean();
-    (!path.exists() && store.project(&path).exists()).then_some(path)
+    let is_known = store.project(&path).exists() || remote::has_roster(store, &path);
+    (is_known && !path.exists()).then_some(path)
 }
 
 /// Paths travel in JSON.

@@ -58,7 +58,7 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use status::{Details, Report, Status};
 pub use stop::{Stop, StopStatus, Stopped};
 use tokio::sync::watch;
-pub use up::{Member, Stack};
+pub use up::{Member, Stack, StoppedOwn};
 pub use view::{PastRun, Task, legend};
 pub use wait::{Outcome, QUIET, Until, Wait, Waited};
 

@@ -50,6 +50,8 @@ pub struct Stopped {
     /// It took SIGKILL.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub forced: bool,
+    /// What may still be running, and why.
+    pub hint: Option<String>,
 }
 
 /// What a stop did.
@@ -121,6 +123,7 @@ impl Perform for Stop {
             name: name.map(Into::into),
             names: self.all.then(|| halt.stopped.iter().map(Name::to_string).collect()),
             forced: halt.forced,
+            hint: halt.hint(),
         })
     }
 }

@@ -28,6 +28,11 @@ pub struct Stack {
     has_marked_project: bool,
 }
 
+pub struct StoppedOwn {
+    pub names: Vec<Name>,
+    pub hint: Option<String>,
+}
+
 #[derive(Clone)]
 pub struct Member(Launched);
 
@@ -102,7 +107,7 @@ impl Call {
 
 impl Stack {
     /// Stops what this `up` started and nothing else, dependants first.
-    pub async fn stop_own(&self, call: &Call) -> Result<Vec<Name>> {
+    pub async fn stop_own(&self, call: &Call) -> Result<StoppedOwn> {
         let (mut slots, mut stopped, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
         if self.has_marked_project {
             call.state().mark_down();
@@ -127,8 +132,9 @@ impl Stack {
         }
         let mut halt = Halt::new(call, "stopped with the `up` that started it", None);
         halt.stop(slots).await.and(outcome)?;
+        let hint = halt.hint();
         stopped.extend(halt.stopped);
-        Ok(stopped)
+        Ok(StoppedOwn { names: stopped, hint })
     }
 }
 

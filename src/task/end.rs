@@ -65,6 +65,9 @@ pub struct End {
     /// Even that left some process alive, which `reason` names.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_incomplete: bool,
+    /// How its `stop_command` failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_fault: Option<String>,
     /// It was stopped to make way for the next run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_replaced: bool,
@@ -92,6 +95,7 @@ impl End {
             reason: None,
             forced: false,
             is_incomplete: false,
+            stop_fault: None,
             is_replaced: false,
             blocked_by: None,
         }

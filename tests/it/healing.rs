@@ -163,3 +163,15 @@ fn a_task_stops_when_its_project_folder_is_deleted() {
     assert_eq!(world.json(&["wait", "t"])["task"]["reason"], "its project folder was deleted");
     assert!(!is_alive(pid(&started)));
 }
+
+#[test]
+fn a_task_that_writes_what_it_watches_is_told_so() {
+    let world = World::new();
+    let command = "while :; do date +%N > out.txt; sleep 0.3; done";
+    world.write(
+        "tasks.toml",
+        format!("[tasks.t]\ncommand = '{command}'\nwatch = ['*.txt']\nready_log = 'never'"),
+    );
+    let ensured = world.json(&["ensure", "t", "--wait-secs", "60"]);
+    assert!(ensured["hint"].to_string().contains("out.txt changed; if it writes"), "{ensured}");
+}

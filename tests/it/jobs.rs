@@ -33,6 +33,8 @@ pub fn await_end(world: &World, name: &str) {
         let state = world.json(&["status", name])["task"]["state"].take();
         ["completed", "failed", "stopped", "timed_out", "lost"].iter().any(|it| state == *it)
     });
+    // Its keeper writes the status first, and then the news.
+    drop(world.succeed_keeper(name));
 }
 
 /// A server whose client names the conversation with each call, as Codex does.

@@ -198,7 +198,7 @@ fn a_reloader_that_is_stuck_on_an_error_is_not_waited_out() {
 }
 
 #[test]
-fn a_url_that_another_server_answers_makes_no_task_ready() {
+fn a_url_that_answers_from_the_start_counts_only_for_a_task_with_no_listener() {
     let world = World::new();
     let mut mcp = world.mcp();
     let server = "fixture http 127.0.0.1:0";
@@ -209,7 +209,7 @@ fn a_url_that_another_server_answers_makes_no_task_ready() {
         mcp.call("task_ensure", arguments)["task"].take()
     };
     let silent = ensure("silent", "sleep 600");
-    assert_eq!((text(&silent["state"]), silent.get("url")), ("running", None));
+    assert_eq!((text(&silent["state"]), &silent["url"]), ("ready", &other["task"]["url"]));
     let moved = ensure("moved", server);
     assert_eq!(fetch(text(&moved["url"])), moved["pid"].to_string());
 }
@@ -230,4 +230,17 @@ fn a_url_that_comes_to_answer_counts_whoever_serves_it() {
     world.write("status", "200");
     let task = mcp.call("task_ensure", json!({ "name": "app" }))["task"].take();
     assert_eq!((text(&task["state"]), &task["url"]), ("ready", &url));
+}
+
+#[test]
+fn a_probe_that_fails_is_quoted() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let probe = "seq 100000; echo 'no such role' >&2; sleep 600 & exit 2";
+    let arguments =
+        json!({ "name": "db", "command": "sleep 600", "ready_command": probe, "wait_secs": 0 });
+    eventually("the probe has failed", || {
+        text(&mcp.call("task_ensure", arguments.clone())["hint"])
+            .contains("code 2: \"no such role\"")
+    });
 }

@@ -375,11 +375,15 @@ fn a_host_is_still_reached_after_the_project_here_is_gone() {
     let pair = Pair::new();
     start_gated(&mut pair.here.mcp(), &pair, "box");
     fs::remove_dir_all(&pair.here.project).unwrap();
-    let mut list = pair.here.command(&["list", "--all", "--json"]);
-    let listed = list.current_dir(&pair.here.root).output().unwrap().stdout;
-    let listed: Value = serde_json::from_slice(&listed).unwrap();
+    let from_outside = |arguments: &[&str]| -> Value {
+        let output = pair.here.command(arguments).current_dir(&pair.here.root).output().unwrap();
+        serde_json::from_slice(&output.stdout).unwrap()
+    };
+    let listed = from_outside(&["--json", "list", "--all"]);
+    let stopped = from_outside(&["--json", "down", "--project", "project"]);
     fs::create_dir(&pair.here.project).unwrap();
     assert_eq!(listed["tasks"][0]["state"], "running", "{listed}");
+    assert_eq!(stopped["names"], json!(["job"]));
 }
 
 #[test]
@@ -417,4 +421,26 @@ fn a_silent_host_has_its_own_exit_status_and_all_of_its_tasks_are_named() {
     pair.open();
     assert_eq!((waited.code, down.code), (255, 255));
     assert!(down.stderr.contains("b, a were not stopped"), "{down:?}");
+}
+
+#[test]
+fn a_shell_never_answers_for_a_task_that_taskward_keeps() {
+    let pair = Pair::new();
+    let program = pair.there.root.join("taskward");
+    let settings = pair.here.read("../home/.config/taskward/config.toml");
+    pair.here.settings(&settings.replace("/missing", program.to_str().unwrap()));
+    let mut mcp = pair.here.mcp();
+    mcp.call("task_run", json!({ "command": "true", "host": "bare", "wait_secs": 60 }));
+    let install = || std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_taskward"), &program).unwrap();
+    install();
+    let started =
+        pair.here.json(&["ensure", "w", "--host", "bare", "--wait-secs", "0", "--", "sleep 600"]);
+
+    fs::remove_file(&program).unwrap();
+    assert!(
+        mcp.refusal("task_stop", json!({ "all": true }), "invalid_argument").contains("is gone")
+    );
+    install();
+    assert_eq!(mcp.call("task_stop", json!({ "all": true }))["names"], json!(["w"]));
+    assert!(!is_alive(pid(&started)));
 }

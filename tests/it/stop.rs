@@ -171,3 +171,25 @@ fn a_stop_that_overtakes_a_restart_is_the_reason() {
     let task = mcp.call("task_status", json!({ "name": "t" }))["task"].take();
     assert_eq!((&task["run"], &task["reason"]), (&json!(1), &json!("stopped on request")));
 }
+
+#[test]
+fn a_stop_command_that_failed_or_was_not_run_is_told_of() {
+    let world = World::new();
+    world.write(
+        "tasks.toml",
+        "[tasks.t]\ncommand = 'exec sleep 600'\nstop_command = 'echo no engine >&2; false'",
+    );
+    world.json(&["ensure", "t", "--wait-secs", "0"]);
+    let said = world.cli(&["down"]).stderr;
+    assert!(
+        said.contains("the stop_command of t failed with exit code 1: \"no engine\""),
+        "{said}"
+    );
+    assert!(world.cli(&["list"]).stdout.contains("stopped on request"));
+
+    let started = world.json(&["ensure", "t", "--wait-secs", "0"]);
+    crate::support::kill(crate::support::parent_of(pid(&started)));
+    assert!(
+        world.json(&["stop", "t"])["hint"].to_string().contains("nobody to run its stop_command")
+    );
+}

@@ -8,7 +8,7 @@ use std::{
 use tokio::{
     sync::mpsc,
     task::{JoinSet, spawn_blocking},
-    time::interval,
+    time::{Instant, interval},
 };
 
 use super::{Feed, feed::Entry, printer::Printer};
@@ -22,6 +22,8 @@ use crate::{
 
 /// A task with no keeper has nobody to tell of its start.
 const LOOKOUT_INTERVAL: Duration = Duration::from_millis(300);
+/// How long a task that is about to start is waited for, once all others have ended.
+const HANDOVER: Duration = Duration::from_secs(3);
 const PAGES_QUEUED: usize = 4;
 
 /// Which tasks join in when they start later.
@@ -79,7 +81,11 @@ impl Following {
             feeds.into_iter().map(|feed| follow(feed, Vec::new(), printer.clone())).collect();
         let mut ended = Vec::<Feed>::new();
         let mut ticks = interval(LOOKOUT_INTERVAL);
-        while !live.is_empty() {
+        let mut busy_at = Instant::now();
+        while !live.is_empty()
+            || (busy_at.elapsed() < HANDOVER && self.expects_more(lookout, &names))
+        {
+            let was_busy = !live.is_empty();
             tokio::select! {
                 Some(Ok((feed, outcome))) = live.join_next() => match outcome {
                     Ok(()) => {
@@ -98,6 +104,9 @@ impl Following {
                 },
                 _ = ticks.tick() => {}
             }
+            if was_busy {
+                busy_at = Instant::now();
+            }
             for record in lookout.changed() {
                 let (name, start) = (record.name.to_string(), Some(record.started_at.to_string()));
                 let is_behind = |feed: &Feed| {
@@ -113,7 +122,8 @@ impl Following {
                 {
                     names.push(name.clone());
                     let whole = Logs { name, tail: Some(u32::MAX), ..self.request.clone() };
-                    Feed::open(session, Logs { timestamps: true, cursor: None, ..whole }).await
+                    let cursor = record.output_since(lookout.since).map(|it| it.to_string());
+                    Feed::open(session, Logs { timestamps: true, cursor, ..whole }).await
                 } else {
                     continue;
                 };
@@ -123,6 +133,18 @@ impl Following {
             }
         }
         Ok(ended)
+    }
+
+    /// Whether a reload has yet to start an entry, as it does after stopping one that was renamed.
+    fn expects_more(&self, lookout: &Lookout, followed: &[String]) -> bool {
+        let call =
+            lookout.call.as_ref().filter(|it| self.scope == Scope::Project && it.state().is_up());
+        call.is_some_and(|call| {
+            let declarations = call.supervisor.declarations(&call.project);
+            declarations
+                .tasks()
+                .any(|(name, spec)| spec.autostart && !followed.contains(&name.to_string()))
+        })
     }
 }
 

@@ -123,6 +123,7 @@ pub enum Event {
     Swept {
         forced: bool,
         stuck: Option<String>,
+        stop_fault: Option<String>,
     },
     Rested,
 }
@@ -281,11 +282,15 @@ impl Lifecycle {
             {
                 (Then::Restart(occasion), Vec::new())
             }
-            Event::Swept { forced, stuck } => {
+            Event::Swept { forced, stuck, stop_fault } => {
                 let is_incomplete = stuck.is_some();
                 let reasons: Vec<_> = end.reason.into_iter().chain(stuck).collect();
                 let reason = (!reasons.is_empty()).then(|| reasons.join("; "));
-                return self.close(End { forced, is_incomplete, reason, ..end }, then, spec);
+                return self.close(
+                    End { forced, is_incomplete, reason, stop_fault, ..end },
+                    then,
+                    spec,
+                );
             }
             _ => (then, Vec::new()),
         };

@@ -127,7 +127,7 @@ impl Model {
 const STARTER: Exit = Exit::Code(-1);
 
 fn swept() -> Event {
-    Event::Swept { forced: false, stuck: None }
+    Event::Swept { forced: false, stuck: None, stop_fault: None }
 }
 
 fn stop(signal: Option<Signal>) -> Event {

@@ -146,6 +146,7 @@ impl Attempt<'_> {
             name: name.map(Into::into),
             names: request.all.then_some(names),
             forced,
+            hint: None,
         })
     }
 }

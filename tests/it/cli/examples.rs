@@ -24,7 +24,8 @@ fn the_stack_comes_up_and_ends_in_a_working_url() {
     let shown = String::from_utf8_lossy(&ran.stdout);
     assert!(ran.status.success(), "{ran:?}");
 
-    let url = shown.split_whitespace().last().unwrap();
+    let row = shown.lines().find(|row| row.starts_with("page")).unwrap();
+    let url = row.split_whitespace().last().unwrap();
     let visits =
         |page: String| page.split_once("\"visits\":").unwrap().1[..1].parse::<u8>().unwrap();
     assert_eq!(visits(fetch(url)) + 1, visits(fetch(url)));

@@ -121,3 +121,46 @@ fn it_ends_with_its_last_task_and_says_how() {
     succeed(&world, &["input", "web", "bye"]);
     assert_eq!(up.expect("==> web  failed  exit code 4").finish().0, 1);
 }
+
+const SLOW_TO_STOP: &str = r#"
+[tasks.db]
+command = "echo up; exec sleep 600"
+ready_log = "up"
+
+[tasks.web]
+command = "trap 'echo last words' TERM; echo up; until [ -e go ]; do sleep 0.05; done"
+ready_log = "up"
+stop_timeout = 60
+depends_on = ["db"]
+"#;
+
+#[test]
+fn it_shows_how_tasks_stop_and_more_hang_ups_do_not_cut_that_short() {
+    let world = world_with(SLOW_TO_STOP);
+    let mut up = Running::piped(&world, &["up"]);
+    up.expect("web | up").signal(Signal::HUP);
+    up.expect("web | last words").signal(Signal::HUP);
+    world.write("go", "");
+    assert_eq!(up.expect("stopped web, db").finish().0, 0);
+}
+
+#[test]
+fn it_shows_a_crash_from_before_the_verdicts() {
+    let world = world_with(
+        "[tasks.web]\ncommand = '[ -e ran ] || { touch ran; echo first error; exit 1; }; echo up; sleep 600'\n\
+         restart = 'on_failure'\nready_log = 'up'\n\
+         [tasks.after]\ncommand = 'echo up; sleep 600'\nready_log = 'up'\ndepends_on = ['web']",
+    );
+    Running::piped(&world, &["up"]).expect("web   | first error");
+}
+
+#[test]
+fn it_says_why_a_save_is_not_applied_and_outlives_the_renaming_of_its_only_task() {
+    let world = world_with("[tasks.old]\ncommand = 'echo up; sleep 600'\nready_log = 'up'");
+    let mut up = Running::piped(&world, &["up"]);
+    up.expect("old | up");
+    world.write("tasks.toml", "[tasks.new]\ncmd = 'echo up; sleep 600'");
+    up.expect("the nearest valid key is \"command\"");
+    world.write("tasks.toml", "[tasks.new]\ncommand = 'echo up; sleep 600'");
+    up.expect("new | up");
+}

@@ -74,9 +74,10 @@ impl World {
         self.home.join(".local/state/taskward")
     }
 
-    /// The status file of a task with a short, plain name.
+    /// The status file of a task whose name begins like no other.
     pub fn status_file(&self, name: &str) -> PathBuf {
-        let prefix = format!("{name}_");
+        let is_kept = |c: &char| c.is_ascii_alphanumeric() || *c == '-';
+        let prefix = name.to_lowercase().chars().filter(is_kept).take(16).collect::<String>() + "_";
         let is_its =
             |task: &PathBuf| task.file_name().unwrap().to_str().unwrap().starts_with(&prefix);
         self.task_folders().find(is_its).unwrap().join("status.json")
