@@ -4,6 +4,7 @@
 //! what several of them share. Nothing here holds task state: that is on disk, and in keepers.
 
 mod admit;
+mod advice;
 mod arguments;
 mod call;
 mod caller;

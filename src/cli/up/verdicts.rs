@@ -1,0 +1,187 @@
+//! The wait for a stack's verdicts, and the rows that show them.
+
+use std::time::Duration;
+
+use console::{measure_text_width, style};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
+use serde::Serialize;
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, timeout},
+};
+
+use super::Arguments;
+use crate::{
+    cli::{
+        console::{Exit, in_shell_words, say, show_hint, spinner, tick, warn},
+        render,
+        tasks::{Session, exit_of},
+    },
+    error::{Error, ErrorCode, Result},
+    supervisor::{Call, Ensured, Member, Stack, Task},
+    task::Kind,
+};
+
+/// How long the output of a slow start stays hidden behind its spinner.
+const FOREGROUND_WAIT: Duration = Duration::from_secs(10);
+const ENDLESS_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Verdicts that come this close together are shown in the order of the tasks.
+const SAME_MOMENT: Duration = Duration::from_millis(50);
+
+/// What `--json` prints.
+#[derive(Default, Serialize)]
+pub struct Verdicts {
+    pub tasks: Vec<Ensured>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Refusal>,
+}
+
+#[derive(Serialize)]
+struct Refusal {
+    name: String,
+    error: Error,
+    /// A task whose dependency failed has a state all the same.
+    #[serde(skip)]
+    task: Option<Box<Task>>,
+}
+
+impl Arguments {
+    /// Shows a spinner for each task, and in its place the verdict.
+    pub(super) async fn await_verdicts(
+        &self,
+        session: &Session<'_>,
+        call: &Call,
+        stack: &Stack,
+    ) -> Verdicts {
+        let usual_wait = if self.detach { ENDLESS_WAIT } else { FOREGROUND_WAIT };
+        let deadline = Instant::now() + self.wait_secs.unwrap_or(usual_wait);
+        let board = Board::new(session, stack, self);
+        let mut waits = JoinSet::new();
+        for (place, member) in stack.members.iter().cloned().enumerate() {
+            let (call, bar) = (call.clone(), board.bars.add(spinner()));
+            waits.spawn(async move { (place, await_verdict(call, member, bar, deadline).await) });
+        }
+        let mut outcomes = Vec::new();
+        while let Some(first) = waits.join_next().await {
+            let mut batch = Vec::from_iter(first);
+            while let Ok(Some(next)) = timeout(SAME_MOMENT, waits.join_next()).await {
+                batch.extend(next);
+            }
+            batch.sort_by_key(|(place, _)| *place);
+            batch.iter().for_each(|(_, outcome)| board.show(outcome));
+            outcomes.extend(batch);
+        }
+        outcomes.sort_by_key(|(place, _)| *place);
+        let refused = stack.refusals.iter().map(|(name, error)| {
+            Err(Refusal { name: name.to_string(), error: error.clone(), task: None })
+        });
+        let mut verdicts = Verdicts::default();
+        for outcome in
+            outcomes.into_iter().map(|it| it.1).chain(refused.inspect(|it| board.show(it)))
+        {
+            match outcome {
+                Ok(ensured) => verdicts.tasks.push(ensured),
+                Err(refusal) => verdicts.errors.push(refusal),
+            }
+        }
+        session.console.show(&verdicts, |_| ());
+        verdicts
+    }
+}
+
+async fn await_verdict(
+    mut call: Call,
+    member: Member,
+    bar: ProgressBar,
+    deadline: Instant,
+) -> Result<Ensured, Refusal> {
+    let name = member.name().to_string();
+    let (progress, shown) = watch::channel(format!("{name}: starting"));
+    call.caller.progress = Some(progress);
+    let spin = tick(&bar, &shown);
+    let verdict =
+        tokio::select! { it = member.verdict(&call, deadline) => it, never = spin => never };
+    bar.finish_and_clear();
+    let error = match verdict {
+        Ok(ensured) => return Ok(ensured),
+        Err(error) => error,
+    };
+    let found = call.find_started(&name).await.ok();
+    let blocked = found.filter(|_| error.code == ErrorCode::DependencyFailed);
+    Err(Refusal { name, error, task: blocked.map(|(_, record)| Task::of(&call, &record).into()) })
+}
+
+/// The verdicts, in columns, above the spinners of the tasks that have none yet.
+struct Board {
+    bars: MultiProgress,
+    name_width: usize,
+    is_silent: bool,
+    /// No log follows that would show why a task failed.
+    shows_output: bool,
+    has_waited: bool,
+}
+
+impl Board {
+    fn new(session: &Session, stack: &Stack, arguments: &Arguments) -> Self {
+        let (shows_output, has_waited) =
+            (arguments.detach, arguments.wait_secs != Some(Duration::ZERO));
+        let is_silent = session.console.wants_json;
+        let target =
+            if is_silent { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+        let widths = stack.members.iter().map(|it| measure_text_width(it.name().as_str()));
+        let name_width = widths.max().unwrap_or(0);
+        Self {
+            bars: MultiProgress::with_draw_target(target),
+            name_width,
+            is_silent,
+            shows_output,
+            has_waited,
+        }
+    }
+
+    fn show(&self, outcome: &Result<Ensured, Refusal>) {
+        self.bars.suspend(|| match outcome {
+            _ if self.is_silent => {}
+            Ok(ensured) => {
+                let row = render::aligned_headline(&ensured.task, self.name_width);
+                say(format_args!("{row}{}", render::action(ensured)));
+                if self.shows_output && exit_of(ensured, self.has_waited) != Exit::Good {
+                    let lines = ensured.output.iter().flat_map(|text| text.lines());
+                    lines.for_each(|line| say(format_args!("  {} {line}", style("|").dim())));
+                    show_hint(ensured.hint.as_deref());
+                }
+            }
+            Err(Refusal { task: Some(task), .. }) => {
+                say(render::aligned_headline(task, self.name_width));
+            }
+            Err(Refusal { name, error, .. }) => {
+                let label = style("error:").for_stderr().red().bold();
+                warn(format_args!("{label} {name}: {}", in_shell_words(&error.message)));
+            }
+        });
+    }
+}
+
+impl Verdicts {
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        let blocked = self.errors.iter().filter_map(|refusal| refusal.task.as_deref());
+        self.tasks.iter().map(|it| &it.task).chain(blocked).find(|task| task.name == name)
+    }
+
+    /// The gravest of the tasks' own.
+    pub fn exit(&self, was_awaited: bool) -> Exit {
+        let of_task = |ensured: &Ensured| match exit_of(ensured, was_awaited) {
+            Exit::Good if was_awaited && is_job_under_way(ensured) => Exit::RanOut,
+            exit => exit,
+        };
+        let refusals = self.errors.iter().map(|refusal| Exit::from(&refusal.error));
+        let exits: Vec<_> = self.tasks.iter().map(of_task).chain(refusals).collect();
+        let by_gravity = [Exit::Usage, Exit::Failed, Exit::Unreachable, Exit::RanOut];
+        by_gravity.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Good)
+    }
+}
+
+fn is_job_under_way(ensured: &Ensured) -> bool {
+    ensured.task.kind == Kind::Job && ensured.task.alive
+}
