@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     keeper::{self, Bytes, Interest, Reply, Request},
     logs,
-    store::Record,
+    store::{Record, Slot},
     task::Signal,
 };
 
@@ -132,7 +132,7 @@ impl Perform for Input {
         };
         let from = record.log_end;
         let mut vigil = Vigil::new(call, slot.clone(), record, deadline);
-        self.await_answer(&mut vigil, from).await?;
+        self.await_answer(&slot, &mut vigil, from).await?;
 
         let record = vigil.into_record();
         let excerpt = output::excerpt(&record, Some(from), output::ALL_LINES);
@@ -151,7 +151,7 @@ impl Perform for Input {
 
 impl Input {
     /// Returns when the task has said something, fallen quiet and is not busy.
-    async fn await_answer(&self, vigil: &mut Vigil<'_>, from: u64) -> Result<()> {
+    async fn await_answer(&self, slot: &Slot, vigil: &mut Vigil<'_>, from: u64) -> Result<()> {
         loop {
             let end = vigil.record().output().end();
             if !self.is_answered(vigil.record(), from) {
@@ -166,9 +166,13 @@ impl Input {
             if !ends_in_prompt(vigil.record()) && !vigil.until_quiet(QUIET_AFTER_LINE).await? {
                 return Ok(());
             }
-            let record = vigil.record();
+            let (record, end) = (vigil.record(), vigil.record().output().end());
             if self.is_answered(record, from) && (ends_in_prompt(record) || !is_busy(record)) {
-                return Ok(());
+                // What it printed just before it fell idle may still be on its way to the log.
+                let latest = keeper::ask(slot, &Request::Touch).await?.into_record()?;
+                if latest.is_none_or(|it| it.log_end <= end) {
+                    return Ok(());
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -195,7 +196,11 @@ def test_a_flood_leaves_a_bounded_page_at_the_last_line(world, served, page):
     expect(lines).to_have_text(["up"])
     world.cli("input", "flood", "go")
     expect(page.get_by_text("up", exact=True)).to_have_count(0)
-    world.cli("input", "flood", "go")
+    # So that the page is behind by the whole flood, and not by whatever chance leaves of it.
+    served.process.send_signal(signal.SIGSTOP)
+    world.cli("input", "flood", "go", "--wait-secs", "0")
+    world.cli("wait", "flood", "--pattern", "^2000000$")
+    served.process.send_signal(signal.SIGCONT)
     expect(lines.last).to_have_text("2000000")
     expect(lines.last).to_be_in_viewport()
     expect(page.locator(".divider").last).to_contain_text("skipped")

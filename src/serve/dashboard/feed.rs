@@ -22,7 +22,7 @@ use crate::{
     logs::{Colour, Cursor, Stream},
     remote::Route,
     serve::{App, grant::Grant, refusal::Refusal},
-    store::Record,
+    store::{Record, Slot},
     supervisor::Logs,
     task::Timestamp,
 };
@@ -47,6 +47,7 @@ pub struct Request {
 }
 
 struct Feed {
+    slot: Slot,
     follower: Follower,
     cursor: Option<Cursor>,
     /// The record's revision and the log's end, when all of it had been sent.
@@ -82,8 +83,8 @@ pub async fn follow(
     }
     let (slot, record) = call.find_started(&target.name).await?;
     let cursor = cursor.as_deref().map(str::parse).transpose()?;
-    let follower = Follower::new(slot, record);
-    let feed = Feed { follower, cursor, caught_up: None, rest: Duration::ZERO };
+    let follower = Follower::new(slot.clone(), record);
+    let feed = Feed { slot, follower, cursor, caught_up: None, rest: Duration::ZERO };
     Ok(push(stream::unfold(feed, |mut feed| async { Some((feed.next_batch().await?, feed)) })))
 }
 
@@ -93,8 +94,8 @@ impl Feed {
         sleep(self.rest).await;
         self.await_news().await?;
         let (record, from) = (self.follower.record().clone(), self.cursor);
-        let revision = record.revision;
-        let (batch, cursor, end) = spawn_blocking(move || read(&record, from)).await.ok()?;
+        let (slot, revision) = (self.slot.clone(), record.revision);
+        let (batch, cursor, end) = spawn_blocking(move || read(&slot, record, from)).await.ok()?;
         (self.cursor, self.caught_up) = (Some(cursor), end.map(|end| (revision, end)));
         self.rest = REST.max(REST_PER_LINE * batch.lines.len() as u32);
         let mut message = json!(batch);
@@ -116,8 +117,11 @@ impl Feed {
 }
 
 /// The next lines, the cursor after them, and the log's end if they reach it.
-fn read(record: &Record, from: Option<Cursor>) -> (Batch, Cursor, Option<u64>) {
+fn read(slot: &Slot, record: Record, from: Option<Cursor>) -> (Batch, Cursor, Option<u64>) {
     let output = record.output();
+    // Read after the log, so that it knows of every run in that.
+    let latest = slot.read().ok().flatten().filter(|it| it.log.id == record.log.id);
+    let record = &latest.unwrap_or(record);
     let (start, skipped_bytes) = match from.filter(|cursor| cursor.belongs_to(&record.log)) {
         None => (output.last_lines_start(0, BATCH_LINES), 0),
         Some(cursor) if output.end().saturating_sub(cursor.offset()) > LONGEST_BACKLOG => {
