@@ -89,7 +89,7 @@ fn every_way_of_saving_is_noticed() {
 #[test]
 fn an_env_file_is_followed_and_the_inherited_environment_is_kept() {
     let world = World::new();
-    world.write(".env", "WORD=old");
+    world.replace(".env", "WORD=old");
     world.write(
         "tasks.toml",
         "[tasks.web]\ncommand = 'GREETING=$WORD-$FROM fixture http 127.0.0.1:0'\nenv_file = '.env'",
@@ -99,7 +99,7 @@ fn an_env_file_is_followed_and_the_inherited_environment_is_kept() {
     );
     let mut mcp = world.mcp();
     mcp.call("task_list", json!({}));
-    world.write(".env", "WORD=new");
+    world.replace(".env", "WORD=new");
     assert_eq!(await_greeting(&world, "web", "new-shell"), 2);
     await_notice(&mut mcp, "its env_file changed");
 }
@@ -276,14 +276,14 @@ fn a_task_file_that_appears_in_the_servers_own_folder_is_followed() {
 #[test]
 fn a_fault_that_comes_back_is_reported_again() {
     let world = World::new();
-    world.write(".env", "A=1");
+    world.replace(".env", "A=1");
     world.write("tasks.toml", entry("web", "") + "env_file = '.env'");
     let mut mcp = world.mcp();
     mcp.call("task_ensure", json!({ "name": "web" }));
     for _ in 0..2 {
-        world.write(".env", "A=\"open");
+        world.replace(".env", "A=\"open");
         await_notice(&mut mcp, "never closed");
-        world.write(".env", "A=2");
+        world.replace(".env", "A=2");
         eventually("the reload has seen it mended", || task(&world, "web")["run"] == 2);
     }
 }

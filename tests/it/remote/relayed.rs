@@ -25,7 +25,7 @@ fn with_stack() -> Pair {
     let pair = Pair::new();
     pair.there.write("app/.git", "");
     pair.here.write("tasks.toml", STACK);
-    pair.here.write(".env", "GREETING=hello");
+    pair.here.replace(".env", "GREETING=hello");
     pair
 }
 
@@ -41,7 +41,7 @@ fn a_declared_task_runs_there_with_its_dependencies_and_this_machines_env_files(
     assert_eq!(mcp.call("task_ensure", json!({ "name": "web" }))["status"], "already_running");
     assert_eq!(mcp.call("task_check", json!({}))["verdict"], "ok");
 
-    pair.here.write(".env", "GREETING=again");
+    pair.here.replace(".env", "GREETING=again");
     for place in [json!({}), json!({ "host": "box" })] {
         let tasks = mcp.call("task_list", place)["tasks"].take();
         let shown = |name| tasks.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();

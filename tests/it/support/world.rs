@@ -55,6 +55,11 @@ impl World {
         path
     }
 
+    /// Like [`World::write`], for a file that a watcher must never find empty.
+    pub fn replace(&self, path: &str, content: &str) {
+        fs::rename(self.write(self.root.join("draft"), content), self.project.join(path)).unwrap();
+    }
+
     /// A file of the project, or nothing if it is missing.
     pub fn read(&self, path: &str) -> String {
         fs::read_to_string(self.project.join(path)).unwrap_or_default()
