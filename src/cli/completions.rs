@@ -80,7 +80,7 @@ fn task_names() -> Result<BTreeSet<Name>> {
     let options =
         Options { project: typed("--project"), config: typed("--config"), ..Options::default() };
     let call = Supervisor::new(options)?.own_call(&Caller::default())?;
-    let started = call.slots()?.into_iter().filter_map(|slot| Some(slot.read().ok()??.name));
+    let started = call.task_dirs()?.into_iter().filter_map(|dir| Some(dir.read().ok()??.name));
     Ok(call.declarations().names().cloned().chain(started).chain(remote::names(&call)).collect())
 }
 

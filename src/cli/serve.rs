@@ -62,7 +62,7 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
     let server = Server::bind(supervisor.clone(), exposure).await?;
     let url = server.url();
     let _presence =
-        (listen.port() != 0).then(|| Presence::announce(supervisor.store(), listen, url));
+        (listen.port() != 0).then(|| Presence::record_event(supervisor.store(), listen, url));
     // Only when asked for: this output may go to a log that others can read.
     let link = if open { Some(sign_in_link(&supervisor, url).await?) } else { None };
     introduce(console, url, link);

@@ -17,7 +17,7 @@ use session::Session;
 
 use crate::{
     error::Result,
-    store::{Event, Sequel},
+    store::{AfterEnd, Event},
     supervisor::Supervisor,
 };
 
@@ -35,7 +35,7 @@ pub async fn answer(
             let session = session()?;
             let mut news = session.take_news();
             // The list says how a task that was restarted is doing now.
-            news.retain(|event| event.sequel() != Sequel::Restart);
+            news.retain(|event| event.after_end() != AfterEnd::Restart);
             [running(&session), ended(&news)]
         }
         Moment::Prompt => [ended(&session()?.take_news()), None],
@@ -72,9 +72,9 @@ async fn hold(session: &Session<'_>, wait: Duration) -> Option<Value> {
 }
 
 fn running(session: &Session) -> Option<String> {
-    let tasks = session.live_tasks().into_iter().map(|(slot, record)| {
+    let tasks = session.live_tasks().into_iter().map(|(dir, record)| {
         let whose =
-            if session.is_foreign(&slot, &record) { " (another conversation's job)" } else { "" };
+            if session.is_foreign(&dir, &record) { " (another conversation's job)" } else { "" };
         format!("{} is {}{whose}", record.name, record.state)
     });
     let tasks = list(&tasks.collect::<Vec<_>>())?;

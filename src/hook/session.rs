@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::Payload;
 use crate::{
     error::Result,
-    store::{Event, Mark, News, Record, Sequel, Slot},
+    store::{AfterEnd, Event, EventKind, Mark, Record, TaskDir},
     supervisor::{Call, Caller, Place, Supervisor},
     task::Kind,
 };
@@ -33,7 +33,7 @@ impl<'a> Session<'a> {
     pub fn new(supervisor: &Supervisor, payload: &'a Payload) -> Result<Self> {
         // The event's `cwd` follows the agent's shell, while its server stays where it was launched.
         let cwd = env::var("CLAUDE_PROJECT_DIR").ok().or_else(|| payload.cwd.clone());
-        let caller = Caller { is_onlooker: true, ..Caller::default() };
+        let caller = Caller { is_passive: true, ..Caller::default() };
         let call = supervisor.call(&caller, &Place { cwd, ..Place::default() })?;
         Ok(Self { call, payload, id: payload.session_id.as_deref().unwrap_or_default() })
     }
@@ -50,26 +50,29 @@ impl<'a> Session<'a> {
         let marks = [(format!("holds {}", self.id), Owner::Us), ("holds".into(), Owner::Nobody)];
         let take = |(mark, whose): (String, Owner)| {
             self.take(&mark, |event, owner| {
-                owner == whose && event.kind == Kind::Job && event.sequel() != Sequel::Restart
+                owner == whose && event.kind == Kind::Job && event.after_end() != AfterEnd::Restart
             })
         };
         marks.into_iter().flat_map(take).collect()
     }
 
     /// The project's live tasks, with those that were started from it into others.
-    pub fn live_tasks(&self) -> Vec<(Slot, Record)> {
+    pub fn live_tasks(&self) -> Vec<(TaskDir, Record)> {
         let project = self.call.state();
-        let slots = [project.live_slots(), project.away_slots()].into_iter().flatten().flatten();
-        let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
-        let mut tasks: Vec<_> = slots.filter_map(read).filter(|it| it.1.state.is_kept()).collect();
+        let dirs = [project.active_task_dirs(), project.external_task_dirs()]
+            .into_iter()
+            .flatten()
+            .flatten();
+        let read = |dir: TaskDir| dir.read().ok()?.map(|record| (dir, record));
+        let mut tasks: Vec<_> = dirs.filter_map(read).filter(|it| it.1.state.is_active()).collect();
         tasks.sort_by(|a, b| a.1.name.cmp(&b.1.name));
         tasks
     }
 
     /// Whether it is a job of another conversation.
-    pub fn is_foreign(&self, slot: &Slot, record: &Record) -> bool {
+    pub fn is_foreign(&self, dir: &TaskDir, record: &Record) -> bool {
         let starter = record.origin.conversation.as_deref();
-        self.owner(slot, record.spec().kind, record.run, starter) == Owner::Another
+        self.owner(dir, record.spec().kind, record.run, starter) == Owner::Another
     }
 
     /// Returns when the jobs that could hold this conversation have ended, or after `limit`.
@@ -78,9 +81,9 @@ impl<'a> Session<'a> {
             return;
         }
         let deadline = Instant::now() + limit;
-        for (slot, record) in self.live_tasks() {
-            if record.spec().kind == Kind::Job && !self.is_foreign(&slot, &record) {
-                self.call.await_end(slot, record, deadline).await;
+        for (dir, record) in self.live_tasks() {
+            if record.spec().kind == Kind::Job && !self.is_foreign(&dir, &record) {
+                self.call.await_end(dir, record, deadline).await;
             }
         }
     }
@@ -91,18 +94,18 @@ impl<'a> Session<'a> {
         if self.id.is_empty() || !self.payload.may_start_jobs() {
             return;
         }
-        for (slot, record) in self.live_tasks() {
+        for (dir, record) in self.live_tasks() {
             if record.origin.tool_use.is_some()
                 && record.origin.tool_use == self.payload.tool_use_id
             {
-                slot.set_owner(record.coming_run(), self.id);
+                dir.set_owner(record.target_run(), self.id);
             }
         }
         if let Some(started) = self.payload.started() {
             let project = started.project(&self.call.project);
-            let slot = self.call.supervisor.store().project(&project).slot(&started.name);
-            if slot.owner(started.run).is_none() {
-                slot.set_owner(started.run, self.id);
+            let dir = self.call.supervisor.store().project(&project).task_dir(&started.name);
+            if dir.owner(started.run).is_none() {
+                dir.set_owner(started.run, self.id);
             }
         }
     }
@@ -115,23 +118,23 @@ impl<'a> Session<'a> {
         let mut events = self.call.state().take_events(mark);
         events.reverse();
         events.retain(|event| {
-            let slot = event.slot(store);
-            let owner = || self.owner(&slot, event.kind, event.run, event.conversation.as_deref());
+            let dir = event.task_dir(store);
+            let owner = || self.owner(&dir, event.kind, event.run, event.conversation.as_deref());
             // A note may hold any text, so only ends pass.
-            matches!(event.news, News::Ended { .. })
+            matches!(event.news, EventKind::Ended { .. })
                 && event.is_recent()
-                && !slot.has_mark(Mark::Seen, event.run)
+                && !dir.has_mark(Mark::Seen, event.run)
                 && is_wanted(event, owner())
-                && tasks.insert(slot.id())
-                && !event.is_purged(&slot)
+                && tasks.insert(dir.id())
+                && !event.is_purged(&dir)
         });
         events.reverse();
         events
     }
 
     /// A service is everybody's business, whoever started it.
-    fn owner(&self, slot: &Slot, kind: Kind, run: u32, starter: Option<&str>) -> Owner {
-        match slot.owner(run).as_deref().or(starter).filter(|_| kind == Kind::Job) {
+    fn owner(&self, dir: &TaskDir, kind: Kind, run: u32, starter: Option<&str>) -> Owner {
+        match dir.owner(run).as_deref().or(starter).filter(|_| kind == Kind::Job) {
             None => Owner::Nobody,
             Some(id) if id == self.id => Owner::Us,
             Some(_) => Owner::Another,

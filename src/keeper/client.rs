@@ -20,7 +20,7 @@ use super::protocol::{Interest, Launch, Reply, Request, encode};
 use crate::{
     error::{Error, ErrorCode, Result},
     os,
-    store::{Record, Slot, Turn},
+    store::{Record, TaskDir, TaskLock},
 };
 
 /// A keeper that is silent for this long may have been suspended.
@@ -31,7 +31,7 @@ const PATIENCE: Duration = Duration::from_secs(9);
 const POLL: Duration = Duration::from_millis(50);
 
 /// Starts a keeper and returns its first record, or `None` if another keeper got there first.
-pub async fn launch(launch: &Launch, turn: &Turn) -> Result<Option<Record>> {
+pub async fn launch(launch: &Launch, lock: &TaskLock) -> Result<Option<Record>> {
     if !super::CAN_KEEP.load(Ordering::Relaxed) {
         return Err(Error::internal(
             "this program cannot start tasks; call taskward::init() first in its main",
@@ -41,15 +41,15 @@ pub async fn launch(launch: &Launch, turn: &Turn) -> Result<Option<Record>> {
         ErrorKind::PermissionDenied => sandboxed("start a keeper", &cause),
         _ => Error::io("start a keeper", &cause),
     };
-    let mut link = Link::new(spawn_keeper(turn).map_err(failure)?);
-    let reply = timeout(PATIENCE, resuming(turn.slot(), link.exchange(launch))).await;
+    let mut link = Link::new(spawn_keeper(lock).map_err(failure)?);
+    let reply = timeout(PATIENCE, resuming(lock.task_dir(), link.exchange(launch))).await;
     match reply.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).map_err(failure)? {
         Some(reply) => reply.into_record(),
         None => Err(Error::internal("the keeper ended before it answered; try again")),
     }
 }
 
-fn spawn_keeper(turn: &Turn) -> io::Result<UnixStream> {
+fn spawn_keeper(lock: &TaskLock) -> io::Result<UnixStream> {
     /// The first shows whose descendant the keeper is; the others are for its own use.
     const KEPT: [&str; 4] = [os::MARKER_VARIABLE, os::PORTABLE_VARIABLE, "HOME", "TMPDIR"];
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
@@ -59,7 +59,7 @@ fn spawn_keeper(turn: &Turn) -> io::Result<UnixStream> {
         .env_clear()
         .envs(KEPT.iter().filter_map(|name| Some((name, env::var_os(name)?))))
         .stdin(OwnedFd::from(theirs))
-        .stdout(turn.share()?)
+        .stdout(lock.share()?)
         .stderr(Stdio::null())
         .spawn()?;
     tokio::task::spawn_blocking(move || intermediate.wait());
@@ -68,9 +68,9 @@ fn spawn_keeper(turn: &Turn) -> io::Result<UnixStream> {
 }
 
 /// The task's record. A keeper writes an unreadable one again.
-pub async fn current(slot: &Slot) -> Result<Option<Record>> {
-    match slot.read() {
-        Err(error) => match ask(slot, &Request::Republish).await.and_then(Reply::into_record) {
+pub async fn current(dir: &TaskDir) -> Result<Option<Record>> {
+    match dir.read() {
+        Err(error) => match ask(dir, &Request::Republish).await.and_then(Reply::into_record) {
             Ok(Some(record)) => Ok(Some(record)),
             _ => Err(error),
         },
@@ -81,37 +81,37 @@ pub async fn current(slot: &Slot) -> Result<Option<Record>> {
 /// The record after a fresh look at the task's listeners, since the last may be seconds old.
 ///
 /// Where the keeper is gone or out of reach, as in a sandbox, the file has to do.
-pub async fn look(slot: &Slot) -> Result<Option<Record>> {
-    match ask(slot, &Request::Look).await.and_then(Reply::into_record) {
+pub async fn look(dir: &TaskDir) -> Result<Option<Record>> {
+    match ask(dir, &Request::Look).await.and_then(Reply::into_record) {
         Ok(Some(record)) => Ok(Some(record)),
-        _ => slot.read(),
+        _ => dir.read(),
     }
 }
 
 /// Makes one request that the keeper answers at once. `Reply::Gone` if there is no keeper.
-pub async fn ask(slot: &Slot, request: &Request) -> Result<Reply> {
+pub async fn ask(dir: &TaskDir, request: &Request) -> Result<Reply> {
     let failure = |cause: io::Error| match cause.kind() {
         ErrorKind::PermissionDenied => sandboxed("reach the task's keeper", &cause),
         _ => Error::io("reach the task's keeper", &cause),
     };
-    let Some(mut link) = Link::connect(slot).await.map_err(failure)? else {
+    let Some(mut link) = Link::connect(dir).await.map_err(failure)? else {
         return Ok(Reply::Gone);
     };
-    let reply = timeout(PATIENCE, resuming(slot, link.exchange(request))).await.map_err(|_| {
+    let reply = timeout(PATIENCE, resuming(dir, link.exchange(request))).await.map_err(|_| {
         Error::internal("the task's keeper does not answer; the machine may be overloaded")
     })?;
     Ok(reply.map_err(failure)?.unwrap_or(Reply::Gone))
 }
 
 /// Awaits what only a keeper that is awake can give.
-async fn resuming<T>(slot: &Slot, answer: impl Future<Output = T>) -> T {
+async fn resuming<T>(dir: &TaskDir, answer: impl Future<Output = T>) -> T {
     let mut answer = std::pin::pin!(answer);
     let began = Instant::now();
     loop {
         // The longer a wait has lasted, the more rarely it costs a wake-up.
         match timeout(SILENCE.max(began.elapsed() * 3), &mut answer).await {
             Ok(answer) => return answer,
-            Err(_) => slot.resume_keeper(),
+            Err(_) => dir.resume_keeper(),
         }
     }
 }
@@ -129,14 +129,14 @@ impl Reply {
 
 /// Follows one task, across restarts and keepers, and misses no change.
 pub struct Follower {
-    slot: Slot,
+    dir: TaskDir,
     record: Record,
     link: Option<Link>,
 }
 
 impl Follower {
-    pub fn new(slot: Slot, record: Record) -> Self {
-        Self { slot, record, link: None }
+    pub fn new(dir: TaskDir, record: Record) -> Self {
+        Self { dir, record, link: None }
     }
 
     pub fn record(&self) -> &Record {
@@ -157,18 +157,18 @@ impl Follower {
         // Taken out, so that a cancelled exchange leaves no answer behind for the next one.
         let link = match self.link.take() {
             Some(link) => Some(link),
-            None => Link::connect(&self.slot).await.ok().flatten(),
+            None => Link::connect(&self.dir).await.ok().flatten(),
         };
         if let Some(mut link) = link
             && let Ok(Some(Reply::Done { record, .. })) =
-                resuming(&self.slot, link.exchange(&request)).await
+                resuming(&self.dir, link.exchange(&request)).await
         {
             self.link = Some(link);
             return self.adopt(Some(*record)).map(drop);
         }
-        if !self.adopt(self.slot.read()?)? {
+        if !self.adopt(self.dir.read()?)? {
             sleep(POLL).await;
-            self.adopt(self.slot.read()?)?;
+            self.adopt(self.dir.read()?)?;
         }
         Ok(())
     }
@@ -201,8 +201,8 @@ impl Link {
     }
 
     /// `None` if nobody listens.
-    async fn connect(slot: &Slot) -> io::Result<Option<Self>> {
-        match os::connect_in(slot.dir(), Slot::SOCKET).await {
+    async fn connect(dir: &TaskDir) -> io::Result<Option<Self>> {
+        match os::connect_in(dir.path(), TaskDir::SOCKET).await {
             Ok(stream) => Ok(Some(Self::new(stream))),
             Err(error) if is_absence(&error) => Ok(None),
             Err(error) => Err(error),

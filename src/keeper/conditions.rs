@@ -86,13 +86,13 @@ impl Conditions {
         for (index, probe) in probes.iter().cloned().enumerate() {
             let (keeper, run, answers) = (keeper.clone(), run.clone(), answers.clone());
             let is_whole_url = matches!(&probe, Probe::Http(text) if !text.starts_with('/'));
-            let mut doubt = (is_whole_url && run_is_new).then(|| is_foregone.clone());
+            let mut pending = (is_whole_url && run_is_new).then(|| is_foregone.clone());
             askers.spawn_local(async move {
                 let began = Instant::now();
                 while answers.borrow()[index].is_err() {
                     let asked = Instant::now();
                     let answer = probe.ask(&keeper, &run, PROBE_LIMIT).await;
-                    doubt.take().inspect(|is_foregone| is_foregone.set(answer.is_ok()));
+                    pending.take().inspect(|is_foregone| is_foregone.set(answer.is_ok()));
                     answers.borrow_mut()[index] = answer;
                     run.attention.wake();
                     let pause = (began.elapsed() / 50).max(asked.elapsed() * 2);

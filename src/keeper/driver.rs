@@ -16,7 +16,7 @@ use super::{
     idle::Idle,
     lifecycle::{Effect, Event, Leftovers, Lifecycle, Occasion},
     prepare,
-    protocol::{Launch, Orders, Patron, Reply},
+    protocol::{Launch, Reply, RunConfig, Starter},
     readiness,
     run::Run,
     sweep,
@@ -25,12 +25,12 @@ use crate::{
     error::{Error, Result},
     logs::{Stream, Writer},
     os::{self, Process},
-    store::{News, Record, Slot},
+    store::{EventKind, Record, TaskDir},
     task::{End, Exit, Name, Spec, State, Timestamp},
 };
 
 pub struct Keeper {
-    pub slot: Slot,
+    pub dir: TaskDir,
     pub children: Children,
     pub idle: Idle,
     /// Fires on every change of the record, and on output.
@@ -41,7 +41,7 @@ pub struct Keeper {
     record: RefCell<Record>,
     /// The record has changes that the status file lacks.
     is_unsaved: Cell<bool>,
-    orders: RefCell<Orders>,
+    config: RefCell<RunConfig>,
     environment: RefCell<Environment>,
     log: RefCell<Writer>,
     run: RefCell<Option<Rc<Run>>>,
@@ -54,13 +54,13 @@ pub struct Keeper {
 impl Keeper {
     /// Begins the first run, unless not even its status can be written.
     pub fn start(launch: Launch, previous: Option<Record>) -> Result<Rc<Self>> {
-        let Launch { slot, name, project, log, orders, patron, .. } = launch;
+        let Launch { dir, name, project, log, config, starter, .. } = launch;
         // A waiter must not find its revision in a namesake that was started after a purge.
         let first_revision = u64::from(log.id) << 20;
         let (run, written, revision, history) = previous
             .map(|last| (last.run, last.log_end, last.revision, last.history))
             .unwrap_or((0, 0, first_revision, Vec::new()));
-        let writer = Writer::open(log.clone(), written, orders.log_limit);
+        let writer = Writer::open(log.clone(), written, config.log_limit);
         let record = Record {
             run,
             keeper: Process::current(),
@@ -68,10 +68,10 @@ impl Keeper {
             log_end: written,
             revision,
             history,
-            ..Record::new(name, project, log, orders.definition.clone(), patron.origin)
+            ..Record::new(name, project, log, config.definition.clone(), starter.origin)
         };
         let keeper = Rc::new(Self {
-            slot,
+            dir,
             children: Children::default(),
             idle: Idle::new(),
             changes: watch::Sender::new(()),
@@ -79,8 +79,8 @@ impl Keeper {
             lifecycle: RefCell::new(Lifecycle::new()),
             record: RefCell::new(record),
             is_unsaved: Cell::new(true),
-            orders: RefCell::new(orders),
-            environment: RefCell::new(patron.environment),
+            config: RefCell::new(config),
+            environment: RefCell::new(starter.environment),
             log: RefCell::new(writer),
             run: RefCell::default(),
             work: RefCell::default(),
@@ -110,18 +110,18 @@ impl Keeper {
         self.publish();
     }
 
-    pub fn restart(self: &Rc<Self>, reason: String, orders: Orders, patron: Option<Patron>) {
-        if let Some(Patron { origin, environment }) = patron {
+    pub fn restart(self: &Rc<Self>, reason: String, config: RunConfig, starter: Option<Starter>) {
+        if let Some(Starter { origin, environment }) = starter {
             self.change(|record| record.origin = origin);
             self.environment.replace(environment);
         }
-        self.adopt(orders);
+        self.adopt(config);
         self.handle(Event::Restart { reason, occasion: Occasion::Ordered });
     }
 
-    pub fn update(&self, mut orders: Orders) {
-        orders.needs = self.orders().needs.clone();
-        self.adopt(orders);
+    pub fn update(&self, mut config: RunConfig) {
+        config.needs = self.config().needs.clone();
+        self.adopt(config);
         self.publish();
     }
 
@@ -164,8 +164,8 @@ impl Keeper {
         Ref::map(self.record(), Record::spec)
     }
 
-    pub fn orders(&self) -> Ref<'_, Orders> {
-        self.orders.borrow()
+    pub fn config(&self) -> Ref<'_, RunConfig> {
+        self.config.borrow()
     }
 
     pub fn run(&self) -> Option<Rc<Run>> {
@@ -186,7 +186,7 @@ impl Keeper {
 
     /// The environment that a run would get now.
     pub fn variables(&self) -> Variables {
-        self.environment.borrow().for_task(&self.slot, &self.record(), &self.orders())
+        self.environment.borrow().for_task(&self.dir, &self.record(), &self.config())
     }
 
     pub fn reply(&self) -> Reply {
@@ -198,7 +198,7 @@ impl Keeper {
     pub fn save(&self) -> Result<()> {
         let log_end = self.log_end();
         self.record.borrow_mut().log_end = log_end;
-        let saved = self.slot.write(&self.record());
+        let saved = self.dir.write(&self.record());
         self.is_unsaved.set(saved.is_err());
         saved
     }
@@ -210,7 +210,7 @@ impl Keeper {
     /// Returns once the task is over and that is on disk, or there is no longer a place for it.
     pub async fn until_over(&self) {
         let _ = self.changes.subscribe().wait_for(|()| self.is_over()).await;
-        while self.is_unsaved() && !self.slot.is_removed() && self.save().is_err() {
+        while self.is_unsaved() && !self.dir.is_removed() && self.save().is_err() {
             sleep(Duration::from_secs(1)).await;
         }
     }
@@ -274,7 +274,7 @@ impl Keeper {
 
     fn begin_run(self: &Rc<Self>, occasion: Occasion) -> Option<Event> {
         let log_start = self.log.borrow_mut().begin_run();
-        let port = self.orders().port;
+        let port = self.config().port;
         self.change(|record| {
             record.run += 1;
             record.restarts = if occasion == Occasion::Ordered { 0 } else { record.restarts + 1 };
@@ -283,7 +283,7 @@ impl Keeper {
             (record.port, record.process, record.restart_at) = (port, None, None);
         });
         self.idle.note_activity();
-        let needs = std::mem::take(&mut self.orders.borrow_mut().needs);
+        let needs = std::mem::take(&mut self.config.borrow_mut().needs);
         if needs.is_empty() && port.is_none_or(os::is_port_free) {
             return Some(Event::Prepared);
         }
@@ -296,7 +296,7 @@ impl Keeper {
         match Run::spawn(self) {
             Ok(run) => {
                 let given = |name: &Name| Some((name.clone(), run.variables.port_of(name)?));
-                let upstream_ports = self.orders().upstream.iter().filter_map(given).collect();
+                let upstream_ports = self.config().upstream.iter().filter_map(given).collect();
                 self.change(|record| {
                     record.upstream_ports = upstream_ports;
                     record.process = Process::of(run.pid);
@@ -329,16 +329,16 @@ impl Keeper {
     fn announce_end(&self) {
         self.publish();
         if farewell::is_news(&self.record()) {
-            self.slot.announce(&self.record(), News::ended(&self.record()));
+            self.dir.record_event(&self.record(), EventKind::ended(&self.record()));
         }
     }
 
-    fn adopt(&self, orders: Orders) {
-        self.change(|record| record.definition = orders.definition.clone());
-        self.log.borrow_mut().set_limit(orders.log_limit);
-        self.orders.replace(orders);
+    fn adopt(&self, config: RunConfig) {
+        self.change(|record| record.definition = config.definition.clone());
+        self.log.borrow_mut().set_limit(config.log_limit);
+        self.config.replace(config);
         self.redefinitions.send_replace(());
-        self.slot.set_space_aside(&self.record());
+        self.dir.set_space_aside(&self.record());
     }
 
     fn begin_work(&self, work: impl Future<Output = ()> + 'static) {

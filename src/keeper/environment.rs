@@ -11,11 +11,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::protocol::{Bytes, Orders};
+use super::protocol::{Bytes, RunConfig};
 use crate::{
     config,
     os::MARKER_VARIABLE,
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::Name,
     task::Spec,
 };
@@ -63,7 +63,7 @@ impl Environment {
     }
 
     /// In rising order: inherited, ours, env files, `env`. Only a declared port outranks those.
-    pub(super) fn for_task(&self, slot: &Slot, record: &Record, orders: &Orders) -> Variables {
+    pub(super) fn for_task(&self, dir: &TaskDir, record: &Record, config: &RunConfig) -> Variables {
         let inherited = self.0.iter().cloned().map(|(name, value)| (name.into(), value.into()));
         let mut variables = Variables(inherited.collect());
         let spec = record.spec();
@@ -72,8 +72,8 @@ impl Environment {
         if spec.pty && variables.get("TERM").is_none_or(|term| term == "dumb") {
             variables.set("TERM", "xterm-256color");
         }
-        for name in &orders.upstream {
-            let Ok(Some(other)) = slot.project().slot(name).read() else { continue };
+        for name in &config.upstream {
+            let Ok(Some(other)) = dir.project().task_dir(name).read() else { continue };
             let prefix = format!("TASK_{}", name.as_variable());
             if let Some(port) = other.main_port() {
                 variables.set(format!("{prefix}_PORT"), port.to_string());
@@ -82,7 +82,7 @@ impl Environment {
                 variables.set(format!("{prefix}_URL"), url);
             }
         }
-        let mut layers = orders.env_files.clone();
+        let mut layers = config.env_files.clone();
         layers.push(spec.env.clone().into_iter().collect());
         if let Some(port) = record.port {
             variables.set("PORT", port.to_string());

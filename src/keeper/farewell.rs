@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::{driver::Keeper, environment::Variables};
 use crate::{
     os::MARKER_VARIABLE,
-    store::{Ending, Event, Mark, News, Record, Wake},
+    store::{EndedRun, Event, EventKind, Mark, Record, Wake},
     task::{End, Kind, Name, State},
 };
 
@@ -17,7 +17,7 @@ pub const WAKE_DELAY: Duration = Duration::from_secs(1);
 
 /// Whether the end of the record's current run is something to tell an agent.
 pub fn is_news(record: &Record) -> bool {
-    match record.ending(record.run).map(|ending| ending.end.state) {
+    match record.ended_run(record.run).map(|ending| ending.end.state) {
         None | Some(State::Stopped) => false,
         Some(State::Completed) => !(record.origin.is_dependency && record.spec().kind == Kind::Job),
         Some(_) => true,
@@ -26,7 +26,7 @@ pub fn is_news(record: &Record) -> bool {
 
 /// `record` is as it was when the run was closed.
 pub async fn bid(keeper: Rc<Keeper>, record: Record) {
-    let Some(ending) = record.ending(record.run) else { return };
+    let Some(ending) = record.ended_run(record.run) else { return };
     let thread = record.origin.conversation.as_ref().filter(|_| {
         record.origin.wake == Some(Wake::Codex)
             && record.spec().kind == Kind::Job
@@ -39,7 +39,7 @@ pub async fn bid(keeper: Rc<Keeper>, record: Record) {
     let variables = with_outcome(keeper.variables(), &record, ending);
     let report = |what: &str, outcome: Result<(), String>| {
         if let Err(fault) = outcome {
-            keeper.slot.announce(&record, News::Note(format!("ended, and {what} {fault}")));
+            keeper.dir.record_event(&record, EventKind::Note(format!("ended, and {what} {fault}")));
         }
     };
     let on_exit = async {
@@ -49,7 +49,7 @@ pub async fn bid(keeper: Rc<Keeper>, record: Record) {
     let wake = async {
         let Some(thread) = thread else { return };
         sleep(WAKE_DELAY).await;
-        if keeper.slot.has_mark(Mark::Seen, record.run) || keeper.slot.is_removed() {
+        if keeper.dir.has_mark(Mark::Seen, record.run) || keeper.dir.is_removed() {
             return;
         }
         let mut command = variables.program("codex", cwd);
@@ -65,7 +65,7 @@ pub fn codex_arguments(thread: &str, name: &Name, end: &End) -> [String; 5] {
     ["queue", "--thread", thread, "--message", &message].map(String::from)
 }
 
-fn with_outcome(mut variables: Variables, record: &Record, ending: &Ending) -> Variables {
+fn with_outcome(mut variables: Variables, record: &Record, ending: &EndedRun) -> Variables {
     let end = &ending.end;
     let outcome = [
         ("TASK_NAME", Some(record.name.to_string())),

@@ -41,13 +41,13 @@ pub use client::{Follower, ask, current, launch, look};
 use driver::Keeper;
 pub use environment::{Environment, project_bins};
 pub use farewell::{WAKE_DELAY, codex_arguments};
-pub use protocol::{Bytes, Interest, Launch, Need, Orders, Patron, Reply, Request};
+pub use protocol::{Bytes, Dependency, Interest, Launch, Reply, Request, RunConfig, Starter};
 pub use sweep::end_all;
 use tokio::task::LocalSet;
 
 use crate::{
     error::{Error, Result},
-    os::{self, LifeLock},
+    os::{self, LivenessLock},
 };
 
 /// Whether this program, run again, would become a keeper rather than repeat its own work.
@@ -87,28 +87,28 @@ pub fn main() -> io::Result<()> {
 
 /// What makes this process the task's keeper in the eyes of others.
 struct Post {
-    lock: LifeLock,
+    lock: LivenessLock,
     socket: tokio::net::UnixListener,
 }
 
 /// Takes the post and starts the first run. `None` if another keeper got there first.
 fn begin(launch: Launch) -> Result<Option<(Rc<Keeper>, Post)>> {
-    let slot = launch.slot.clone();
-    let Some(lock) = slot.become_keeper()? else { return Ok(None) };
-    let previous = slot.read_as_written()?;
+    let dir = launch.dir.clone();
+    let Some(lock) = dir.become_keeper()? else { return Ok(None) };
+    let previous = dir.read_as_written()?;
     if previous.as_ref().map(|record| record.run) != launch.after_run {
         return Ok(None);
     }
     let begun = (|| {
-        let socket = server::bind(&slot)?;
+        let socket = server::bind(&dir)?;
         os::become_subreaper().map_err(|cause| Error::io("adopt orphans", &cause))?;
         Ok(Some((Keeper::start(launch, previous)?, Post { lock, socket })))
     })();
-    begun.inspect_err(|_| slot.vacate())
+    begun.inspect_err(|_| dir.remove_runtime_files())
 }
 
 async fn keep(keeper: Rc<Keeper>, Post { lock, socket }: Post) {
-    keeper.slot.set_space_aside(&keeper.record());
+    keeper.dir.set_space_aside(&keeper.record());
     tokio::select! {
         () = keeper.until_over() => {}
         () = server::serve(&keeper, socket) => {}
@@ -116,9 +116,9 @@ async fn keep(keeper: Rc<Keeper>, Post { lock, socket }: Post) {
     }
     // The status is on disk by now. Waiters wake when their connections close, which the end of
     // `serve` has set in motion, and by the time they do the slot must be free for a new keeper.
-    keeper.slot.vacate();
+    keeper.dir.remove_runtime_files();
     drop(lock);
     tokio::task::yield_now().await;
     keeper.finish_farewells().await;
-    let _ = keeper.slot.store().prune(keeper.orders().retention);
+    let _ = keeper.dir.store().prune(keeper.config().retention);
 }

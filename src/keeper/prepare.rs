@@ -11,19 +11,19 @@ use super::{
     client::Follower,
     driver::Keeper,
     lifecycle::Event,
-    protocol::{Interest, Need},
+    protocol::{Dependency, Interest},
 };
 use crate::{
     error::excerpt,
     os,
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::{End, Kind, State},
 };
 
 /// After a restart, a port that Docker held for the last run is released a little late.
 const PORT_PATIENCE: Duration = Duration::from_secs(1);
 
-pub async fn prepare(keeper: Rc<Keeper>, needs: Vec<Need>) {
+pub async fn prepare(keeper: Rc<Keeper>, needs: Vec<Dependency>) {
     let prepared = async {
         await_needs(&keeper, needs).await?;
         await_port(&keeper).await
@@ -32,16 +32,16 @@ pub async fn prepare(keeper: Rc<Keeper>, needs: Vec<Need>) {
 }
 
 /// What a task with these needs is waiting for.
-pub fn describe(needs: &[Need]) -> Option<String> {
+pub fn describe(needs: &[Dependency]) -> Option<String> {
     let names: Vec<_> = needs.iter().map(|need| need.name.as_str()).collect();
     (!names.is_empty()).then(|| excerpt(&names.join(", "), 200))
 }
 
-async fn await_needs(keeper: &Keeper, mut needs: Vec<Need>) -> Result<(), End> {
+async fn await_needs(keeper: &Keeper, mut needs: Vec<Dependency>) -> Result<(), End> {
     let mut waits = JoinSet::new();
     for need in needs.iter().cloned() {
-        let slot = keeper.slot.project().slot(&need.name);
-        waits.spawn_local(async move { (await_need(slot, need.run).await, need.name) });
+        let dir = keeper.dir.project().task_dir(&need.name);
+        waits.spawn_local(async move { (await_need(dir, need.run).await, need.name) });
     }
     while let Some(Ok((outcome, name))) = waits.join_next().await {
         if let Err(fate) = outcome {
@@ -54,10 +54,10 @@ async fn await_needs(keeper: &Keeper, mut needs: Vec<Need>) -> Result<(), End> {
     Ok(())
 }
 
-async fn await_need(slot: Slot, run: u32) -> Result<(), String> {
-    let Ok(Some(record)) = slot.read() else { return Err("is gone".into()) };
+async fn await_need(dir: TaskDir, run: u32) -> Result<(), String> {
+    let Ok(Some(record)) = dir.read() else { return Err("is gone".into()) };
     let is_job = record.spec().kind == Kind::Job;
-    let mut follower = Follower::new(slot, record);
+    let mut follower = Follower::new(dir, record);
     loop {
         if let Some(outcome) = judge(follower.record(), run) {
             return outcome;

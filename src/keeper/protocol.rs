@@ -10,31 +10,31 @@ use super::Environment;
 use crate::{
     error::Error,
     logs::Log,
-    store::{Definition, Origin, Record, Retention, Slot},
+    store::{Definition, Origin, Record, Retention, TaskDir},
     task::{EnvValue, Name, Signal},
 };
 
 /// The first message to a new keeper, which is always of the sender's own version.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
-    pub slot: Slot,
+    pub dir: TaskDir,
     pub name: Name,
     pub project: PathBuf,
     pub log: Log,
     /// The last run that the front end knew of when it decided to start one.
     pub after_run: Option<u32>,
-    pub orders: Orders,
-    pub patron: Patron,
+    pub config: RunConfig,
+    pub starter: Starter,
 }
 
 /// All that a keeper needs to start a run.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Orders {
+pub struct RunConfig {
     pub definition: Definition,
     pub port: Option<u16>,
     pub env_files: Vec<Vec<(String, EnvValue)>>,
     /// What must be up first.
-    pub needs: Vec<Need>,
+    pub needs: Vec<Dependency>,
     /// All that it depends on, directly or not.
     pub upstream: Vec<Name>,
     pub log_limit: u64,
@@ -43,14 +43,14 @@ pub struct Orders {
 
 /// The caller on whose behalf a task runs.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Patron {
+pub struct Starter {
     pub origin: Origin,
     pub environment: Environment,
 }
 
 /// A direct dependency, and its run that counts.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Need {
+pub struct Dependency {
     pub name: Name,
     pub run: u32,
 }
@@ -77,12 +77,15 @@ pub enum Request {
     /// Without a patron, the task keeps its environment.
     Restart {
         reason: String,
-        orders: Box<Orders>,
-        patron: Option<Patron>,
+        #[serde(rename = "orders")]
+        config: Box<RunConfig>,
+        #[serde(rename = "patron")]
+        starter: Option<Starter>,
     },
     /// Changes what needs no restart.
     Update {
-        orders: Box<Orders>,
+        #[serde(rename = "orders")]
+        config: Box<RunConfig>,
     },
     /// The answer's `log_end` is from before the task could react.
     Input {

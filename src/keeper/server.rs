@@ -21,18 +21,18 @@ use super::{
 use crate::{
     error::{Error, Result},
     os,
-    store::Slot,
+    store::TaskDir,
     task::Signal,
 };
 
-pub fn bind(slot: &Slot) -> Result<UnixListener> {
-    let listener = os::bind_in(slot.dir(), Slot::SOCKET).and_then(|listener| {
+pub fn bind(dir: &TaskDir) -> Result<UnixListener> {
+    let listener = os::bind_in(dir.path(), TaskDir::SOCKET).and_then(|listener| {
         listener.set_nonblocking(true)?;
         UnixListener::from_std(listener)
     });
     listener.map_err(|cause| match cause.raw_os_error() {
         Some(libc::EPERM) => sandboxed("start a keeper", &cause),
-        _ => Error::state("make a Unix socket in", slot.dir(), &cause),
+        _ => Error::state("make a Unix socket in", dir.path(), &cause),
     })
 }
 
@@ -112,12 +112,12 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
             return Ok(Reply::Gone);
         }
         // A reload that set out before a stop or a job's end must not undo that.
-        Request::Restart { patron: None, .. } if !keeper.record().takes_reload() => {
+        Request::Restart { starter: None, .. } if !keeper.record().is_reloadable() => {
             return Ok(Reply::Gone);
         }
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),
-        Request::Restart { reason, orders, patron } => keeper.restart(reason, *orders, patron),
-        Request::Update { orders } => keeper.update(*orders),
+        Request::Restart { reason, config, starter } => keeper.restart(reason, *config, starter),
+        Request::Update { config } => keeper.update(*config),
         Request::Input { bytes, signal, eof } => {
             let run = current_run(keeper)?;
             let bytes = Vec::from(bytes);

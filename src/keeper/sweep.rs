@@ -16,7 +16,7 @@ use super::{
     lifecycle::{Event, Sweep},
     run::Run,
 };
-use crate::{os::Process, store::News, task::Signal};
+use crate::{os::Process, store::EventKind, task::Signal};
 
 /// For a pipeline's last stage to write what it still has, as in `make > >(tee log)`.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(100);
@@ -51,8 +51,8 @@ pub(super) async fn sweep(keeper: Rc<Keeper>, run: Rc<Run>, manner: Sweep) {
             let limit = patience.max(Duration::from_secs(1));
             stop_fault = keeper.children.ask(run.helper(text), limit).await.err();
             if let Some(fault) = &stop_fault {
-                let note = News::Note(format!("has a stop_command that {fault}"));
-                keeper.slot.announce(&keeper.record(), note);
+                let note = EventKind::Note(format!("has a stop_command that {fault}"));
+                keeper.dir.record_event(&keeper.record(), note);
             }
             signal
         }

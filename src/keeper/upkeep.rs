@@ -13,7 +13,7 @@ use super::{
     driver::Keeper,
     lifecycle::{Event, Occasion},
 };
-use crate::{os, store::News, task::State, watch::TreeWatcher};
+use crate::{os, store::EventKind, task::State, watch::TreeWatcher};
 
 /// The only timer of an idle keeper. With a stop that takes its usual 5 s, still under 10 s.
 const TICK: Duration = Duration::from_millis(4800);
@@ -46,7 +46,9 @@ async fn tick(keeper: &Rc<Keeper>) {
         let is_stopping = keeper.record().state == State::Stopping;
         if let Some(reason) = reason_to_stop(keeper).filter(|_| !is_stopping && !keeper.is_over()) {
             keeper.handle(Event::Stop { reason: reason.clone(), signal: None });
-            keeper.slot.announce(&keeper.record(), News::Note(format!("was stopped: {reason}")));
+            keeper
+                .dir
+                .record_event(&keeper.record(), EventKind::Note(format!("was stopped: {reason}")));
         }
     }
 }
@@ -55,7 +57,7 @@ fn reason_to_stop(keeper: &Keeper) -> Option<String> {
     let idle_timeout = keeper.spec().idle_timeout.filter(|_| keeper.is_up());
     if keeper.record().project.try_exists().is_ok_and(|exists| !exists) {
         Some("its project folder was deleted".into())
-    } else if keeper.slot.is_removed() {
+    } else if keeper.dir.is_removed() {
         Some("its state was deleted".into())
     } else {
         let limit = idle_timeout.filter(|limit| keeper.idle.measure(keeper) >= limit.duration())?;
@@ -79,7 +81,7 @@ async fn restart_on_change(keeper: &Rc<Keeper>, root: &Path, globs: &[String]) {
     if globs.is_empty() {
         return pending().await;
     }
-    let note = |text: String| keeper.slot.announce(&keeper.record(), News::Note(text));
+    let note = |text: String| keeper.dir.record_event(&keeper.record(), EventKind::Note(text));
     let (sender, mut changes) = watch::channel(PathBuf::new());
     let watcher = match TreeWatcher::new(root, globs, move |path| drop(sender.send(path.into()))) {
         Ok(watcher) => watcher,

@@ -90,8 +90,8 @@ impl Handler {
     }
 
     pub(super) fn cancel_wait(&self, id: String, caller: &Caller) -> Result<(), ErrorData> {
-        let onlooker = Caller { is_onlooker: true, inbox: None, ..caller.clone() };
-        if self.supervisor.redeem(&onlooker, split(&id)?.0).map_err(refusal)?.is_none() {
+        let passive_caller = Caller { is_passive: true, inbox: None, ..caller.clone() };
+        if self.supervisor.redeem(&passive_caller, split(&id)?.0).map_err(refusal)?.is_none() {
             self.cancelled.add(id);
         }
         Ok(())

@@ -16,13 +16,13 @@ use rustix::{
 /// A POSIX record lock, which unlike `flock` can be asked about without being taken.
 ///
 /// Children do not inherit it. Closing any descriptor of the file drops it, so its holder must
-/// not open the file again, not even through [`LifeLock::is_held`].
+/// not open the file again, not even through [`LivenessLock::is_held`].
 #[derive(Debug)]
-pub struct LifeLock {
+pub struct LivenessLock {
     _file: File,
 }
 
-impl LifeLock {
+impl LivenessLock {
     /// Takes the lock, or gives `None` if another process holds it.
     pub fn take(path: &Path) -> io::Result<Option<Self>> {
         loop {

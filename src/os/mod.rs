@@ -31,7 +31,7 @@ use macos as native;
 compile_error!("taskward runs on Linux and macOS; on Windows, use WSL");
 
 pub use doze::doze;
-pub use lock::LifeLock;
+pub use lock::LivenessLock;
 pub use ports::{
     Connection, Listener, connections_to, is_port_free, listeners_of, listeners_on, port_holder,
 };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     forward,
     protocol::{decode, encode},
-    roster::Roster,
+    remote_tasks::RemoteTasks,
     route::Route,
 };
 use crate::{
@@ -23,7 +23,7 @@ pub async fn everywhere(call: &Call, request: &Check, here: Checked) -> Checked 
     // Only one service is asked for a path, and one on this machine has been.
     let mut parts =
         Vec::from_iter(here.cursor.is_some().then(|| (sole_service(call, &here), here.clone())));
-    let (mut places, mut services) = (BTreeSet::new(), Roster::of(call).own());
+    let (mut places, mut services) = (BTreeSet::new(), RemoteTasks::of(call).own());
     services.retain(|it| it.task.kind == Kind::Service);
     for entry in &services {
         if entry.task.state == State::Stopped || !places.insert(entry.place()) {
@@ -94,7 +94,7 @@ fn sole_cursor(checked: &Checked) -> Option<Cursor> {
 /// The name of the one task of this machine that a check judged.
 fn sole_service(call: &Call, checked: &Checked) -> Option<String> {
     let cursor = sole_cursor(checked)?;
-    let own = call.slots().ok()?.into_iter().filter_map(|slot| slot.read().ok()?);
-    let mut records = own.chain(call.away().ok()?.into_iter().map(|(_, record)| record));
+    let own = call.task_dirs().ok()?.into_iter().filter_map(|dir| dir.read().ok()?);
+    let mut records = own.chain(call.external_tasks().ok()?.into_iter().map(|(_, record)| record));
     records.find(|record| cursor.belongs_to(&record.log)).map(|record| record.name.to_string())
 }

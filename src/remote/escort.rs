@@ -30,14 +30,14 @@ use super::{
     forward,
     hosts::Host,
     protocol::{Address, Ask, Request, Watched, encode},
-    roster::{Entry, Post, Roster},
+    remote_tasks::{Entry, Post, RemoteTasks},
     session::{Fault, Mode, Session},
 };
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{WAKE_DELAY, codex_arguments},
     os,
-    store::{Event, Mark, News, Wake, files},
+    store::{Event, EventKind, Mark, Wake, files},
     supervisor::{Call, Caller, Options, Perform, Place, Supervisor, Task, Wait, Waited},
     task::{End, Kind, Timestamp},
 };
@@ -86,10 +86,10 @@ pub fn provide(call: &Call, post: &Post, entry: &mut Entry) -> Result<()> {
 
 /// Replaces the project's escorts that a reboot or a kill has ended.
 pub fn revive_escorts(call: &Call) {
-    let roster = Roster::of(call);
-    for entry in roster.all().iter().filter(|entry| entry.needs_escort) {
-        let post = roster.post(&entry.host, &entry.address);
-        if let (Ok(_turn), Some(mut entry)) = (post.turn(), post.entry()) {
+    let remote_tasks = RemoteTasks::of(call);
+    for entry in remote_tasks.all().iter().filter(|entry| entry.needs_escort) {
+        let post = remote_tasks.post(&entry.host, &entry.address);
+        if let (Ok(_lock), Some(mut entry)) = (post.lock(), post.entry()) {
             let _ = provide(call, &post, &mut entry);
         }
     }
@@ -135,7 +135,7 @@ struct Escort {
 impl Escort {
     /// Made anew for each use, so that changed settings apply.
     fn call(&self) -> Result<Call> {
-        self.supervisor.own_call(&Caller { is_onlooker: true, ..Caller::default() })
+        self.supervisor.own_call(&Caller { is_passive: true, ..Caller::default() })
     }
 
     /// Returns when the task is over, with its end if that is news.
@@ -151,9 +151,9 @@ impl Escort {
             }
             match outcome {
                 _ if self.is_dismissed() => return None,
-                Ok(task) if task.state.is_kept() => continue,
+                Ok(task) if task.state.is_active() => continue,
                 Ok(task) => {
-                    let _turn = self.post.turn().ok()?;
+                    let _lock = self.post.lock().ok()?;
                     let mut entry = self.post.entry()?;
                     if !entry.is_newer_than(&task) {
                         (entry.task, entry.needs_escort) = (task, false);
@@ -162,7 +162,9 @@ impl Escort {
                         return end.map(|(_, end)| (entry, end));
                     }
                 }
-                Err(error) if error.code == ErrorCode::NotFound => Roster::of(&call).forget(&entry),
+                Err(error) if error.code == ErrorCode::NotFound => {
+                    RemoteTasks::of(&call).forget(&entry)
+                }
                 Err(_) if heard_at.elapsed() > LONGEST_ABSENCE => return None,
                 Err(_) => {}
             }
@@ -186,11 +188,11 @@ impl Escort {
         let Watched { mut task, news, position } =
             forward::ask(call, &host, entry.mode, watch).await?;
         address.label(&mut task, &host.name);
-        if !task.state.is_kept() {
+        if !task.state.is_active() {
             self.keep_end(call, &host, entry).await?;
         }
         for event in news.into_iter().filter(|_| entry.origin.is_some() && !self.is_dismissed()) {
-            if let News::Ended { end, .. } = &event.news {
+            if let EventKind::Ended { end, .. } = &event.news {
                 *last_end = Some((event.run, end.clone()));
             }
             let conversation = entry.starter().map(Into::into);

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     hosts::Host,
     protocol::{Address, Answer, Ask, Reply, Request, encode},
-    receipt::Doubt,
+    receipt::PendingRequestId,
     session::{Fault, Mode, Session},
     shell,
 };
@@ -40,8 +40,8 @@ pub async fn exchange(
     witness: Witness<'_>,
 ) -> Result<(Answer, Mode)> {
     let (store, pool) = (call.supervisor.store(), call.supervisor.sessions());
-    let doubt = Doubt::about(store, host, &request);
-    let earlier_id = doubt.as_ref().and_then(Doubt::take);
+    let pending = PendingRequestId::about(store, host, &request);
+    let earlier_id = pending.as_ref().and_then(PendingRequestId::take);
     let is_in_doubt = earlier_id.is_some();
     request.id = earlier_id.unwrap_or(request.id);
     let wait_ends = wait_of(&request).map(|wait| Instant::now() + wait);
@@ -102,9 +102,9 @@ pub async fn exchange(
             arguments["wait_secs"] = (end - Instant::now()).as_secs_f64().into();
         }
     };
-    let cure = match doubt.filter(|_| was_sent || is_in_doubt) {
-        Some(doubt) => {
-            doubt.keep(&request.id)?;
+    let cure = match pending.filter(|_| was_sent || is_in_doubt) {
+        Some(pending) => {
+            pending.keep(&request.id)?;
             "the job may have started; repeat this very call, which will not start it twice"
         }
         None => "this says nothing of its tasks, so try again when it is back",

@@ -10,7 +10,7 @@ use super::{
     gather,
     hosts::Host,
     protocol::{Address, Ask, Request, decode, encode},
-    roster::{Claim, Entry, Roster},
+    remote_tasks::{Claim, Entry, RemoteTasks},
     route::Route,
     session::Mode,
 };
@@ -38,7 +38,7 @@ pub async fn claiming(
     mut arguments: Value,
     claim: Claim,
 ) -> Result<(Value, Option<Address>)> {
-    let (host, roster) = (&route.host, Roster::of(call));
+    let (host, remote_tasks) = (&route.host, RemoteTasks::of(call));
     (arguments["host"], arguments["cwd"]) = (Value::Null, encode(&route.cwd));
     if tool == Run::TOOL {
         // The host checks it too. This spares a connection, and holds whatever answers there.
@@ -52,7 +52,7 @@ pub async fn claiming(
         call.supervisor.follow_task_file_of(&call.project);
     }
     let witness = |mode, address, mut task| {
-        let _ = roster.note(&host.name, mode, address, &mut task, claim);
+        let _ = remote_tasks.note(&host.name, mode, address, &mut task, claim);
     };
     // A start is seen through even for a caller who has left, so that its task is remembered.
     let is_start = matches!(claim, Claim::Started | Claim::Declared);
@@ -66,7 +66,7 @@ pub async fn claiming(
         let mut task: Task = decode(shown.clone())?;
         let project = task.project.as_ref().map_or_else(|| answer.project.clone(), Into::into);
         let address = Address { project, name: task.name.parse()? };
-        roster.note(&host.name, mode, address.clone(), &mut task, claim)?;
+        remote_tasks.note(&host.name, mode, address.clone(), &mut task, claim)?;
         for (key, value) in [("host", &task.host), ("project", &task.project), ("url", &task.url)] {
             shown[key] = encode(value);
         }
@@ -80,14 +80,14 @@ pub async fn claiming(
     let shown = value.get_mut("task").map(|task| localise(task, claim)).transpose()?;
     let concerned = || {
         let is_named = |it: &Entry| name.as_ref().is_none_or(|name| *name == it.address.name);
-        roster.all().into_iter().filter(move |it| it.host == host.name && is_named(it))
+        remote_tasks.all().into_iter().filter(move |it| it.host == host.name && is_named(it))
     };
     match (tool, &shown) {
         (Stop::TOOL, _) => drop(gather::refresh(call, &host.name, concerned().collect()).await),
         (Logs::TOOL, _) if value["more"] != true => concerned().for_each(|it| it.observe(call)),
         (Status::TOOL, _) | (_, None) => {}
         (_, Some((address, task))) => {
-            roster.post(&host.name, address).entry().inspect(|it| it.report_end(call, task));
+            remote_tasks.post(&host.name, address).entry().inspect(|it| it.report_end(call, task));
         }
     }
     Ok((value, shown.map(|(address, _)| address)))

@@ -11,7 +11,7 @@ use super::{
     forward,
     hosts::Host,
     protocol::{Ask, Request, decode, encode},
-    roster::{Claim, Entry, Roster},
+    remote_tasks::{Claim, Entry, RemoteTasks},
     route::Route,
     session::Mode,
 };
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// What one host says of one project's tasks there.
-pub struct Sighting {
+pub struct HostListing {
     /// The project on this machine.
     pub project: PathBuf,
     pub host: String,
@@ -31,7 +31,7 @@ pub struct Sighting {
     pub tasks: Result<Vec<Task>>,
 }
 
-impl Sighting {
+impl HostListing {
     /// What is missing, and why.
     pub fn hint(&self) -> Option<String> {
         let error = self.tasks.as_ref().err()?;
@@ -40,17 +40,17 @@ impl Sighting {
 }
 
 /// The tasks of every project on every host.
-pub async fn survey(call: Call) -> Vec<Sighting> {
+pub async fn survey(call: Call) -> Vec<HostListing> {
     let in_project = |project| {
         let caller = Caller { project: Some(project), ..call.caller.clone() };
         call.supervisor.own_call(&caller).ok()
     };
-    let calls: Vec<_> = Roster::projects(&call).into_iter().filter_map(in_project).collect();
+    let calls: Vec<_> = RemoteTasks::projects(&call).into_iter().filter_map(in_project).collect();
     sight(&calls, None).await
 }
 
 /// A host is asked only while something lives there, so that an old job costs no connection.
-async fn sight(calls: &[Call], host: Option<&str>) -> Vec<Sighting> {
+async fn sight(calls: &[Call], host: Option<&str>) -> Vec<HostListing> {
     let mut asked = JoinSet::new();
     for call in calls {
         for (host, entries) in by_host(call, host) {
@@ -61,13 +61,13 @@ async fn sight(calls: &[Call], host: Option<&str>) -> Vec<Sighting> {
                     true => refresh(&call, &host, entries).await,
                     false => Host::of_task(&call, &host).map(|_| remembered(&call, &entries)),
                 };
-                Sighting { project: call.project, host, names, tasks }
+                HostListing { project: call.project, host, names, tasks }
             });
         }
     }
-    let mut sightings = asked.join_all().await;
-    sightings.sort_by(|a, b| (&a.host, &a.project).cmp(&(&b.host, &b.project)));
-    sightings
+    let mut host_listings = asked.join_all().await;
+    host_listings.sort_by(|a, b| (&a.host, &a.project).cmp(&(&b.host, &b.project)));
+    host_listings
 }
 
 /// Adds the tasks on `host`, or on all hosts, to what one machine has listed.
@@ -81,15 +81,15 @@ pub async fn list(
         // It cannot learn whether they run, and `declared` would say that they do not.
         listing.tasks.retain(|task| task.host.is_none());
     }
-    let mut sightings = match request.all && host.is_none() && call.caller.visitor.is_none() {
+    let mut host_listings = match request.all && host.is_none() && call.caller.remote.is_none() {
         true => survey(call.clone()).await,
         false => sight(std::slice::from_ref(call), host).await,
     };
-    sightings.sort_by_key(|it| it.project != call.project);
-    for sighting in sightings {
-        let hints = listing.hint.take().into_iter().chain(sighting.hint());
+    host_listings.sort_by_key(|it| it.project != call.project);
+    for listed in host_listings {
+        let hints = listing.hint.take().into_iter().chain(listed.hint());
         listing.hint = hints.reduce(|first, second| format!("{first} {second}"));
-        let Sighting { project, host, names, tasks } = sighting;
+        let HostListing { project, host, names, tasks } = listed;
         let is_own = project == call.project;
         let is_same =
             |shown: &Task, name: &str| shown.host.as_ref() == Some(&host) && shown.name == name;
@@ -147,7 +147,9 @@ pub async fn stop_all(
                     stopped.names.get_or_insert_default().extend(one.name);
                 }
                 Ok(_) => {}
-                Err(error) if error.code == ErrorCode::NotFound => Roster::of(call).forget(entry),
+                Err(error) if error.code == ErrorCode::NotFound => {
+                    RemoteTasks::of(call).forget(entry)
+                }
                 Err(error) => {
                     left.push(entry.task.name.clone());
                     if error.code == ErrorCode::Unreachable {
@@ -171,14 +173,14 @@ pub async fn stop_all(
 /// Forgets the tasks that a purge means and whose hosts are no longer known. Since they may still
 /// run, that is not the success that was asked for.
 pub fn forget_hostless(call: &Call, request: &Stop) -> Result<()> {
-    let (roster, name) = (Roster::of(call), request.target()?);
-    let mut entries = roster.own();
+    let (remote_tasks, name) = (RemoteTasks::of(call), request.target()?);
+    let mut entries = remote_tasks.own();
     entries.retain(|it| {
         name.is_none_or(|name| name == it.task.name)
             && request.place.host().is_none_or(|host| host == it.host)
             && Host::named(call, &it.host).is_err_and(|it| it.code == ErrorCode::InvalidArgument)
     });
-    entries.iter().for_each(|entry| roster.forget(entry));
+    entries.iter().for_each(|entry| remote_tasks.forget(entry));
     let names: Vec<_> =
         entries.iter().map(|it| format!("{} on {}", it.task.name, it.host)).collect();
     match names.is_empty() {
@@ -213,7 +215,8 @@ pub async fn reload(call: &Call) {
 
 /// Asks `host` how these tasks are now, and forgets those that it no longer has.
 pub async fn refresh(call: &Call, host: &str, entries: Vec<Entry>) -> Result<Vec<Task>> {
-    let (host, roster, mut tasks) = (Host::of_task(call, host)?, Roster::of(call), Vec::new());
+    let (host, remote_tasks, mut tasks) =
+        (Host::of_task(call, host)?, RemoteTasks::of(call), Vec::new());
     for mode in [Mode::Relay, Mode::Shell] {
         let entries: Vec<_> = entries.iter().filter(|entry| entry.mode == mode).collect();
         if entries.is_empty() {
@@ -229,10 +232,10 @@ pub async fn refresh(call: &Call, host: &str, entries: Vec<Entry>) -> Result<Vec
         let shown: Vec<Option<Task>> = forward::ask(call, &host, mode, request).await?;
         for (entry, task) in entries.into_iter().zip(shown) {
             let Some(mut task) = task else {
-                roster.forget(entry);
+                remote_tasks.forget(entry);
                 continue;
             };
-            roster.note(&host.name, mode, entry.address.clone(), &mut task, Claim::Saw)?;
+            remote_tasks.note(&host.name, mode, entry.address.clone(), &mut task, Claim::Saw)?;
             tasks.push(task);
         }
     }
@@ -247,13 +250,13 @@ fn remembered(call: &Call, entries: &[Entry]) -> Vec<Task> {
         call.policy().is_ok_and(|policy| age > policy.limits.retention.duration())
     };
     let (expired, kept): (Vec<_>, Vec<_>) = entries.iter().partition(has_expired);
-    expired.into_iter().for_each(|entry| Roster::of(call).forget(entry));
+    expired.into_iter().for_each(|entry| RemoteTasks::of(call).forget(entry));
     kept.into_iter().map(|entry| entry.task.clone()).collect()
 }
 
 fn by_host(call: &Call, only: Option<&str>) -> BTreeMap<String, Vec<Entry>> {
     let mut hosts = BTreeMap::<_, Vec<_>>::new();
-    for entry in Roster::of(call).own() {
+    for entry in RemoteTasks::of(call).own() {
         if only.is_none_or(|host| host == entry.host) {
             hosts.entry(entry.host.clone()).or_default().push(entry);
         }

@@ -25,7 +25,7 @@ mod hosts;
 mod protocol;
 mod receipt;
 mod relay;
-mod roster;
+mod remote_tasks;
 mod route;
 mod session;
 mod shell;
@@ -33,17 +33,17 @@ mod ticket;
 
 pub use escort::{ESCORT_ARGUMENT, main as escort, revive_escorts};
 pub use exchange::Pool;
-pub use gather::{Sighting, reload, survey};
+pub use gather::{HostListing, reload, survey};
 pub use hosts::known_hosts;
 pub use relay::serve;
-pub use roster::has_roster;
+pub use remote_tasks::has_roster;
 pub use route::Route;
 use serde_json::Value;
 pub use ticket::{is_ticket, redeem, ticket};
 
 use self::{
     protocol::{decode, encode},
-    roster::Roster,
+    remote_tasks::RemoteTasks,
 };
 use crate::{
     error::Result,
@@ -58,7 +58,7 @@ pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer>
     if request.place().host().is_none()
         && !spans_projects
         && !has_hosts()
-        && Roster::of(call).is_empty()
+        && RemoteTasks::of(call).is_empty()
     {
         return request.perform(call).await;
     }
@@ -90,12 +90,12 @@ pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer>
 
 /// The tasks that the project has started or ensured on other hosts.
 pub fn names(call: &Call) -> impl Iterator<Item = Name> {
-    Roster::of(call).own().into_iter().map(|entry| entry.address.name)
+    RemoteTasks::of(call).own().into_iter().map(|entry| entry.address.name)
 }
 
 /// When the project last started or ensured a task of this name on another host.
 pub fn last_claim(call: &Call, name: &Name) -> Option<Timestamp> {
-    let entries = Roster::of(call).own();
+    let entries = RemoteTasks::of(call).own();
     entries.iter().rfind(|entry| entry.address.name == *name).map(|entry| entry.claimed_at)
 }
 

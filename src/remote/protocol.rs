@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result},
     os,
     store::{Event, Position},
-    supervisor::{Call, EnvFile, Task, Terms, WakeRoute},
+    supervisor::{Call, EnvFile, SentPolicy, Task, WakeRoute},
     task::{Name, Spec, Timestamp},
 };
 
@@ -36,10 +36,11 @@ pub struct Request {
     pub id: String,
     /// The host's default directory.
     pub dir: Option<String>,
-    pub terms: Terms,
+    pub terms: SentPolicy,
     pub conversation: Option<String>,
     pub wake: WakeRoute,
-    pub is_onlooker: bool,
+    #[serde(rename = "is_onlooker")]
+    pub is_passive: bool,
     pub entries: Option<Entries>,
     pub ask: Ask,
 }
@@ -115,7 +116,7 @@ impl Request {
             terms: call.policy()?.on(&host.entry).terms(),
             conversation: call.caller.conversation.clone(),
             wake: call.caller.wake,
-            is_onlooker: call.caller.is_onlooker,
+            is_passive: call.caller.is_passive,
             entries: None,
             ask,
         })

@@ -60,9 +60,9 @@ impl Receipt {
 }
 
 /// The place for the id of one `task_run` that may or may not have started its job.
-pub struct Doubt(PathBuf);
+pub struct PendingRequestId(PathBuf);
 
-impl Doubt {
+impl PendingRequestId {
     pub fn about(store: &Store, host: &Host, request: &Request) -> Option<Self> {
         let Ask::Tool { name, arguments } = &request.ask else { return None };
         let mut arguments = (name == Run::TOOL).then(|| arguments.clone())?;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     hosts::Host,
     protocol::encode,
-    roster::{Entry, Roster},
+    remote_tasks::{Entry, RemoteTasks},
     session::Mode,
 };
 use crate::{
@@ -34,7 +34,7 @@ impl Route {
         let name = arguments["name"].as_str().and_then(|name| name.parse::<Name>().ok());
         let named = |host| Self::to_host(call, host, name.as_ref(), place.host().and(place.cwd()));
         let Some(name) = &name else { return place.host().map(named).transpose() };
-        let mut known = Roster::of(call).own();
+        let mut known = RemoteTasks::of(call).own();
         known.retain(|it| {
             it.address.name == *name && place.host().is_none_or(|host| host == it.host)
         });
@@ -56,8 +56,8 @@ impl Route {
             known.retain(|_| place.cwd().is_none());
         } else {
             // Without a host there is no other way to name this machine, so it has the first say.
-            match call.slot_for_start(name).read() {
-                Ok(Some(record)) if record.state.is_kept() => return Ok(None),
+            match call.task_dir_for_start(name).read() {
+                Ok(Some(record)) if record.state.is_active() => return Ok(None),
                 Ok(Some(record)) => known.retain(|entry| entry.claimed_at > record.started_at),
                 _ => {}
             }
@@ -128,7 +128,7 @@ fn pick(name: &Name, mut known: Vec<Entry>) -> Result<Option<Entry>> {
 /// The directory whose project on `host` holds all of the task file's entries for it: they must be
 /// in one to depend on each other. It stays where it is for as long as one of them lives.
 fn anchor(call: &Call, host: &str) -> Option<String> {
-    let own = Roster::of(call).own();
+    let own = RemoteTasks::of(call).own();
     let live = own.iter().find(|it| it.is_declared && it.is_live() && it.host == host);
     let mut specs = call.declarations().tasks().map(|(_, spec)| spec);
     let first = || specs.find(|spec| spec.host.as_deref() == Some(host)).map(|spec| &spec.cwd);

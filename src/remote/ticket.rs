@@ -4,7 +4,7 @@ use super::{
     escort::{self, END},
     forward,
     protocol::{decode, encode},
-    roster::{Claim, Post, Roster},
+    remote_tasks::{Claim, Post, RemoteTasks},
     route::Route,
 };
 use crate::{
@@ -25,7 +25,7 @@ pub async fn ticket(call: &Call, route: &Route, wait: &Wait) -> Result<Option<St
     let (answer, address) = forward::claiming(call, route, Wait::TOOL, look, Claim::Awaits).await?;
     let Waited { outcome, task, .. } = decode(answer)?;
     let id = || {
-        let post = Roster::of(call).post(&route.host.name, &address?);
+        let post = RemoteTasks::of(call).post(&route.host.name, &address?);
         let folder = post.dir().strip_prefix(call.supervisor.store().root()).ok()?;
         Some(format!("{}/{}", folder.display(), task.run?))
     };

@@ -36,7 +36,7 @@ impl Grant {
     pub fn caller(&self) -> Caller {
         Caller {
             conversation: Some(format!("http:{}", self.holder)),
-            is_onlooker: self.scope == Scope::Read,
+            is_passive: self.scope == Scope::Read,
             confined_to: self.project.clone(),
             ..Caller::default()
         }

@@ -2,7 +2,7 @@
 
 use std::{fs, ops::Range, path::PathBuf};
 
-use super::{Lock, Record, Slot, Store, Turn, files};
+use super::{Lock, Record, Store, TaskDir, TaskLock, files};
 use crate::{
     error::{Error, Result},
     os,
@@ -15,38 +15,38 @@ const COURTESY: usize = 100;
 
 /// The sole right to admit a task, held for a moment before it starts.
 pub struct Admission<'a> {
-    slot: &'a Slot,
+    dir: &'a TaskDir,
     _lock: Lock,
 }
 
 /// Why a task cannot have a port.
 pub enum PortRefusal {
     /// A live task has been given it, and may not listen yet.
-    Promised(Slot),
+    Promised(TaskDir),
     Bound,
 }
 
-impl Turn {
+impl TaskLock {
     pub async fn admission(&self) -> Result<Admission<'_>> {
-        let slot = self.slot();
-        Ok(Admission { _lock: Lock::take(&slot.store().root.join("admission")).await?, slot })
+        let dir = self.task_dir();
+        Ok(Admission { _lock: Lock::take(&dir.store().root.join("admission")).await?, dir })
     }
 }
 
 impl Admission<'_> {
     /// Counts the task as live, until its keeper ends or the turn ends without one.
     pub fn enter(&self, limit: usize) -> Result<()> {
-        let store = self.slot.store();
+        let store = self.dir.store();
         if files::names(&store.live_dir())?.len() >= limit {
-            let is_other_live = |slot: &&Slot| *slot != self.slot && is_live(slot);
-            if store.live_slots()?.iter().filter(is_other_live).count() >= limit {
+            let is_other_live = |dir: &&TaskDir| *dir != self.dir && is_live(dir);
+            if store.active_task_dirs()?.iter().filter(is_other_live).count() >= limit {
                 return Err(Error::limit(format!(
                     "{limit} tasks are alive, which is the limit; stop one, or raise \
                      limits.live_tasks in config.toml"
                 )));
             }
         }
-        files::touch(&self.slot.live_entry())
+        files::touch(&self.dir.live_entry())
     }
 
     pub fn claim_port(&self, port: u16) -> Result<Result<(), PortRefusal>> {
@@ -60,7 +60,7 @@ impl Admission<'_> {
     /// Claims `last`, the port that the task had, or else the first free one of a sequence that
     /// follows from its project and name.
     pub fn claim_any_port(&self, last: Option<u16>) -> Result<u16> {
-        let skip = files::hash(self.slot.id().as_bytes()) as usize % AUTO_PORTS.len();
+        let skip = files::hash(self.dir.id().as_bytes()) as usize % AUTO_PORTS.len();
         let sequence = AUTO_PORTS.cycle().skip(skip).take(AUTO_PORTS.len());
         let last = last.filter(|port| AUTO_PORTS.contains(port));
         for (tried, port) in last.into_iter().chain(sequence).enumerate() {
@@ -74,37 +74,37 @@ impl Admission<'_> {
 
     /// Gives the task a port that its own processes listen on.
     pub fn record_claim(&self, port: u16) -> Result<()> {
-        let store = self.slot.store();
-        if store.port_claimant(port).as_ref() == Some(self.slot) {
+        let store = self.dir.store();
+        if store.port_claimant(port).as_ref() == Some(self.dir) {
             return Ok(());
         }
-        files::write(&store.port_claim(port), self.slot.id())
+        files::write(&store.port_claim(port), self.dir.id())
     }
 
-    fn rival_for(&self, port: u16) -> Option<Slot> {
-        let claimant = self.slot.store().port_claimant(port);
-        claimant.filter(|claimant| claimant != self.slot && claimant.dir().exists())
+    fn rival_for(&self, port: u16) -> Option<TaskDir> {
+        let claimant = self.dir.store().port_claimant(port);
+        claimant.filter(|claimant| claimant != self.dir && claimant.path().exists())
     }
 }
 
 impl Store {
     /// The slots that have a keeper, are about to get one, or lost theirs unnoticed.
-    pub fn live_slots(&self) -> Result<Vec<Slot>> {
-        Ok(files::names(&self.live_dir())?.iter().filter_map(|id| self.slot(id)).collect())
+    pub fn active_task_dirs(&self) -> Result<Vec<TaskDir>> {
+        Ok(files::names(&self.live_dir())?.iter().filter_map(|id| self.task_dir(id)).collect())
     }
 
     pub(super) fn live_dir(&self) -> PathBuf {
         self.root.join("live")
     }
 
-    pub(super) fn release_port(&self, port: u16, slot: &Slot) {
-        if self.port_claimant(port).as_ref() == Some(slot) {
+    pub(super) fn release_port(&self, port: u16, dir: &TaskDir) {
+        if self.port_claimant(port).as_ref() == Some(dir) {
             let _ = fs::remove_file(self.port_claim(port));
         }
     }
 
-    fn port_claimant(&self, port: u16) -> Option<Slot> {
-        self.slot(&files::read(&self.port_claim(port)).ok()??)
+    fn port_claimant(&self, port: u16) -> Option<TaskDir> {
+        self.task_dir(&files::read(&self.port_claim(port)).ok()??)
     }
 
     fn port_claim(&self, port: u16) -> PathBuf {
@@ -115,24 +115,24 @@ impl Store {
 /// Whether the task is kept, or a front end is about to start it.
 ///
 /// The record decides, and not the keeper's lock, which outlasts the published end by a moment.
-fn is_live(slot: &Slot) -> bool {
-    let is_kept = |record: Option<Record>| record.is_some_and(|it| it.state.is_kept());
-    if !slot.live_entry().exists() {
+fn is_live(dir: &TaskDir) -> bool {
+    let is_active = |record: Option<Record>| record.is_some_and(|it| it.state.is_active());
+    if !dir.live_entry().exists() {
         return false;
     }
-    if slot.read().map_or_else(|_| slot.has_keeper() != Ok(false), is_kept) {
+    if dir.read().map_or_else(|_| dir.has_keeper() != Ok(false), is_active) {
         return true;
     }
-    let Ok(Some(turn)) = slot.try_turn() else { return true };
-    turn.settle().is_ok_and(is_kept)
+    let Ok(Some(lock)) = dir.try_lock() else { return true };
+    lock.settle().is_ok_and(is_active)
 }
 
 /// A claim outlives its use: the claimant may have ended, or moved to another port.
-fn holds(claimant: &Slot, port: u16) -> bool {
+fn holds(claimant: &TaskDir, port: u16) -> bool {
     let has_moved = || {
         let record = claimant.read().ok().flatten();
-        record.is_some_and(|it| it.state.is_kept() && it.port != Some(port))
-            && claimant.try_turn().is_ok_and(|turn| turn.is_some())
+        record.is_some_and(|it| it.state.is_active() && it.port != Some(port))
+            && claimant.try_lock().is_ok_and(|lock| lock.is_some())
     };
     is_live(claimant) && !has_moved()
 }

@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Project, Record, Slot, Store, files};
+use super::{Lock, Project, Record, Store, TaskDir, files};
 use crate::task::{End, Kind, Name, State, Timestamp};
 
 const CURRENT: &str = "events";
@@ -34,14 +34,14 @@ pub struct Event {
     #[serde(default)]
     pub log: u32,
     pub conversation: Option<String>,
-    pub news: News,
+    pub news: EventKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum News {
+pub enum EventKind {
     /// A run ended by itself.
-    Ended { end: End, sequel: Sequel },
+    Ended { end: End, sequel: AfterEnd },
     /// Anything else, in words that follow the task's name.
     Note(String),
 }
@@ -49,7 +49,7 @@ pub enum News {
 /// What follows the end of a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sequel {
+pub enum AfterEnd {
     None,
     Restart,
     GaveUp,
@@ -68,7 +68,7 @@ impl Event {
     pub const REMINDER: &str =
         "Read the output with task_logs; an exit is not proof that the work is right.";
 
-    pub(super) fn new(record: &Record, news: News) -> Self {
+    pub(super) fn new(record: &Record, news: EventKind) -> Self {
         Self {
             at: Timestamp::now(),
             project: record.project.clone(),
@@ -81,14 +81,14 @@ impl Event {
         }
     }
 
-    pub fn slot(&self, store: &Store) -> Slot {
-        store.project(&self.project).slot(&self.name)
+    pub fn task_dir(&self, store: &Store) -> TaskDir {
+        store.project(&self.project).task_dir(&self.name)
     }
 
-    pub fn sequel(&self) -> Sequel {
+    pub fn after_end(&self) -> AfterEnd {
         match self.news {
-            News::Ended { sequel, .. } => sequel,
-            News::Note(_) => Sequel::None,
+            EventKind::Ended { sequel, .. } => sequel,
+            EventKind::Note(_) => AfterEnd::None,
         }
     }
 
@@ -98,24 +98,24 @@ impl Event {
     }
 
     /// Whether its task was forgotten since, even if another has the name now.
-    pub fn is_purged(&self, slot: &Slot) -> bool {
-        match slot.read() {
+    pub fn is_purged(&self, dir: &TaskDir) -> bool {
+        match dir.read() {
             Ok(Some(record)) => record.log.id != self.log,
             // A task on another host has a folder here, for its marks, and no record.
-            _ => !slot.dir().exists(),
+            _ => !dir.path().exists(),
         }
     }
 }
 
-impl News {
+impl EventKind {
     /// The end of the record's current run.
     pub fn ended(record: &Record) -> Self {
-        let end = record.ending(record.run).map(|ending| ending.end.clone());
+        let end = record.ended_run(record.run).map(|ending| ending.end.clone());
         let end = end.unwrap_or_else(|| End::because(record.state, ""));
         let sequel = match record.state {
-            State::Backoff if record.restart_at.is_some() => Sequel::Restart,
-            State::Failed if record.reason != end.reason => Sequel::GaveUp,
-            _ => Sequel::None,
+            State::Backoff if record.restart_at.is_some() => AfterEnd::Restart,
+            State::Failed if record.reason != end.reason => AfterEnd::GaveUp,
+            _ => AfterEnd::None,
         };
         Self::Ended { end, sequel }
     }
@@ -126,12 +126,14 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.name)?;
         match &self.news {
-            News::Ended { end, sequel: Sequel::None } => write!(f, "{end}"),
-            News::Ended { end, sequel: Sequel::Restart } => write!(f, "{end} and is restarted"),
-            News::Ended { end, sequel: Sequel::GaveUp } => {
+            EventKind::Ended { end, sequel: AfterEnd::None } => write!(f, "{end}"),
+            EventKind::Ended { end, sequel: AfterEnd::Restart } => {
+                write!(f, "{end} and is restarted")
+            }
+            EventKind::Ended { end, sequel: AfterEnd::GaveUp } => {
                 write!(f, "{end}; gave up restarting it (max_restarts)")
             }
-            News::Note(text) => f.write_str(text),
+            EventKind::Note(text) => f.write_str(text),
         }
     }
 }
@@ -139,7 +141,7 @@ impl fmt::Display for Event {
 impl Project {
     /// Says something of a task that may have no record.
     pub fn note(&self, root: &Path, name: &Name, text: String) {
-        let (project, name, news) = (root.to_owned(), name.clone(), News::Note(text));
+        let (project, name, news) = (root.to_owned(), name.clone(), EventKind::Note(text));
         self.append(&Event {
             at: Timestamp::now(),
             project,
@@ -240,7 +242,7 @@ mod tests {
             log: 0,
             conversation: None,
             // Four of these fill a file.
-            news: News::Note("x".repeat(ROTATE_AT as usize / 4)),
+            news: EventKind::Note("x".repeat(ROTATE_AT as usize / 4)),
         };
         let mut written = 0;
         for absence in [1, 2, 1, 4, 3, 8, 8, 1, 12, 0, 16, 2] {

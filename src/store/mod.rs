@@ -5,7 +5,7 @@
 //! log-root                  where the logs are
 //! live/SLOT, ports/N        what is running and which ports are given out (admission.rs)
 //! projects/ID/              events, marks, and the last good task file (project.rs)
-//! projects/ID/tasks/ID/     one task's status, locks and socket (slot.rs)
+//! projects/ID/tasks/ID/     one task's status, locks and socket (task_dir.rs)
 //! ```
 //!
 //! Reading creates nothing, so it works where the folder cannot be written.
@@ -17,7 +17,7 @@ mod lock;
 mod project;
 mod prune;
 mod record;
-mod slot;
+mod task_dir;
 
 use std::{
     env,
@@ -27,13 +27,13 @@ use std::{
 };
 
 pub use admission::{Admission, PortRefusal};
-pub use journal::{Event, News, Position, Sequel};
+pub use journal::{AfterEnd, Event, EventKind, Position};
 pub use lock::Lock;
 pub use project::Project;
 pub use prune::Retention;
-pub use record::{Definition, Ending, Origin, Record, Wake};
+pub use record::{Definition, EndedRun, Origin, Record, Wake};
 use serde::{Deserialize, Serialize};
-pub use slot::{Mark, Slot, Turn};
+pub use task_dir::{Mark, TaskDir, TaskLock};
 
 use crate::{
     error::{Error, Result},
@@ -80,11 +80,11 @@ impl Store {
         Ok(ids.into_iter().map(|id| Project::new(self.clone(), id)).collect())
     }
 
-    /// The slot that [`Slot::id`] named, unless `id` is no such name.
-    pub fn slot(&self, id: &str) -> Option<Slot> {
+    /// The slot that [`TaskDir::id`] named, unless `id` is no such name.
+    pub fn task_dir(&self, id: &str) -> Option<TaskDir> {
         let (project, task) = id.split_once('.')?;
         (files::is_id(project) && files::is_id(task))
-            .then(|| Slot::new(Project::new(self.clone(), project.into()), task.into()))
+            .then(|| TaskDir::new(Project::new(self.clone(), project.into()), task.into()))
     }
 
     /// A private folder for logs, inside `base` or else the system's temporary folder.

@@ -15,7 +15,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Slot, Store, files};
+use super::{Store, TaskDir, files};
 use crate::{error::Result, task::Name};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,48 +38,48 @@ impl Project {
         self.dir().exists()
     }
 
-    pub fn slot(&self, name: &Name) -> Slot {
-        Slot::new(self.clone(), files::id(name.as_str(), name.as_str().as_bytes()))
+    pub fn task_dir(&self, name: &Name) -> TaskDir {
+        TaskDir::new(self.clone(), files::id(name.as_str(), name.as_str().as_bytes()))
     }
 
-    pub fn slots(&self) -> Result<Vec<Slot>> {
+    pub fn task_dirs(&self) -> Result<Vec<TaskDir>> {
         let ids = files::names(&self.tasks_dir())?;
-        Ok(ids.into_iter().map(|id| Slot::new(self.clone(), id)).collect())
+        Ok(ids.into_iter().map(|id| TaskDir::new(self.clone(), id)).collect())
     }
 
     /// The slots that have a keeper or have lost one, without a look at the ended ones.
-    pub fn live_slots(&self) -> Result<Vec<Slot>> {
-        let mut slots = self.store.live_slots()?;
-        slots.retain(|slot| slot.project() == self);
-        Ok(slots)
+    pub fn active_task_dirs(&self) -> Result<Vec<TaskDir>> {
+        let mut dirs = self.store.active_task_dirs()?;
+        dirs.retain(|dir| dir.project() == self);
+        Ok(dirs)
     }
 
     /// A killed keeper tells nobody, so someone has to notice. Gives the number of live tasks in
     /// all projects, on which the cost depends.
     pub fn record_losses(&self) -> usize {
-        let all = self.store.live_slots().unwrap_or_default();
-        let slots = all.iter().filter(|slot| slot.project() == self).cloned();
-        for slot in slots.chain(self.away_slots().unwrap_or_default()) {
-            if slot.may_be_lost()
-                && let Ok(Some(turn)) = slot.try_turn()
+        let all = self.store.active_task_dirs().unwrap_or_default();
+        let dirs = all.iter().filter(|dir| dir.project() == self).cloned();
+        for dir in dirs.chain(self.external_task_dirs().unwrap_or_default()) {
+            if dir.may_be_lost()
+                && let Ok(Some(lock)) = dir.try_lock()
             {
-                let _ = turn.settle();
+                let _ = lock.settle();
             }
         }
         all.len()
     }
 
-    pub fn away_slots(&self) -> Result<Vec<Slot>> {
+    pub fn external_task_dirs(&self) -> Result<Vec<TaskDir>> {
         let ids = files::names(&self.dir().join("away"))?;
-        Ok(ids.iter().filter_map(|id| self.store.slot(id)).collect())
+        Ok(ids.iter().filter_map(|id| self.store.task_dir(id)).collect())
     }
 
-    pub fn note_away(&self, slot: &Slot) -> Result<()> {
-        files::touch(&self.away_entry(slot))
+    pub fn add_external(&self, dir: &TaskDir) -> Result<()> {
+        files::touch(&self.external_entry(dir))
     }
 
-    pub(super) fn forget_away(&self, slot: &Slot) {
-        let _ = fs::remove_file(self.away_entry(slot));
+    pub(super) fn remove_external(&self, dir: &TaskDir) {
+        let _ = fs::remove_file(self.external_entry(dir));
     }
 
     /// The text that the task file at `path` had when it was last valid.
@@ -120,8 +120,8 @@ impl Project {
         self.dir().join("tasks")
     }
 
-    fn away_entry(&self, slot: &Slot) -> PathBuf {
-        self.dir().join("away").join(slot.id())
+    fn external_entry(&self, dir: &TaskDir) -> PathBuf {
+        self.dir().join("away").join(dir.id())
     }
 
     fn last_good_copy(&self, path: &Path) -> PathBuf {

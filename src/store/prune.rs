@@ -5,7 +5,7 @@ use std::{cmp::Reverse, fs, path::Path, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Lock, Project, Record, Slot, Store,
+    Lock, Project, Record, Store, TaskDir,
     files::{self, age},
 };
 use crate::{
@@ -29,7 +29,8 @@ pub struct Retention {
 
 impl Retention {
     pub fn has_expired(&self, record: &Record) -> bool {
-        !record.state.is_kept() && Timestamp::now().since(record.last_known()) > self.age.duration()
+        !record.state.is_active()
+            && Timestamp::now().since(record.last_known()) > self.age.duration()
     }
 }
 
@@ -54,10 +55,11 @@ impl Store {
     /// Gives the number of tasks that it looked at.
     fn prune_now(&self, retention: Retention) -> Result<u32> {
         let projects = self.projects()?;
-        let slots: Vec<_> = projects.iter().flat_map(|it| it.slots().unwrap_or_default()).collect();
-        let tasks = slots.len() as u32;
+        let dirs: Vec<_> =
+            projects.iter().flat_map(|it| it.task_dirs().unwrap_or_default()).collect();
+        let tasks = dirs.len() as u32;
         let mut ended: Vec<_> =
-            slots.into_iter().filter_map(|slot| Ended::read(slot, retention)).collect();
+            dirs.into_iter().filter_map(|dir| Ended::read(dir, retention)).collect();
         ended.sort_by_key(|task| Reverse(task.at));
         let mut kept_bytes = 0;
         for (rank, task) in ended.into_iter().enumerate() {
@@ -73,7 +75,7 @@ impl Store {
 }
 
 struct Ended {
-    slot: Slot,
+    dir: TaskDir,
     run: u32,
     at: Timestamp,
     bytes: u64,
@@ -81,13 +83,13 @@ struct Ended {
 }
 
 impl Ended {
-    fn read(slot: Slot, retention: Retention) -> Option<Self> {
-        if slot.live_entry().exists() && !slot.may_be_lost() {
+    fn read(dir: TaskDir, retention: Retention) -> Option<Self> {
+        if dir.live_entry().exists() && !dir.may_be_lost() {
             return None;
         }
-        let record = slot.read().ok()?.filter(|record| !record.state.is_kept())?;
+        let record = dir.read().ok()?.filter(|record| !record.state.is_active())?;
         Some(Self {
-            slot,
+            dir,
             run: record.run,
             at: record.last_known(),
             bytes: record.log.bytes_on_disk(),
@@ -96,13 +98,13 @@ impl Ended {
     }
 
     fn purge(self) {
-        let Ok(Some(turn)) = self.slot.try_turn() else { return };
+        let Ok(Some(lock)) = self.dir.try_lock() else { return };
         // Without the record, no stop or start could find the survivors.
         let is_done = |record: Record| record.run == self.run && record.survivors().is_empty();
-        if self.slot.has_keeper() == Ok(false)
-            && turn.settle().is_ok_and(|record| record.is_some_and(is_done))
+        if self.dir.has_keeper() == Ok(false)
+            && lock.settle().is_ok_and(|record| record.is_some_and(is_done))
         {
-            let _ = turn.purge();
+            let _ = lock.purge();
         }
     }
 }
@@ -113,7 +115,7 @@ fn tidy(project: &Project, retention: Retention) {
     let is_old = |path: &Path| age(path).is_none_or(|age| age > retention.age.duration());
     if is_old(&project.dir())
         && is_old(&project.tasks_dir())
-        && project.away_slots().is_ok_and(|slots| slots.is_empty())
+        && project.external_task_dirs().is_ok_and(|dirs| dirs.is_empty())
         // This fails, as it must, if a task has a folder there.
         && fs::remove_dir(project.tasks_dir()).is_ok()
     {

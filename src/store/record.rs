@@ -64,7 +64,7 @@ pub struct Record {
     pub definition: Definition,
     pub origin: Origin,
     /// The last ends, newest first.
-    pub history: Vec<Ending>,
+    pub history: Vec<EndedRun>,
 }
 
 /// What to run, and where that came from.
@@ -117,7 +117,7 @@ pub enum Wake {
 /// One run that is over.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct EndedRun {
     pub run: u32,
     pub end: End,
     pub pid: Option<u32>,
@@ -175,17 +175,17 @@ impl Record {
     }
 
     /// Whether a run is under way and stays so, or is about to be replaced by the next.
-    pub fn is_lasting(&self) -> bool {
+    pub fn stays_alive(&self) -> bool {
         self.state.is_alive() && (self.state != State::Stopping || self.restarting)
     }
 
     /// Whether a keeper attends to it, and nobody has asked it to stop.
     pub fn is_wanted(&self) -> bool {
-        self.state.is_kept() && !self.leaving
+        self.state.is_active() && !self.leaving
     }
 
     /// Whether a change of its entry applies at once. A job that has exited is not done over.
-    pub fn takes_reload(&self) -> bool {
+    pub fn is_reloadable(&self) -> bool {
         let has_exited = self.state == State::Stopping && !self.restarting;
         self.is_wanted() && !(has_exited && self.spec().kind == Kind::Job)
     }
@@ -197,7 +197,7 @@ impl Record {
     }
 
     /// The run that a caller who arrives now cares about.
-    pub fn coming_run(&self) -> u32 {
+    pub fn target_run(&self) -> u32 {
         self.run + u32::from(self.restarting)
     }
 
@@ -207,18 +207,18 @@ impl Record {
         self.port.or_else(of_url).or(self.ports.first().copied())
     }
 
-    pub fn ending(&self, run: u32) -> Option<&Ending> {
+    pub fn ended_run(&self, run: u32) -> Option<&EndedRun> {
         self.history.iter().find(|ending| ending.run == run)
     }
 
     /// Whether `run` has ended, or will now never begin.
-    pub fn is_past(&self, run: u32) -> bool {
+    pub fn has_run_ended(&self, run: u32) -> bool {
         self.run > run || !(self.state.is_alive() || self.restarting)
     }
 
     /// The record as it stood when `run` had ended, if later runs have begun since.
-    pub fn rewind(mut self, run: u32) -> Self {
-        let Some(ending) = self.ending(run).filter(|_| self.run > run).cloned() else {
+    pub fn as_of_run(mut self, run: u32) -> Self {
+        let Some(ending) = self.ended_run(run).filter(|_| self.run > run).cloned() else {
             return self;
         };
         self.history.retain(|ending| ending.run <= run);
@@ -235,7 +235,7 @@ impl Record {
 
     /// Adds the current run's end to the history.
     pub fn close_run(&mut self, end: End, ended_at: Option<Timestamp>, last_lines: String) {
-        let ending = Ending {
+        let ending = EndedRun {
             run: self.run,
             end,
             pid: self.process.as_ref().map(|process| process.pid),
@@ -252,7 +252,7 @@ impl Record {
 
     /// Where the output of `run` begins, and where it ends unless it is the latest.
     pub fn span_of(&self, run: u32) -> Option<(u64, Option<u64>)> {
-        match self.ending(run) {
+        match self.ended_run(run) {
             Some(ending) if ending.ended_at.is_some() || run != self.run => {
                 Some((ending.log_start, Some(ending.log_end)))
             }
@@ -285,7 +285,7 @@ impl Record {
     /// What a record comes to when its keeper is gone without a last word.
     pub(super) fn into_lost(mut self) -> Self {
         let reason = "its keeper was killed, or the machine restarted";
-        if self.ending(self.run).is_some() {
+        if self.ended_run(self.run).is_some() {
             // Between runs no exit status was lost, only the restart.
             let state = self.history[0].end.state;
             return self.ended_as(state, Some(format!("not restarted: {reason}")));

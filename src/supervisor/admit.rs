@@ -5,7 +5,7 @@ use crate::{
     error::{Error, ErrorCode, Result, excerpt},
     logs::{self, Log},
     os::{self, Process},
-    store::{Admission, Definition, PortRefusal, Record, Slot, Turn},
+    store::{Admission, Definition, PortRefusal, Record, TaskDir, TaskLock},
     task::{Port, Spec},
 };
 
@@ -26,13 +26,13 @@ pub fn check(call: &Call, definition: &Definition) -> Result<()> {
 /// The port and the log of the task's next run.
 pub async fn admit(
     call: &Call,
-    turn: &Turn,
+    lock: &TaskLock,
     spec: &Spec,
     last: Option<&Record>,
 ) -> Result<(Option<u16>, Log)> {
-    let slot = turn.slot();
-    let running = last.filter(|record| record.state.is_kept());
-    let admission = turn.admission().await?;
+    let dir = lock.task_dir();
+    let running = last.filter(|record| record.state.is_active());
+    let admission = lock.admission().await?;
     if running.is_none() {
         admission.enter(call.policy()?.limits.live_tasks)?;
     }
@@ -49,13 +49,13 @@ pub async fn admit(
             claim(&admission, port, running)?.map(|()| Some(port)).map_err(|it| (port, it))
         }
     };
-    let log = log_for(call, slot, last)?;
+    let log = log_for(call, dir, last)?;
     // Naming a holder scans the machine, which nobody else should wait for.
     drop(admission);
     let port = port.map_err(|(port, refusal)| port_in_use(call, port, refusal))?;
     call.declarations().remember(&call.state())?;
     if call.project != call.own_project {
-        call.supervisor.store().project(&call.own_project).note_away(slot)?;
+        call.supervisor.store().project(&call.own_project).add_external(dir)?;
     }
     Ok((port, log))
 }
@@ -73,19 +73,19 @@ fn claim(
 }
 
 /// A task keeps its log, and so its cursors, unless the folder is no longer ours to use.
-fn log_for(call: &Call, slot: &Slot, last: Option<&Record>) -> Result<Log> {
+fn log_for(call: &Call, dir: &TaskDir, last: Option<&Record>) -> Result<Log> {
     let log = last.map(|record| record.log.clone());
     if let Some(log) = log.clone().filter(|log| log.dir.parent().is_some_and(logs::is_private)) {
         return Ok(log);
     }
-    let dir = slot.store().log_root(call.supervisor.log_base())?.join(slot.id());
+    let dir = dir.store().log_root(call.supervisor.log_base())?.join(dir.id());
     Ok(Log { dir, id: log.map_or_else(|| os::random() as u32, |log| log.id) })
 }
 
 fn port_in_use(call: &Call, port: u16, refusal: PortRefusal) -> Error {
     let process = os::port_holder(port);
     let task = match refusal {
-        PortRefusal::Promised(slot) => slot.read().ok().flatten(),
+        PortRefusal::Promised(dir) => dir.read().ok().flatten(),
         PortRefusal::Bound => process.as_ref().and_then(|process| task_of(call, process)),
     };
     let is_hidden = call
@@ -112,8 +112,8 @@ fn port_in_use(call: &Call, port: u16, refusal: PortRefusal) -> Error {
 
 /// The live task that `process` is part of.
 fn task_of(call: &Call, process: &Process) -> Option<Record> {
-    let slots = call.supervisor.store().live_slots().ok()?;
-    let records: Vec<_> = slots.iter().filter_map(|slot| slot.read().ok()?).collect();
+    let dirs = call.supervisor.store().active_task_dirs().ok()?;
+    let records: Vec<_> = dirs.iter().filter_map(|dir| dir.read().ok()?).collect();
     let keeper_of = |pid| {
         let keeper = Process::of(pid)?;
         records.iter().find(|record| record.keeper.as_ref() == Some(&keeper))

@@ -14,7 +14,7 @@ use crate::{
 pub const STUCK_QUIET: Duration = Duration::from_secs(3);
 
 pub fn hint(call: &Call, record: &Record) -> Option<String> {
-    let exit = record.ending(record.run).and_then(|ending| ending.end.exit);
+    let exit = record.ended_run(record.run).and_then(|ending| ending.end.exit);
     if let Some(name) = definition::moved_dependency(call, record) {
         return Some(format!(
             "It was given a port that {name} has since left; force restarts it with the new one."

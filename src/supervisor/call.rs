@@ -9,7 +9,7 @@ use crate::{
     config::with_home,
     error::{Error, Result, excerpt},
     keeper::{self, Request},
-    store::{Mark, Origin, Project, Record, Slot},
+    store::{Mark, Origin, Project, Record, TaskDir},
     task::Name,
 };
 
@@ -67,7 +67,7 @@ impl Supervisor {
                 found.map(|(project, directory)| (directory, project))?
             }
         };
-        let sent = caller.visitor.as_ref().and_then(|visitor| visitor.declarations.clone());
+        let sent = caller.remote.as_ref().and_then(|remote| remote.declarations.clone());
         Ok(Call {
             supervisor: self.clone(),
             caller: caller.clone(),
@@ -104,7 +104,7 @@ impl Call {
     pub fn policy(&self) -> Result<&Policy> {
         let policy = self.policy.get_or_init(|| {
             let own = Policy::new(self.supervisor.settings()?, &self.supervisor.0.restrictions)?;
-            self.caller.visitor.iter().try_fold(own, |policy, visitor| policy.under(&visitor.terms))
+            self.caller.remote.iter().try_fold(own, |policy, remote| policy.under(&remote.terms))
         });
         policy.as_ref().map_err(Error::clone)
     }
@@ -117,7 +117,7 @@ impl Call {
             tool_use: self.caller.tool_use.clone(),
             wake: match self.caller.wake {
                 // A visitor is woken on its own machine.
-                WakeRoute::Keeper(wake) if self.caller.visitor.is_none() => Some(wake),
+                WakeRoute::Keeper(wake) if self.caller.remote.is_none() => Some(wake),
                 _ => None,
             },
             is_dependency: false,
@@ -143,39 +143,39 @@ impl Call {
     }
 
     /// Notes that the answer holds the output of `run`, read after it ended.
-    pub fn observe(&self, slot: &Slot, record: &Record, run: u32) {
+    pub fn observe(&self, dir: &TaskDir, record: &Record, run: u32) {
         let caller = &self.caller;
-        let is_theirs = slot.belongs_to(
+        let is_theirs = dir.belongs_to(
             run,
             record.origin.conversation.as_deref(),
             caller.conversation.as_deref(),
         );
-        if record.ending(run).is_some() && !caller.is_onlooker && is_theirs {
-            slot.mark(Mark::Seen, run);
+        if record.ended_run(run).is_some() && !caller.is_passive && is_theirs {
+            dir.mark(Mark::Seen, run);
         }
     }
 
     /// Notes that the answer also says how the record's run ended, so that no notice need.
-    pub fn report_end(&self, slot: &Slot, record: &Record) {
-        self.observe(slot, record, record.run);
+    pub fn report_end(&self, dir: &TaskDir, record: &Record) {
+        self.observe(dir, record, record.run);
         if let Some(inbox) =
-            self.caller.inbox.as_ref().filter(|_| record.ending(record.run).is_some())
+            self.caller.inbox.as_ref().filter(|_| record.ended_run(record.run).is_some())
         {
-            inbox.skip(slot, record.run);
+            inbox.skip(dir, record.run);
         }
     }
 
     /// [`Call::observe`], for a task on another host, of which `marks` is all that is here.
-    pub fn observe_elsewhere(&self, marks: &Slot, task: &Task, starter: Option<&str>) {
+    pub fn observe_elsewhere(&self, marks: &TaskDir, task: &Task, starter: Option<&str>) {
         let asker = self.caller.conversation.as_deref();
         let run = task.run.filter(|&run| !task.alive && marks.belongs_to(run, starter, asker));
-        if let Some(run) = run.filter(|_| !self.caller.is_onlooker) {
+        if let Some(run) = run.filter(|_| !self.caller.is_passive) {
             marks.mark(Mark::Seen, run);
         }
     }
 
     /// [`Call::report_end`], likewise.
-    pub fn report_end_elsewhere(&self, marks: &Slot, task: &Task, starter: Option<&str>) {
+    pub fn report_end_elsewhere(&self, marks: &TaskDir, task: &Task, starter: Option<&str>) {
         self.observe_elsewhere(marks, task, starter);
         if let (Some(inbox), Some(run), false) = (&self.caller.inbox, task.run, task.alive) {
             inbox.skip(marks, run);
@@ -183,12 +183,12 @@ impl Call {
     }
 
     /// Tells a keeper that counts idle time of a call that reads only files.
-    pub async fn touch(&self, slot: &Slot, record: &Record) {
+    pub async fn touch(&self, dir: &TaskDir, record: &Record) {
         if record.state.is_alive()
             && record.spec().idle_timeout.is_some()
-            && !self.caller.is_onlooker
+            && !self.caller.is_passive
         {
-            let _ = keeper::ask(slot, &Request::Touch).await;
+            let _ = keeper::ask(dir, &Request::Touch).await;
         }
     }
 }

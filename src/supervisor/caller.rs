@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Declarations, Inbox, Terms};
+use super::{Declarations, Inbox, SentPolicy};
 use crate::store::Wake;
 
 /// What a front end knows of who is asking.
@@ -15,7 +15,7 @@ pub struct Caller {
     pub tool_use: Option<String>,
     pub wake: WakeRoute,
     /// Looks on without answering for the work, so that its reads leave an end unobserved.
-    pub is_onlooker: bool,
+    pub is_passive: bool,
     /// Its own project, in place of the supervisor's.
     pub project: Option<PathBuf>,
     /// The only project that it may see.
@@ -23,12 +23,12 @@ pub struct Caller {
     /// Takes what a wait is waiting for. Once nobody listens, the wait is given up.
     pub progress: Option<watch::Sender<String>>,
     pub inbox: Option<Arc<Inbox>>,
-    pub visitor: Option<Arc<Visitor>>,
+    pub remote: Option<Arc<RemoteCaller>>,
 }
 
 /// A caller on another machine, and what it brings along.
-pub struct Visitor {
-    pub terms: Terms,
+pub struct RemoteCaller {
+    pub terms: SentPolicy,
     /// They stand in for the task file of the call's project.
     pub declarations: Option<Declarations>,
 }

@@ -9,11 +9,11 @@ use std::{pin::Pin, time::Duration};
 use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
-use super::{Call, EnsureStatus, admit, definition::Wanted, halt, login_path};
+use super::{Call, EnsureStatus, admit, definition::Wanted, login_path, stopper};
 use crate::{
     error::{Error, ErrorCode, Result},
-    keeper::{self, Environment, Launch, Need, Orders, Patron, Request},
-    store::{Ending, Origin, Record, Slot, Turn},
+    keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
+    store::{EndedRun, Origin, Record, TaskDir, TaskLock},
     task::{Kind, Name, Overlay, Spec, State},
 };
 
@@ -21,7 +21,7 @@ use crate::{
 const HANDOVER: Duration = Duration::from_secs(10);
 
 /// What is asked of one task.
-pub enum Wish {
+pub enum Intent {
     Ensure {
         given: Overlay,
         force: bool,
@@ -33,7 +33,7 @@ pub enum Wish {
     Reload,
 }
 
-impl Wish {
+impl Intent {
     /// What an ensure asks that gives nothing but the name.
     pub fn as_declared() -> Self {
         Self::Ensure { given: Overlay::default(), force: false }
@@ -43,12 +43,12 @@ impl Wish {
 /// A task that is on its way.
 #[derive(Clone)]
 pub struct Converged {
-    pub slot: Slot,
+    pub dir: TaskDir,
     pub record: Record,
     pub status: EnsureStatus,
     pub changed: Vec<String>,
     /// How the run before ended, if the task was dead.
-    pub previous: Option<Ending>,
+    pub previous: Option<EndedRun>,
 }
 
 /// One pass over a project's tasks, which converges each at most once.
@@ -63,23 +63,28 @@ impl<'a> Convergence<'a> {
         Self { call, done: IndexMap::new() }
     }
 
-    pub async fn converge(&mut self, name: &Name, wish: &Wish) -> Result<Converged> {
+    pub async fn converge(&mut self, name: &Name, intent: &Intent) -> Result<Converged> {
         if let Some(done) = self.done.get(name) {
             return Ok(done.clone());
         }
-        let turn = self.call.slot_for_start(name).turn().await?;
-        self.converge_in(turn, name, wish).await
+        let lock = self.call.task_dir_for_start(name).lock().await?;
+        self.converge_in(lock, name, intent).await
     }
 
-    pub async fn converge_in(&mut self, turn: Turn, name: &Name, wish: &Wish) -> Result<Converged> {
+    pub async fn converge_in(
+        &mut self,
+        lock: TaskLock,
+        name: &Name,
+        intent: &Intent,
+    ) -> Result<Converged> {
         let deadline = Instant::now() + HANDOVER;
         while Instant::now() < deadline {
-            if let Some(converged) = self.attempt(&turn, name, wish).await? {
+            if let Some(converged) = self.attempt(&lock, name, intent).await? {
                 self.done.insert(name.clone(), converged.clone());
                 return Ok(converged);
             }
             sleep(Duration::from_millis(2)).await;
-            turn.slot().resume_keeper();
+            lock.task_dir().resume_keeper();
         }
         Err(Error::internal(format!(
             "the keeper of {name} neither answers nor ends; task_status may show why"
@@ -89,30 +94,30 @@ impl<'a> Convergence<'a> {
     /// `None` if a keeper came or went meanwhile.
     async fn attempt(
         &mut self,
-        turn: &Turn,
+        lock: &TaskLock,
         name: &Name,
-        wish: &Wish,
+        intent: &Intent,
     ) -> Result<Option<Converged>> {
-        let slot = turn.slot();
-        let last = match turn.settle() {
-            Err(_) => keeper::current(slot).await?,
+        let dir = lock.task_dir();
+        let last = match lock.settle() {
+            Err(_) => keeper::current(dir).await?,
             settled => settled?,
         };
-        if last.is_none() && matches!(wish, Wish::Reload) {
+        if last.is_none() && matches!(intent, Intent::Reload) {
             return Err(Error::new(ErrorCode::NotFound, format!("{name} was purged meanwhile")));
         }
-        let wanted = self.wanted(name, last.as_ref(), wish)?;
-        let (status, changed) = match (&last, wish) {
-            (Some(last), Wish::Reload) if !last.takes_reload() => {
-                return Ok(Some(Converged::untouched(slot, last.clone())));
+        let wanted = self.wanted(name, last.as_ref(), intent)?;
+        let (status, changed) = match (&last, intent) {
+            (Some(last), Intent::Reload) if !last.is_reloadable() => {
+                return Ok(Some(Converged::untouched(dir, last.clone())));
             }
-            (Some(last), _) if last.is_lasting() || matches!(wish, Wish::Reload) => {
+            (Some(last), _) if last.stays_alive() || matches!(intent, Intent::Reload) => {
                 let changed = wanted.changes_from(&last.definition);
-                let is_forced = matches!(wish, Wish::Ensure { force: true, .. });
+                let is_forced = matches!(intent, Intent::Ensure { force: true, .. });
                 if changed.is_empty() && !is_forced {
-                    return self.keep(slot, last, wanted, wish).await;
+                    return self.keep(dir, last, wanted, intent).await;
                 }
-                if matches!(wish, Wish::Job(_)) {
+                if matches!(intent, Intent::Job(_)) {
                     return Err(Error::invalid(format!(
                         "{name} is running with another {}; stop it first, or choose another name",
                         changed.join(" and ")
@@ -122,25 +127,25 @@ impl<'a> Convergence<'a> {
             }
             _ => (EnsureStatus::Started, Vec::new()),
         };
-        let record = self.start(turn, name, last.as_ref(), wanted, wish, &changed).await?;
+        let record = self.start(lock, name, last.as_ref(), wanted, intent, &changed).await?;
         let previous = last
             .as_ref()
             .filter(|_| status == EnsureStatus::Started)
-            .and_then(|it| it.ending(it.run).cloned());
-        if let (Some(previous), Some(last), Some(_), Wish::Ensure { .. } | Wish::Job(_)) =
-            (&previous, &last, &record, wish)
+            .and_then(|it| it.ended_run(it.run).cloned());
+        if let (Some(previous), Some(last), Some(_), Intent::Ensure { .. } | Intent::Job(_)) =
+            (&previous, &last, &record, intent)
             && previous.end.state != State::Stopped
         {
-            self.call.observe(slot, last, previous.run);
+            self.call.observe(dir, last, previous.run);
         }
-        Ok(record.map(|record| Converged { slot: slot.clone(), record, status, changed, previous }))
+        Ok(record.map(|record| Converged { dir: dir.clone(), record, status, changed, previous }))
     }
 
-    fn wanted(&self, name: &Name, last: Option<&Record>, wish: &Wish) -> Result<Wanted> {
-        let wanted = match wish {
-            Wish::Job(spec) => Wanted::inline((**spec).clone())?,
-            Wish::Ensure { given, .. } => Wanted::resolve(self.call, name, last, given)?,
-            Wish::Dependency | Wish::Reload => {
+    fn wanted(&self, name: &Name, last: Option<&Record>, intent: &Intent) -> Result<Wanted> {
+        let wanted = match intent {
+            Intent::Job(spec) => Wanted::inline((**spec).clone())?,
+            Intent::Ensure { given, .. } => Wanted::resolve(self.call, name, last, given)?,
+            Intent::Dependency | Intent::Reload => {
                 Wanted::resolve(self.call, name, last, &Overlay::default())?
             }
         };
@@ -155,84 +160,85 @@ impl<'a> Convergence<'a> {
     /// Leaves the process alone, and applies what needs no restart.
     async fn keep(
         &mut self,
-        slot: &Slot,
+        dir: &TaskDir,
         last: &Record,
         wanted: Wanted,
-        wish: &Wish,
+        intent: &Intent,
     ) -> Result<Option<Converged>> {
-        if !matches!(wish, Wish::Reload) {
+        if !matches!(intent, Intent::Reload) {
             self.keep_services_up(&wanted.definition.spec).await?;
         }
         if wanted.definition == last.definition {
-            self.call.touch(slot, last).await;
-            return Ok(Some(Converged::untouched(slot, last.clone())));
+            self.call.touch(dir, last).await;
+            return Ok(Some(Converged::untouched(dir, last.clone())));
         }
         self.call.policy()?.permit_commands(&wanted.definition.spec)?;
         let request =
-            Request::Update { orders: Box::new(self.orders(wanted, last.port, Vec::new())?) };
-        let record = keeper::ask(slot, &request).await?.into_record()?;
-        let is_as_it_was = |record: &Record| matches!(wish, Wish::Reload) || record.is_lasting();
-        Ok(record.filter(is_as_it_was).map(|record| Converged::untouched(slot, record)))
+            Request::Update { config: Box::new(self.config(wanted, last.port, Vec::new())?) };
+        let record = keeper::ask(dir, &request).await?.into_record()?;
+        let is_as_it_was =
+            |record: &Record| matches!(intent, Intent::Reload) || record.stays_alive();
+        Ok(record.filter(is_as_it_was).map(|record| Converged::untouched(dir, record)))
     }
 
     /// Begins a run, through the task's keeper if it has one.
     async fn start(
         &mut self,
-        turn: &Turn,
+        lock: &TaskLock,
         name: &Name,
         last: Option<&Record>,
         wanted: Wanted,
-        wish: &Wish,
+        intent: &Intent,
         changed: &[String],
     ) -> Result<Option<Record>> {
-        let (call, slot) = (self.call, turn.slot());
-        let kept = last.filter(|record| record.state.is_kept());
-        if kept.is_none() && slot.has_keeper()? {
+        let (call, dir) = (self.call, lock.task_dir());
+        let kept = last.filter(|record| record.state.is_active());
+        if kept.is_none() && dir.has_keeper()? {
             return Ok(None);
         }
         admit::check(call, &wanted.definition)?;
         if let Some(lost) = last.filter(|record| record.state == State::Lost) {
-            halt::clear_survivors(lost, None).await?;
+            stopper::clear_survivors(lost, None).await?;
         }
         let spec = &wanted.definition.spec;
-        let (port, log) = admit::admit(call, turn, spec, last).await?;
+        let (port, log) = admit::admit(call, lock, spec, last).await?;
         let needs = self.bring_up_dependencies(spec).await?;
-        let patron = match wish {
-            Wish::Reload => None,
-            _ => Some(self.patron(spec, wish).await),
+        let starter = match intent {
+            Intent::Reload => None,
+            _ => Some(self.starter(spec, intent).await),
         };
-        let orders = self.orders(wanted, port, needs)?;
-        match (kept, patron) {
-            (None, Some(patron)) => {
+        let config = self.config(wanted, port, needs)?;
+        match (kept, starter) {
+            (None, Some(starter)) => {
                 let project = last.map_or(&call.project, |last| &last.project).clone();
                 let after_run = last.map(|record| record.run);
                 let launch = Launch {
-                    slot: slot.clone(),
+                    dir: dir.clone(),
                     name: name.clone(),
                     project,
                     log,
                     after_run,
-                    orders,
-                    patron,
+                    config,
+                    starter,
                 };
-                keeper::launch(&launch, turn).await
+                keeper::launch(&launch, lock).await
             }
-            (_, patron) => {
+            (_, starter) => {
                 let reason = match changed {
                     [] => "restarted on request".into(),
                     changed => format!("restarted for a change of {}", changed.join(", ")),
                 };
-                let request = Request::Restart { reason, orders: Box::new(orders), patron };
-                keeper::ask(slot, &request).await?.into_record()
+                let request = Request::Restart { reason, config: Box::new(config), starter };
+                keeper::ask(dir, &request).await?.into_record()
             }
         }
     }
 
-    async fn bring_up_dependencies(&mut self, spec: &Spec) -> Result<Vec<Need>> {
+    async fn bring_up_dependencies(&mut self, spec: &Spec) -> Result<Vec<Dependency>> {
         let mut needs = Vec::new();
         for name in &spec.depends_on {
-            let run = self.converge_dependency(name).await?.record.coming_run();
-            needs.push(Need { name: name.clone(), run });
+            let run = self.converge_dependency(name).await?.record.target_run();
+            needs.push(Dependency { name: name.clone(), run });
         }
         Ok(needs)
     }
@@ -253,20 +259,25 @@ impl<'a> Convergence<'a> {
         &'s mut self,
         name: &'s Name,
     ) -> Pin<Box<dyn Future<Output = Result<Converged>> + Send + 's>> {
-        Box::pin(self.converge(name, &Wish::Dependency))
+        Box::pin(self.converge(name, &Intent::Dependency))
     }
 
-    async fn patron(&self, spec: &Spec, wish: &Wish) -> Patron {
+    async fn starter(&self, spec: &Spec, intent: &Intent) -> Starter {
         let more_path = login_path::needed_for(spec, &self.call.project).await;
         let origin =
-            Origin { is_dependency: matches!(wish, Wish::Dependency), ..self.call.origin() };
-        Patron { origin, environment: Environment::inherit(&more_path) }
+            Origin { is_dependency: matches!(intent, Intent::Dependency), ..self.call.origin() };
+        Starter { origin, environment: Environment::inherit(&more_path) }
     }
 
-    fn orders(&self, wanted: Wanted, port: Option<u16>, needs: Vec<Need>) -> Result<Orders> {
+    fn config(
+        &self,
+        wanted: Wanted,
+        port: Option<u16>,
+        needs: Vec<Dependency>,
+    ) -> Result<RunConfig> {
         let Wanted { definition, env_files } = wanted;
         let policy = self.call.policy()?;
-        Ok(Orders {
+        Ok(RunConfig {
             port,
             env_files,
             needs,
@@ -279,8 +290,8 @@ impl<'a> Convergence<'a> {
 }
 
 impl Converged {
-    fn untouched(slot: &Slot, record: Record) -> Self {
+    fn untouched(dir: &TaskDir, record: Record) -> Self {
         let status = EnsureStatus::AlreadyRunning;
-        Self { slot: slot.clone(), record, status, changed: Vec::new(), previous: None }
+        Self { dir: dir.clone(), record, status, changed: Vec::new(), previous: None }
     }
 }

@@ -64,7 +64,7 @@ impl Wanted {
         }
         if command.is_some()
             && definition.source.is_none()
-            && !last.is_some_and(|it| it.state.is_kept())
+            && !last.is_some_and(|it| it.state.is_active())
         {
             (definition.spec.kind, definition.spec.timeout) = (Kind::Service, None);
         }
@@ -117,8 +117,8 @@ impl Wanted {
 /// A live dependency that is no longer on the port that the task was given.
 pub fn moved_dependency<'a>(call: &Call, record: &'a Record) -> Option<&'a Name> {
     let has_moved = |(name, port): &(&Name, &u16)| {
-        let slot = call.supervisor.store().project(&record.project).slot(name);
-        let other = slot.read().ok().flatten().filter(|it| it.state.is_alive());
+        let dir = call.supervisor.store().project(&record.project).task_dir(name);
+        let other = dir.read().ok().flatten().filter(|it| it.state.is_alive());
         other.is_some_and(|it| {
             it.main_port().is_some_and(|now| now != **port) && !it.ports.contains(port)
         })
@@ -134,7 +134,7 @@ pub fn moved_dependency<'a>(call: &Call, record: &'a Record) -> Option<&'a Name>
 /// Whether a live task no longer runs as a new start would have it.
 pub fn is_stale(call: &Call, record: &Record) -> bool {
     let declarations = call.declarations();
-    if !record.state.is_kept() || record.project != call.project {
+    if !record.state.is_active() || record.project != call.project {
         return false;
     }
     match declarations.get(&record.name) {

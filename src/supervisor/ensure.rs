@@ -10,14 +10,14 @@ use super::{
     Call, Operation, PastRun, Perform, Place, Task,
     advice::{STUCK_QUIET, churn, hint, stuck_on},
     arguments::{DEFAULT_WAIT_SECS, deadline},
-    converge::{Converged, Convergence, Wish},
+    converge::{Converged, Convergence, Intent},
     definition, output,
-    vigil::Vigil,
+    waiter::RunWaiter,
 };
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Interest, Request},
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::{Kind, Name, Overlay, PortChoice, Restart, State},
 };
 
@@ -139,7 +139,7 @@ impl Perform for Ensure {
 
         let mut convergence = Convergence::new(call);
         let converged =
-            convergence.converge(&name, &Wish::Ensure { given, force: self.force }).await?;
+            convergence.converge(&name, &Intent::Ensure { given, force: self.force }).await?;
         call.supervisor.follow_task_file_of(&call.project);
         if converged.status == EnsureStatus::AlreadyRunning {
             // Its keeper is past waiting for what had to be started again under it.
@@ -152,7 +152,7 @@ impl Perform for Ensure {
             {
                 let record = await_verdict(call, &dependency, deadline).await?;
                 if !record.state.is_alive() {
-                    return Err(dependency_failed(call, &name, dependency.slot, record));
+                    return Err(dependency_failed(call, &name, dependency.dir, record));
                 }
             }
         }
@@ -179,13 +179,13 @@ pub(super) async fn verdict(
     deadline: Instant,
 ) -> Result<Ensured> {
     let record = await_verdict(call, &converged, deadline).await?;
-    let Converged { slot, status, changed, previous, .. } = converged;
+    let Converged { dir, status, changed, previous, .. } = converged;
     if let (Some(inbox), Some(previous)) = (&call.caller.inbox, &previous) {
-        inbox.skip(&slot, previous.run);
+        inbox.skip(&dir, previous.run);
     }
-    let end = record.ending(record.run).filter(|_| !record.restarting).map(|ending| &ending.end);
+    let end = record.ended_run(record.run).filter(|_| !record.restarting).map(|ending| &ending.end);
     if end.is_some_and(|end| end.blocked_by.is_some()) {
-        return Err(dependency_failed(call, &record.name.clone(), slot, record));
+        return Err(dependency_failed(call, &record.name.clone(), dir, record));
     }
     let has_done_its_job = |state| record.spec().kind == Kind::Job && state == State::Completed;
     let status = if end.is_some_and(|end| !has_done_its_job(end.state)) {
@@ -208,7 +208,7 @@ pub(super) async fn verdict(
         };
         (excerpt.text, excerpt.cursor.to_string())
     };
-    call.report_end(&slot, &record);
+    call.report_end(&dir, &record);
     let (task, previous) = (Task::of(call, &record), previous.as_ref().map(PastRun::from));
     Ok(Ensured { status, changed, task, output, previous, cursor, hint: hint(call, &record) })
 }
@@ -219,37 +219,38 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
     if converged.status == EnsureStatus::AlreadyRunning && is_service {
         // The last look may be seconds old.
         record =
-            keeper::ask(&converged.slot, &Request::Look).await?.into_record()?.unwrap_or(record);
+            keeper::ask(&converged.dir, &Request::Look).await?.into_record()?.unwrap_or(record);
     }
-    let mut vigil = Vigil::new(call, converged.slot.clone(), record, deadline);
+    let mut waiter = RunWaiter::new(call, converged.dir.clone(), record, deadline);
     let has_verdict = |record: &Record| {
         is_service && matches!(record.state, State::Ready | State::Running | State::Unhealthy)
     };
     let interest = if is_service { Interest::Readiness } else { Interest::State };
-    while !vigil.is_over() && !has_verdict(vigil.record()) && Instant::now() < deadline {
-        let has_changed = vigil.next_within(interest, STUCK_QUIET / 3).await?;
-        if churn(vigil.record()).is_some() || !(has_changed || stuck_on(vigil.record()).is_empty())
+    while !waiter.is_over() && !has_verdict(waiter.record()) && Instant::now() < deadline {
+        let has_changed = waiter.next_within(interest, STUCK_QUIET / 3).await?;
+        if churn(waiter.record()).is_some()
+            || !(has_changed || stuck_on(waiter.record()).is_empty())
         {
             break;
         }
     }
-    Ok(vigil.into_record())
+    Ok(waiter.into_record())
 }
 
 /// Follows the chain of dependencies from `record` to the one that failed by itself.
-fn dependency_failed(call: &Call, dependant: &Name, mut slot: Slot, mut record: Record) -> Error {
+fn dependency_failed(call: &Call, dependant: &Name, mut dir: TaskDir, mut record: Record) -> Error {
     const LONGEST_CHAIN: usize = 1000;
     for _ in 0..LONGEST_CHAIN {
-        call.report_end(&slot, &record);
+        call.report_end(&dir, &record);
         let blocker = record.history.first().and_then(|ending| ending.end.blocked_by.as_ref());
         let next =
-            blocker.filter(|_| !record.state.is_alive()).map(|name| slot.project().slot(name));
-        let Some((Ok(Some(next_record)), next)) = next.map(|slot| (slot.read(), slot)) else {
+            blocker.filter(|_| !record.state.is_alive()).map(|name| dir.project().task_dir(name));
+        let Some((Ok(Some(next_record)), next)) = next.map(|dir| (dir.read(), dir)) else {
             break;
         };
-        (slot, record) = (next, next_record);
+        (dir, record) = (next, next_record);
     }
-    let fate = match record.ending(record.run) {
+    let fate = match record.ended_run(record.run) {
         Some(ending) => ending.end.to_string(),
         None => format!("is {}", record.state),
     };

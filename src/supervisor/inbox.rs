@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use super::{Call, Caller, Supervisor};
 use crate::{
     error::excerpt,
-    store::{Event, Mark, News, Position, Slot},
+    store::{Event, EventKind, Mark, Position, TaskDir},
     task::{Kind, Timestamp},
 };
 
@@ -47,10 +47,10 @@ impl Inbox {
         Self { tells_of_ends: false, ..Self::new() }
     }
 
-    pub(super) fn skip(&self, slot: &Slot, run: u32) {
-        if let Ok(record) = slot.read() {
+    pub(super) fn skip(&self, dir: &TaskDir, run: u32) {
+        if let Ok(record) = dir.read() {
             // A task on another host has no log here, and its events say 0.
-            self.state().reported.insert(slot.id(), (record.map_or(0, |it| it.log.id), run));
+            self.state().reported.insert(dir.id(), (record.map_or(0, |it| it.log.id), run));
         }
     }
 
@@ -68,8 +68,8 @@ impl Inbox {
         let (old, new): (Vec<_>, Vec<_>) = events.iter().partition(|event| event.at < self.since);
         let mut notices = IndexSet::new();
         for event in old.iter().skip(old.len().saturating_sub(MOST_OLD_EVENTS)).chain(&new) {
-            let slot = event.slot(call.supervisor.store());
-            if self.is_news(event, &slot, call, &state) {
+            let dir = event.task_dir(call.supervisor.store());
+            if self.is_news(event, &dir, call, &state) {
                 notices.insert(describe(event, call));
             }
         }
@@ -90,29 +90,29 @@ impl Inbox {
         notices
     }
 
-    fn is_news(&self, event: &Event, slot: &Slot, call: &Call, state: &State) -> bool {
+    fn is_news(&self, event: &Event, dir: &TaskDir, call: &Call, state: &State) -> bool {
         let caller = &call.caller;
         if caller.confined_to.as_ref().is_some_and(|own| *own != event.project) {
             return false;
         }
-        let News::Ended { .. } = event.news else { return event.at >= self.since };
+        let EventKind::Ended { .. } = event.news else { return event.at >= self.since };
         let is_missed = || {
             event.is_recent()
-                && !slot.has_mark(Mark::Seen, event.run)
-                && !slot.has_mark(Mark::Told, event.run)
-                && !event.is_purged(slot)
+                && !dir.has_mark(Mark::Seen, event.run)
+                && !dir.has_mark(Mark::Notified, event.run)
+                && !event.is_purged(dir)
         };
         let is_news = self.tells_of_ends
-            && state.reported.get(&slot.id()) != Some(&(event.log, event.run))
+            && state.reported.get(&dir.id()) != Some(&(event.log, event.run))
             && (event.kind == Kind::Service
-                || slot.belongs_to(
+                || dir.belongs_to(
                     event.run,
                     event.conversation.as_deref(),
                     caller.conversation.as_deref(),
                 ))
             && (event.at >= self.since || is_missed());
-        if is_news && !caller.is_onlooker {
-            slot.mark(Mark::Told, event.run);
+        if is_news && !caller.is_passive {
+            dir.mark(Mark::Notified, event.run);
         }
         is_news
     }
@@ -130,7 +130,7 @@ impl Supervisor {
 
 fn describe(event: &Event, call: &Call) -> String {
     let mut text = event.to_string();
-    if let News::Ended { end, .. } = &event.news
+    if let EventKind::Ended { end, .. } = &event.news
         && let Some(reason) =
             end.reason.as_ref().filter(|_| end.exit.is_none_or(|it| it.signal().is_some()))
     {

@@ -10,13 +10,13 @@ use super::{
     arguments::{SHORT_WAIT_SECS, deadline},
     filled, output,
     prompt::{QUIET_AFTER_PROMPT, ends_in_prompt, is_busy},
-    vigil::Vigil,
+    waiter::RunWaiter,
 };
 use crate::{
     error::{Error, Result},
     keeper::{self, Bytes, Interest, Reply, Request},
     logs,
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::Signal,
 };
 
@@ -114,7 +114,7 @@ impl Perform for Input {
 
     async fn perform(self, call: &Call) -> Result<Response> {
         let (mut request, deadline) = (self.request()?, deadline(self.wait_secs, SHORT_WAIT_SECS)?);
-        let (slot, record) = call.find_started(&self.name).await?;
+        let (dir, record) = call.find_started(&self.name).await?;
         if let Request::Input { bytes: Bytes::Text(text), .. } = &mut request
             && record.spec().pty
             && self.newline.unwrap_or(true)
@@ -123,21 +123,21 @@ impl Perform for Input {
             // What the Enter key sends, and all that a program in raw mode takes for it.
             text.replace_range(text.len() - 1.., "\r");
         }
-        let Some(record) = keeper::ask(&slot, &request).await?.into_record()? else {
-            let record = slot.read()?.unwrap_or(record);
+        let Some(record) = keeper::ask(&dir, &request).await?.into_record()? else {
+            let record = dir.read()?.unwrap_or(record);
             return Err(Error::invalid(format!(
                 "{} is {}, so it takes no input; task_logs has its output",
                 record.name, record.state
             )));
         };
         let from = record.log_end;
-        let mut vigil = Vigil::new(call, slot.clone(), record, deadline);
-        self.await_answer(&slot, &mut vigil, from).await?;
+        let mut waiter = RunWaiter::new(call, dir.clone(), record, deadline);
+        self.await_answer(&dir, &mut waiter, from).await?;
 
-        let record = vigil.into_record();
+        let record = waiter.into_record();
         let excerpt = output::excerpt(&record, Some(from), output::ALL_LINES);
-        call.report_end(&slot, &record);
-        let hint = match keeper::ask(&slot, &Request::Touch).await {
+        call.report_end(&dir, &record);
+        let hint = match keeper::ask(&dir, &Request::Touch).await {
             Ok(Reply::Done { unread_input: unread @ 1.., .. }) => {
                 Some(format!("It is not reading its input; {unread} bytes are queued for it."))
             }
@@ -151,25 +151,30 @@ impl Perform for Input {
 
 impl Input {
     /// Returns when the task has said something, fallen quiet and is not busy.
-    async fn await_answer(&self, slot: &Slot, vigil: &mut Vigil<'_>, from: u64) -> Result<()> {
+    async fn await_answer(
+        &self,
+        dir: &TaskDir,
+        waiter: &mut RunWaiter<'_>,
+        from: u64,
+    ) -> Result<()> {
         loop {
-            let end = vigil.record().output().end();
-            if !self.is_answered(vigil.record(), from) {
-                if !vigil.next(Interest::Output(end)).await? {
+            let end = waiter.record().output().end();
+            if !self.is_answered(waiter.record(), from) {
+                if !waiter.next(Interest::Output(end)).await? {
                     return Ok(());
                 }
                 continue;
             }
-            if !vigil.until_quiet(QUIET_AFTER_PROMPT).await? {
+            if !waiter.until_quiet(QUIET_AFTER_PROMPT).await? {
                 return Ok(());
             }
-            if !ends_in_prompt(vigil.record()) && !vigil.until_quiet(QUIET_AFTER_LINE).await? {
+            if !ends_in_prompt(waiter.record()) && !waiter.until_quiet(QUIET_AFTER_LINE).await? {
                 return Ok(());
             }
-            let (record, end) = (vigil.record(), vigil.record().output().end());
+            let (record, end) = (waiter.record(), waiter.record().output().end());
             if self.is_answered(record, from) && (ends_in_prompt(record) || !is_busy(record)) {
                 // What it printed just before it fell idle may still be on its way to the log.
-                let latest = keeper::ask(slot, &Request::Touch).await?.into_record()?;
+                let latest = keeper::ask(dir, &Request::Touch).await?.into_record()?;
                 if latest.is_none_or(|it| it.log_end <= end) {
                     return Ok(());
                 }

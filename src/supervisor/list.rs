@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Operation, Perform, Place, Task, view};
 use crate::{
     error::Result,
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::State,
 };
 
@@ -66,33 +66,37 @@ impl Perform for List {
 
     async fn perform(self, call: &Call) -> Result<Listing> {
         let (mut own, mut hint) = (Vec::new(), None);
-        let mut read = |slots: Vec<Slot>, records: &mut Vec<Record>| {
-            for slot in slots {
-                match slot.read() {
+        let mut read = |dirs: Vec<TaskDir>, records: &mut Vec<Record>| {
+            for dir in dirs {
+                match dir.read() {
                     Ok(record) => records.extend(record),
                     Err(error) => hint = Some(format!("A task is missing here: {error}.")),
                 }
             }
         };
-        let (own_slots, mut others) = (call.slots()?, Vec::new());
+        let (own_dirs, mut others) = (call.task_dirs()?, Vec::new());
         if self.all && call.caller.confined_to.is_none() {
             for project in
                 call.supervisor.store().projects()?.into_iter().filter(|it| *it != call.state())
             {
                 read(
-                    project.slots()?.into_iter().filter(|slot| !own_slots.contains(slot)).collect(),
+                    project
+                        .task_dirs()?
+                        .into_iter()
+                        .filter(|dir| !own_dirs.contains(dir))
+                        .collect(),
                     &mut others,
                 );
             }
         } else {
-            others.extend(call.away()?.into_iter().map(|(_, record)| record));
+            others.extend(call.external_tasks()?.into_iter().map(|(_, record)| record));
         }
-        read(own_slots, &mut own);
+        read(own_dirs, &mut own);
         prune_expired(call, [&mut own, &mut others]);
 
         let declarations = call.declarations();
         // Of two records with one name, the live one comes last and so stands for the entry.
-        own.sort_by_key(|record| record.state.is_kept());
+        own.sort_by_key(|record| record.state.is_active());
         let (declared, inline): (Vec<_>, Vec<_>) =
             own.into_iter().partition(|it| declarations.get(&it.name).is_some());
         let declared: HashMap<_, _> =
@@ -138,7 +142,7 @@ fn prune_expired(call: &Call, lists: [&mut Vec<Record>; 2]) {
 /// Drops the stopped tasks and the oldest ended ones, and counts the latter.
 fn keep_recent(records: &mut Vec<Record>) -> usize {
     records.retain(|record| record.state != State::Stopped);
-    records.sort_by_key(|record| Reverse((record.state.is_kept(), record.started_at)));
-    let shown = records.iter().filter(|record| record.state.is_kept()).count() + MOST_ENDED;
+    records.sort_by_key(|record| Reverse((record.state.is_active(), record.started_at)));
+    let shown = records.iter().filter(|record| record.state.is_active()).count() + MOST_ENDED;
     records.drain(shown.min(records.len())..).count()
 }

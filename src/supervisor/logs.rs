@@ -145,7 +145,7 @@ impl Logs {
         let found = record.output().query(&query);
         let is_gone = found.skipped_bytes > 0 && record.log.newest_file().is_none();
         let saved = record
-            .ending(run)
+            .ended_run(run)
             .filter(|_| is_gone && filled(&self.cursor).is_none() && query.grep.is_none());
         let (text, hint) = match saved.and_then(|it| last_within(&it.last_lines, &query)) {
             Some(lines) => {
@@ -196,19 +196,19 @@ impl Perform for Logs {
     }
 
     async fn perform(self, call: &Call) -> Result<LogPage> {
-        let Found::Started(slot, record) = call.find(&self.name).await? else {
+        let Found::Started(dir, record) = call.find(&self.name).await? else {
             let hint = Some("It was never started; task_ensure starts it.".into());
             return Ok(LogPage { hint, ..self.page(Text::Merged(String::new())) });
         };
         let mut record = *record;
-        if record.state.is_alive() && !call.caller.is_onlooker {
+        if record.state.is_alive() && !call.caller.is_passive {
             // Only the keeper knows of output that it has been unable to store.
-            let reply = timeout(KEEPER_PATIENCE, keeper::ask(&slot, &Request::Touch)).await;
+            let reply = timeout(KEEPER_PATIENCE, keeper::ask(&dir, &Request::Touch)).await;
             record = reply.ok().and_then(|it| it.ok()?.into_record().ok()?).unwrap_or(record);
         }
         let page = self.read(&record)?;
         if !page.more {
-            call.observe(&slot, &record, self.run_of(&record));
+            call.observe(&dir, &record, self.run_of(&record));
         }
         Ok(page)
     }

@@ -12,7 +12,7 @@ use crate::{
     config::TASK_FILE,
     error::{Error, ErrorCode, Result, excerpt, nearest},
     keeper, remote,
-    store::{Project, Record, Slot, Store},
+    store::{Project, Record, Store, TaskDir},
     task::{Name, Spec},
 };
 
@@ -20,7 +20,7 @@ const MOST_NAMES_SHOWN: usize = 20;
 
 /// What a name turned out to mean.
 pub enum Found {
-    Started(Slot, Box<Record>),
+    Started(TaskDir, Box<Record>),
     /// In the task file, and never started.
     Declared(Name, Box<Spec>),
 }
@@ -47,29 +47,31 @@ impl Supervisor {
 
 impl Call {
     /// The slot in which `name` is to be started: the project's, unless the task lives elsewhere.
-    pub fn slot_for_start(&self, name: &Name) -> Slot {
-        let own = self.state().slot(name);
+    pub fn task_dir_for_start(&self, name: &Name) -> TaskDir {
+        let own = self.state().task_dir(name);
         if own.has_keeper() == Ok(true) {
             return own;
         }
         self.displaced(name)
-            .find(|(_, record)| record.state.is_kept())
-            .map_or(own, |(slot, _)| slot)
+            .find(|(_, record)| record.state.is_active())
+            .map_or(own, |(dir, _)| dir)
     }
 
     /// The task that a call which starts nothing means by `name`.
     pub async fn find(&self, name: &str) -> Result<Found> {
         let name: Name = name.parse()?;
-        let slot = self.slot_for_start(&name);
-        if let Some(record) = keeper::current(&slot).await? {
-            return Ok(Found::Started(slot, Box::new(record)));
+        let dir = self.task_dir_for_start(&name);
+        if let Some(record) = keeper::current(&dir).await? {
+            return Ok(Found::Started(dir, Box::new(record)));
         }
         let mut elsewhere: Vec<_> = self.displaced(&name).take(1).collect();
         if elsewhere.is_empty() {
             if let Some(spec) = self.declarations().get(&name) {
                 return Ok(Found::Declared(name, Box::new(spec.clone())));
             }
-            elsewhere.extend(self.away()?.into_iter().filter(|(_, record)| record.name == name));
+            elsewhere.extend(
+                self.external_tasks()?.into_iter().filter(|(_, record)| record.name == name),
+            );
         }
         if elsewhere.len() > 1 {
             let projects: Vec<_> =
@@ -80,14 +82,14 @@ impl Call {
             );
             return Err(Error::new(ErrorCode::Ambiguous, message));
         }
-        let (slot, record) = elsewhere.pop().ok_or_else(|| self.not_found(&name, ""))?;
-        Ok(Found::Started(slot, Box::new(record)))
+        let (dir, record) = elsewhere.pop().ok_or_else(|| self.not_found(&name, ""))?;
+        Ok(Found::Started(dir, Box::new(record)))
     }
 
     /// [`Call::find`], for an operation that makes no sense on a task that never ran.
-    pub async fn find_started(&self, name: &str) -> Result<(Slot, Record)> {
+    pub async fn find_started(&self, name: &str) -> Result<(TaskDir, Record)> {
         match self.find(name).await? {
-            Found::Started(slot, record) => Ok((slot, *record)),
+            Found::Started(dir, record) => Ok((dir, *record)),
             Found::Declared(name, _) => Err(Error::invalid(format!(
                 "{name} is declared but was never started; task_ensure starts it"
             ))),
@@ -95,23 +97,23 @@ impl Call {
     }
 
     /// The project's slots, with those of its live tasks that were recorded under another root.
-    pub fn slots(&self) -> Result<Vec<Slot>> {
-        let mut slots = self.state().slots()?;
+    pub fn task_dirs(&self) -> Result<Vec<TaskDir>> {
+        let mut dirs = self.state().task_dirs()?;
         for former in self.former_projects() {
             let is_ours =
-                |slot: &Slot| slot.read().is_ok_and(|it| it.is_some_and(|it| self.adopts(&it)));
-            slots.extend(former.live_slots()?.into_iter().filter(is_ours));
+                |dir: &TaskDir| dir.read().is_ok_and(|it| it.is_some_and(|it| self.adopts(&it)));
+            dirs.extend(former.active_task_dirs()?.into_iter().filter(is_ours));
         }
-        Ok(slots)
+        Ok(dirs)
     }
 
     /// The tasks that were started from this project into others, if the call may reach them.
-    pub fn away(&self) -> Result<Vec<(Slot, Record)>> {
+    pub fn external_tasks(&self) -> Result<Vec<(TaskDir, Record)>> {
         if self.has_cwd || self.caller.confined_to.is_some() {
             return Ok(Vec::new());
         }
-        let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
-        Ok(self.state().away_slots()?.into_iter().filter_map(read).collect())
+        let read = |dir: TaskDir| dir.read().ok()?.map(|record| (dir, record));
+        Ok(self.state().external_task_dirs()?.into_iter().filter_map(read).collect())
     }
 
     /// Lists the names that exist, the likeliest first. `cure` ends the message.
@@ -123,9 +125,9 @@ impl Call {
                 "there is no task {name}, and the task file is invalid: {error}"
             ));
         }
-        let mut slots = self.state().slots().unwrap_or_default();
-        slots.extend(self.away().into_iter().flatten().map(|(slot, _)| slot));
-        let started = slots.iter().take(1000).filter_map(|slot| Some(slot.read().ok()??.name));
+        let mut dirs = self.state().task_dirs().unwrap_or_default();
+        dirs.extend(self.external_tasks().into_iter().flatten().map(|(dir, _)| dir));
+        let started = dirs.iter().take(1000).filter_map(|dir| Some(dir.read().ok()??.name));
         let mut names: Vec<_> = self.declarations().names().cloned().chain(started).collect();
         names.sort();
         names.dedup();
@@ -144,11 +146,11 @@ impl Call {
 
     /// The tasks of this name that belong here, and were recorded before a task file appeared or
     /// vanished and so moved the project's root.
-    fn displaced<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = (Slot, Record)> + 'a {
+    fn displaced<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = (TaskDir, Record)> + 'a {
         self.former_projects().filter_map(|former| {
-            let slot = former.slot(name);
-            let record = slot.read().ok()??;
-            self.adopts(&record).then_some((slot, record))
+            let dir = former.task_dir(name);
+            let record = dir.read().ok()??;
+            self.adopts(&record).then_some((dir, record))
         })
     }
 

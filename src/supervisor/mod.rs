@@ -13,7 +13,6 @@ mod converge;
 mod declarations;
 mod definition;
 mod ensure;
-mod halt;
 mod inbox;
 mod input;
 mod job_name;
@@ -28,11 +27,12 @@ mod reload;
 mod run;
 mod status;
 mod stop;
+mod stopper;
 mod ticket;
 mod up;
 mod view;
-mod vigil;
 mod wait;
+mod waiter;
 
 use std::{
     collections::BTreeSet,
@@ -43,7 +43,7 @@ use std::{
 
 pub use arguments::{DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, cursor, deadline, filled};
 pub use call::Call;
-pub use caller::{Caller, Visitor, WakeRoute};
+pub use caller::{Caller, RemoteCaller, WakeRoute};
 pub use declarations::{Declarations, EnvFile};
 pub use ensure::{Ensure, EnsureStatus, Ensured};
 pub use inbox::Inbox;
@@ -53,7 +53,7 @@ pub use list::{List, Listing};
 pub use logs::{LogPage, Logs};
 pub use lookup::canonical_directory;
 pub use output::CUT_MARK;
-pub use policy::{Restrictions, Terms};
+pub use policy::{Restrictions, SentPolicy};
 pub use run::{Ran, Run};
 use serde::{Serialize, de::DeserializeOwned};
 pub use status::{Details, Report, Status};

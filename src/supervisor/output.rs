@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use crate::{
     diagnose::{Analyser, Patterns, Problem},
     logs::{Colour, Cursor, Layout, Query, Tail, Text, Window},
-    store::{Ending, Record},
+    store::{EndedRun, Record},
     task::{Spec, State, compile_pattern},
 };
 
@@ -40,7 +40,7 @@ impl Excerpt {
 /// The last lines of the record's run, from `from` on if that is given. A failed run's lead with
 /// the cause.
 pub fn excerpt(record: &Record, from: Option<u64>, lines: usize) -> Excerpt {
-    let has_failed = record.ending(record.run).is_some_and(|it| it.end.state == State::Failed);
+    let has_failed = record.ended_run(record.run).is_some_and(|it| it.end.state == State::Failed);
     let causes = if has_failed { causes(record, from) } else { Vec::new() };
     excerpt_after(&causes, record, from, lines)
 }
@@ -77,10 +77,10 @@ fn tail(record: &Record, from: Option<u64>, lines: usize, max_bytes: usize) -> E
         ..plain_query(Window::Last { from, until })
     });
     // The last lines on disk are not the last if the disk filled up, or was cleaned.
-    let is_cut_off = |ending: &&Ending| {
+    let is_cut_off = |ending: &&EndedRun| {
         page.skipped_bytes > 0 && reader.raw(ending.log_end.saturating_sub(1), 1).0.is_empty()
     };
-    let text = match (record.ending(record.run).filter(is_cut_off), &page.text) {
+    let text = match (record.ended_run(record.run).filter(is_cut_off), &page.text) {
         (Some(ending), _) => &ending.last_lines,
         (None, Text::Merged(text) | Text::Split { stdout: text, .. }) => text,
     };

@@ -56,7 +56,7 @@ pub struct Policy {
 
 /// A policy as it goes with a call to another host. Read-only is enforced before that.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
+pub struct SentPolicy {
     declared_only: bool,
     allow: Vec<Vec<String>>,
     sudo: bool,
@@ -84,9 +84,9 @@ impl Policy {
         Self { allows_sudo: host.sudo, ..self.clone() }
     }
 
-    pub fn terms(&self) -> Terms {
+    pub fn terms(&self) -> SentPolicy {
         let patterns = |list: &AllowList| list.0.iter().map(|(text, _)| text.clone()).collect();
-        Terms {
+        SentPolicy {
             declared_only: self.is_declared_only,
             allow: self.allow_lists.iter().map(patterns).collect(),
             sudo: self.allows_sudo,
@@ -94,7 +94,7 @@ impl Policy {
     }
 
     /// This machine's policy together with a visitor's.
-    pub fn under(mut self, terms: &Terms) -> Result<Self> {
+    pub fn under(mut self, terms: &SentPolicy) -> Result<Self> {
         self.is_declared_only |= terms.declared_only;
         self.allows_sudo = terms.sudo;
         for patterns in &terms.allow {

@@ -14,15 +14,15 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::{
     Call, Caller, Ensure, EnsureStatus, Place, Supervisor,
-    converge::{Convergence, Wish},
+    converge::{Convergence, Intent},
     definition,
-    halt::Halt,
+    stopper::Stopper,
 };
 use crate::{
     config::TaskFile,
     error::{ErrorCode, Result},
     remote,
-    store::{News, Position, Record, Slot, files},
+    store::{EventKind, Position, Record, TaskDir, files},
     task::{Name, State},
     watch::{FileWatcher, changed_at},
 };
@@ -134,10 +134,11 @@ impl Call {
     /// A stop can take seconds, after which this version of the file must not undo a later one.
     async fn apply_until_superseded(&self) -> Result<Option<Self>> {
         let declarations = self.declarations();
-        let read = |slot: Slot| slot.read().ok()?.map(|record| (slot, record));
-        let mut live: Vec<_> = self.state().live_slots()?.into_iter().filter_map(read).collect();
+        let read = |dir: TaskDir| dir.read().ok()?.map(|record| (dir, record));
+        let mut live: Vec<_> =
+            self.state().active_task_dirs()?.into_iter().filter_map(read).collect();
         live.retain(|(_, record)| {
-            record.takes_reload() && record.definition.source.as_ref() == Some(&declarations.path)
+            record.is_reloadable() && record.definition.source.as_ref() == Some(&declarations.path)
         });
         let removed =
             live.extract_if(.., |(_, record)| declarations.get(&record.name).is_none()).collect();
@@ -148,24 +149,24 @@ impl Call {
         live.sort_by_cached_key(|(_, it)| {
             declarations.get(&it.name).map(|spec| declarations.upstream(spec).len())
         });
-        for (slot, record) in live {
-            let turn = slot.turn().await;
+        for (dir, record) in live {
+            let lock = dir.lock().await;
             if let Some(newer) = self.with_newer_task_file() {
                 return Ok(Some(newer));
             }
-            let converged = match turn {
-                Ok(turn) => convergence.converge_in(turn, &record.name, &Wish::Reload).await,
+            let converged = match lock {
+                Ok(lock) => convergence.converge_in(lock, &record.name, &Intent::Reload).await,
                 Err(error) => Err(error),
             };
             match converged {
                 Ok(done) if done.status == EnsureStatus::Restarted => {
                     let note = format!("was restarted: its {} changed", done.changed.join(", "));
-                    slot.announce(&done.record, News::Note(note));
+                    dir.record_event(&done.record, EventKind::Note(note));
                 }
                 Ok(_) => {}
                 Err(purged) if purged.code == ErrorCode::NotFound => {}
                 Err(error) => {
-                    announce_once(self, &slot, &record, format!("runs on as it was: {error}")).await
+                    announce_once(self, &dir, &record, format!("runs on as it was: {error}")).await
                 }
             }
         }
@@ -178,13 +179,13 @@ async fn settle(changes: &Notify) {
     let _ = timeout(LONGEST_BURST, burst).await;
 }
 
-async fn stop_removed(call: &Call, removed: Vec<(Slot, Record)>) {
+async fn stop_removed(call: &Call, removed: Vec<(TaskDir, Record)>) {
     const REASON: &str = "its entry was removed from the task file";
-    for (slot, record) in &removed {
-        announce_once(call, slot, record, format!("was stopped: {REASON}")).await;
+    for (dir, record) in &removed {
+        announce_once(call, dir, record, format!("was stopped: {REASON}")).await;
     }
-    let _ = Halt::new(call, REASON, None)
-        .stop(removed.into_iter().map(|(slot, _)| slot).collect())
+    let _ = Stopper::new(call, REASON, None)
+        .stop(removed.into_iter().map(|(dir, _)| dir).collect())
         .await;
 }
 
@@ -196,13 +197,13 @@ async fn retry_broken(call: &Call) {
         record.state == State::Failed && was_restart && definition::entry_differs(call, &record)
     };
     for name in call.declarations().names() {
-        let slot = call.state().slot(name);
-        let is_due = || slot.read().ok().flatten().is_some_and(is_due);
+        let dir = call.state().task_dir(name);
+        let is_due = || dir.read().ok().flatten().is_some_and(is_due);
         // Asked again with the turn, since another server may have been quicker.
         if is_due()
-            && let Ok(turn) = slot.turn().await
+            && let Ok(lock) = dir.lock().await
             && is_due()
-            && Convergence::new(call).converge_in(turn, name, &Wish::as_declared()).await.is_ok()
+            && Convergence::new(call).converge_in(lock, name, &Intent::as_declared()).await.is_ok()
         {
             call.note(name, "was started again: its entry changed after it had failed".into());
         }
@@ -217,9 +218,9 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
         if known.contains(name) || !spec.autostart {
             continue;
         }
-        let Ok(turn) = call.slot_for_start(name).turn().await else { continue };
+        let Ok(lock) = call.task_dir_for_start(name).lock().await else { continue };
         // Another server may have started it, and a job may even have ended since.
-        let started_here = turn.slot().read().ok().flatten().map(|record| record.started_at);
+        let started_here = lock.task_dir().read().ok().flatten().map(|record| record.started_at);
         if started_here.max(remote::last_claim(call, name)).is_some_and(|at| Some(at) >= saved_at) {
             continue;
         }
@@ -227,14 +228,17 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
             let request = Ensure { wait_secs: Some(0.0), ..Ensure::new(name.as_str()) };
             remote::perform(call, request).await.map(|ensured| ensured.status)
         } else {
-            convergence.converge_in(turn, name, &Wish::as_declared()).await.map(|done| done.status)
+            convergence
+                .converge_in(lock, name, &Intent::as_declared())
+                .await
+                .map(|done| done.status)
         };
         match status {
             Ok(EnsureStatus::AlreadyRunning) => {}
             Ok(_) => call.note(name, "was started: it is new in the task file".into()),
             Err(error) => {
                 let text = format!("is new in the task file, and was not started: {error}");
-                if let Ok(_turn) = call.state().slot(name).turn().await
+                if let Ok(_lock) = call.state().task_dir(name).lock().await
                     && !was_said(call, name, 0, &text)
                 {
                     call.note(name, text);
@@ -245,11 +249,11 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
 }
 
 /// Every server finds the same, and one says so.
-async fn announce_once(call: &Call, slot: &Slot, record: &Record, text: String) {
-    if let Ok(_turn) = slot.turn().await
+async fn announce_once(call: &Call, dir: &TaskDir, record: &Record, text: String) {
+    if let Ok(_lock) = dir.lock().await
         && !was_said(call, &record.name, record.run, &text)
     {
-        slot.announce(record, News::Note(text));
+        dir.record_event(record, EventKind::Note(text));
     }
 }
 
@@ -258,7 +262,8 @@ fn was_said(call: &Call, name: &Name, run: u32, text: &str) -> bool {
     let declarations = call.declarations();
     let env_files = declarations.get(name).into_iter().flat_map(|spec| &spec.env_file);
     let saved_at = env_files.map(|path| changed_at(path)).fold(declarations.saved_at, Ord::max);
-    let (news, events) = (News::Note(text.into()), call.state().events(&mut Position::default()));
+    let (news, events) =
+        (EventKind::Note(text.into()), call.state().events(&mut Position::default()));
     events
         .iter()
         .any(|it| (&it.name, it.run, &it.news) == (name, run, &news) && Some(it.at) >= saved_at)

@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::{
     Call, EnsureStatus, Operation, Perform, Place, Task, WakeRoute,
     arguments::{SHORT_WAIT_SECS, deadline},
-    converge::{Convergence, Wish},
+    converge::{Convergence, Intent},
     definition, filled, generate_name, output,
     policy::Policy,
     prompt,
-    vigil::Vigil,
+    waiter::RunWaiter,
 };
 use crate::{
     error::{Error, Result},
     keeper::Interest,
     remote,
-    store::{Record, Turn},
+    store::{Record, TaskLock},
     task::{Kind, Name, Overlay, Span, Spec},
 };
 
@@ -151,25 +151,25 @@ impl Perform for Run {
     async fn perform(self, call: &Call) -> Result<Ran> {
         let spec = self.permitted(call.policy()?, &call.directory)?;
         let deadline = deadline(self.wait_secs, SHORT_WAIT_SECS)?;
-        let (name, turn) = match filled(&self.name) {
+        let (name, lock) = match filled(&self.name) {
             Some(name) => claim_name(call, name.parse()?).await?,
             None => generate_name(&self.command, |name| claim_if_unused(call, name))?,
         };
         let takes_input = spec.interactive || spec.pty;
         let converged =
-            Convergence::new(call).converge_in(turn, &name, &Wish::Job(Box::new(spec))).await?;
+            Convergence::new(call).converge_in(lock, &name, &Intent::Job(Box::new(spec))).await?;
 
-        let mut vigil = Vigil::new(call, converged.slot.clone(), converged.record, deadline);
+        let mut waiter = RunWaiter::new(call, converged.dir.clone(), converged.record, deadline);
         if takes_input {
             let is_prompting = |record: &Record| record.output().unfinished().is_some();
-            while vigil.until_quiet(PROMPT_QUIET).await? && !is_prompting(vigil.record()) {
-                vigil.next(Interest::Output(vigil.record().log_end)).await?;
+            while waiter.until_quiet(PROMPT_QUIET).await? && !is_prompting(waiter.record()) {
+                waiter.next(Interest::Output(waiter.record().log_end)).await?;
             }
         } else {
-            while !vigil.is_over() && vigil.next(Interest::State).await? {}
+            while !waiter.is_over() && waiter.next(Interest::State).await? {}
         }
-        let record = vigil.into_record();
-        call.report_end(&converged.slot, &record);
+        let record = waiter.into_record();
+        call.report_end(&converged.dir, &record);
         Ok(Ran::of(call, converged.status, Task::of(call, &record), &record))
     }
 }
@@ -177,7 +177,7 @@ impl Perform for Run {
 /// What this caller can do about a job that has not ended.
 pub(super) fn still_running(call: &Call, record: &Record) -> String {
     // Only the conversation that started the job is woken.
-    let has_waker = record.origin.wake.is_some() || call.caller.visitor.is_some();
+    let has_waker = record.origin.wake.is_some() || call.caller.remote.is_some();
     let is_woken = has_waker && record.origin.conversation == call.caller.conversation;
     match call.caller.wake {
         WakeRoute::Keeper(_) if is_woken => "Still running; you may end your turn, since a message will tell you when it ends.",
@@ -188,24 +188,24 @@ pub(super) fn still_running(call: &Call, record: &Record) -> String {
     .into()
 }
 
-async fn claim_name(call: &Call, name: Name) -> Result<(Name, Turn)> {
+async fn claim_name(call: &Call, name: Name) -> Result<(Name, TaskLock)> {
     if call.declarations().get(&name).is_some() {
         return Err(Error::invalid(format!(
             "{name} is declared in the task file; start it with task_ensure, or choose another name"
         )));
     }
-    let turn = call.slot_for_start(&name).turn().await?;
-    Ok((name, turn))
+    let lock = call.task_dir_for_start(&name).lock().await?;
+    Ok((name, lock))
 }
 
-fn claim_if_unused(call: &Call, name: &Name) -> Result<Option<(Name, Turn)>> {
-    let slot = call.state().slot(name);
-    if slot.dir().exists()
+fn claim_if_unused(call: &Call, name: &Name) -> Result<Option<(Name, TaskLock)>> {
+    let dir = call.state().task_dir(name);
+    if dir.path().exists()
         || call.declarations().get(name).is_some()
         || remote::last_claim(call, name).is_some()
     {
         return Ok(None);
     }
-    let Some(turn) = slot.try_turn()? else { return Ok(None) };
-    Ok(slot.read()?.is_none().then(|| (name.clone(), turn)))
+    let Some(lock) = dir.try_lock()? else { return Ok(None) };
+    Ok(dir.read()?.is_none().then(|| (name.clone(), lock)))
 }

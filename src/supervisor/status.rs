@@ -90,8 +90,8 @@ impl Perform for Status {
     }
 
     async fn perform(self, call: &Call) -> Result<Report> {
-        let (slot, mut record) = match call.find(&self.name).await? {
-            Found::Started(slot, record) => (slot, *record),
+        let (dir, mut record) = match call.find(&self.name).await? {
+            Found::Started(dir, record) => (dir, *record),
             Found::Declared(name, spec) => {
                 let task = Details::bare(Task::declared(call, &call.project, &name, &spec));
                 return Ok(Report {
@@ -102,8 +102,8 @@ impl Perform for Status {
                 });
             }
         };
-        if record.state.is_alive() && !call.caller.is_onlooker {
-            record = keeper::look(&slot).await?.unwrap_or(record);
+        if record.state.is_alive() && !call.caller.is_passive {
+            record = keeper::look(&dir).await?.unwrap_or(record);
         }
         let mut report = Report::unmeasured(Task::of(call, &record), &record);
         let log_path = record.log.newest_file().unwrap_or_else(|| record.log.dir.clone());

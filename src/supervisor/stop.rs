@@ -5,10 +5,10 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Operation, Perform, Place, filled, halt::Halt, lookup::Found};
+use super::{Call, Operation, Perform, Place, filled, lookup::Found, stopper::Stopper};
 use crate::{
     error::{Error, ErrorCode, Result},
-    store::Slot,
+    store::TaskDir,
     task::{Name, Signal},
 };
 
@@ -103,38 +103,38 @@ impl Perform for Stop {
     }
 
     async fn perform(self, call: &Call) -> Result<Stopped> {
-        let mut halt = Halt::new(call, "stopped on request", self.signal()?);
-        halt.purges = self.purge;
+        let mut stopper = Stopper::new(call, "stopped on request", self.signal()?);
+        stopper.purges = self.purge;
         let name = self.target()?;
-        let slots = match name {
+        let dirs = match name {
             None => {
                 call.state().mark_down();
-                call.slots()?
+                call.task_dirs()?
             }
-            Some(name) => slot_of(call, name, self.purge).await?.into_iter().collect(),
+            Some(name) => task_dir_of(call, name, self.purge).await?.into_iter().collect(),
         };
-        halt.stop(slots).await?;
+        stopper.stop(dirs).await?;
         Ok(Stopped {
-            status: if halt.stopped.is_empty() {
+            status: if stopper.stopped.is_empty() {
                 StopStatus::AlreadyStopped
             } else {
                 StopStatus::Stopped
             },
             name: name.map(Into::into),
-            names: self.all.then(|| halt.stopped.iter().map(Name::to_string).collect()),
-            forced: halt.forced,
-            hint: halt.hint(),
+            names: self.all.then(|| stopper.stopped.iter().map(Name::to_string).collect()),
+            forced: stopper.forced,
+            hint: stopper.hint(),
         })
     }
 }
 
-async fn slot_of(call: &Call, name: &str, purges: bool) -> Result<Option<Slot>> {
+async fn task_dir_of(call: &Call, name: &str, purges: bool) -> Result<Option<TaskDir>> {
     match call.find(name).await {
-        Ok(Found::Started(slot, _)) => Ok(Some(slot)),
+        Ok(Found::Started(dir, _)) => Ok(Some(dir)),
         Ok(Found::Declared(..)) => Ok(None),
         // Purging is the way out of a record that cannot be read.
         Err(error) if purges && error.code == ErrorCode::Internal => {
-            Ok(Some(call.slot_for_start(&name.parse()?)))
+            Ok(Some(call.task_dir_for_start(&name.parse()?)))
         }
         Err(error) => Err(error),
     }

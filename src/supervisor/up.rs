@@ -6,13 +6,13 @@ use tokio::time::Instant;
 
 use super::{
     Call, Ensure, EnsureStatus, Ensured, Outcome, Stop, StopStatus, Until, Wait,
-    converge::{Converged, Convergence, Wish},
+    converge::{Converged, Convergence, Intent},
     ensure,
-    halt::Halt,
+    stopper::Stopper,
 };
 use crate::{
     error::{Error, Result},
-    store::Slot,
+    store::TaskDir,
     task::{Kind, Name, State},
 };
 
@@ -61,7 +61,7 @@ impl Call {
                 let ensured = self.supervisor.perform_for(&self.caller, request).await;
                 ensured.map(|it| afar.push(Launched::Afar(name.clone(), Box::new(it))))
             } else {
-                convergence.converge(&name, &Wish::as_declared()).await.map(drop)
+                convergence.converge(&name, &Intent::as_declared()).await.map(drop)
             };
             refusals.extend(outcome.err().map(|error| (name, error)));
         }
@@ -108,18 +108,18 @@ impl Call {
 impl Stack {
     /// Stops what this `up` started and nothing else, dependants first.
     pub async fn stop_own(&self, call: &Call) -> Result<StoppedOwn> {
-        let (mut slots, mut stopped, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+        let (mut dirs, mut stopped, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
         if self.has_marked_project {
             call.state().mark_down();
-            slots.extend(newcomers(call));
+            dirs.extend(newcomers(call));
         }
         for Member(member) in self.members.iter().rev().filter(|member| member.is_started()) {
             match member {
                 Launched::Here(here) => {
                     // Once someone else has started a task again, it is theirs.
-                    let current = here.slot.read().ok().flatten();
+                    let current = here.dir.read().ok().flatten();
                     let is_own = current.is_some_and(|it| it.keeper == here.record.keeper);
-                    slots.extend(is_own.then(|| here.slot.clone()));
+                    dirs.extend(is_own.then(|| here.dir.clone()));
                 }
                 Launched::Afar(name, _) => {
                     match call.supervisor.perform_for(&call.caller, Stop::new(name.as_str())).await
@@ -130,21 +130,21 @@ impl Stack {
                 }
             }
         }
-        let mut halt = Halt::new(call, "stopped with the `up` that started it", None);
-        halt.stop(slots).await.and(outcome)?;
-        let hint = halt.hint();
-        stopped.extend(halt.stopped);
+        let mut stopper = Stopper::new(call, "stopped with the `up` that started it", None);
+        stopper.stop(dirs).await.and(outcome)?;
+        let hint = stopper.hint();
+        stopped.extend(stopper.stopped);
         Ok(StoppedOwn { names: stopped, hint })
     }
 }
 
 /// The `autostart` entries that the task file has gained since `call` read it.
-fn newcomers(call: &Call) -> Vec<Slot> {
+fn newcomers(call: &Call) -> Vec<TaskDir> {
     let now = call.supervisor.declarations(&call.project);
     let new = now
         .tasks()
         .filter(|(name, spec)| spec.autostart && call.declarations().get(name).is_none());
-    new.map(|(name, _)| call.state().slot(name)).collect()
+    new.map(|(name, _)| call.state().task_dir(name)).collect()
 }
 
 impl Member {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Call, definition};
 use crate::{
     error::excerpt,
-    store::{Ending, Record},
+    store::{EndedRun, Record},
     task::{Exit, Kind, Name, Spec, State, Timestamp},
 };
 
@@ -90,7 +90,7 @@ pub struct PastRun {
 impl Task {
     pub(crate) fn of(call: &Call, record: &Record) -> Self {
         let alive = record.state.is_alive();
-        let ending = record.ending(record.run).filter(|_| !alive);
+        let ending = record.ended_run(record.run).filter(|_| !alive);
         let past = ending.map(PastRun::from);
         let (exit_code, signal, ended_at) =
             past.map(|it| (it.exit_code, it.signal, it.ended_at)).unwrap_or_default();
@@ -146,8 +146,8 @@ impl Task {
     }
 }
 
-impl From<&Ending> for PastRun {
-    fn from(ending: &Ending) -> Self {
+impl From<&EndedRun> for PastRun {
+    fn from(ending: &EndedRun) -> Self {
         Self {
             run: ending.run,
             state: ending.end.state,

@@ -12,13 +12,13 @@ use super::{
     arguments::{self, DEFAULT_WAIT_SECS},
     filled, output, prompt,
     run::{OUTPUT_LINES, still_running},
-    vigil::Vigil,
+    waiter::RunWaiter,
 };
 use crate::{
     error::{Error, Result, excerpt},
     keeper::{self, Interest},
     logs::Cursor,
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::{Kind, State, Timestamp, compile_pattern},
 };
 
@@ -147,39 +147,39 @@ impl Perform for Wait {
     async fn perform(self, call: &Call) -> Result<Waited> {
         let (pattern, deadline) =
             (self.pattern()?, arguments::deadline(self.wait_secs, DEFAULT_WAIT_SECS)?);
-        let (slot, mut record) = call.find_started(&self.name).await?;
+        let (dir, mut record) = call.find_started(&self.name).await?;
         let cursor = arguments::cursor(self.cursor.as_deref(), &record)?;
         if self.until() == Until::Ready && matches!(record.state, State::Ready | State::Running) {
-            record = keeper::look(&slot).await?.unwrap_or(record);
+            record = keeper::look(&dir).await?.unwrap_or(record);
         }
-        let mut vigil = Vigil::new(call, slot.clone(), record, deadline);
+        let mut waiter = RunWaiter::new(call, dir.clone(), record, deadline);
         let outcome = match (self.until(), pattern) {
-            (_, Some(pattern)) => match until_match(&mut vigil, &pattern, cursor).await? {
+            (_, Some(pattern)) => match until_match(&mut waiter, &pattern, cursor).await? {
                 Some((line, resume)) => {
-                    let record = vigil.into_record();
-                    call.report_end(&slot, &record);
+                    let record = waiter.into_record();
+                    call.report_end(&dir, &record);
                     return Ok(Waited::matched(Task::of(call, &record), &line, resume));
                 }
                 None => None,
             },
             (Until::Ready, _) => {
-                while vigil.record().state != State::Ready
-                    && vigil.next(Interest::Readiness).await?
+                while waiter.record().state != State::Ready
+                    && waiter.next(Interest::Readiness).await?
                 {}
-                (vigil.record().state == State::Ready).then_some(Outcome::Ready)
+                (waiter.record().state == State::Ready).then_some(Outcome::Ready)
             }
             (Until::Quiet, _) => {
-                let is_quiet = vigil.until_quiet(QUIET).await? || was_quiet(vigil.record());
+                let is_quiet = waiter.until_quiet(QUIET).await? || was_quiet(waiter.record());
                 is_quiet.then_some(Outcome::Quiet)
             }
             _ => {
-                while vigil.next(Interest::State).await? {}
+                while waiter.next(Interest::State).await? {}
                 None
             }
         };
         let outcome =
-            if vigil.is_over() { Outcome::Exited } else { outcome.unwrap_or(Outcome::Timeout) };
-        let mut waited = answer(call, &slot, &vigil.into_record(), outcome, cursor);
+            if waiter.is_over() { Outcome::Exited } else { outcome.unwrap_or(Outcome::Timeout) };
+        let mut waited = answer(call, &dir, &waiter.into_record(), outcome, cursor);
         let Task { kind, state, ports, .. } = &waited.task;
         let serves_nothing = (*kind, *state) == (Kind::Service, State::Running) && ports.is_empty();
         if self.until() == Until::Ready && outcome == Outcome::Timeout && serves_nothing {
@@ -190,20 +190,20 @@ impl Perform for Wait {
 }
 
 async fn until_match(
-    vigil: &mut Vigil<'_>,
+    waiter: &mut RunWaiter<'_>,
     pattern: &Regex,
     from: Option<Cursor>,
 ) -> Result<Option<(String, Cursor)>> {
     let mut from =
-        from.unwrap_or_else(|| Cursor::at(&vigil.record().log, vigil.record().log_start));
+        from.unwrap_or_else(|| Cursor::at(&waiter.record().log, waiter.record().log_start));
     loop {
-        let reader = vigil.record().output();
+        let reader = waiter.record().output();
         let found = reader.find(pattern, from);
         if let Some(line) = found.line {
             return Ok(Some((line, found.resume)));
         }
         from = found.resume;
-        if !vigil.next(Interest::Output(reader.end())).await? {
+        if !waiter.next(Interest::Output(reader.end())).await? {
             return Ok(None);
         }
     }
@@ -218,12 +218,12 @@ fn was_quiet(record: &Record) -> bool {
 
 pub(super) fn answer(
     call: &Call,
-    slot: &Slot,
+    dir: &TaskDir,
     record: &Record,
     outcome: Outcome,
     from: Option<Cursor>,
 ) -> Waited {
-    call.report_end(slot, record);
+    call.report_end(dir, record);
     Waited::of(call, Task::of(call, record), record, outcome, from)
 }
 
@@ -266,10 +266,10 @@ impl Waited {
 impl Call {
     /// Returns at the end of the record's run or at `deadline`, and leaves the end unobserved.
     /// A task that is waiting for input would never end, and is not waited for.
-    pub async fn await_end(&self, slot: Slot, record: Record, deadline: Instant) {
-        let mut vigil = Vigil::new(self, slot, record, deadline);
-        if prompt::hint(vigil.record()).is_none() {
-            while vigil.next(Interest::State).await == Ok(true) {}
+    pub async fn await_end(&self, dir: TaskDir, record: Record, deadline: Instant) {
+        let mut waiter = RunWaiter::new(self, dir, record, deadline);
+        if prompt::hint(waiter.record()).is_none() {
+            while waiter.next(Interest::State).await == Ok(true) {}
         }
     }
 }

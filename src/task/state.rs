@@ -48,7 +48,7 @@ impl State {
     }
 
     /// Whether a keeper attends to the task: it is alive, or will be again.
-    pub(crate) fn is_kept(self) -> bool {
+    pub(crate) fn is_active(self) -> bool {
         self.is_alive() || self == Self::Backoff
     }
 

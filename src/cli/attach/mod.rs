@@ -37,7 +37,7 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     let call = session.supervisor.call(&session.caller, &Place { host: None, ..place.clone() })?;
     call.policy()?.permit_writing()?;
     let task = session.perform(Status { name: name.clone(), place: place.clone() }).await?.task;
-    if !task.summary.state.is_kept() {
+    if !task.summary.state.is_active() {
         return Err(Error::invalid(format!(
             "{name} is {}, so there is nothing to attach to; task_logs has its output",
             task.summary.state
@@ -50,10 +50,10 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     };
     let mut interruptions = Interruptions::catch()?;
     let attached = async {
-        let Some((slot, record)) = local else { return by_lines(&arguments, &session).await };
+        let Some((dir, record)) = local else { return by_lines(&arguments, &session).await };
         let key = arguments.detach_key;
         show_hint(Some(&format!("Attached to {name}; Ctrl-{key} detaches.")));
-        let ended = raw::attach(&call, slot, record, key as u8 & 0x1f).await?;
+        let ended = raw::attach(&call, dir, record, key as u8 & 0x1f).await?;
         ended.iter().for_each(|task| warn(render::headline(task)));
         Ok(ended)
     };
@@ -89,7 +89,8 @@ async fn by_lines(arguments: &Arguments, session: &Session<'_>) -> Result<Option
         if !io::stdin().is_terminal() {
             let (until, wait_secs) = (Some(Until::Quiet), Some(ANSWER_WAIT_SECS));
             let quiet = Wait { until, wait_secs, place: place.clone(), ..Wait::new(name) };
-            if !session.supervisor.perform_for(&session.caller, quiet).await?.task.state.is_kept() {
+            if !session.supervisor.perform_for(&session.caller, quiet).await?.task.state.is_active()
+            {
                 // Its last lines are still to be printed.
                 std::future::pending::<()>().await;
             }

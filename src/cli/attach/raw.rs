@@ -10,7 +10,7 @@ use super::terminal::{self, RawTerminal};
 use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Follower, Interest, Request},
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     supervisor::{Call, Task},
 };
 
@@ -21,25 +21,25 @@ const QUERIES: &str =
     r"\x1b\[[0-9;?>=]*(c|n|\$p)|\x1b\[(\?u|>0?q|1[4-9]t)|\x1b\][0-9;]+\?(\x07|\x1b\\)";
 
 /// Returns the task if it has ended, and nothing if the person has detached.
-pub async fn attach(call: &Call, slot: Slot, record: Record, detach: u8) -> Result<Option<Task>> {
+pub async fn attach(call: &Call, dir: TaskDir, record: Record, detach: u8) -> Result<Option<Task>> {
     let failure = |cause| Error::io("take over the terminal", &cause);
     let mut resizes = signal(SignalKind::window_change()).map_err(failure)?;
     let mut terminal = RawTerminal::enter().map_err(failure)?;
     let follow_size = async {
         while resizes.recv().await.is_some() {
-            resize(&slot).await;
+            resize(&dir).await;
         }
     };
     tokio::select! {
-        ended = show_output(call, &slot, record, &mut terminal) => ended,
-        detached = send_keys(call, &slot, detach) => detached.map(|()| None),
+        ended = show_output(call, &dir, record, &mut terminal) => ended,
+        detached = send_keys(call, &dir, detach) => detached.map(|()| None),
         () = follow_size => Ok(None),
     }
 }
 
 async fn show_output(
     call: &Call,
-    slot: &Slot,
+    dir: &TaskDir,
     record: Record,
     terminal: &mut RawTerminal,
 ) -> Result<Option<Task>> {
@@ -52,13 +52,13 @@ async fn show_output(
         Err(_) => recent,
     };
     let (mut follower, mut output, mut sized) =
-        (Follower::new(slot.clone(), record), stdout(), None);
+        (Follower::new(dir.clone(), record), stdout(), None);
     loop {
         let record = follower.record();
         // Each run has a new terminal.
         if record.process != sized {
             sized.clone_from(&record.process);
-            resize(slot).await;
+            resize(dir).await;
         }
         if bytes.is_empty() {
             (bytes, offset) = record.output().raw(offset, CHUNK_BYTES);
@@ -69,17 +69,17 @@ async fn show_output(
                 return Ok(None);
             }
             bytes.clear();
-        } else if record.state.is_kept() {
+        } else if record.state.is_active() {
             follower.changed(Interest::Output(offset)).await?;
         } else {
-            call.observe(slot, record, record.run);
+            call.observe(dir, record, record.run);
             return Ok(Some(Task::of(call, record)));
         }
     }
 }
 
 /// Returns on the detach key, or when the terminal is gone.
-async fn send_keys(call: &Call, slot: &Slot, detach: u8) -> Result<()> {
+async fn send_keys(call: &Call, dir: &TaskDir, detach: u8) -> Result<()> {
     let (mut keyboard, mut buffer) = (stdin(), [0; 4096]);
     while let Ok(length @ 1..) = keyboard.read(&mut buffer).await {
         let keys = buffer[..length].split(|&key| key == detach).next().unwrap_or_default();
@@ -87,7 +87,7 @@ async fn send_keys(call: &Call, slot: &Slot, detach: u8) -> Result<()> {
             // A new call each time, so that a tightened policy holds at once.
             call.supervisor.own_call(&call.caller)?.policy()?.permit_writing()?;
             let input = Request::Input { bytes: keys.to_vec().into(), signal: None, eof: false };
-            match keeper::ask(slot, &input).await?.into_record() {
+            match keeper::ask(dir, &input).await?.into_record() {
                 // Between two runs there is nobody to type to.
                 Err(error) if error.code != ErrorCode::InvalidArgument => return Err(error),
                 _ => {}
@@ -101,8 +101,8 @@ async fn send_keys(call: &Call, slot: &Slot, detach: u8) -> Result<()> {
 }
 
 /// A task that has no terminal just now gets the size with its next run.
-async fn resize(slot: &Slot) {
+async fn resize(dir: &TaskDir) {
     if let Some((rows, columns)) = terminal::size() {
-        let _ = keeper::ask(slot, &Request::Resize { rows, columns }).await;
+        let _ = keeper::ask(dir, &Request::Resize { rows, columns }).await;
     }
 }

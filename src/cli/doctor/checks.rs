@@ -23,7 +23,7 @@ use crate::{
     os,
     serve::Tokens,
     setup::{self, Status},
-    store::{Record, Slot, Store},
+    store::{Record, Store, TaskDir},
     supervisor::{self, Caller, Options, Supervisor},
     task::State,
     watch::FileWatcher,
@@ -128,15 +128,15 @@ fn describe(Settings { policy, limits, hosts, .. }: &Settings, path: &Path) -> [
 fn tasks(store: &Store, limit: usize) -> Result<Vec<Finding>> {
     let (mut findings, mut live, mut ended) = (Vec::new(), 0, 0);
     for project in store.projects()? {
-        for slot in project.slots()? {
-            match slot.read() {
+        for dir in project.task_dirs()? {
+            match dir.read() {
                 Ok(None) => {}
-                Ok(Some(record)) if record.state.is_kept() => live += 1,
+                Ok(Some(record)) if record.state.is_active() => live += 1,
                 Ok(Some(record)) => {
                     ended += 1;
                     findings.extend((record.state == State::Lost).then(|| lost(&record)));
                 }
-                Err(error) => findings.push(unreadable(&slot, &error)),
+                Err(error) => findings.push(unreadable(&dir, &error)),
             }
         }
     }
@@ -168,9 +168,9 @@ fn lost(record: &Record) -> Finding {
 }
 
 /// Only the record knew the task's name, so the fix cannot.
-fn unreadable(slot: &Slot, error: &Error) -> Finding {
-    let folder = slot.dir().to_string_lossy();
-    let fix = match slot.has_keeper() {
+fn unreadable(dir: &TaskDir, error: &Error) -> Finding {
+    let folder = dir.path().to_string_lossy();
+    let fix = match dir.has_keeper() {
         Ok(false) => {
             format!(
                 "forget the task with `rm -r {}`",

@@ -108,7 +108,7 @@ impl Feed {
     /// Sends all that follows, until the task is over for good or nobody listens.
     pub async fn follow(&mut self, printer: &mpsc::Sender<Vec<Entry>>) -> Result<()> {
         let (mut shown, mut due) = (None, None);
-        while self.has_more || self.known.as_ref().is_some_and(|task| task.state.is_kept()) {
+        while self.has_more || self.known.as_ref().is_some_and(|task| task.state.is_active()) {
             let prompt = self.unfinished.clone().filter(|it| Some(it) != shown.as_ref());
             due = prompt.as_ref().and(due.or_else(|| Some(Instant::now() + PROMPT_DELAY)));
             let entries = match prompt.zip(due) {

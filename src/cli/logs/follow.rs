@@ -175,14 +175,14 @@ impl Lookout {
 
     /// The records that have changed since they were last given.
     fn changed(&mut self) -> Vec<Record> {
-        let slots = self.call.iter().flat_map(|call| call.state().slots().unwrap_or_default());
-        let changed = slots.filter_map(|slot| {
-            let modified = slot.dir().metadata().and_then(|it| it.modified()).ok()?;
-            if self.seen.get(&slot.id()) == Some(&modified) {
+        let dirs = self.call.iter().flat_map(|call| call.state().task_dirs().unwrap_or_default());
+        let changed = dirs.filter_map(|dir| {
+            let modified = dir.path().metadata().and_then(|it| it.modified()).ok()?;
+            if self.seen.get(&dir.id()) == Some(&modified) {
                 return None;
             }
-            let record = slot.read().ok()??;
-            self.seen.insert(slot.id(), modified);
+            let record = dir.read().ok()??;
+            self.seen.insert(dir.id(), modified);
             Some(record)
         });
         changed.collect()

@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     keeper::{Follower, Interest},
     logs::{Colour, Query, Reader, Text},
-    store::Slot,
+    store::TaskDir,
     supervisor::{Call, Caller, LogPage, Logs, Status, Supervisor, Task, Wait},
 };
 
@@ -29,7 +29,7 @@ pub enum Source {
 
 pub struct Files {
     call: Call,
-    slot: Slot,
+    dir: TaskDir,
     follower: Follower,
     read_to: u64,
 }
@@ -80,8 +80,9 @@ impl Source {
             Self::Files(files) => {
                 let record = files.follower.record();
                 let runs = first_run.unwrap_or(record.run).min(record.run)..=record.run;
-                let known = runs.filter(|&run| run == record.run || record.ending(run).is_some());
-                Ok(known.map(|run| Task::of(&files.call, &record.clone().rewind(run))).collect())
+                let known =
+                    runs.filter(|&run| run == record.run || record.ended_run(run).is_some());
+                Ok(known.map(|run| Task::of(&files.call, &record.clone().as_of_run(run))).collect())
             }
             Self::Operations(it) => {
                 if it.task.is_none() {
@@ -121,20 +122,21 @@ impl Files {
             return None;
         }
         let call = supervisor.call(caller, &request.place).ok()?;
-        let (slot, record) = call.find_started(&request.name).await.ok()?;
+        let (dir, record) = call.find_started(&request.name).await.ok()?;
         let has_moved = call.declarations().get(&record.name).is_some_and(|it| it.host.is_some());
-        let is_here = record.state.is_kept() || (!has_moved && record.log.newest_file().is_some());
-        let follower = Follower::new(slot.clone(), record);
-        is_here.then_some(Self { call, slot, follower, read_to: 0 })
+        let is_here =
+            record.state.is_active() || (!has_moved && record.log.newest_file().is_some());
+        let follower = Follower::new(dir.clone(), record);
+        is_here.then_some(Self { call, dir, follower, read_to: 0 })
     }
 
     /// Holds no run that the record does not know of, so that an end is told before what follows it.
     fn output(&mut self) -> Reader {
         loop {
             let reader = self.follower.record().output();
-            match self.slot.read() {
+            match self.dir.read() {
                 Ok(Some(later)) if later.run > self.follower.record().run => {
-                    self.follower = Follower::new(self.slot.clone(), later);
+                    self.follower = Follower::new(self.dir.clone(), later);
                 }
                 _ => return reader,
             }
@@ -152,11 +154,11 @@ impl Files {
             ..query
         });
         if request.cursor.is_none() {
-            self.call.touch(&self.slot, record).await;
+            self.call.touch(&self.dir, record).await;
         }
         if !page.more {
             self.read_to = reader.end();
-            self.call.observe(&self.slot, record, run);
+            self.call.observe(&self.dir, record, run);
         }
         Ok(LogPage {
             hint: page.hint(),

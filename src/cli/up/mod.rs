@@ -90,7 +90,7 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
 
 /// What a reload has done or has failed to do, and the like. Never returns.
 async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
-    let caller = Caller { inbox: Some(inbox.into()), is_onlooker: true, ..Caller::default() };
+    let caller = Caller { inbox: Some(inbox.into()), is_passive: true, ..Caller::default() };
     loop {
         sleep(NOTICE_INTERVAL).await;
         for notice in session.supervisor.notices(&caller) {
@@ -119,7 +119,7 @@ impl Arguments {
             let known = verdicts.task(&name).cloned();
             let tail =
                 if member.is_started() { LINES_OF_STARTED_TASK } else { LINES_OF_RUNNING_TASK };
-            let record = call.state().slot(member.name()).read().ok().flatten();
+            let record = call.state().task_dir(member.name()).read().ok().flatten();
             let start =
                 record.filter(|_| member.is_started()).and_then(|it| it.output_since(since));
             let cursor = start.map(|it| it.to_string());

@@ -107,7 +107,7 @@ impl Model {
         }
         let (state, _) = self.lifecycle.shown();
         assert_eq!(state.is_alive(), self.ends.len() < self.begun, "{state} is not the truth");
-        assert_eq!(state.is_kept(), !self.lifecycle.is_over());
+        assert_eq!(state.is_active(), !self.lifecycle.is_over());
     }
 
     /// Runs for `length`, exits with `code`, and gives the pause before the next run.

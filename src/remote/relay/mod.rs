@@ -31,11 +31,11 @@ use super::{
 use crate::{
     config::{TaskFile, with_home},
     error::{Error, Result},
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     supervisor::{
         Call, Caller, Declarations, Ensure, Input, List, Logs, Operation, Options, Perform, Place,
-        Run, SHORT_WAIT_SECS, Status, Stop, Supervisor, Task, Visitor, Wait, canonical_directory,
-        check::Check,
+        RemoteCaller, Run, SHORT_WAIT_SECS, Status, Stop, Supervisor, Task, Wait,
+        canonical_directory, check::Check,
     },
 };
 
@@ -64,9 +64,9 @@ pub async fn serve(options: Options) -> Result<()> {
                 tool_use: Some(request.id.clone()),
                 conversation: request.conversation,
                 wake: request.wake,
-                is_onlooker: request.is_onlooker,
+                is_passive: request.is_passive,
                 progress: Some(progress),
-                visitor: Some(Arc::new(Visitor { terms: request.terms.clone(), declarations })),
+                remote: Some(Arc::new(RemoteCaller { terms: request.terms.clone(), declarations })),
                 ..Caller::default()
             };
             let supervisor = Supervisor::new(options.clone())?;
@@ -90,7 +90,7 @@ async fn answer(call: &Call, ask: Ask, input: &mut BufReader<Stdin>) -> Result<A
     let value = match ask {
         Ask::Tool { name, arguments } => return tool(call, &name, arguments, input).await,
         Ask::Show(tasks) => {
-            let show = |it| Ok(slot(call, it).read()?.map(|record| view(call, &record)));
+            let show = |it| Ok(task_dir(call, it).read()?.map(|record| view(call, &record)));
             encode(&tasks.iter().map(show).collect::<Result<Vec<_>>>()?)
         }
         Ask::Reload(project) => {
@@ -153,7 +153,7 @@ async fn operate<O: Operation>(
                  what the task did",
             ));
         }
-        (Ensure::TOOL, Earlier::Begun) if !started(call, call.state().slots()?).is_empty() => {
+        (Ensure::TOOL, Earlier::Begun) if !started(call, call.state().task_dirs()?).is_empty() => {
             arguments["force"] = false.into();
         }
         (_, Earlier::Begun) => {}
@@ -184,7 +184,7 @@ fn job_of(call: &Call, earlier: Earlier) -> Result<Option<(String, Value)>> {
     if let Earlier::Answered(Ok(Answer { value, .. })) = earlier {
         return Ok(value["task"]["name"].as_str().map(|it| (it.into(), value["status"].clone())));
     }
-    let record = started(call, call.state().slots()?).pop();
+    let record = started(call, call.state().task_dirs()?).pop();
     Ok(record.map(|record| (record.name.to_string(), "started".into())))
 }
 
@@ -197,17 +197,17 @@ async fn resume(call: &Call, name: String, status: Value, arguments: &Value) -> 
 }
 
 /// Those of `slots` whose latest run this request began.
-fn started(call: &Call, slots: Vec<Slot>) -> Vec<Record> {
-    let records = slots.into_iter().filter_map(|slot| slot.read().ok()?);
+fn started(call: &Call, dirs: Vec<TaskDir>) -> Vec<Record> {
+    let records = dirs.into_iter().filter_map(|dir| dir.read().ok()?);
     records.filter(|record| record.origin.tool_use == call.caller.tool_use).collect()
 }
 
 /// What the request began, and the entries that it brought, which may have been running before.
 fn tell_started(call: &Call) {
-    let mut records = started(call, call.state().live_slots().unwrap_or_default());
-    if let Some(sent) = call.caller.visitor.as_ref().and_then(|it| it.declarations.as_ref()) {
+    let mut records = started(call, call.state().active_task_dirs().unwrap_or_default());
+    if let Some(sent) = call.caller.remote.as_ref().and_then(|it| it.declarations.as_ref()) {
         records.retain(|record| sent.get(&record.name).is_none());
-        records.extend(sent.names().filter_map(|name| call.state().slot(name).read().ok()?));
+        records.extend(sent.names().filter_map(|name| call.state().task_dir(name).read().ok()?));
     }
     let describe = |record: &Record| {
         let address = Address { project: record.project.clone(), name: record.name.clone() };
@@ -228,8 +228,8 @@ fn settle_in(Entries { path, mut tasks, env_files }: Entries, dir: &Path) -> Dec
     Declarations::sent(format!("client:{}", path.display()).into(), TaskFile { tasks }, env_files)
 }
 
-fn slot(call: &Call, task: &Address) -> Slot {
-    call.supervisor.store().project(&task.project).slot(&task.name)
+fn task_dir(call: &Call, task: &Address) -> TaskDir {
+    call.supervisor.store().project(&task.project).task_dir(&task.name)
 }
 
 fn in_project(call: &Call, project: &Path) -> Result<Call> {

@@ -9,7 +9,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{say, slot, view};
+use super::{say, task_dir, view};
 use crate::{
     error::{Error, ErrorCode, Result},
     http::Url,
@@ -31,21 +31,21 @@ pub async fn watch(
     since: Timestamp,
     mut position: Position,
 ) -> Result<Watched> {
-    let slot = slot(call, task);
+    let dir = task_dir(call, task);
     loop {
-        slot.project().record_losses();
-        let has_keeper = slot.has_keeper()?;
+        dir.project().record_losses();
+        let has_keeper = dir.has_keeper()?;
         let gone = || Error::new(ErrorCode::NotFound, format!("{} was purged", task.name));
-        let record = slot.read()?.ok_or_else(gone)?;
-        let is_kept = record.state.is_kept();
-        if has_keeper != is_kept {
+        let record = dir.read()?.ok_or_else(gone)?;
+        let is_active = record.state.is_active();
+        if has_keeper != is_active {
             // A keeper writes its status, then the news, and only then leaves.
             sleep(HANDOVER).await;
             continue;
         }
-        let mut news = slot.project().events(&mut position);
+        let mut news = dir.project().events(&mut position);
         news.retain(|it| it.name == task.name && it.project == task.project && it.at >= since);
-        if !news.is_empty() || !is_kept {
+        if !news.is_empty() || !is_active {
             return Ok(Watched { task: view(call, &record), news, position });
         }
         if record.spec().idle_timeout.is_some() {
@@ -53,14 +53,14 @@ pub async fn watch(
             sleep(LOOK).await;
         } else {
             let _ =
-                timeout(LOOK, Follower::new(slot.clone(), record).changed(Interest::State)).await;
+                timeout(LOOK, Follower::new(dir.clone(), record).changed(Interest::State)).await;
         }
     }
 }
 
 /// Joins the standard streams to the port of the task's URL, wherever that is by now.
 pub async fn tunnel(call: &Call, task: &Address, mut input: BufReader<Stdin>) -> Result<()> {
-    let url = slot(call, task).read()?.and_then(|record| record.url);
+    let url = task_dir(call, task).read()?.and_then(|record| record.url);
     let url: Url = url.ok_or_else(|| Error::invalid("the task has no URL now"))?.parse()?;
     let connected = TcpStream::connect((url.hostname(), url.port())).await;
     let mut stream = connected.map_err(|cause| Error::io("connect to the task", &cause))?;

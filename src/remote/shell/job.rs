@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     logs::Log,
     remote::protocol::Address,
-    store::{Definition, Ending, Record, files},
+    store::{Definition, EndedRun, Record, files},
     supervisor::{Call, Task},
     task::{Command, End, Exit, Kind, Name, Spec, State, Timestamp},
 };
@@ -136,7 +136,7 @@ impl Job {
     pub fn record(&self, call: &Call, log: Log, span: impl Fn(&Run) -> (u64, u64)) -> Record {
         let ending = |run: &Run| {
             let (log_start, log_end) = span(run);
-            Some(Ending {
+            Some(EndedRun {
                 run: run.number,
                 end: run.end.clone()?,
                 pid: run.pid,
@@ -174,10 +174,10 @@ impl Run {
         let started_at = time(fact("started")?)?;
         let exit = fact("exit").and_then(|code| code.parse().ok()).map(Exit::Code);
         // A stop that came after the exit had no part in it.
-        let halt =
+        let stopper =
             fact("halt").filter(|_| place("exit").is_none_or(|exit| place("halt") < Some(exit)));
         let is_launching = fact("runner").is_none() && now.since(started_at) < LAUNCH;
-        let end = match (halt, exit) {
+        let end = match (stopper, exit) {
             _ if fact("ended").is_none() && (!alive.is_empty() || is_launching) => None,
             (Some("timed_out"), _) => {
                 Some(End { exit, ..End::because(State::TimedOut, "it ran past its timeout") })
@@ -199,7 +199,7 @@ impl Run {
             started_at,
             ended_at: fact("ended").and_then(time),
             pid: fact("leader").and_then(|it| it.split(' ').next()?.parse().ok()),
-            is_stopping: halt.is_some(),
+            is_stopping: stopper.is_some(),
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::{
         protocol::{Address, Watched},
         session::Fault,
     },
-    store::{Event, News, Position, Sequel},
+    store::{AfterEnd, Event, EventKind, Position},
     supervisor::{
         self, DEFAULT_WAIT_SECS, List, Listing, LogPage, Logs, Outcome, QUIET, Report, Status,
         Until, Wait, Waited, deadline, legend,
@@ -120,7 +120,7 @@ impl Attempt<'_> {
                 run: job.latest.number,
                 log: 0,
                 conversation: None,
-                news: News::Ended { end, sequel: Sequel::None },
+                news: EventKind::Ended { end, sequel: AfterEnd::None },
             });
             let (task, news) = (job.task(self.call), Vec::from_iter(event));
             return Ok(Watched { task, news, position: Position::default() });

@@ -39,7 +39,7 @@ pub async fn act(
 ) -> Result<StatusCode, Refusal> {
     let Order { target, action } = serde_json::from_slice(&body::read(body).await?)
         .map_err(|cause| Error::invalid(excerpt(&cause.to_string(), 300)))?;
-    let caller = grant.onlooker_in(&target.project)?;
+    let caller = grant.passive_caller_in(&target.project)?;
     let grant = Grant { project: Some(target.project), ..grant };
     let (name, wait_secs) = (target.name, Some(0.0));
     let actor = Actor { app, grant, ends, caller };

@@ -16,7 +16,7 @@ use tokio::{task::JoinSet, time::sleep};
 use super::{problems::Problems, push};
 use crate::{
     error::Result,
-    remote::{self, Sighting},
+    remote::{self, HostListing},
     serve::{App, Scope, grant::Grant},
     supervisor::{Call, List, Perform, Task},
     task::Timestamp,
@@ -41,15 +41,15 @@ struct Board {
 /// The tasks on other hosts, asked for on the side so that a slow host holds up no local news.
 #[derive(Default)]
 struct Hosts {
-    latest: Option<Vec<Sighting>>,
-    asking: JoinSet<Vec<Sighting>>,
+    latest: Option<Vec<HostListing>>,
+    asking: JoinSet<Vec<HostListing>>,
 }
 
 impl Hosts {
     /// Waits only for the first answer.
     async fn update(&mut self, call: &Call) {
-        if let Some(Ok(sightings)) = self.asking.try_join_next() {
-            self.latest = Some(sightings);
+        if let Some(Ok(host_listings)) = self.asking.try_join_next() {
+            self.latest = Some(host_listings);
         }
         if self.latest.is_none() {
             self.latest = Some(remote::survey(call.clone()).await);
@@ -58,13 +58,14 @@ impl Hosts {
         }
     }
 
-    fn sightings(&self) -> impl Iterator<Item = &Sighting> {
+    fn host_listings(&self) -> impl Iterator<Item = &HostListing> {
         self.latest.iter().flatten()
     }
 
     /// Whether the task's host has failed to say how it is.
     fn is_silent_on(&self, project: &Path, name: &str) -> bool {
-        let mut silent = self.sightings().filter(|it| it.project == project && it.tasks.is_err());
+        let mut silent =
+            self.host_listings().filter(|it| it.project == project && it.tasks.is_err());
         silent.any(|it| it.names.iter().any(|asked| asked == name))
     }
 }
@@ -86,7 +87,7 @@ impl Board {
         loop {
             sleep(self.rest).await;
             let supervisor = &self.app.supervisor;
-            if let Ok(call) = supervisor.own_call(&self.grant.onlooker()) {
+            if let Ok(call) = supervisor.own_call(&self.grant.passive_caller()) {
                 self.hosts.update(&call).await;
             }
             let began = Instant::now();
@@ -101,7 +102,7 @@ impl Board {
     }
 
     async fn survey(&mut self) -> Result<Value> {
-        let (supervisor, caller) = (self.app.supervisor.clone(), self.grant.onlooker());
+        let (supervisor, caller) = (self.app.supervisor.clone(), self.grant.passive_caller());
         self.app.gauges.keep_running(supervisor.store());
         self.problems.begin_round();
         let call = supervisor.own_call(&caller)?;
@@ -111,11 +112,13 @@ impl Board {
             let project = task.project.as_ref().map_or(call.project.clone(), PathBuf::from);
             by_project.entry(project).or_default().push(task);
         }
-        for Sighting { project, tasks, .. } in self.hosts.sightings() {
+        for HostListing { project, tasks, .. } in self.hosts.host_listings() {
             by_project.entry(project.clone()).or_default().extend(tasks.iter().flatten().cloned());
         }
-        let hints =
-            listing.hint.into_iter().chain(self.hosts.sightings().filter_map(Sighting::hint));
+        let hints = listing
+            .hint
+            .into_iter()
+            .chain(self.hosts.host_listings().filter_map(HostListing::hint));
         let hint = hints.reduce(|first, second| format!("{first} {second}"));
         let mut projects = Vec::new();
         for (path, tasks) in by_project {
@@ -138,12 +141,12 @@ impl Board {
 
     /// Its declared tasks in file order, then the other live ones, then the latest to have ended.
     async fn project(&mut self, path: &Path, mut known: Vec<Task>) -> Result<Option<Value>> {
-        let (supervisor, caller) = (&self.app.supervisor, self.grant.onlooker_in(path)?);
+        let (supervisor, caller) = (&self.app.supervisor, self.grant.passive_caller_in(path)?);
         let call = supervisor.own_call(&caller)?;
         let declarations = call.declarations();
         // A row is known by its name, so it shows the task that a call means by that name.
         known.sort_by_cached_key(|it| {
-            let is_live = it.state.is_kept();
+            let is_live = it.state.is_active();
             (
                 it.name.clone(),
                 Reverse((is_live, is_live && it.host.is_none(), it.started_at.clone())),
@@ -161,7 +164,7 @@ impl Board {
             }
         }
         let (live, mut ended): (Vec<_>, Vec<_>) =
-            known.into_iter().partition(|it| it.state.is_kept());
+            known.into_iter().partition(|it| it.state.is_active());
         ended.sort_by_key(|task| Reverse(task.started_at.clone()));
         let left_out = ended.drain(MOST_ENDED.min(ended.len())..).count();
 

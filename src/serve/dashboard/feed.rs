@@ -22,7 +22,7 @@ use crate::{
     logs::{Colour, Cursor, Stream},
     remote::Route,
     serve::{App, grant::Grant, refusal::Refusal},
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     supervisor::Logs,
     task::Timestamp,
 };
@@ -47,7 +47,7 @@ pub struct Request {
 }
 
 struct Feed {
-    slot: Slot,
+    dir: TaskDir,
     follower: Follower,
     cursor: Option<Cursor>,
     /// The record's revision and the log's end, when all of it had been sent.
@@ -74,17 +74,17 @@ pub async fn follow(
     request: Result<Query<Request>, QueryRejection>,
 ) -> Result<Response, Refusal> {
     let Query(Request { target, cursor }) = request.map_err(|it| Error::invalid(it.body_text()))?;
-    let call = app.supervisor.own_call(&grant.onlooker_in(&target.project)?)?;
+    let call = app.supervisor.own_call(&grant.passive_caller_in(&target.project)?)?;
     if let Some(route) = Route::of(&call, &Logs::new(&target.name))? {
         let (name, host) = (target.name, route.host.name);
         let message =
             format!("this task runs on {host}; `taskward logs` shows the output of {name}");
         return Err(Error::invalid(message).into());
     }
-    let (slot, record) = call.find_started(&target.name).await?;
+    let (dir, record) = call.find_started(&target.name).await?;
     let cursor = cursor.as_deref().map(str::parse).transpose()?;
-    let follower = Follower::new(slot.clone(), record);
-    let feed = Feed { slot, follower, cursor, caught_up: None, rest: Duration::ZERO };
+    let follower = Follower::new(dir.clone(), record);
+    let feed = Feed { dir, follower, cursor, caught_up: None, rest: Duration::ZERO };
     Ok(push(stream::unfold(feed, |mut feed| async { Some((feed.next_batch().await?, feed)) })))
 }
 
@@ -94,8 +94,8 @@ impl Feed {
         sleep(self.rest).await;
         self.await_news().await?;
         let (record, from) = (self.follower.record().clone(), self.cursor);
-        let (slot, revision) = (self.slot.clone(), record.revision);
-        let (batch, cursor, end) = spawn_blocking(move || read(&slot, record, from)).await.ok()?;
+        let (dir, revision) = (self.dir.clone(), record.revision);
+        let (batch, cursor, end) = spawn_blocking(move || read(&dir, record, from)).await.ok()?;
         (self.cursor, self.caught_up) = (Some(cursor), end.map(|end| (revision, end)));
         self.rest = REST.max(REST_PER_LINE * batch.lines.len() as u32);
         let mut message = json!(batch);
@@ -117,10 +117,10 @@ impl Feed {
 }
 
 /// The next lines, the cursor after them, and the log's end if they reach it.
-fn read(slot: &Slot, record: Record, from: Option<Cursor>) -> (Batch, Cursor, Option<u64>) {
+fn read(dir: &TaskDir, record: Record, from: Option<Cursor>) -> (Batch, Cursor, Option<u64>) {
     let output = record.output();
     // Read after the log, so that it knows of every run in that.
-    let latest = slot.read().ok().flatten().filter(|it| it.log.id == record.log.id);
+    let latest = dir.read().ok().flatten().filter(|it| it.log.id == record.log.id);
     let record = &latest.unwrap_or(record);
     let (start, skipped_bytes) = match from.filter(|cursor| cursor.belongs_to(&record.log)) {
         None => (output.last_lines_start(0, BATCH_LINES), 0),

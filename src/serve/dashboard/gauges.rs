@@ -68,10 +68,10 @@ impl Gauges {
 
     /// Takes the meters of the last round, and gives those of the runs that are alive now.
     fn sample(&self, store: &Store, mut last: HashMap<Key, Meter>) -> HashMap<Key, Meter> {
-        let slots = store.live_slots().unwrap_or_default();
+        let dirs = store.active_task_dirs().unwrap_or_default();
         let mut meters = HashMap::new();
         for Record { project, name, run, state, keeper, .. } in
-            slots.iter().filter_map(|slot| slot.read().ok()?)
+            dirs.iter().filter_map(|dir| dir.read().ok()?)
         {
             // A keeper in another pid namespace cannot be seen, and zeros would be a lie.
             let Some(keeper) = keeper.filter(|it| state.is_alive() && it.is_alive()) else {

@@ -59,19 +59,19 @@ struct Target {
 
 impl Grant {
     /// A person looks on. What they have seen, the agent has still to be told.
-    fn onlooker(&self) -> Caller {
-        Caller { is_onlooker: true, conversation: None, ..self.caller() }
+    fn passive_caller(&self) -> Caller {
+        Caller { is_passive: true, conversation: None, ..self.caller() }
     }
 
     /// Names the project itself, where a `cwd` would be searched from and could move a task.
-    fn onlooker_in(&self, project: &Path) -> Result<Caller> {
+    fn passive_caller_in(&self, project: &Path) -> Result<Caller> {
         if self.project.as_ref().is_some_and(|own| own.as_os_str() != project) {
             return Err(Error::not_allowed("the token is bound to another project"));
         }
         if !project.is_absolute() {
             return Err(Error::invalid("the project must be an absolute path"));
         }
-        Ok(Caller { project: Some(project.into()), ..self.onlooker() })
+        Ok(Caller { project: Some(project.into()), ..self.passive_caller() })
     }
 }
 

@@ -49,7 +49,7 @@ impl Problems {
         caller: &Caller,
         (project, task): (&Path, &Task),
     ) -> Vec<Problem> {
-        let can_have_any = task.state.is_kept() || task.state == State::Failed;
+        let can_have_any = task.state.is_active() || task.state == State::Failed;
         if !can_have_any || task.state == State::Stopping || task.host.is_some() {
             return Vec::new();
         }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    os::LifeLock,
+    os::LivenessLock,
     serve::{
         App, Scope, Token, Tokens,
         gate::undisclosed,
@@ -61,20 +61,20 @@ pub async fn leave(
 
 /// Shows that an address is held by this user's own server, to which a link may safely lead.
 pub struct Presence {
-    _lock: LifeLock,
+    _lock: LivenessLock,
 }
 
 impl Presence {
-    pub fn announce(store: &Store, address: SocketAddr, url: &str) -> Option<Self> {
+    pub fn record_event(store: &Store, address: SocketAddr, url: &str) -> Option<Self> {
         let (url_file, lock_file) = paths(store, address);
         files::write(&url_file, url).ok()?;
-        LifeLock::take(&lock_file).ok()?.map(|lock| Self { _lock: lock })
+        LivenessLock::take(&lock_file).ok()?.map(|lock| Self { _lock: lock })
     }
 
     /// The URL of the server that is running at `address`.
     pub fn find(store: &Store, address: SocketAddr) -> Option<String> {
         let (url_file, lock_file) = paths(store, address);
-        files::read(&url_file).ok()?.filter(|_| LifeLock::is_held(&lock_file).unwrap_or(false))
+        files::read(&url_file).ok()?.filter(|_| LivenessLock::is_held(&lock_file).unwrap_or(false))
     }
 }
 

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{
     Verdict, demand,
-    patience::{Awaited, POLL, Scene},
+    patience::{Awaited, POLL, Snapshot},
     visit::{Reply, Visit},
 };
 use crate::{
     diagnose::{Build, Demand, Problem},
     error::excerpt,
     logs::Cursor,
-    store::{Ending, Record},
+    store::{EndedRun, Record},
     task::{Kind, Name, State, Timestamp},
     watch::changed_at,
 };
@@ -21,7 +21,7 @@ const OLD_ERROR: Duration = Duration::from_secs(60);
 
 /// All that is known of a task at the end of its inquiry.
 pub struct Case<'a> {
-    pub scene: Scene<'a>,
+    pub snapshot: Snapshot<'a>,
     /// The first is of the page.
     pub visits: &'a [Visit],
     pub unparsable: &'a [Problem],
@@ -48,13 +48,13 @@ pub struct Ruling {
 }
 
 /// Whether the task is alive and has lost the listener that it had.
-pub fn is_deaf(record: &Record) -> bool {
+pub fn lost_listener(record: &Record) -> bool {
     record.state == State::Running && record.ports.is_empty() && record.reason.is_some()
 }
 
 impl Case<'_> {
     pub fn judge(&self, cursor: Cursor) -> Judgement {
-        let Scene { record, diagnosis, .. } = self.scene;
+        let Snapshot { record, diagnosis, .. } = self.snapshot;
         let ruling = (self.failed_request())
             .or_else(|| self.unfinished())
             .or_else(|| self.ended())
@@ -71,10 +71,10 @@ impl Case<'_> {
 
     fn failed_request(&self) -> Option<Ruling> {
         let visit = self.visits.iter().find(|visit| visit.is_failure())?;
-        if !self.scene.record.state.is_alive() || self.scene.record.started_at > visit.at {
+        if !self.snapshot.record.state.is_alive() || self.snapshot.record.started_at > visit.at {
             return None;
         }
-        let (diagnosis, mut problems) = (self.scene.diagnosis, self.problems().to_vec());
+        let (diagnosis, mut problems) = (self.snapshot.diagnosis, self.problems().to_vec());
         if diagnosis.build_failed || diagnosis.timeline.faulted >= Some(visit.at) {
             problems.extend(problems.is_empty().then(|| Problem::plain(&visit.describe())));
         } else {
@@ -89,16 +89,16 @@ impl Case<'_> {
         let evidence = match (&self.outstanding, pending) {
             (Some(Awaited::Needed(what)), _) => format!("still waiting for {what}"),
             (Some(Awaited::Answer), _) => "still waiting for it to serve".into(),
-            (_, Some(visit)) if !self.scene.diagnosis.build_failed => visit.describe(),
+            (_, Some(visit)) if !self.snapshot.diagnosis.build_failed => visit.describe(),
             _ => return None,
         };
         Some(Ruling::unknown(evidence, "Check again, or give a longer wait_secs."))
     }
 
     fn ended(&self) -> Option<Ruling> {
-        let record = self.scene.record;
-        let Ending { end, last_lines, .. } =
-            record.ending(record.run).filter(|_| !record.state.is_alive())?;
+        let record = self.snapshot.record;
+        let EndedRun { end, last_lines, .. } =
+            record.ended_run(record.run).filter(|_| !record.state.is_alive())?;
         let reason = end.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
         let death = format!("it {end}{reason}");
         if record.spec().kind == Kind::Job {
@@ -136,7 +136,7 @@ impl Case<'_> {
 
     /// The problems in the output, unless they may be history.
     fn logged(&self) -> Option<Ruling> {
-        let Scene { diagnosis, edits, now, .. } = self.scene;
+        let Snapshot { diagnosis, edits, now, .. } = self.snapshot;
         let mut problems = Some(self.problems().to_vec()).filter(|it| !it.is_empty())?;
         if let Some(ailment) = self.ailment().filter(|_| !diagnosis.build_failed) {
             problems.push(ailment);
@@ -161,14 +161,14 @@ impl Case<'_> {
 
     /// What the keeper has found wrong with a live task.
     fn ailment(&self) -> Option<Problem> {
-        let record = self.scene.record;
-        let is_ailing = is_deaf(record) || record.state == State::Unhealthy;
+        let record = self.snapshot.record;
+        let is_ailing = lost_listener(record) || record.state == State::Unhealthy;
         is_ailing.then(|| Problem::plain(record.reason.as_deref().unwrap_or("it is unhealthy")))
     }
 
     /// The doubt that remains when the code in question was never run.
     fn untried(&self) -> Option<Ruling> {
-        let Scene { record, diagnosis, edits, .. } = self.scene;
+        let Snapshot { record, diagnosis, edits, .. } = self.snapshot;
         match self.visits.first() {
             None if self.has_path && record.url.is_none() => {
                 Some(Ruling::unknown("it has no URL to ask".into(), "Leave path out."))
@@ -198,7 +198,7 @@ impl Case<'_> {
 
     /// A route's failure outlasts a reload. It is not repeated unasked, since even a GET may act.
     fn last_seen_failing(&self) -> Option<Ruling> {
-        let failing = &self.scene.diagnosis.failing;
+        let failing = &self.snapshot.diagnosis.failing;
         let page = failing.iter().find(|request| request.starts_with("GET "));
         let request = excerpt(page.or(failing.first())?, 200);
         let evidence = match failing.len() - 1 {
@@ -216,13 +216,13 @@ impl Case<'_> {
     fn proven(&self) -> Ruling {
         let page = self.visits.first().map(Visit::describe);
         let others = self.visits.iter().skip(1).filter(|visit| visit.is_success()).count();
-        let page = page.map(|page| match (self.scene.diagnosis.on_demand, others) {
+        let page = page.map(|page| match (self.snapshot.diagnosis.on_demand, others) {
             (_, 0) => page,
             (Some(Demand::Modules), _) => format!("{page}; modules compiled: {others}"),
             _ => format!("{page}; edited pages served: {others}"),
         });
-        let record = self.scene.record;
-        match (page, &self.scene.diagnosis.build) {
+        let record = self.snapshot.record;
+        match (page, &self.snapshot.diagnosis.build) {
             (Some(page), _) => Ruling::ok(page),
             (None, Build::Good { evidence }) => Ruling::ok(evidence.clone()),
             (None, _) if record.state == State::Ready && record.spec().declares_health() => {
@@ -239,7 +239,7 @@ impl Case<'_> {
     }
 
     fn missed(&self, ruling: &Ruling, built_at: Timestamp) -> Option<(Timestamp, Ruling)> {
-        let Scene { record, diagnosis, edits, .. } = self.scene;
+        let Snapshot { record, diagnosis, edits, .. } = self.snapshot;
         let directory = &record.spec().cwd;
         let edit = edits.of_source(directory)?;
         if ruling.verdict != Verdict::Ok || diagnosis.on_demand.is_some() {
@@ -250,7 +250,7 @@ impl Case<'_> {
             && Some(edit.at) > diagnosis.timeline.caught_up_to()
             && edit.at < built_at.plus(POLL);
         let file = excerpt(&edit.path.strip_prefix(directory).ok()?.to_string_lossy(), 50);
-        let ruling = if is_blind_spot || (edit.at > built_at && !self.scene.reloads()) {
+        let ruling = if is_blind_spot || (edit.at > built_at && !self.snapshot.reloads()) {
             Ruling::unknown(format!("{file} changed, and it did not reload"), self.cure())
         } else if edit.at > built_at {
             // A watcher knows best which files are part of its build.
@@ -265,19 +265,19 @@ impl Case<'_> {
     /// The file of the first problem, if it was edited after that was reported.
     fn outdated_file(&self) -> Option<&str> {
         let file = self.problems().first()?.file.as_deref()?;
-        let edited_at = changed_at(&self.scene.record.spec().cwd.join(file))?;
-        (Some(edited_at) > self.scene.diagnosis.timeline.faulted).then_some(file)
+        let edited_at = changed_at(&self.snapshot.record.spec().cwd.join(file))?;
+        (Some(edited_at) > self.snapshot.diagnosis.timeline.faulted).then_some(file)
     }
 
     fn cure(&self) -> &'static str {
-        match self.scene.diagnosis.on_demand {
+        match self.snapshot.diagnosis.on_demand {
             Some(_) => "Check with the path of a page that uses it.",
             None => "It may be running old code; task_ensure with force restarts it.",
         }
     }
 
     fn problems(&self) -> &[Problem] {
-        self.scene.diagnosis.problems()
+        self.snapshot.diagnosis.problems()
     }
 }
 

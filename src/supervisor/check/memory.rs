@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::{
     logs::Cursor,
-    store::{Slot, files},
+    store::{TaskDir, files},
 };
 
 /// In the task's folder. Each line is a cursor and a request.
@@ -20,8 +20,8 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn read(slot: &Slot) -> Self {
-        let file = slot.dir().join(FILE);
+    pub fn read(dir: &TaskDir) -> Self {
+        let file = dir.path().join(FILE);
         let text = files::read(&file).ok().flatten().unwrap_or_default();
         let parse = |line: &str| {
             let (cursor, request) = line.split_once(' ')?;

@@ -23,7 +23,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::{task::JoinSet, time::Instant};
 
-use self::inquiry::Inquiry;
+use self::inquiry::Checker;
 use super::{
     Call, Operation, Perform, Place,
     arguments::{self, DEFAULT_WAIT_SECS},
@@ -34,7 +34,7 @@ use crate::{
     http::Url,
     keeper,
     logs::Cursor,
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::{Kind, State, Timestamp},
 };
 
@@ -144,7 +144,7 @@ impl Check {
     }
 
     /// Which of `tasks` is asked for the path.
-    fn host_of_path(&self, tasks: &[(Slot, Record)]) -> Result<Option<usize>> {
+    fn host_of_path(&self, tasks: &[(TaskDir, Record)]) -> Result<Option<usize>> {
         let Some(path) = self.path() else { return Ok(None) };
         if path.parse::<Url>().is_ok() {
             return Err(Error::invalid(format!(
@@ -160,7 +160,8 @@ impl Check {
             return Err(Error::new(ErrorCode::Ambiguous, message));
         }
         // A server that is reloading has no URL for the moment.
-        let has_listened = |(_, it): &(Slot, Record)| it.port.is_some() || judgement::is_deaf(it);
+        let has_listened =
+            |(_, it): &(TaskDir, Record)| it.port.is_some() || judgement::lost_listener(it);
         Ok(servers.first().copied().or_else(|| tasks.iter().position(has_listened)).or(Some(0)))
     }
 }
@@ -190,10 +191,10 @@ impl Perform for Check {
         };
         let host = self.host_of_path(&tasks)?;
         let mut inquiries = JoinSet::new();
-        for (index, (slot, record)) in tasks.into_iter().enumerate() {
+        for (index, (dir, record)) in tasks.into_iter().enumerate() {
             let path = self.path().filter(|_| host == Some(index)).map(str::to_owned);
             let cursor = self.cursor_for(&record)?;
-            inquiries.spawn(Inquiry::new(call.clone(), slot, record, path, cursor).hold(deadline));
+            inquiries.spawn(Checker::new(call.clone(), dir, record, path, cursor).hold(deadline));
         }
         let judgements = tokio::select! {
             judgements = inquiries.join_all() => judgements,
@@ -204,10 +205,10 @@ impl Perform for Check {
 }
 
 /// The project's services that are live, or that failed a short while ago.
-async fn services(call: &Call) -> Result<Vec<(Slot, Record)>> {
-    let mut tasks = call.away()?;
-    for slot in call.slots()? {
-        tasks.extend(keeper::current(&slot).await?.map(|record| (slot, record)));
+async fn services(call: &Call) -> Result<Vec<(TaskDir, Record)>> {
+    let mut tasks = call.external_tasks()?;
+    for dir in call.task_dirs()? {
+        tasks.extend(keeper::current(&dir).await?.map(|record| (dir, record)));
     }
     tasks.retain(|(_, record)| {
         let has_just_died = || {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{edits::Edits, judgement::is_deaf};
+use super::{edits::Edits, judgement::lost_listener};
 use crate::{
     diagnose::{Build, Diagnosis},
     store::Record,
@@ -34,7 +34,7 @@ const DEAFNESS_AFTER_RELOAD: Duration = Duration::from_secs(5);
 const SILENT_RELOAD: Duration = Duration::from_secs(1);
 
 /// A task at one moment of a check.
-pub struct Scene<'a> {
+pub struct Snapshot<'a> {
     pub record: &'a Record,
     pub diagnosis: &'a Diagnosis,
     pub edits: &'a Edits,
@@ -55,7 +55,7 @@ pub enum Awaited {
     Wanted,
 }
 
-impl Scene<'_> {
+impl Snapshot<'_> {
     pub fn awaited(&self) -> Option<Awaited> {
         if self.record.restarting || self.record.state == State::Stopping {
             return needed(if self.record.restarting { "its restart" } else { "it to stop" });
@@ -145,7 +145,7 @@ impl Scene<'_> {
         let since_reload = began.map_or(Duration::MAX, |at| self.since(at));
         if self.diagnosis.build_failed {
             None
-        } else if is_deaf(record) {
+        } else if lost_listener(record) {
             let is_at_work = self.idle < DEAFNESS && self.elapsed < SILENT_WORK;
             let is_reloading = since_reload < DEAFNESS_AFTER_RELOAD && !self.is_broken();
             if is_reloading {

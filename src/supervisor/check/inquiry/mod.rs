@@ -11,7 +11,7 @@ use super::{
     edits::Edits,
     judgement::{Case, Judgement},
     memory::Memory,
-    patience::{Awaited, Scene},
+    patience::{Awaited, Snapshot},
     transcript::Transcript,
     visit::{Reply, Visit},
 };
@@ -20,7 +20,7 @@ use crate::{
     error::{Error, Result},
     keeper,
     logs::Cursor,
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     supervisor::Call,
     task::Timestamp,
 };
@@ -35,9 +35,9 @@ const EXPLANATION: Duration = Duration::from_millis(500);
 /// Requests are made again when a rebuild overtook them, up to this many times in all.
 const MOST_ROUNDS: usize = 3;
 
-pub struct Inquiry {
+pub struct Checker {
     call: Call,
-    slot: Slot,
+    dir: TaskDir,
     record: Record,
     path: Option<String>,
     transcript: Transcript,
@@ -51,15 +51,15 @@ pub struct Inquiry {
     began: Instant,
 }
 
-impl Inquiry {
+impl Checker {
     pub fn new(
         call: Call,
-        slot: Slot,
+        dir: TaskDir,
         record: Record,
         path: Option<String>,
         cursor: Option<Cursor>,
     ) -> Self {
-        let memory = Memory::read(&slot);
+        let memory = Memory::read(&dir);
         Self {
             transcript: Transcript::new(&record, cursor, memory.since(cursor)),
             memory,
@@ -69,7 +69,7 @@ impl Inquiry {
             unparsable: Vec::new(),
             began: Instant::now(),
             call,
-            slot,
+            dir,
             record,
             path,
         }
@@ -81,14 +81,14 @@ impl Inquiry {
             Some(deadline) => self.investigate(deadline).await?,
             None => {
                 self.transcript.read_on(&self.record, GLANCED_BYTES);
-                self.scene(&self.diagnosis()).awaited()
+                self.snapshot(&self.diagnosis()).awaited()
             }
         };
         self.transcript.finish(&self.record);
         let diagnosis = self.diagnosis();
         self.remember(&diagnosis);
         let case = Case {
-            scene: self.scene(&diagnosis),
+            snapshot: self.snapshot(&diagnosis),
             visits: &self.visits,
             unparsable: &self.unparsable,
             has_path: self.path.is_some(),
@@ -151,7 +151,7 @@ impl Inquiry {
     async fn settle(&mut self, soft: Instant, deadline: Instant) -> Result<Option<Awaited>> {
         loop {
             self.observe().await?;
-            let awaited = self.scene(&self.diagnosis()).awaited();
+            let awaited = self.snapshot(&self.diagnosis()).awaited();
             match &awaited {
                 Some(Awaited::Needed(what)) if Instant::now() < deadline => {
                     self.call.show_progress(format!("{}: waiting for {what}", self.record.name));
@@ -164,7 +164,7 @@ impl Inquiry {
     }
 
     async fn observe(&mut self) -> Result<()> {
-        let record = keeper::look(&self.slot).await?;
+        let record = keeper::look(&self.dir).await?;
         self.record = record.ok_or_else(|| self.call.not_found(&self.record.name, ""))?;
         self.activity.sample(&self.record);
         self.transcript.read_on(&self.record, JUDGED_BYTES);
@@ -193,8 +193,8 @@ impl Inquiry {
         self.transcript.analyser.diagnosis()
     }
 
-    fn scene<'a>(&'a self, diagnosis: &'a Diagnosis) -> Scene<'a> {
-        Scene {
+    fn snapshot<'a>(&'a self, diagnosis: &'a Diagnosis) -> Snapshot<'a> {
+        Snapshot {
             record: &self.record,
             diagnosis,
             edits: &self.edits,

@@ -12,7 +12,7 @@ use super::{
         syntax,
         visit::{self, Reply, Visit},
     },
-    Inquiry, TICK,
+    Checker, TICK,
 };
 use crate::{
     diagnose::{Demand, Diagnosis},
@@ -31,7 +31,7 @@ const MOST_SCRIPTS: usize = 8;
 /// Imports come first in a module.
 const MODULE_BYTES: usize = 256 << 10;
 
-impl Inquiry {
+impl Checker {
     pub(super) async fn ask(&mut self, deadline: Instant) -> Result<()> {
         self.visits.clear();
         self.unparsable.clear();

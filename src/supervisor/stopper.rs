@@ -13,7 +13,7 @@ use super::Call;
 use crate::{
     error::{Error, ErrorCode, Result, excerpt},
     keeper::{self, Follower, Interest, Request},
-    store::{Record, Slot},
+    store::{Record, TaskDir},
     task::{Name, Overlay, Signal, State},
 };
 
@@ -23,7 +23,7 @@ const MARGIN: Duration = Duration::from_secs(20);
 const SECOND_LOOK: Duration = Duration::from_millis(100);
 
 /// The stopping of some tasks, and what came of it.
-pub struct Halt<'a> {
+pub struct Stopper<'a> {
     call: &'a Call,
     reason: &'a str,
     signal: Option<Signal>,
@@ -34,7 +34,7 @@ pub struct Halt<'a> {
     doubts: Vec<String>,
 }
 
-impl<'a> Halt<'a> {
+impl<'a> Stopper<'a> {
     pub fn new(call: &'a Call, reason: &'a str, signal: Option<Signal>) -> Self {
         Self {
             call,
@@ -54,42 +54,41 @@ impl<'a> Halt<'a> {
 
     /// Dependants go before what they depend on, and all others together. A failure with one task
     /// spares no other.
-    pub async fn stop(&mut self, slots: Vec<Slot>) -> Result<()> {
+    pub async fn stop(&mut self, dirs: Vec<TaskDir>) -> Result<()> {
         let (mut live, mut ended) = (Vec::new(), Vec::new());
         let mut outcome = Ok(());
-        for slot in slots {
-            match keeper::current(&slot).await {
-                Ok(Some(record)) if record.state.is_kept() => live.push((slot, record)),
-                Err(error) if slot.has_keeper() != Ok(false) => outcome = outcome.and(Err(error)),
-                record => ended.push((slot, record.ok().flatten())),
+        for dir in dirs {
+            match keeper::current(&dir).await {
+                Ok(Some(record)) if record.state.is_active() => live.push((dir, record)),
+                Err(error) if dir.has_keeper() != Ok(false) => outcome = outcome.and(Err(error)),
+                record => ended.push((dir, record.ok().flatten())),
             }
         }
         live.sort_by_key(|(_, record)| Reverse(record.started_at));
         while !live.is_empty() {
             let mut followers = Vec::new();
-            for (slot, record) in self.next_wave(&mut live) {
+            for (dir, record) in self.next_wave(&mut live) {
                 let request = Request::Stop { reason: self.reason.into(), signal: self.signal };
-                let asked =
-                    keeper::ask(&slot, &request).await.and_then(|reply| reply.into_record());
-                followers.push((slot, record, asked));
+                let asked = keeper::ask(&dir, &request).await.and_then(|reply| reply.into_record());
+                followers.push((dir, record, asked));
             }
-            for (slot, before, asked) in followers {
-                match self.await_end(&slot, before, asked).await {
-                    Ok(record) => ended.extend(record.map(|record| (slot, Some(record)))),
+            for (dir, before, asked) in followers {
+                match self.await_end(&dir, before, asked).await {
+                    Ok(record) => ended.extend(record.map(|record| (dir, Some(record)))),
                     Err(error) => outcome = outcome.and(Err(error)),
                 }
             }
         }
-        for (slot, record) in ended {
-            outcome = outcome.and(self.clear(&slot, record).await);
+        for (dir, record) in ended {
+            outcome = outcome.and(self.clear(&dir, record).await);
         }
         outcome
     }
 
     /// Takes the tasks that none of the others depends on.
-    fn next_wave(&self, live: &mut Vec<(Slot, Record)>) -> Vec<(Slot, Record)> {
+    fn next_wave(&self, live: &mut Vec<(TaskDir, Record)>) -> Vec<(TaskDir, Record)> {
         let upstream =
-            |(_, record): &(Slot, Record)| self.call.declarations().upstream(record.spec());
+            |(_, record): &(TaskDir, Record)| self.call.declarations().upstream(record.spec());
         let needed: HashSet<Name> = live.iter().flat_map(upstream).collect();
         let wave: Vec<_> =
             live.extract_if(.., |(_, record)| !needed.contains(&record.name)).collect();
@@ -100,7 +99,7 @@ impl<'a> Halt<'a> {
     /// `None` if someone has purged the task since it ended.
     async fn await_end(
         &mut self,
-        slot: &Slot,
+        dir: &TaskDir,
         before: Record,
         asked: Result<Option<Record>>,
     ) -> Result<Option<Record>> {
@@ -108,8 +107,8 @@ impl<'a> Halt<'a> {
         let (run, name) = (record.run, record.name.clone());
         let deadline = Instant::now() + 2 * record.spec().stop_timeout.duration() + MARGIN;
         self.call.show_progress(format!("{name}: stopping"));
-        let mut follower = Follower::new(slot.clone(), record);
-        while follower.record().state.is_kept() && follower.record().run == run {
+        let mut follower = Follower::new(dir.clone(), record);
+        while follower.record().state.is_active() && follower.record().run == run {
             match timeout_at(deadline, follower.changed(Interest::State)).await {
                 Ok(Err(error)) if error.code == ErrorCode::NotFound => {
                     self.stopped.push(name);
@@ -124,7 +123,7 @@ impl<'a> Halt<'a> {
             }
         }
         let record = follower.into_record();
-        let end = record.ending(run).map(|ending| &ending.end);
+        let end = record.ended_run(run).map(|ending| &ending.end);
         if let Some(reason) =
             end.filter(|end| end.is_incomplete).and_then(|end| end.reason.as_ref())
         {
@@ -140,19 +139,19 @@ impl<'a> Halt<'a> {
     }
 
     /// What is left to do once a task has no keeper.
-    async fn clear(&mut self, slot: &Slot, record: Option<Record>) -> Result<()> {
+    async fn clear(&mut self, dir: &TaskDir, record: Option<Record>) -> Result<()> {
         let needs_clearing = |record: &Record| {
             record.state == State::Lost
                 || (record.state != State::Stopped
                     && record.definition.overlay != Overlay::default())
         };
-        if !self.purges && !slot.may_be_lost() && !record.as_ref().is_some_and(needs_clearing) {
+        if !self.purges && !dir.may_be_lost() && !record.as_ref().is_some_and(needs_clearing) {
             return Ok(());
         }
-        let turn = slot.turn().await?;
+        let lock = dir.lock().await?;
         let deadline = Instant::now() + MARGIN;
         let is_leaving = || {
-            Ok::<_, Error>(slot.has_keeper()? && !slot.read()?.is_some_and(|it| it.state.is_kept()))
+            Ok::<_, Error>(dir.has_keeper()? && !dir.read()?.is_some_and(|it| it.state.is_active()))
         };
         while is_leaving()? {
             if Instant::now() > deadline {
@@ -161,13 +160,13 @@ impl<'a> Halt<'a> {
                 ));
             }
             sleep(Duration::from_millis(1)).await;
-            slot.resume_keeper();
+            dir.resume_keeper();
         }
-        if slot.has_keeper()? {
+        if dir.has_keeper()? {
             // Someone has started it again since.
             return Ok(());
         }
-        if let Ok(Some(mut record)) = turn.settle() {
+        if let Ok(Some(mut record)) = lock.settle() {
             if record.state == State::Lost && record.spec().stop_command.is_some() {
                 let name = &record.name;
                 self.doubts.push(format!("{name} was lost, with nobody to run its stop_command"));
@@ -180,10 +179,10 @@ impl<'a> Halt<'a> {
                 self.stopped.push(record.name.clone());
             }
             if std::mem::take(&mut record.definition.overlay) != Overlay::default() {
-                slot.write(&record)?;
+                dir.write(&record)?;
             }
         }
-        if self.purges { turn.purge() } else { Ok(()) }
+        if self.purges { lock.purge() } else { Ok(()) }
     }
 }
 

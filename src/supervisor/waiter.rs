@@ -8,22 +8,22 @@ use super::Call;
 use crate::{
     error::Result,
     keeper::{Follower, Interest},
-    store::{Record, Slot},
+    store::{Record, TaskDir},
 };
 
 /// Under a flood, looking for quiet after every chunk would only slow the capture.
 const OUTPUT_PAUSE: Duration = Duration::from_millis(10);
 
-pub struct Vigil<'a> {
+pub struct RunWaiter<'a> {
     call: &'a Call,
     follower: Follower,
     run: u32,
     deadline: Instant,
 }
 
-impl<'a> Vigil<'a> {
-    pub fn new(call: &'a Call, slot: Slot, record: Record, deadline: Instant) -> Self {
-        Self { call, run: record.coming_run(), follower: Follower::new(slot, record), deadline }
+impl<'a> RunWaiter<'a> {
+    pub fn new(call: &'a Call, dir: TaskDir, record: Record, deadline: Instant) -> Self {
+        Self { call, run: record.target_run(), follower: Follower::new(dir, record), deadline }
     }
 
     /// Waits on a run that may not be the latest.
@@ -39,7 +39,7 @@ impl<'a> Vigil<'a> {
 
     /// Whether the run has ended.
     pub fn is_over(&self) -> bool {
-        self.record().is_past(self.run)
+        self.record().has_run_ended(self.run)
     }
 
     /// Waits for a change. False when the time has run out instead.
@@ -47,7 +47,7 @@ impl<'a> Vigil<'a> {
         self.next_before(interest, self.deadline).await
     }
 
-    /// [`Vigil::next`], which also gives up after `length`.
+    /// [`RunWaiter::next`], which also gives up after `length`.
     pub async fn next_within(&mut self, interest: Interest, length: Duration) -> Result<bool> {
         self.next_before(interest, self.deadline.min(Instant::now() + length)).await
     }
@@ -72,7 +72,7 @@ impl<'a> Vigil<'a> {
 
     /// The record, as it stood at the end of the run if later ones have begun.
     pub fn into_record(self) -> Record {
-        self.follower.into_record().rewind(self.run)
+        self.follower.into_record().as_of_run(self.run)
     }
 
     async fn next_before(&mut self, interest: Interest, limit: Instant) -> Result<bool> {
@@ -96,7 +96,7 @@ impl<'a> Vigil<'a> {
     /// A run that was stopped to make way for the next is not the task's end.
     fn pass_replaced_runs(&mut self) {
         let record = self.follower.record();
-        let is_replaced = |run| record.ending(run).is_some_and(|it| it.end.is_replaced);
+        let is_replaced = |run| record.ended_run(run).is_some_and(|it| it.end.is_replaced);
         while is_replaced(self.run) {
             self.run += 1;
         }

@@ -22,10 +22,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Event, Lock, News, Project, Record, Store, files};
+use super::{Event, EventKind, Lock, Project, Record, Store, files};
 use crate::{
     error::{Error, Result},
-    os::LifeLock,
+    os::LivenessLock,
     task::{Signal, State},
 };
 
@@ -37,17 +37,17 @@ const OWNER: &str = "owner";
 
 /// The place of one name in one project, whether or not it was ever used.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Slot {
+pub struct TaskDir {
     project: Project,
     id: String,
-    dir: PathBuf,
+    path: PathBuf,
 }
 
-impl Slot {
+impl TaskDir {
     pub const SOCKET: &str = "sock";
 
     pub(super) fn new(project: Project, id: String) -> Self {
-        Self { dir: project.tasks_dir().join(&id), project, id }
+        Self { path: project.tasks_dir().join(&id), project, id }
     }
 
     /// Short, printable and unique within the store.
@@ -55,8 +55,8 @@ impl Slot {
         format!("{}.{}", self.project.id(), self.id)
     }
 
-    pub fn dir(&self) -> &Path {
-        &self.dir
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn project(&self) -> &Project {
@@ -70,7 +70,7 @@ impl Slot {
     /// The truth about the task: a record that claims a keeper and has none reads as lost.
     pub fn read(&self) -> Result<Option<Record>> {
         let mut claim = self.read_as_written()?;
-        while claim.as_ref().is_some_and(|it| it.state.is_kept()) && !self.has_keeper()? {
+        while claim.as_ref().is_some_and(|it| it.state.is_active()) && !self.has_keeper()? {
             // The keeper may have ended cleanly between the two looks.
             let again = self.read_as_written()?;
             if again == claim {
@@ -83,7 +83,7 @@ impl Slot {
 
     /// For the keeper itself, which would lose its lock by asking about it.
     pub fn read_as_written(&self) -> Result<Option<Record>> {
-        let path = self.dir.join(STATUS);
+        let path = self.path.join(STATUS);
         let parse = |text: String| serde_json::from_str(&text);
         files::read(&path)?.map(parse).transpose().map_err(|cause| {
             Error::internal(format!(
@@ -94,10 +94,10 @@ impl Slot {
     }
 
     pub fn write(&self, record: &Record) -> Result<()> {
-        let path = self.dir.join(STATUS);
+        let path = self.path.join(STATUS);
         let text = serde_json::to_vec(record).map_err(io::Error::from);
         let write = |text: Vec<u8>| match files::replace(&path, &text) {
-            Err(error) if !record.state.is_kept() => self.write_over_spare(&text).or(Err(error)),
+            Err(error) if !record.state.is_active() => self.write_over_spare(&text).or(Err(error)),
             written => written,
         };
         text.and_then(write).map_err(|cause| Error::state("write", &path, &cause))
@@ -107,21 +107,21 @@ impl Slot {
     pub fn set_space_aside(&self, record: &Record) {
         const GROWTH: usize = 4096;
         let size = serde_json::to_vec(record).map_or(0, |text| text.len()) + GROWTH;
-        let file = files::private().write(true).open(self.dir.join(SPARE));
+        let file = files::private().write(true).open(self.path.join(SPARE));
         let _ = file.and_then(|mut file| file.write_all(&vec![b' '; size]));
     }
 
     fn write_over_spare(&self, text: &[u8]) -> io::Result<()> {
-        let spare = self.dir.join(SPARE);
+        let spare = self.path.join(SPARE);
         let mut file = fs::File::options().write(true).open(&spare)?;
         file.write_all(text)?;
         file.set_len(text.len() as u64)?;
-        fs::rename(spare, self.dir.join(STATUS))
+        fs::rename(spare, self.path.join(STATUS))
     }
 
     pub fn has_keeper(&self) -> Result<bool> {
-        let path = self.dir.join(ALIVE);
-        LifeLock::is_held(&path).map_err(|cause| Error::state("read", &path, &cause))
+        let path = self.path.join(ALIVE);
+        LivenessLock::is_held(&path).map_err(|cause| Error::state("read", &path, &cause))
     }
 
     /// Wakes the task's keeper if someone has suspended it.
@@ -137,9 +137,10 @@ impl Slot {
     }
 
     /// Makes this process the task's keeper, unless it has one.
-    pub fn become_keeper(&self) -> Result<Option<LifeLock>> {
-        let path = self.dir.join(ALIVE);
-        let lock = LifeLock::take(&path).map_err(|cause| Error::state("lock", &path, &cause))?;
+    pub fn become_keeper(&self) -> Result<Option<LivenessLock>> {
+        let path = self.path.join(ALIVE);
+        let lock =
+            LivenessLock::take(&path).map_err(|cause| Error::state("lock", &path, &cause))?;
         if lock.is_some() {
             files::touch(&self.live_entry())?;
         }
@@ -148,12 +149,12 @@ impl Slot {
 
     /// Whether someone removed the state from under the keeper, which nobody can reach any more.
     pub fn is_removed(&self) -> bool {
-        self.dir.join(ALIVE).try_exists().is_ok_and(|exists| !exists)
+        self.path.join(ALIVE).try_exists().is_ok_and(|exists| !exists)
     }
 
     /// Removes what only a kept task needs.
-    pub fn vacate(&self) {
-        for path in [self.dir.join(Self::SOCKET), self.dir.join(SPARE), self.live_entry()] {
+    pub fn remove_runtime_files(&self) {
+        for path in [self.path.join(Self::SOCKET), self.path.join(SPARE), self.live_entry()] {
             let _ = fs::remove_file(path);
         }
     }
@@ -163,13 +164,13 @@ impl Slot {
     }
 
     /// Waits for the right to start, clear or remove the task.
-    pub async fn turn(&self) -> Result<Turn> {
+    pub async fn lock(&self) -> Result<TaskLock> {
         self.store().create()?;
-        let path = self.dir.join(TURN);
+        let path = self.path.join(TURN);
         let mut lock = pin!(Lock::take(&path));
         loop {
             match timeout(Duration::from_secs(1), &mut lock).await {
-                Ok(lock) => return Ok(Turn { lock: lock?, slot: self.clone() }),
+                Ok(lock) => return Ok(TaskLock { lock: lock?, dir: self.clone() }),
                 // A new keeper has a share of the turn.
                 Err(_) => self.resume_keeper(),
             }
@@ -177,14 +178,14 @@ impl Slot {
     }
 
     /// `None` if someone else has the turn.
-    pub fn try_turn(&self) -> Result<Option<Turn>> {
+    pub fn try_lock(&self) -> Result<Option<TaskLock>> {
         self.store().create()?;
-        let lock = Lock::try_take(&self.dir.join(TURN))?;
-        Ok(lock.map(|lock| Turn { lock, slot: self.clone() }))
+        let lock = Lock::try_take(&self.path.join(TURN))?;
+        Ok(lock.map(|lock| TaskLock { lock, dir: self.clone() }))
     }
 
     /// Tells the task's project, and the one that it was started from.
-    pub fn announce(&self, record: &Record, news: News) {
+    pub fn record_event(&self, record: &Record, news: EventKind) {
         let event = Event::new(record, news);
         self.project.append(&event);
         if record.origin.project != record.project {
@@ -195,12 +196,12 @@ impl Slot {
     /// Marks the end of `run`, and with it those of all earlier runs.
     pub fn mark(&self, mark: Mark, run: u32) {
         if !self.has_mark(mark, run) {
-            let _ = files::replace(&self.dir.join(mark.file()), run.to_string().as_bytes());
+            let _ = files::replace(&self.path.join(mark.file()), run.to_string().as_bytes());
         }
     }
 
     pub fn has_mark(&self, mark: Mark, run: u32) -> bool {
-        let text = files::read(&self.dir.join(mark.file())).ok().flatten();
+        let text = files::read(&self.path.join(mark.file())).ok().flatten();
         text.and_then(|text| text.parse::<u32>().ok()).is_some_and(|marked| marked >= run)
     }
 
@@ -213,11 +214,11 @@ impl Slot {
 
     /// Notes whose job `run` is, for a client that tells its hooks more than its servers.
     pub fn set_owner(&self, run: u32, conversation: &str) {
-        let _ = files::replace(&self.dir.join(OWNER), format!("{run} {conversation}").as_bytes());
+        let _ = files::replace(&self.path.join(OWNER), format!("{run} {conversation}").as_bytes());
     }
 
     pub fn owner(&self, run: u32) -> Option<String> {
-        let text = files::read(&self.dir.join(OWNER)).ok()??;
+        let text = files::read(&self.path.join(OWNER)).ok()??;
         text.strip_prefix(&format!("{run} ")).map(str::to_owned)
     }
 }
@@ -228,28 +229,28 @@ pub enum Mark {
     /// Its output was read after it ended.
     Seen,
     /// Some caller had a notice of it.
-    Told,
+    Notified,
 }
 
 impl Mark {
     fn file(self) -> &'static str {
         match self {
             Self::Seen => "seen",
-            Self::Told => "told",
+            Self::Notified => "told",
         }
     }
 }
 
 /// The sole right to start a task, and to change its files while it has no keeper.
 #[derive(Debug)]
-pub struct Turn {
-    slot: Slot,
+pub struct TaskLock {
+    dir: TaskDir,
     lock: Lock,
 }
 
-impl Turn {
-    pub fn slot(&self) -> &Slot {
-        &self.slot
+impl TaskLock {
+    pub fn task_dir(&self) -> &TaskDir {
+        &self.dir
     }
 
     /// For a new keeper to hold until it has written its record. If its launcher is killed, nobody
@@ -260,13 +261,13 @@ impl Turn {
 
     /// Reads the record, first writing down and announcing a loss that nobody has recorded.
     pub fn settle(&self) -> Result<Option<Record>> {
-        let Some(record) = self.slot.read()? else { return Ok(None) };
-        let is_unrecorded = |written: Record| written.state.is_kept();
-        if !record.state.is_kept() && self.slot.read_as_written()?.is_some_and(is_unrecorded) {
-            self.slot.write(&record)?;
-            self.slot.vacate();
+        let Some(record) = self.dir.read()? else { return Ok(None) };
+        let is_unrecorded = |written: Record| written.state.is_active();
+        if !record.state.is_active() && self.dir.read_as_written()?.is_some_and(is_unrecorded) {
+            self.dir.write(&record)?;
+            self.dir.remove_runtime_files();
             if record.state == State::Lost {
-                self.slot.announce(&record, News::ended(&record));
+                self.dir.record_event(&record, EventKind::ended(&record));
             }
         }
         Ok(Some(record))
@@ -274,22 +275,22 @@ impl Turn {
 
     /// Forgets a task that has no keeper, and removes its logs.
     pub fn purge(self) -> Result<()> {
-        let slot = &self.slot;
-        if let Ok(Some(record)) = slot.read() {
-            let dir = &record.log.dir;
-            let failure = |cause| Error::io(format_args!("remove {}", dir.display()), &cause);
+        let dir = &self.dir;
+        if let Ok(Some(record)) = dir.read() {
+            let logs = &record.log.dir;
+            let failure = |cause| Error::io(format_args!("remove {}", logs.display()), &cause);
             record.log.remove().map_err(failure)?;
-            record.port.into_iter().for_each(|port| slot.store().release_port(port, slot));
-            slot.store().project(&record.origin.project).forget_away(slot);
+            record.port.into_iter().for_each(|port| dir.store().release_port(port, dir));
+            dir.store().project(&record.origin.project).remove_external(dir);
         }
-        slot.vacate();
+        dir.remove_runtime_files();
         // The lock goes last, when the turn is dropped.
-        for entry in fs::read_dir(&slot.dir).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(&dir.path).into_iter().flatten().flatten() {
             if entry.file_name() != TURN && entry.file_name() != STATUS {
                 let _ = fs::remove_file(entry.path());
             }
         }
-        let status = slot.dir.join(STATUS);
+        let status = dir.path.join(STATUS);
         match fs::remove_file(&status) {
             Err(cause) if status.exists() => Err(Error::state("remove", &status, &cause)),
             _ => Ok(()),
@@ -297,16 +298,16 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for TaskLock {
     /// A start that came to nothing leaves nothing, and nor does a killed keeper.
     fn drop(&mut self) {
-        let slot = &self.slot;
-        if slot.has_keeper() == Ok(false) {
-            slot.vacate();
-            if !slot.dir.join(STATUS).exists() {
-                let _ = fs::remove_file(slot.dir.join(ALIVE));
-                let _ = fs::remove_file(slot.dir.join(TURN));
-                let _ = fs::remove_dir(&slot.dir);
+        let dir = &self.dir;
+        if dir.has_keeper() == Ok(false) {
+            dir.remove_runtime_files();
+            if !dir.path.join(STATUS).exists() {
+                let _ = fs::remove_file(dir.path.join(ALIVE));
+                let _ = fs::remove_file(dir.path.join(TURN));
+                let _ = fs::remove_dir(&dir.path);
             }
         }
     }

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     http::Url,
-    store::{Lock, Origin, Slot, Store, files},
+    store::{Lock, Origin, Store, TaskDir, files},
     supervisor::{Call, Task},
     task::Timestamp,
 };
@@ -61,7 +61,7 @@ pub enum Claim {
 }
 
 /// One project's tasks on other hosts.
-pub struct Roster<'a> {
+pub struct RemoteTasks<'a> {
     call: &'a Call,
     dir: PathBuf,
 }
@@ -70,7 +70,7 @@ pub struct Roster<'a> {
 #[derive(Clone)]
 pub struct Post(PathBuf);
 
-impl<'a> Roster<'a> {
+impl<'a> RemoteTasks<'a> {
     pub fn of(call: &'a Call) -> Self {
         Self { call, dir: rosters(call.supervisor.store()).join(folder_of(&call.project)) }
     }
@@ -79,7 +79,7 @@ impl<'a> Roster<'a> {
     pub fn projects(call: &Call) -> Vec<PathBuf> {
         let store = call.supervisor.store();
         let project_of = |folder: &String| {
-            let entries = Roster { call, dir: rosters(store).join(folder) }.own();
+            let entries = RemoteTasks { call, dir: rosters(store).join(folder) }.own();
             let origins = entries.iter().filter_map(|entry| entry.origin.as_ref());
             let mut candidates = origins.flat_map(|origin| origin.directory.ancestors());
             candidates.find(|project| folder_of(project) == *folder).map(Path::to_owned)
@@ -129,7 +129,7 @@ impl<'a> Roster<'a> {
             return Ok(());
         }
         let seen = Task { uptime_secs: 0, url: None, ..task.clone() };
-        let _turn = post.turn()?;
+        let _lock = post.lock()?;
         let known = post.entry();
         let mut entry = known.clone().unwrap_or_else(|| Entry {
             host: host.into(),
@@ -147,9 +147,9 @@ impl<'a> Roster<'a> {
         if !entry.is_newer_than(&seen) {
             if seen.run < entry.task.run {
                 // It was purged there, and its runs count from 1 again.
-                let _ = fs::remove_dir_all(marks.dir());
+                let _ = fs::remove_dir_all(marks.path());
             }
-            entry.needs_escort |= seen.state.is_kept();
+            entry.needs_escort |= seen.state.is_active();
             (entry.task, entry.mode) = (seen, mode);
         }
         if matches!(claim, Claim::Started | Claim::Declared) {
@@ -157,7 +157,7 @@ impl<'a> Roster<'a> {
             entry.origin = is_new_run.then(|| self.call.origin()).or(entry.origin);
             entry.claimed_at = Timestamp::now();
             entry.is_declared = claim == Claim::Declared;
-            files::touch(&marks.dir().join("remote"))?;
+            files::touch(&marks.path().join("remote"))?;
         }
         if known.as_ref() != Some(&entry) {
             post.write(ENTRY, &entry)?;
@@ -176,9 +176,9 @@ impl<'a> Roster<'a> {
     /// Forgets a task, unless it was claimed anew since `entry` was read.
     pub fn forget(&self, entry: &Entry) {
         let post = self.post(&entry.host, &entry.address);
-        let Ok(_turn) = post.turn() else { return };
+        let Ok(_lock) = post.lock() else { return };
         if post.entry().is_none_or(|now| now.claimed_at == entry.claimed_at) {
-            let _ = fs::remove_dir_all(entry.marks(self.call.supervisor.store()).dir());
+            let _ = fs::remove_dir_all(entry.marks(self.call.supervisor.store()).path());
             let _ = fs::remove_dir_all(&post.0);
             let _ = fs::remove_dir(&self.dir);
         }
@@ -200,7 +200,7 @@ fn folder_of(project: &Path) -> String {
 
 impl Entry {
     pub fn is_live(&self) -> bool {
-        self.task.state.is_kept()
+        self.task.state.is_active()
     }
 
     /// Its project, as notices name it.
@@ -209,8 +209,8 @@ impl Entry {
     }
 
     /// A slot with no record, which holds what has become of the news of its ends.
-    pub fn marks(&self, store: &Store) -> Slot {
-        store.project(&self.place()).slot(&self.address.name)
+    pub fn marks(&self, store: &Store) -> TaskDir {
+        store.project(&self.place()).task_dir(&self.address.name)
     }
 
     /// Notes that an answer holds the output of its last run, if that has ended.
@@ -230,7 +230,7 @@ impl Entry {
 
     /// Answers can overtake each other. Times in one format and from one clock compare as text.
     pub fn is_newer_than(&self, task: &Task) -> bool {
-        let age = |it: &Task| (it.started_at.clone(), it.run, !it.state.is_kept());
+        let age = |it: &Task| (it.started_at.clone(), it.run, !it.state.is_active());
         task.run <= self.task.run && age(task) < age(&self.task)
     }
 }
@@ -254,7 +254,7 @@ impl Post {
     }
 
     /// Blocks, since nobody holds it for longer than it takes to write a file and start a process.
-    pub fn turn(&self) -> Result<Lock> {
+    pub fn lock(&self) -> Result<Lock> {
         Lock::take_blocking(&self.0.join("turn"))
     }
 
