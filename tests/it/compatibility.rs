@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::support::{World, text};
@@ -33,21 +34,33 @@ fn the_tools_are_as_recorded() {
 }
 
 #[test]
-fn the_help_is_as_recorded() {
-    fn help(world: &World, command: &[&str]) -> String {
-        let own = world.cli(&[command, &["--help"]].concat()).stdout;
-        let listed = own
-            .lines()
-            .skip_while(|line| *line != "Commands:")
-            .skip(1)
-            .take_while(|line| !line.is_empty());
-        let names = listed
-            .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-            .filter(|it| !["", "help"].contains(it));
-        let below: String = names.map(|name| help(world, &[command, &[name]].concat())).collect();
-        format!("$ {} --help\n{own}\n{below}", [&["taskward"], command].concat().join(" "))
+fn the_help_of_every_command_is_as_recorded() {
+    assert_snapshot("help.txt", &help_pages(&World::new(), &[]));
+}
+
+/// The help of `command`, followed by that of every command below it.
+fn help_pages(world: &World, command: &[&str]) -> String {
+    let title = [&["taskward"], command].concat().join(" ");
+    let ran = world.cli(&[command, &["--help"]].concat());
+    assert!(ran.code == 0 && ran.stdout.contains(&format!("Usage: {title}")), "{title}: {ran:?}");
+
+    let names = listed_commands(&ran.stdout);
+    let takes_command =
+        ran.stdout.lines().any(|line| line.starts_with("Usage:") && line.ends_with("<COMMAND>"));
+    assert_eq!(!names.is_empty(), takes_command, "{title} seems to list {names:?}");
+
+    let mut pages = format!("$ {title} --help\n{}\n", ran.stdout);
+    for name in names {
+        pages += &help_pages(world, &[command, &[name]].concat());
     }
-    assert_snapshot("help.txt", &help(&World::new(), &[]));
+    pages
+}
+
+/// A command's row is recognised by its shape, since the headings above the rows vary.
+fn listed_commands(page: &str) -> Vec<&str> {
+    let row = Regex::new(r"(?m)^  ([a-z][a-z-]*)  +\S").unwrap();
+    let names = row.captures_iter(page).map(|row| row.get(1).unwrap().as_str());
+    names.filter(|name| *name != "help").collect()
 }
 
 /// Git keeps no modes, and the records hold the place of the logs.
