@@ -25,7 +25,7 @@ use crate::{
     error::excerpt,
     logs::strip_escapes,
     os::{self, Reaped, Terminal},
-    task::{Exit, Signal, Span},
+    task::{Exit, Reason, Signal, Span},
 };
 
 const LAST_WORDS: usize = 2048;
@@ -46,8 +46,7 @@ impl Children {
         // The other two need only to not be fatal: a hang-up, and a log past `ulimit -f`.
         on_signals(&[SIGCHLD, SIGHUP, SIGXFSZ], keeper.clone(), Self::reap)?;
         on_signals(&[SIGTERM, SIGINT], keeper.clone(), |keeper| {
-            let reason = "its keeper was told to end, by a person or a shutdown".into();
-            keeper.handle(Event::Stop { reason, signal: None });
+            keeper.handle(Event::Stop { reason: Reason::KeeperSignalled, signal: None });
         })
     }
 

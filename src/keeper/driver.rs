@@ -26,7 +26,7 @@ use crate::{
     logs::{Stream, Writer},
     os::{self, Process},
     store::{EventKind, Record, TaskDir},
-    task::{End, Exit, Name, Spec, State, Timestamp},
+    task::{End, Exit, Name, Reason, Spec, State, Timestamp},
 };
 
 pub struct Keeper {
@@ -110,7 +110,7 @@ impl Keeper {
         self.publish();
     }
 
-    pub fn restart(self: &Rc<Self>, reason: String, config: RunConfig, starter: Option<Starter>) {
+    pub fn restart(self: &Rc<Self>, reason: Reason, config: RunConfig, starter: Option<Starter>) {
         if let Some(Starter { origin, environment }) = starter {
             self.change(|record| record.origin = origin);
             self.environment.replace(environment);

@@ -73,7 +73,7 @@ fn with_outcome(mut variables: Variables, record: &Record, ending: &EndedRun) ->
         ("TASK_STATE", Some(end.state.to_string())),
         ("TASK_EXIT_CODE", end.exit.and_then(|exit| Some(exit.code()?.to_string()))),
         ("TASK_SIGNAL", end.exit.and_then(|exit| Some(exit.signal()?.to_string()))),
-        ("TASK_REASON", end.reason.clone()),
+        ("TASK_REASON", end.reason.as_ref().map(ToString::to_string)),
     ];
     for (name, value) in outcome {
         variables.set(name, value.unwrap_or_default());

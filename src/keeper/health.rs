@@ -5,7 +5,7 @@ use std::{future::pending, rc::Rc, time::Duration};
 use tokio::time::{sleep, sleep_until};
 
 use super::{conditions::Probe, driver::Keeper, lifecycle::Event, run::Run};
-use crate::task::State;
+use crate::task::{Reason, State};
 
 /// One failure may be a reload or a pause; this many in a row are not.
 const FAILURES_ALLOWED: u32 = 2;
@@ -61,10 +61,13 @@ async fn ask_all(
     keeper: &Keeper,
     run: &Run,
     limit: Duration,
-) -> Result<(), String> {
+) -> Result<(), Reason> {
     for probe in probes {
         let answer = probe.ask(keeper, run, limit).await;
-        answer.map_err(|fault| format!("health_{} {fault}", probe.kind()))?;
+        answer.map_err(|fault| Reason::HealthCheckFailed {
+            key: format!("health_{}", probe.kind()),
+            fault,
+        })?;
     }
     Ok(())
 }

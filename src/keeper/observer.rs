@@ -13,7 +13,7 @@ use super::{
     lifecycle::{Event, Verdict},
     run::Run,
 };
-use crate::task::State;
+use crate::task::{Reason, State};
 
 /// A tree has settled once it was calm this long, or is this old.
 const SETTLED_CALM: Duration = Duration::from_secs(1);
@@ -145,15 +145,12 @@ impl Observer {
         match finding {
             Finding::Ready => verdict(State::Ready, None),
             Finding::Elsewhere(declared) => {
-                let ports: Vec<_> = self.endpoints.ports().iter().map(u16::to_string).collect();
-                let cure = match self.run.spec.command.to_string().contains("PORT") {
-                    true => "see that $PORT reaches the server, or ensure again if that is slow",
-                    false => "make the command use $PORT",
+                let command_names_port = self.run.spec.command.to_string().contains("PORT");
+                let reason = Reason::WrongPort {
+                    declared,
+                    ports: self.endpoints.ports(),
+                    command_names_port,
                 };
-                let reason = format!(
-                    "it listens on port {}, not on its declared port {declared}; {cure}",
-                    ports.join(", "),
-                );
                 verdict(State::Unhealthy, Some(reason))
             }
             Finding::Owed(what) if matches!(self.state, State::Ready | State::Running) => {
@@ -162,17 +159,13 @@ impl Observer {
             Finding::Owed(what) if self.conditions.since.elapsed() < limit.duration() => {
                 waiting(State::Starting, what)
             }
-            Finding::Owed(what) => verdict(
-                State::Unhealthy,
-                Some(format!("not ready within {limit}: waiting for {what}")),
-            ),
+            Finding::Owed(what) => {
+                verdict(State::Unhealthy, Some(Reason::NotReady { limit, waiting_for: what }))
+            }
             Finding::Nothing if !has_settled => {
                 waiting(State::Starting, "a listener, or a second of quiet".into())
             }
-            Finding::Nothing => verdict(
-                State::Running,
-                self.served_on.map(|port| format!("it no longer listens on port {port}")),
-            ),
+            Finding::Nothing => verdict(State::Running, self.served_on.map(Reason::ListenerLost)),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::{
     error::excerpt,
     os,
     store::{Record, TaskDir},
-    task::{End, Kind, State},
+    task::{DependencyFault, End, Kind, Reason, State},
 };
 
 /// After a restart, a port that Docker held for the last run is released a little late.
@@ -44,8 +44,9 @@ async fn await_needs(keeper: &Keeper, mut needs: Vec<Dependency>) -> Result<(), 
         waits.spawn_local(async move { (await_need(dir, need.run).await, need.name) });
     }
     while let Some(Ok((outcome, name))) = waits.join_next().await {
-        if let Err(fate) = outcome {
-            let end = End::because(State::Failed, format!("its dependency {name} {fate}"));
+        if let Err(fault) = outcome {
+            let end =
+                End::because(State::Failed, Reason::DependencyFailed { name: name.clone(), fault });
             return Err(End { blocked_by: Some(name), ..end });
         }
         needs.retain(|need| need.name != name);
@@ -54,8 +55,8 @@ async fn await_needs(keeper: &Keeper, mut needs: Vec<Dependency>) -> Result<(), 
     Ok(())
 }
 
-async fn await_need(dir: TaskDir, run: u32) -> Result<(), String> {
-    let Ok(Some(record)) = dir.read() else { return Err("is gone".into()) };
+async fn await_need(dir: TaskDir, run: u32) -> Result<(), DependencyFault> {
+    let Ok(Some(record)) = dir.read() else { return Err(DependencyFault::Gone) };
     let is_job = record.spec().kind == Kind::Job;
     let mut follower = Follower::new(dir, record);
     loop {
@@ -63,20 +64,22 @@ async fn await_need(dir: TaskDir, run: u32) -> Result<(), String> {
             return outcome;
         }
         let interest = if is_job { Interest::State } else { Interest::Readiness };
-        follower.changed(interest).await.map_err(|_| "is gone")?;
+        follower.changed(interest).await.map_err(|_| DependencyFault::Gone)?;
     }
 }
 
 /// `None` while the dependency may still come good, which a restart policy can make it do.
-fn judge(record: &Record, run: u32) -> Option<Result<(), String>> {
+fn judge(record: &Record, run: u32) -> Option<Result<(), DependencyFault>> {
     let is_job = record.spec().kind == Kind::Job;
     let mut ends = record.history.iter().filter(|ending| ending.run >= run).map(|it| &it.end);
     match record.state {
         _ if is_job && ends.clone().any(|end| end.state == State::Completed) => Some(Ok(())),
         State::Ready | State::Running if !is_job && record.run >= run => Some(Ok(())),
-        State::Unhealthy if !is_job => Some(Err("is unhealthy".into())),
+        State::Unhealthy if !is_job => Some(Err(DependencyFault::InState(State::Unhealthy))),
         state if state.is_alive() || record.restart_at.is_some() => None,
-        state => Some(Err(ends.next().map_or_else(|| format!("is {state}"), End::to_string))),
+        state => Some(Err(ends
+            .next()
+            .map_or(DependencyFault::InState(state), |end| DependencyFault::Ended(end.outcome())))),
     }
 }
 
@@ -86,10 +89,8 @@ async fn await_port(keeper: &Keeper) -> Result<(), End> {
     let began = Instant::now();
     while !os::is_port_free(port) {
         if began.elapsed() > PORT_PATIENCE {
-            let holder =
-                os::port_holder(port).map(|it| format!(" by pid {} ({})", it.pid, it.name()));
-            let reason = format!("port {port} is in use{}", holder.unwrap_or_default());
-            return Err(End::because(State::Failed, reason));
+            let holder = os::port_holder(port).map(|it| (it.pid, it.name()));
+            return Err(End::because(State::Failed, Reason::PortInUse { port, holder }));
         }
         sleep(PORT_PATIENCE / 50).await;
     }

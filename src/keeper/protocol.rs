@@ -11,7 +11,7 @@ use crate::{
     error::Error,
     logs::Log,
     store::{Definition, Origin, Record, Retention, TaskDir},
-    task::{EnvValue, Name, Signal},
+    task::{EnvValue, Name, Reason, Signal, StoredReason},
 };
 
 /// The first message to a new keeper, which is always of the sender's own version.
@@ -71,12 +71,22 @@ pub enum Request {
         eager: bool,
     },
     Stop {
-        reason: String,
+        #[serde(
+            flatten,
+            serialize_with = "StoredReason::serialize",
+            deserialize_with = "StoredReason::required"
+        )]
+        reason: Reason,
         signal: Option<Signal>,
     },
     /// Without a patron, the task keeps its environment.
     Restart {
-        reason: String,
+        #[serde(
+            flatten,
+            serialize_with = "StoredReason::serialize",
+            deserialize_with = "StoredReason::required"
+        )]
+        reason: Reason,
         #[serde(rename = "orders")]
         config: Box<RunConfig>,
         #[serde(rename = "patron")]

@@ -22,7 +22,7 @@ use crate::{
     error::Error,
     logs::Stream,
     os::{self, Process, Pty, Terminal, Tree},
-    task::{self, Kind, Signal, Spec},
+    task::{self, Kind, Reason, Signal, Spec},
 };
 
 const PTY_ROWS: u16 = 40;
@@ -62,8 +62,7 @@ struct Ends {
 }
 
 impl Run {
-    /// The error is the reason that the task could not start.
-    pub fn spawn(keeper: &Rc<Keeper>) -> Result<Rc<Self>, String> {
+    pub fn spawn(keeper: &Rc<Keeper>) -> Result<Rc<Self>, Reason> {
         let (spec, variables) = (keeper.spec().clone(), keeper.variables());
         let command = match &spec.command {
             task::Command::Shell(text) => variables.shell(text, &spec.cwd),
@@ -77,8 +76,8 @@ impl Run {
         let program = command.get_program().display().to_string();
         let run = Self::start(command, spec, variables, &keeper.record().marker);
         let run = Rc::new(run.map_err(|cause| match &keeper.spec().cwd {
-            cwd if !cwd.is_dir() => format!("its directory {} is gone", cwd.display()),
-            _ => format!("cannot run {program}: {cause}"),
+            cwd if !cwd.is_dir() => Reason::DirectoryGone(cwd.clone()),
+            _ => Reason::CannotRun { program, cause: cause.to_string() },
         })?);
         let mut pumps = JoinSet::new();
         for index in 0..run.outputs.len() {

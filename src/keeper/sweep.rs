@@ -28,8 +28,8 @@ const SUDO_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Swept {
     /// It took SIGKILL.
     pub forced: bool,
-    /// What could not be ended, in words.
-    pub stuck: Option<String>,
+    /// The first few pids that could not be ended.
+    pub stuck: Vec<u32>,
 }
 
 pub(super) async fn sweep(keeper: Rc<Keeper>, run: Rc<Run>, manner: Sweep) {
@@ -110,9 +110,7 @@ async fn end_tree<Sent: Future<Output = ()>, Nap: Future<Output = ()>>(
         let mut members = members();
         let elapsed = began.elapsed();
         if members.is_empty() || elapsed > patience + KILL_PATIENCE {
-            let pids: Vec<_> = members.iter().take(10).map(|it| it.pid.to_string()).collect();
-            let stuck =
-                (!pids.is_empty()).then(|| format!("could not end pid {}", pids.join(", ")));
+            let stuck = members.iter().take(10).map(|it| it.pid).collect();
             return Swept { forced, stuck };
         }
         let is_first_round = asked.is_empty();

@@ -13,7 +13,12 @@ use super::{
     driver::Keeper,
     lifecycle::{Event, Occasion},
 };
-use crate::{os, store::EventKind, task::State, watch::TreeWatcher};
+use crate::{
+    os,
+    store::EventKind,
+    task::{Reason, State},
+    watch::TreeWatcher,
+};
 
 /// The only timer of an idle keeper. With a stop that takes its usual 5 s, still under 10 s.
 const TICK: Duration = Duration::from_millis(4800);
@@ -53,15 +58,15 @@ async fn tick(keeper: &Rc<Keeper>) {
     }
 }
 
-fn reason_to_stop(keeper: &Keeper) -> Option<String> {
+fn reason_to_stop(keeper: &Keeper) -> Option<Reason> {
     let idle_timeout = keeper.spec().idle_timeout.filter(|_| keeper.is_up());
     if keeper.record().project.try_exists().is_ok_and(|exists| !exists) {
-        Some("its project folder was deleted".into())
+        Some(Reason::ProjectDeleted)
     } else if keeper.dir.is_removed() {
-        Some("its state was deleted".into())
+        Some(Reason::StateDeleted)
     } else {
         let limit = idle_timeout.filter(|limit| keeper.idle.measure(keeper) >= limit.duration())?;
-        Some(format!("it was idle for {limit} (idle_timeout)"))
+        Some(Reason::Idle(limit))
     }
 }
 
@@ -95,7 +100,8 @@ async fn restart_on_change(keeper: &Rc<Keeper>, root: &Path, globs: &[String]) {
         let burst = async { while let Ok(Ok(())) = timeout(DEBOUNCE, changes.changed()).await {} };
         let _ = timeout(LONGEST_BURST, burst).await;
         let path = changes.borrow_and_update().clone();
-        let reason = format!("{} changed", path.strip_prefix(root).unwrap_or(&path).display());
+        let reason =
+            Reason::FileChanged(path.strip_prefix(root).unwrap_or(&path).display().to_string());
         keeper.handle(Event::Restart { reason, occasion: Occasion::Automatic });
     }
     pending().await

@@ -13,7 +13,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{Lock, Project, Record, Store, TaskDir, files};
-use crate::task::{End, Kind, Name, State, Timestamp};
+use crate::task::{End, Kind, Name, Reason, State, Timestamp};
 
 const CURRENT: &str = "events";
 const PREVIOUS: &str = "events.old";
@@ -111,10 +111,12 @@ impl EventKind {
     /// The end of the record's current run.
     pub fn ended(record: &Record) -> Self {
         let end = record.ended_run(record.run).map(|ending| ending.end.clone());
-        let end = end.unwrap_or_else(|| End::because(record.state, ""));
+        let end = end.unwrap_or_else(|| End::bare(record.state));
         let sequel = match record.state {
             State::Backoff if record.restart_at.is_some() => AfterEnd::Restart,
-            State::Failed if record.reason != end.reason => AfterEnd::GaveUp,
+            State::Failed if matches!(record.reason, Some(Reason::GaveUp { .. })) => {
+                AfterEnd::GaveUp
+            }
             _ => AfterEnd::None,
         };
         Self::Ended { end, sequel }

@@ -11,7 +11,7 @@ use crate::{
     http::Url,
     logs::{Cursor, Log, Reader, Tail},
     os::{self, Process},
-    task::{End, Kind, Name, Overlay, Spec, State, Timestamp},
+    task::{End, Kind, Name, Overlay, Reason, Spec, State, StoredReason, Timestamp},
 };
 
 const HISTORY: usize = 10;
@@ -24,7 +24,8 @@ pub struct Record {
     pub name: Name,
     pub project: PathBuf,
     pub state: State,
-    pub reason: Option<String>,
+    #[serde(flatten, with = "StoredReason")]
+    pub reason: Option<Reason>,
     /// What stands between a starting task and its verdict.
     pub waiting_for: Option<String>,
     /// That is the first HTTP answer on a port that it listens on.
@@ -190,6 +191,16 @@ impl Record {
         self.is_wanted() && !(has_exited && self.spec().kind == Kind::Job)
     }
 
+    /// Whether it is alive, listens on no port, and its keeper has found fault with that.
+    ///
+    /// A keeper of another version may give only a sentence, which could mean something else. So a
+    /// caller may wait for the listener or quote the reason, but may not say that one was lost.
+    pub fn lacks_listener(&self) -> bool {
+        self.state == State::Running
+            && self.ports.is_empty()
+            && matches!(self.reason, Some(Reason::ListenerLost(_) | Reason::Unknown(_)))
+    }
+
     /// When it ended. A lost one counts from its last output, or else from its start.
     pub fn last_known(&self) -> Timestamp {
         let ended_at = self.history.first().and_then(|ending| ending.ended_at);
@@ -284,18 +295,17 @@ impl Record {
 
     /// What a record comes to when its keeper is gone without a last word.
     pub(super) fn into_lost(mut self) -> Self {
-        let reason = "its keeper was killed, or the machine restarted";
         if self.ended_run(self.run).is_some() {
             // Between runs no exit status was lost, only the restart.
             let state = self.history[0].end.state;
-            return self.ended_as(state, Some(format!("not restarted: {reason}")));
+            return self.ended_as(state, Some(Reason::RestartLost));
         }
         self.log_end = self.output().end();
-        self.close_run(End::because(State::Lost, reason), None, String::new());
-        self.ended_as(State::Lost, Some(reason.into()))
+        self.close_run(End::because(State::Lost, Reason::KeeperLost), None, String::new());
+        self.ended_as(State::Lost, Some(Reason::KeeperLost))
     }
 
-    fn ended_as(self, state: State, reason: Option<String>) -> Self {
+    fn ended_as(self, state: State, reason: Option<Reason>) -> Self {
         Self {
             state,
             reason,

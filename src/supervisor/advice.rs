@@ -7,7 +7,7 @@ use crate::{
     diagnose::Problem,
     os,
     store::Record,
-    task::{Kind, State, Timestamp},
+    task::{Kind, Reason, State, Timestamp},
 };
 
 /// Time for a server to carry on after an error that it can live with.
@@ -20,9 +20,9 @@ pub fn hint(call: &Call, record: &Record) -> Option<String> {
             "It was given a port that {name} has since left; force restarts it with the new one."
         ));
     }
-    if let Some(reason) = churn(record) {
+    if let Some(file) = churn(record) {
         return Some(format!(
-            "It keeps restarting, last since {reason}; if it writes that file, leave it out of watch."
+            "It keeps restarting, last since {file} changed; if it writes that file, leave it out of watch."
         ));
     }
     let advice = match (record.spec().kind, record.state) {
@@ -44,8 +44,8 @@ pub fn hint(call: &Call, record: &Record) -> Option<String> {
         (Kind::Service, State::Completed) => {
             "It exited instead of staying up; task_run is for commands that end."
         }
-        (_, State::Running) if record.reason.is_some() => {
-            "It has lost its listener; task_check shows why."
+        (_, State::Running) if record.lacks_listener() => {
+            "It listens on no port; task_check shows why."
         }
         (_, State::Failed) if exit.is_some_and(|exit| exit.code() == Some(127)) => {
             "A program was not found; install it, or give its path."
@@ -73,12 +73,15 @@ pub fn stuck_on(record: &Record) -> Vec<Problem> {
     if causes.iter().any(|cause| cause.line.is_some()) { causes } else { Vec::new() }
 }
 
-/// The last reason for which `watch` has restarted a task again and again, with no rest in between.
+/// The last file for which `watch` has restarted a task again and again, with no rest in between.
 pub fn churn(record: &Record) -> Option<&str> {
     const ROUNDS: usize = 8;
     const SPAN: Duration = Duration::from_secs(10);
     let ends = record.history.get(..ROUNDS).filter(|_| record.restarts as usize >= ROUNDS)?;
     let is_churning = ends.iter().all(|it| it.end.is_replaced)
         && Timestamp::now().since(ends.last()?.started_at) < SPAN;
-    ends[0].end.reason.as_deref().filter(|_| is_churning && record.state.is_alive())
+    match &ends[0].end.reason {
+        Some(Reason::FileChanged(file)) if is_churning && record.state.is_alive() => Some(file),
+        _ => None,
+    }
 }

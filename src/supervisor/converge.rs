@@ -14,7 +14,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
     store::{EndedRun, Origin, Record, TaskDir, TaskLock},
-    task::{Kind, Name, Overlay, Spec, State},
+    task::{Kind, Name, Overlay, Reason, Spec, State},
 };
 
 /// A keeper that is just ending or beginning is neither there nor gone for a moment.
@@ -225,8 +225,8 @@ impl<'a> Convergence<'a> {
             }
             (_, starter) => {
                 let reason = match changed {
-                    [] => "restarted on request".into(),
-                    changed => format!("restarted for a change of {}", changed.join(", ")),
+                    [] => Reason::RestartRequested,
+                    changed => Reason::DefinitionChanged(changed.to_vec()),
                 };
                 let request = Request::Restart { reason, config: Box::new(config), starter };
                 keeper::ask(dir, &request).await?.into_record()

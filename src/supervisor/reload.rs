@@ -23,7 +23,7 @@ use crate::{
     error::{ErrorCode, Result},
     remote,
     store::{EventKind, Position, Record, TaskDir, files},
-    task::{Name, State},
+    task::{Name, Reason, State},
     watch::{FileWatcher, changed_at},
 };
 
@@ -180,11 +180,11 @@ async fn settle(changes: &Notify) {
 }
 
 async fn stop_removed(call: &Call, removed: Vec<(TaskDir, Record)>) {
-    const REASON: &str = "its entry was removed from the task file";
+    let reason = Reason::EntryRemoved;
     for (dir, record) in &removed {
-        announce_once(call, dir, record, format!("was stopped: {REASON}")).await;
+        announce_once(call, dir, record, format!("was stopped: {reason}")).await;
     }
-    let _ = Stopper::new(call, REASON, None)
+    let _ = Stopper::new(call, reason, None)
         .stop(removed.into_iter().map(|(dir, _)| dir).collect())
         .await;
 }

@@ -9,7 +9,7 @@ use super::{Call, Operation, Perform, Place, filled, lookup::Found, stopper::Sto
 use crate::{
     error::{Error, ErrorCode, Result},
     store::TaskDir,
-    task::{Name, Signal},
+    task::{Name, Reason, Signal},
 };
 
 /// Stops one task, or all of a project's.
@@ -103,7 +103,7 @@ impl Perform for Stop {
     }
 
     async fn perform(self, call: &Call) -> Result<Stopped> {
-        let mut stopper = Stopper::new(call, "stopped on request", self.signal()?);
+        let mut stopper = Stopper::new(call, Reason::StopRequested, self.signal()?);
         stopper.purges = self.purge;
         let name = self.target()?;
         let dirs = match name {

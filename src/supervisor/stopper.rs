@@ -14,7 +14,7 @@ use crate::{
     error::{Error, ErrorCode, Result, excerpt},
     keeper::{self, Follower, Interest, Request},
     store::{Record, TaskDir},
-    task::{Name, Overlay, Signal, State},
+    task::{Name, Overlay, Reason, Signal, State},
 };
 
 /// Beyond the task's own timeouts, for the kill and for a busy machine.
@@ -25,7 +25,7 @@ const SECOND_LOOK: Duration = Duration::from_millis(100);
 /// The stopping of some tasks, and what came of it.
 pub struct Stopper<'a> {
     call: &'a Call,
-    reason: &'a str,
+    reason: Reason,
     signal: Option<Signal>,
     pub purges: bool,
     pub stopped: Vec<Name>,
@@ -35,7 +35,7 @@ pub struct Stopper<'a> {
 }
 
 impl<'a> Stopper<'a> {
-    pub fn new(call: &'a Call, reason: &'a str, signal: Option<Signal>) -> Self {
+    pub fn new(call: &'a Call, reason: Reason, signal: Option<Signal>) -> Self {
         Self {
             call,
             reason,
@@ -68,7 +68,7 @@ impl<'a> Stopper<'a> {
         while !live.is_empty() {
             let mut followers = Vec::new();
             for (dir, record) in self.next_wave(&mut live) {
-                let request = Request::Stop { reason: self.reason.into(), signal: self.signal };
+                let request = Request::Stop { reason: self.reason.clone(), signal: self.signal };
                 let asked = keeper::ask(&dir, &request).await.and_then(|reply| reply.into_record());
                 followers.push((dir, record, asked));
             }
@@ -208,11 +208,9 @@ pub async fn clear_survivors(record: &Record, signal: Option<Signal>) -> Result<
     let swept =
         keeper::end_all(members, signal.unwrap_or(spec.stop_signal), spec.stop_timeout.duration())
             .await;
-    match swept.stuck {
-        Some(stuck) => Err(Error::internal(format!(
-            "{} left processes behind, and taskward {stuck}",
-            record.name
-        ))),
-        None => Ok(Some(swept.forced)),
+    if swept.stuck.is_empty() {
+        return Ok(Some(swept.forced));
     }
+    let failure = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };
+    Err(Error::internal(format!("{} left processes behind, and taskward {failure}", record.name)))
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     store::TaskDir,
-    task::{Kind, Name, State},
+    task::{Kind, Name, Reason, State},
 };
 
 /// No wait ends on the verdict `running`, so another host is asked this often.
@@ -130,7 +130,7 @@ impl Stack {
                 }
             }
         }
-        let mut stopper = Stopper::new(call, "stopped with the `up` that started it", None);
+        let mut stopper = Stopper::new(call, Reason::UpEnded, None);
         stopper.stop(dirs).await.and(outcome)?;
         let hint = stopper.hint();
         stopped.extend(stopper.stopped);

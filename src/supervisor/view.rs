@@ -9,7 +9,7 @@ use super::{Call, definition};
 use crate::{
     error::excerpt,
     store::{EndedRun, Record},
-    task::{Exit, Kind, Name, Spec, State, Timestamp},
+    task::{Exit, Kind, Name, Reason, Spec, State, Timestamp},
 };
 
 /// A script given as a command would otherwise come back with every answer.
@@ -46,6 +46,8 @@ pub struct Task {
     pub signal: Option<String>,
     /// Why it is in its state.
     pub reason: Option<String>,
+    /// A stable word for `reason`.
+    pub reason_code: Option<String>,
     /// What stands between it and a verdict.
     pub waiting_for: Option<String>,
     /// A URL that has answered.
@@ -83,6 +85,8 @@ pub struct PastRun {
     pub signal: Option<String>,
     /// Why it ended.
     pub reason: Option<String>,
+    /// A stable word for `reason`.
+    pub reason_code: Option<String>,
     /// RFC 3339, UTC.
     pub ended_at: Option<String>,
 }
@@ -106,7 +110,8 @@ impl Task {
             run: Some(record.run),
             exit_code,
             signal,
-            reason: record.reason.clone(),
+            reason: record.reason.as_ref().map(Reason::to_string),
+            reason_code: record.reason.as_ref().map(|it| it.code().into()),
             waiting_for: record.waiting_for.clone().filter(|_| record.state == State::Starting),
             url: record.url.clone(),
             ports: record.ports.clone(),
@@ -133,6 +138,7 @@ impl Task {
             exit_code: None,
             signal: None,
             reason: None,
+            reason_code: None,
             waiting_for: None,
             url: None,
             ports: Vec::new(),
@@ -153,7 +159,8 @@ impl From<&EndedRun> for PastRun {
             state: ending.end.state,
             exit_code: ending.end.exit.and_then(Exit::code),
             signal: ending.end.exit.and_then(Exit::signal).map(String::from),
-            reason: ending.end.reason.clone(),
+            reason: ending.end.reason.as_ref().map(Reason::to_string),
+            reason_code: ending.end.reason.as_ref().map(|it| it.code().into()),
             ended_at: ending.ended_at.map(String::from),
         }
     }

@@ -4,52 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Signal, State};
+use super::{Exit, Name, Reason, State, StoredReason, exit::Outcome};
 
-/// What the system reported when a process ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exit {
-    Code(i32),
-    Signal(Signal),
-}
-
-impl Exit {
-    pub fn is_success(self) -> bool {
-        self == Self::Code(0)
-    }
-
-    pub fn code(self) -> Option<i32> {
-        match self {
-            Self::Code(code) => Some(code),
-            Self::Signal(_) => None,
-        }
-    }
-
-    pub fn signal(self) -> Option<Signal> {
-        match self {
-            Self::Code(_) => None,
-            Self::Signal(signal) => Some(signal),
-        }
-    }
-
-    /// What a code of 128 + n may mean.
-    pub fn explanation(self) -> Option<String> {
-        let code = self.code().filter(|code| (129..160).contains(code))?;
-        Some(format!("a shell gives this code for death by {}", Signal::from_number(code - 128)?))
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exit code {code}"),
-            Self::Signal(signal) => write!(f, "signal {signal}"),
-        }
-    }
-}
-
-/// The outcome of one run.
+/// All that is known of how one run ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     /// `completed`, `failed`, `stopped`, `timed_out` or `lost`.
@@ -57,8 +14,8 @@ pub struct End {
     /// Absent when no process was started, or nobody saw it end. Never invented.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit: Option<Exit>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    #[serde(flatten, with = "StoredReason")]
+    pub reason: Option<Reason>,
     /// It took SIGKILL to end the tree.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forced: bool,
@@ -78,17 +35,22 @@ pub struct End {
 
 impl End {
     /// An end with no exit status.
-    pub fn because(state: State, reason: impl Into<String>) -> Self {
-        Self { reason: Some(reason.into()), ..Self::bare(state) }
+    pub fn because(state: State, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..Self::bare(state) }
     }
 
     /// The end of a command that nobody asked to end.
     pub fn natural(exit: Exit) -> Self {
         let state = if exit.is_success() { State::Completed } else { State::Failed };
-        Self { exit: Some(exit), ..Self::bare(state) }
+        let reason = exit.shell_signal().map(Reason::ShellSignal);
+        Self { exit: Some(exit), reason, ..Self::bare(state) }
     }
 
-    fn bare(state: State) -> Self {
+    pub fn outcome(&self) -> Outcome {
+        Outcome { state: self.state, exit: self.exit }
+    }
+
+    pub fn bare(state: State) -> Self {
         Self {
             state,
             exit: None,
@@ -102,16 +64,8 @@ impl End {
     }
 }
 
-/// Only the state and the code: safe to show where a task's own text must not appear.
 impl fmt::Display for End {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.state, self.exit) {
-            (State::Lost, _) => f.write_str("was lost"),
-            (State::Stopped, _) => f.write_str("was stopped"),
-            (State::TimedOut, _) => f.write_str("timed out"),
-            (state, Some(exit)) => write!(f, "{state} with {exit}"),
-            (State::Failed, None) => f.write_str("could not start"),
-            (state, None) => write!(f, "{state}"),
-        }
+        self.outcome().fmt(f)
     }
 }

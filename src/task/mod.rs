@@ -1,16 +1,20 @@
 //! The vocabulary that every other module speaks: names, definitions, states and ends.
 
 mod end;
+mod exit;
 mod name;
 mod overlay;
+mod reason;
 mod signal;
 mod spec;
 mod state;
 mod time;
 
-pub use end::{End, Exit};
+pub use end::End;
+pub use exit::Exit;
 pub use name::Name;
 pub use overlay::Overlay;
+pub use reason::{DependencyFault, Reason, StoredReason};
 pub use signal::Signal;
 pub use spec::{
     Command, EnvValue, Kind, Port, PortChoice, Restart, Spec, check_env, compile_pattern,

@@ -52,6 +52,7 @@ fn a_killed_keeper_gives_lost_and_the_next_start_makes_no_second_copy() {
     );
     assert!(text(&lost["hint"]).contains(&format!("{server} (fixture)")), "{lost}");
     assert!(lost["legend"]["lost"].is_string());
+    assert_eq!(lost["task"]["reason_code"], "keeper_lost");
     assert_eq!(lost["output"], "hello");
 
     let second = mcp.call("task_ensure", arguments);
@@ -59,6 +60,7 @@ fn a_killed_keeper_gives_lost_and_the_next_start_makes_no_second_copy() {
         (text(&second["previous"]["state"]), &second["task"]["url"]),
         ("lost", &first["task"]["url"])
     );
+    assert_eq!(second["previous"]["reason_code"], "keeper_lost");
     assert!(!is_alive(server) && !is_alive(pid(&first)));
 }
 

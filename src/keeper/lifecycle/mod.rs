@@ -13,7 +13,7 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use crate::task::{End, Exit, Kind, Restart, Signal, Spec, State};
+use crate::task::{End, Exit, Kind, Reason, Restart, Signal, Spec, State};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -40,11 +40,11 @@ enum Phase {
     },
     /// Between runs, until a timer or a watched file says so.
     Resting {
-        reason: String,
+        reason: Reason,
     },
     Over {
         state: State,
-        reason: Option<String>,
+        reason: Option<Reason>,
     },
 }
 
@@ -62,7 +62,7 @@ struct Up {
 enum Health {
     Unchecked,
     Good,
-    Bad(String),
+    Bad(Reason),
 }
 
 /// What follows a run.
@@ -89,7 +89,7 @@ pub enum Occasion {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
     pub state: State,
-    pub reason: Option<String>,
+    pub reason: Option<Reason>,
 }
 
 /// What the command left behind when it exited.
@@ -106,23 +106,23 @@ pub enum Event {
     Spawned,
     CannotStart(End),
     Judged(Verdict),
-    Checked(Result<(), String>),
+    Checked(Result<(), Reason>),
     Exited(Exit, Leftovers),
     /// A daemon's last process is gone, with this status if it was ours to collect.
     Deserted(Option<Exit>),
     TimedOut,
     Stop {
-        reason: String,
+        reason: Reason,
         signal: Option<Signal>,
     },
     Restart {
-        reason: String,
+        reason: Reason,
         occasion: Occasion,
     },
-    /// The tree is empty, but for `stuck`, which says what even SIGKILL did not end.
+    /// The tree is empty, but for the pids in `stuck`, which even SIGKILL did not end.
     Swept {
         forced: bool,
-        stuck: Option<String>,
+        stuck: Vec<u32>,
         stop_fault: Option<String>,
     },
     Rested,
@@ -163,7 +163,7 @@ impl Lifecycle {
     }
 
     /// The state and the reason that callers see.
-    pub fn shown(&self) -> (State, Option<String>) {
+    pub fn shown(&self) -> (State, Option<Reason>) {
         match &self.phase {
             Phase::Preparing => (State::Starting, None),
             Phase::Up(Up { health: Health::Bad(why), .. }) => (State::Unhealthy, Some(why.clone())),
@@ -222,7 +222,7 @@ impl Lifecycle {
     fn while_up(&mut self, mut up: Up, event: Event, spec: &Spec, now: Instant) -> Vec<Effect> {
         let policy = Then::Policy { was_stable: up.is_stable(spec, now) };
         let asked = Sweep::Stop(None);
-        let (mut end, then, sweep) = match event {
+        let (end, then, sweep) = match event {
             Event::Judged(verdict) => {
                 if up.verdict.state == State::Starting {
                     up.verdict_at = now;
@@ -239,17 +239,12 @@ impl Lifecycle {
             }
             Event::Exited(exit, _) => (End::natural(exit), policy, Sweep::Leftovers),
             Event::Deserted(exit) if up.is_daemon => {
-                let reason = Some("the process that it left in the background ended".into());
+                let reason = Some(Reason::DaemonEnded);
                 let end = End { reason, ..End::natural(exit.unwrap_or(Exit::Code(0))) };
                 (end, policy, Sweep::Leftovers)
             }
             Event::TimedOut => {
-                let limit = spec.timeout.map(|span| format!(" of {span}")).unwrap_or_default();
-                (
-                    End::because(State::TimedOut, format!("it ran past its timeout{limit}")),
-                    policy,
-                    asked,
-                )
+                (End::because(State::TimedOut, Reason::Timeout(spec.timeout)), policy, asked)
             }
             Event::Stop { reason, signal } => (stopped(reason), Then::Leave, Sweep::Stop(signal)),
             Event::Restart { reason, occasion } => {
@@ -257,7 +252,6 @@ impl Lifecycle {
             }
             _ => return Vec::new(),
         };
-        end.reason = end.reason.or_else(|| end.exit?.explanation());
         self.phase = Phase::Ending { end, then };
         vec![Effect::Sweep(sweep)]
     }
@@ -283,14 +277,12 @@ impl Lifecycle {
                 (Then::Restart(occasion), Vec::new())
             }
             Event::Swept { forced, stuck, stop_fault } => {
-                let is_incomplete = stuck.is_some();
-                let reasons: Vec<_> = end.reason.into_iter().chain(stuck).collect();
-                let reason = (!reasons.is_empty()).then(|| reasons.join("; "));
-                return self.close(
-                    End { forced, is_incomplete, reason, stop_fault, ..end },
-                    then,
-                    spec,
-                );
+                if !stuck.is_empty() {
+                    let stopped_for = end.reason.map(Box::new);
+                    end.reason = Some(Reason::StopIncomplete { pids: stuck, stopped_for });
+                    end.is_incomplete = true;
+                }
+                return self.close(End { forced, stop_fault, ..end }, then, spec);
             }
             _ => (then, Vec::new()),
         };
@@ -350,18 +342,20 @@ impl Lifecycle {
             let doubled = FIRST_BACKOFF.saturating_mul(1 << self.restarts_in_a_row.min(16));
             let delay = doubled.min(LONGEST_BACKOFF);
             self.restarts_in_a_row += 1;
-            let reason =
-                format!("it {end}; restart {} of {}", self.restarts_in_a_row, spec.max_restarts);
+            let reason = Reason::RestartPending {
+                last: end.outcome(),
+                restart: self.restarts_in_a_row,
+                max_restarts: spec.max_restarts,
+            };
             self.phase = Phase::Resting { reason };
             return Some(delay);
         }
-        let noun = if spec.max_restarts == 1 { "restart" } else { "restarts" };
-        let gave_up = format!("gave up after {} {noun} in a row (max_restarts)", spec.max_restarts);
         self.phase = if !spec.watch.is_empty() {
-            Phase::Resting { reason: format!("it {end}; it restarts when a watched file changes") }
+            Phase::Resting { reason: Reason::AwaitingChange(end.outcome()) }
         } else if is_due {
-            let cause = end.reason.as_ref().map(|why| format!("{why}; ")).unwrap_or_default();
-            Phase::Over { state: State::Failed, reason: Some(cause + &gave_up) }
+            let last = end.reason.clone().map(Box::new);
+            let reason = Reason::GaveUp { max_restarts: spec.max_restarts, last };
+            Phase::Over { state: State::Failed, reason: Some(reason) }
         } else {
             Phase::Over { state: end.state, reason: end.reason.clone() }
         };
@@ -399,6 +393,6 @@ impl Verdict {
     }
 }
 
-fn stopped(reason: String) -> End {
+fn stopped(reason: Reason) -> End {
     End::because(State::Stopped, reason)
 }

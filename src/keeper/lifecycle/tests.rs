@@ -127,11 +127,15 @@ impl Model {
 const STARTER: Exit = Exit::Code(-1);
 
 fn swept() -> Event {
-    Event::Swept { forced: false, stuck: None, stop_fault: None }
+    Event::Swept { forced: false, stuck: Vec::new(), stop_fault: None }
 }
 
 fn stop(signal: Option<Signal>) -> Event {
-    Event::Stop { reason: "asked".into(), signal }
+    Event::Stop { reason: Reason::StopRequested, signal }
+}
+
+fn sick() -> Reason {
+    Reason::HealthCheckFailed { key: "health_command".into(), fault: "failed".into() }
 }
 
 fn judged(state: State) -> Event {
@@ -146,13 +150,16 @@ fn any_event() -> impl Strategy<Value = Event> {
     events.extend([State::Starting, State::Ready, State::Running, State::Unhealthy].map(judged));
     events.extend(exits.iter().flat_map(|&exit| leftovers.map(|left| Event::Exited(exit, left))));
     events.extend([None, Some(Exit::Code(2))].map(Event::Deserted));
-    events.extend([Ok(()), Err("sick".into())].map(Event::Checked));
+    events.extend([Ok(()), Err(sick())].map(Event::Checked));
     events.extend([None, Some(Signal::KILL)].map(stop));
     events.extend(
         [Occasion::Ordered, Occasion::Automatic]
-            .map(|occasion| Event::Restart { reason: "changed".into(), occasion }),
+            .map(|occasion| Event::Restart { reason: Reason::RestartRequested, occasion }),
     );
-    events.push(Event::CannotStart(End::because(State::Failed, "no such program")));
+    events.push(Event::CannotStart(End::because(
+        State::Failed,
+        Reason::DirectoryGone("/gone".into()),
+    )));
     prop::sample::select(events)
 }
 
@@ -181,7 +188,7 @@ proptest! {
             }
         }
         let begun = model.begun;
-        let file_change = Event::Restart { reason: "changed".into(), occasion: Occasion::Automatic };
+        let file_change = Event::Restart { reason: Reason::RestartRequested, occasion: Occasion::Automatic };
         for event in [stop(None), file_change, Event::Exited(Exit::Code(0), Leftovers::Detached), swept()] {
             if model.can_happen(&event) {
                 model.send(event);
@@ -226,15 +233,19 @@ fn a_task_that_is_never_healthy_is_given_up_however_long_each_run_lasts() {
         if model.work == Work::Attending {
             model.now += STABLE * 2;
             let ended = [
-                Event::Checked(Err("sick".into())),
+                Event::Checked(Err(sick())),
                 Event::Exited(Exit::Code(0), Leftovers::None),
                 swept(),
             ];
             ended.into_iter().for_each(|event| model.send(event));
         }
     }
-    let reason = "sick; gave up after 1 restart in a row (max_restarts)";
-    assert_eq!(model.lifecycle.shown(), (State::Failed, Some(reason.into())));
+    let reason = Reason::GaveUp { max_restarts: 1, last: Some(Box::new(sick())) };
+    assert_eq!(
+        reason.to_string(),
+        "health_command failed; gave up after 1 restart in a row (max_restarts)"
+    );
+    assert_eq!(model.lifecycle.shown(), (State::Failed, Some(reason)));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::{
     remote::protocol::Address,
     store::{Definition, EndedRun, Record, files},
     supervisor::{Call, Task},
-    task::{Command, End, Exit, Kind, Name, Spec, State, Timestamp},
+    task::{Command, End, Exit, Kind, Name, Reason, Spec, State, Timestamp},
 };
 
 /// A run is claimed a moment before its runner is there to be seen.
@@ -180,16 +180,13 @@ impl Run {
         let end = match (stopper, exit) {
             _ if fact("ended").is_none() && (!alive.is_empty() || is_launching) => None,
             (Some("timed_out"), _) => {
-                Some(End { exit, ..End::because(State::TimedOut, "it ran past its timeout") })
+                Some(End { exit, ..End::because(State::TimedOut, Reason::Timeout(None)) })
             }
             (Some(_), _) => {
-                Some(End { exit, ..End::because(State::Stopped, "stopped on request") })
+                Some(End { exit, ..End::because(State::Stopped, Reason::StopRequested) })
             }
-            (None, Some(exit)) => Some(End { reason: exit.explanation(), ..End::natural(exit) }),
-            (None, None) => Some(End::because(
-                State::Lost,
-                "the shell that kept it was killed, or the host restarted",
-            )),
+            (None, Some(exit)) => Some(End::natural(exit)),
+            (None, None) => Some(End::because(State::Lost, Reason::ShellLost)),
         };
         Some(Self {
             number: folder.rsplit('.').next()?.parse().ok()?,

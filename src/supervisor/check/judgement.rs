@@ -11,7 +11,7 @@ use crate::{
     diagnose::{Build, Demand, Problem},
     error::excerpt,
     logs::Cursor,
-    store::{EndedRun, Record},
+    store::EndedRun,
     task::{Kind, Name, State, Timestamp},
     watch::changed_at,
 };
@@ -45,11 +45,6 @@ pub struct Ruling {
     pub problems: Vec<Problem>,
     pub evidence: Option<String>,
     pub hint: Option<String>,
-}
-
-/// Whether the task is alive and has lost the listener that it had.
-pub fn lost_listener(record: &Record) -> bool {
-    record.state == State::Running && record.ports.is_empty() && record.reason.is_some()
 }
 
 impl Case<'_> {
@@ -162,8 +157,9 @@ impl Case<'_> {
     /// What the keeper has found wrong with a live task.
     fn ailment(&self) -> Option<Problem> {
         let record = self.snapshot.record;
-        let is_ailing = lost_listener(record) || record.state == State::Unhealthy;
-        is_ailing.then(|| Problem::plain(record.reason.as_deref().unwrap_or("it is unhealthy")))
+        let is_ailing = record.lacks_listener() || record.state == State::Unhealthy;
+        let reason = record.reason.as_ref().map_or("it is unhealthy".into(), ToString::to_string);
+        is_ailing.then(|| Problem::plain(&reason))
     }
 
     /// The doubt that remains when the code in question was never run.

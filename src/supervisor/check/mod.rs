@@ -160,8 +160,7 @@ impl Check {
             return Err(Error::new(ErrorCode::Ambiguous, message));
         }
         // A server that is reloading has no URL for the moment.
-        let has_listened =
-            |(_, it): &(TaskDir, Record)| it.port.is_some() || judgement::lost_listener(it);
+        let has_listened = |(_, it): &(TaskDir, Record)| it.port.is_some() || it.lacks_listener();
         Ok(servers.first().copied().or_else(|| tasks.iter().position(has_listened)).or(Some(0)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{edits::Edits, judgement::lost_listener};
+use super::edits::Edits;
 use crate::{
     diagnose::{Build, Diagnosis},
     store::Record,
@@ -145,7 +145,7 @@ impl Snapshot<'_> {
         let since_reload = began.map_or(Duration::MAX, |at| self.since(at));
         if self.diagnosis.build_failed {
             None
-        } else if lost_listener(record) {
+        } else if record.lacks_listener() {
             let is_at_work = self.idle < DEAFNESS && self.elapsed < SILENT_WORK;
             let is_reloading = since_reload < DEAFNESS_AFTER_RELOAD && !self.is_broken();
             if is_reloading {

@@ -1,0 +1,70 @@
+//! Exit statuses.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Signal, State};
+
+/// What the system reported when a process ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(Signal),
+}
+
+impl Exit {
+    pub fn is_success(self) -> bool {
+        self == Self::Code(0)
+    }
+
+    pub fn code(self) -> Option<i32> {
+        match self {
+            Self::Code(code) => Some(code),
+            Self::Signal(_) => None,
+        }
+    }
+
+    pub fn signal(self) -> Option<Signal> {
+        match self {
+            Self::Code(_) => None,
+            Self::Signal(signal) => Some(signal),
+        }
+    }
+
+    /// The signal that a code of 128 + n stands for, if a shell gave that code.
+    pub fn shell_signal(self) -> Option<Signal> {
+        Signal::from_number(self.code().filter(|code| (129..160).contains(code))? - 128)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit code {code}"),
+            Self::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
+}
+
+/// The state and exit status of an ended run. It holds no text of the task's own, so it is safe
+/// to show anywhere.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub state: State,
+    pub exit: Option<Exit>,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.state, self.exit) {
+            (State::Lost, _) => f.write_str("was lost"),
+            (State::Stopped, _) => f.write_str("was stopped"),
+            (State::TimedOut, _) => f.write_str("timed out"),
+            (state, Some(exit)) => write!(f, "{state} with {exit}"),
+            (State::Failed, None) => f.write_str("could not start"),
+            (state, None) => write!(f, "{state}"),
+        }
+    }
+}
