@@ -1,9 +1,15 @@
 //! The one error type. Every message names the cause and the way out.
 
-use std::{fmt::Display, io, path::Path};
+use std::{
+    fmt::Display,
+    io::{self, ErrorKind},
+    path::Path,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::os;
 
 /// The result of an operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -74,10 +80,12 @@ impl Error {
 
     /// A failed system call, as "cannot {action}: {cause}", with the usual cure for that cause.
     pub(crate) fn io(action: impl Display, cause: &io::Error) -> Self {
-        let cure = match cause.raw_os_error() {
-            Some(libc::ENOSPC | libc::EDQUOT) => "; free some disk space and try again",
-            Some(libc::EMFILE | libc::ENFILE) => "; raise the limit on open files (ulimit -n)",
-            _ => "",
+        let cure = if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) {
+            "; free some disk space and try again"
+        } else if os::files::is_too_many_open(cause) {
+            "; raise the limit on open files (ulimit -n)"
+        } else {
+            ""
         };
         Self::internal(format!("cannot {action}: {cause}{cure}"))
     }
@@ -85,7 +93,7 @@ impl Error {
     /// A failure to use a file of the state folder.
     pub(crate) fn state(verb: &str, path: &Path, cause: &io::Error) -> Self {
         let mut error = Self::io(format_args!("{verb} {}", path.display()), cause);
-        if !matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
+        if !os::files::is_too_many_open(cause) {
             error.message.push_str("; TASKWARD_HOME can name another folder for the state");
         }
         error

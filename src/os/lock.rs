@@ -1,9 +1,8 @@
 //! A lock that shows whether its holder is alive, across pid namespaces too.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, ErrorKind},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
@@ -12,6 +11,8 @@ use rustix::{
     io::Errno,
     process::{Flock, FlockType, fcntl_getlk},
 };
+
+use super::files;
 
 /// A POSIX record lock, which unlike `flock` can be asked about without being taken.
 ///
@@ -26,14 +27,13 @@ impl LivenessLock {
     /// Takes the lock, or gives `None` if another process holds it.
     pub fn take(path: &Path) -> io::Result<Option<Self>> {
         loop {
-            let file =
-                File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+            let file = files::private().write(true).open(path)?;
             match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
                 Err(Errno::AGAIN | Errno::ACCESS) => return Ok(None),
                 locked => locked?,
             }
             // A lock on a file that was removed meanwhile would keep nobody out.
-            if is_at(&file, path)? {
+            if files::is_at(&file, path)? {
                 return Ok(Some(Self { _file: file }));
             }
         }
@@ -46,14 +46,5 @@ impl LivenessLock {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
         }
-    }
-}
-
-fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    let held = file.metadata()?;
-    match fs::metadata(path) {
-        Ok(named) => Ok((named.dev(), named.ino()) == (held.dev(), held.ino())),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        Err(error) => Err(error),
     }
 }

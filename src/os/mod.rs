@@ -3,7 +3,9 @@
 //! This is the bottom layer, and the only one that knows which system it runs on. Where Linux
 //! has a better tool than POSIX does, the choice is behind [`platform::Platform`].
 
+mod detach;
 mod doze;
+pub mod files;
 #[cfg(target_os = "linux")]
 mod linux;
 mod lock;
@@ -30,6 +32,7 @@ use macos as native;
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("taskward runs on Linux and macOS; on Windows, use WSL");
 
+pub use detach::{detach, detached_command, own_program, spawn_detached, take_handles};
 pub use doze::doze;
 pub use lock::LivenessLock;
 pub use ports::{
@@ -38,12 +41,20 @@ pub use ports::{
 pub use process::{Process, signal_group};
 pub use socket::{bind_in, connect_in};
 pub use spawn::{
-    Reaped, Terminal, become_subreaper, detach, has_subreaper, installed_program, isolate,
-    own_program, reap, widen_pipe,
+    Reaped, Terminal, become_subreaper, has_subreaper, installed_program, isolate, reap, widen_pipe,
 };
 pub use terminal::{Pty, foreground_group, line_limit, resize};
 pub use tree::{Tree, descendants, survivors};
 pub use usage::{Meter, any_runnable, cpu_time};
+
+/// An open file, pipe or socket of any kind. Each of those converts to and from it.
+pub type Handle = std::os::fd::OwnedFd;
+
+/// The home folder in the user database, which `HOME` may differ from.
+pub fn account_home() -> Option<std::path::PathBuf> {
+    use uzers::os::unix::UserExt;
+    Some(uzers::get_user_by_uid(uzers::get_current_uid())?.home_dir().to_owned())
+}
 
 /// The most inotify instances and watches that a user may have, where the system has such limits.
 pub fn watch_limits() -> Option<(u64, u64)> {

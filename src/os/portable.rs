@@ -2,9 +2,8 @@
 
 use std::{
     ffi::OsString,
-    fs::Permissions,
     io,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::symlink,
     path::{self, Path, PathBuf},
     time::Duration,
 };
@@ -14,7 +13,7 @@ use rustix::process::{Signal, kill_process};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::{
-    Connection, Listener, Process, installed_program,
+    Connection, Listener, Process, files, installed_program,
     platform::{CpuTime, Platform},
     process::{Status, kernel_pid, unless_gone},
     socket::Shortcut,
@@ -37,10 +36,7 @@ impl Platform for Portable {
 
     fn shortcut(&self, dir: &Path) -> io::Result<Shortcut> {
         // Not TMPDIR, which may be long itself.
-        let private = tempfile::Builder::new()
-            .prefix("taskward-link-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in("/tmp")?;
+        let private = files::private_temp_dir("/tmp".as_ref(), "taskward-link-")?;
         let link = private.path().join("dir");
         symlink(path::absolute(dir)?, &link)?;
         Ok(Shortcut::new(link, private))

@@ -2,14 +2,9 @@
 
 use std::{env, io, os::fd::BorrowedFd, path::PathBuf, process::Command};
 
-use rustix::process::{WaitOptions, setsid, wait};
+use rustix::process::{WaitOptions, wait};
 
 use super::{native, platform::platform, raw};
-
-/// A path that runs this very binary; on Linux, even after it was replaced on disk.
-pub fn own_program() -> io::Result<PathBuf> {
-    platform().own_program()
-}
 
 /// Where this program is installed, for people and for settings files.
 pub fn installed_program() -> io::Result<PathBuf> {
@@ -18,22 +13,6 @@ pub fn installed_program() -> io::Result<PathBuf> {
         Some(replaced) if !path.exists() => Ok(replaced.into()),
         _ => Ok(path),
     }
-}
-
-/// Cuts every tie to the caller but the three standard streams, and returns in a new process.
-///
-/// Must come first in `main`: it forks, and closes descriptors behind their owners' backs.
-pub fn detach() -> io::Result<()> {
-    raw::close_inherited_descriptors()?;
-    // The leader of a group cannot make a session, but its child can.
-    let has_session = setsid().is_ok();
-    raw::continue_in_child()?;
-    if !has_session {
-        setsid()?;
-    }
-    raw::prepare_keeper_signals()?;
-    native::set_name(c"taskward");
-    env::set_current_dir("/")
 }
 
 /// Makes orphans below this process its children, where the system can.

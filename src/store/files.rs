@@ -1,24 +1,24 @@
 //! Small private files: read whole, and replaced in one step.
 
 use std::{
-    fs::{self, DirBuilder, File, OpenOptions},
+    fs::{self, File, OpenOptions},
     io::{self, ErrorKind, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
     time::Duration,
 };
 
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
-use crate::error::{Error, Result};
+pub use crate::os::files::private;
+use crate::{
+    error::{Error, Result},
+    os,
+};
 
 /// `None` if there is no such file. Invalid UTF-8 is replaced, for the parser to refuse.
 pub fn read(path: &Path) -> Result<Option<String>> {
     let bytes = if_present(fs::read(path)).map_err(|cause| Error::state("read", path, &cause))?;
-    let lossy =
-        |error: std::string::FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into();
-    Ok(bytes.map(|bytes| String::from_utf8(bytes).unwrap_or_else(lossy)))
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 /// Replaces `path` so that a reader sees all of the old content or all of the new.
@@ -29,13 +29,15 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 /// Like [`write`], in a folder that must exist.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(bare)?;
+    // Unlike `tempfile_in`, this keeps the temporary name out of the error.
+    let create = |path: &Path| private().write(true).create_new(true).open(path);
+    let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), create)?;
     file.as_file_mut().write_all(content)?;
     file.persist(path)?;
     Ok(())
 }
 
-/// Makes an empty file whose existence is the message.
+/// Makes an empty file, to serve as a flag.
 pub fn touch(path: &Path) -> Result<()> {
     open(path, private().write(true)).map(drop)
 }
@@ -43,13 +45,6 @@ pub fn touch(path: &Path) -> Result<()> {
 /// Opens `path`, making its folders if they are missing.
 pub fn open(path: &Path, options: &OpenOptions) -> Result<File> {
     with_parent(path, || options.open(path)).map_err(|cause| Error::state("write", path, &cause))
-}
-
-/// Options that create a file for its owner alone.
-pub fn private() -> OpenOptions {
-    let mut options = File::options();
-    options.create(true).mode(0o600);
-    options
 }
 
 /// The names in a folder, which may be missing.
@@ -99,7 +94,7 @@ fn with_parent<T>(path: &Path, attempt: impl Fn() -> io::Result<T>) -> io::Resul
             return Ok(done);
         }
         let parent = path.parent().unwrap_or(path);
-        if_present(DirBuilder::new().recursive(true).mode(0o700).create(parent))?;
+        if_present(os::files::create_private_dir(parent))?;
     }
     attempt()
 }
@@ -108,13 +103,5 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
-    }
-}
-
-/// Drops the name of the temporary file from an error, where it would only confuse.
-fn bare(error: io::Error) -> io::Error {
-    match error.kind() {
-        ErrorKind::StorageFull => io::Error::from_raw_os_error(libc::ENOSPC),
-        kind => kind.into(),
     }
 }

@@ -20,9 +20,7 @@ mod record;
 mod task_dir;
 
 use std::{
-    env,
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -37,7 +35,7 @@ pub use task_dir::{Mark, TaskDir, TaskLock};
 
 use crate::{
     error::{Error, Result},
-    logs,
+    os,
 };
 
 const FORMAT: u32 = 1;
@@ -96,9 +94,8 @@ impl Store {
             return Ok(root);
         }
         let parent = base.map_or_else(env::temp_dir, Path::to_owned);
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("taskward-").permissions(Permissions::from_mode(0o700));
-        let made = fs::create_dir_all(&parent).and_then(|()| builder.tempdir_in(&parent));
+        let made = fs::create_dir_all(&parent)
+            .and_then(|()| os::files::private_temp_dir(&parent, "taskward-"));
         let root = made.map_err(|cause| {
             let error =
                 Error::io(format_args!("make a log folder in {}", parent.display()), &cause);
@@ -111,7 +108,7 @@ impl Store {
     /// The folder that [`Store::log_root`] last made for `base`, if it is still ours.
     pub fn recorded_log_root(&self, base: Option<&Path>) -> Option<PathBuf> {
         let root = PathBuf::from(files::read(&self.log_root_record(base)).ok()??);
-        logs::is_private(&root).then_some(root)
+        os::files::is_private_dir(&root).then_some(root)
     }
 
     fn log_root_record(&self, base: Option<&Path>) -> PathBuf {

@@ -1,0 +1,70 @@
+//! Running a copy of this program that outlives its caller.
+//!
+//! The caller uses [`detached_command`] and [`spawn_detached`]. The copy calls [`detach`] and then
+//! [`take_handles`].
+
+use std::{
+    env,
+    fs::File,
+    io,
+    os::{fd::AsFd, unix::process::CommandExt},
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use rustix::{
+    process::setsid,
+    stdio::{dup2_stdin, dup2_stdout},
+};
+
+use super::{Handle, KEEPER_ARGUMENT, native, platform::platform, raw};
+
+/// A command that runs this very binary, with [`KEEPER_ARGUMENT`] as its first argument.
+pub fn detached_command() -> io::Result<Command> {
+    let mut command = Command::new(own_program()?);
+    command.arg0("taskward").arg(KEEPER_ARGUMENT);
+    Ok(command)
+}
+
+/// Starts `command`, and hands it two open files or sockets. Needs a Tokio runtime.
+pub fn spawn_detached(
+    mut command: Command,
+    first: Option<Handle>,
+    second: Handle,
+) -> io::Result<()> {
+    command.stdin(first.map_or_else(Stdio::null, Stdio::from)).stdout(second).stderr(Stdio::null());
+    let mut intermediate = command.spawn()?;
+    tokio::task::spawn_blocking(move || intermediate.wait());
+    Ok(())
+}
+
+/// Cuts every tie to the caller but the three standard streams, and returns in a new process.
+///
+/// It must come first in `main`, since it forks and closes every other descriptor.
+pub fn detach() -> io::Result<()> {
+    raw::close_inherited_descriptors()?;
+    // The leader of a group cannot make a session, but its child can.
+    let has_session = setsid().is_ok();
+    raw::continue_in_child()?;
+    if !has_session {
+        setsid()?;
+    }
+    raw::prepare_keeper_signals()?;
+    native::set_name(c"taskward");
+    env::set_current_dir("/")
+}
+
+/// The two handles given to [`spawn_detached`]. Children of this process do not inherit them.
+pub fn take_handles() -> io::Result<(Handle, Handle)> {
+    let first = io::stdin().as_fd().try_clone_to_owned()?;
+    let second = io::stdout().as_fd().try_clone_to_owned()?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    dup2_stdin(&null)?;
+    dup2_stdout(&null)?;
+    Ok((first, second))
+}
+
+/// A path that runs this very binary; on Linux, even after it was replaced on disk.
+pub fn own_program() -> io::Result<PathBuf> {
+    platform().own_program()
+}
