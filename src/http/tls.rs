@@ -1,7 +1,7 @@
 //! TLS for probes.
 //!
-//! A server with a loopback name or address is taken at its word: dev servers sign their own certificates, and a
-//! probe asks only whether they are alive. Any other must satisfy the system's trust store.
+//! The certificate of a loopback name or address is not checked: dev servers sign their own, and a
+//! probe asks only whether they are alive. Any other server must satisfy the system's trust store.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,13 +17,11 @@ use tokio_rustls::{
     },
 };
 
-use super::{Failure, Url, url::Host};
+use super::{Failure, Url, connect};
 
-pub(super) async fn secure(tcp: TcpStream, url: &Url) -> Result<TlsStream<TcpStream>, Failure> {
-    let name = match &url.host {
-        Host::Address(address) => ServerName::from(*address),
-        Host::Name(name) => ServerName::try_from(name.clone()).map_err(failed)?,
-    };
+pub async fn connect(url: &Url) -> Result<TlsStream<TcpStream>, Failure> {
+    let tcp = connect::connect(url).await?;
+    let name = ServerName::try_from(url.hostname()).map_err(failed)?;
     let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()
         .map_err(failed)?;
@@ -33,7 +31,7 @@ pub(super) async fn secure(tcp: TcpStream, url: &Url) -> Result<TlsStream<TcpStr
         builder.with_root_certificates(Arc::clone(&SYSTEM_ROOTS))
     };
     let connector = TlsConnector::from(Arc::new(builder.with_no_client_auth()));
-    connector.connect(name, tcp).await.map_err(|error| match Failure::from(error) {
+    connector.connect(name, tcp).await.map_err(|error| match Failure::from(&error) {
         Failure::Other(cause) => failed(cause),
         failure => failure,
     })
@@ -54,7 +52,8 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     Arc::new(roots)
 });
 
-/// Does not even parse the certificate: home-made ones are often too old in form for that.
+/// Accepts a certificate without parsing it, since rustls rejects the old format of many
+/// home-made ones.
 #[derive(Debug)]
 struct AnyCertificate;
 

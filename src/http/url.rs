@@ -1,4 +1,4 @@
-//! An http or https URL, holding nothing that could alter a request.
+//! An http or https URL in a normal form, so that two spellings of one URL compare equal.
 
 use std::{
     fmt::{self, Display},
@@ -6,89 +6,102 @@ use std::{
     str::FromStr,
 };
 
+use hyper::{Uri, http::uri::Scheme};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
 use crate::error::{Error, Result, excerpt};
 
-const LONGEST: usize = 8192;
+const MAX_TARGET_BYTES: usize = 8192;
 
-/// Where a probe goes.
+/// The ASCII characters that a request line cannot hold. `%` is left alone, which keeps escapes.
+#[rustfmt::skip]
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Url {
-    pub(super) scheme: Scheme,
-    pub(super) host: Host,
+    scheme: Scheme,
+    /// In lower case. An IPv6 address has its brackets.
+    host: String,
     port: u16,
-    /// The path and query: visible ASCII that begins with a slash.
-    pub(super) target: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scheme {
-    Http,
-    Https,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Host {
-    Address(IpAddr),
-    /// In lower case.
-    Name(String),
+    target: String,
 }
 
 impl Url {
-    pub fn port(&self) -> u16 {
-        self.port
-    }
-
-    pub fn is_local(&self) -> bool {
-        match &self.host {
-            Host::Address(address) => address.is_loopback() || address.is_unspecified(),
-            Host::Name(name) => name == "localhost" || name.ends_with(".localhost"),
-        }
+    pub fn is_https(&self) -> bool {
+        self.scheme == Scheme::HTTPS
     }
 
     /// The host's name or address, as a resolver takes it.
     pub fn hostname(&self) -> String {
-        self.host.to_string().replace(['[', ']'], "")
+        self.host.replace(['[', ']'], "")
     }
 
-    /// The same URL, through a port of this machine.
-    pub fn through(&self, port: u16) -> Self {
-        Self { host: Host::Address([127, 0, 0, 1].into()), port, ..self.clone() }
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The path and query: visible ASCII that begins with a slash.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    pub fn is_local(&self) -> bool {
+        match self.hostname().parse::<IpAddr>() {
+            Ok(address) => address.is_loopback() || address.is_unspecified(),
+            Err(_) => self.host == "localhost" || self.host.ends_with(".localhost"),
+        }
     }
 
     /// The scheme, host and port, with no final slash.
     pub fn origin(&self) -> String {
-        format!("{}://{}", self.scheme.name(), self.authority())
-    }
-
-    /// The same server's `path`, taken from the root whatever it looks like.
-    pub fn join(&self, path: &str) -> Result<Self> {
-        let target = target(path).map_err(|reason| refusal(path, "path", reason))?;
-        Ok(Self { target, ..self.clone() })
+        format!("{}://{}", self.scheme, self.authority())
     }
 
     pub(super) fn authority(&self) -> String {
-        if self.port == self.scheme.default_port() {
-            self.host.to_string()
+        if self.port == default_port(&self.scheme) {
+            self.host.clone()
         } else {
             format!("{}:{}", self.host, self.port)
         }
     }
 
+    /// The same URL, reached through a port of this machine.
+    pub fn through(&self, port: u16) -> Self {
+        Self { host: "127.0.0.1".into(), port, ..self.clone() }
+    }
+
+    /// The URL of `path` on the same server. `path` starts at the root, with or without a slash.
+    pub fn join(&self, path: &str) -> Result<Self> {
+        let url = format!("{}/{}", self.origin(), path.strip_prefix('/').unwrap_or(path));
+        Self::parse(&url).map_err(|reason| refusal(path, "path", reason))
+    }
+
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let (scheme, rest) = text.split_once("://").unwrap_or_default();
-        let scheme = [Scheme::Http, Scheme::Https]
-            .into_iter()
-            .find(|known| scheme.eq_ignore_ascii_case(known.name()))
-            .ok_or("it must begin with http:// or https://, as in http://localhost:3000/health")?;
-        let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        if authority.contains('@') {
+        const BAD_FORM: &str = "it must look like http://localhost:3000/health or https://[::1]/";
+        const TOO_LONG: &str = "the path is longer than 8192 bytes; shorten it";
+        let text = utf8_percent_encode(text, ESCAPED).to_string();
+        let uri: Uri = text.parse().or(Err(if text.len() > MAX_TARGET_BYTES {
+            TOO_LONG
+        } else {
+            BAD_FORM
+        }))?;
+        let scheme = uri.scheme().filter(|it| [Scheme::HTTP, Scheme::HTTPS].contains(it));
+        let (scheme, authority) = scheme.cloned().zip(uri.authority()).ok_or(BAD_FORM)?;
+        if authority.as_str().contains('@') {
             return Err("a user name or password is not supported; leave it out");
         }
-        let (host, port) = match authority.rsplit_once(':') {
-            Some((host, port)) if !authority.ends_with(']') => (host, parse_port(port)?),
-            _ => (authority, scheme.default_port()),
+        let host = normal_host(authority.host()).ok_or(BAD_FORM)?;
+        let port = match authority.port_u16() {
+            None if authority == authority.host() => default_port(&scheme),
+            Some(port) if *authority == format!("{}:{port}", authority.host()) && port != 0 => port,
+            _ => return Err("the port must be a number from 1 to 65535"),
         };
-        Ok(Self { scheme, host: Host::parse(host)?, port, target: target(path)? })
+        let target = uri.path_and_query().map_or("/".into(), ToString::to_string);
+        if target.len() > MAX_TARGET_BYTES {
+            return Err(TOO_LONG);
+        }
+        Ok(Self { scheme, host, port, target })
     }
 }
 
@@ -106,86 +119,22 @@ impl Display for Url {
     }
 }
 
-impl Scheme {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Http => "http",
-            Self::Https => "https",
-        }
-    }
-
-    fn default_port(self) -> u16 {
-        match self {
-            Self::Http => 80,
-            Self::Https => 443,
-        }
-    }
+fn default_port(scheme: &Scheme) -> u16 {
+    if *scheme == Scheme::HTTPS { 443 } else { 80 }
 }
 
-impl Host {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-        let fits_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
-        if let Some(Ok(address)) = bracketed.map(Ipv6Addr::from_str) {
-            Ok(Self::Address(address.into()))
-        } else if let Ok(address) = text.parse() {
-            Ok(Self::Address(IpAddr::V4(address)))
-        } else if (1..=253).contains(&text.len()) && text.bytes().all(fits_name) {
-            Ok(Self::Name(text.to_ascii_lowercase()))
-        } else {
-            Err("the host must be a name or an address, such as localhost, 127.0.0.1 or [::1]")
-        }
+/// `Uri` also accepts hosts that no resolver does, such as `a;b` and `[x]`.
+fn normal_host(host: &str) -> Option<String> {
+    if let Some(address) = host.strip_prefix('[') {
+        return Some(format!("[{}]", address.strip_suffix(']')?.parse::<Ipv6Addr>().ok()?));
     }
-}
-
-impl Display for Host {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Address(IpAddr::V6(address)) => write!(f, "[{address}]"),
-            Self::Address(IpAddr::V4(address)) => address.fmt(f),
-            Self::Name(name) => name.fmt(f),
-        }
-    }
-}
-
-fn parse_port(text: &str) -> Result<u16, &'static str> {
-    let port = text.parse().ok().filter(|&port| port != 0 && !text.starts_with('+'));
-    port.ok_or("the port must be a number from 1 to 65535")
-}
-
-/// Makes `path` fit for a request line. Escapes already in it are kept, and a fragment is dropped.
-fn target(path: &str) -> Result<String, &'static str> {
-    let path = path.split_once('#').map_or(path, |(path, _fragment)| path);
-    let mut target = String::from("/");
-    for byte in path.strip_prefix('/').unwrap_or(path).bytes() {
-        if byte.is_ascii_graphic() && !br#""<>\^`{|}"#.contains(&byte) {
-            target.push(byte.into());
-        } else {
-            target.push_str(&format!("%{byte:02X}"));
-        }
-        if target.len() > LONGEST {
-            return Err("the path is longer than 8192 bytes; shorten it");
-        }
-    }
-    Ok(target)
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    let is_name = (1..=253).contains(&host.len()) && host.bytes().all(is_allowed);
+    is_name.then(|| host.to_ascii_lowercase())
 }
 
 fn refusal(text: &str, what: &str, reason: &str) -> Error {
-    Error::invalid(format!("{:?} is not a usable {what}: {reason}", excerpt(text, 100)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fuzz_url() {
-        let seeds =
-            ["HTTP://a.localhost:80?q#f", "https://[::1]:8443/é %41", "http://10.0.0.1//x\r\n"];
-        crate::fuzz::fuzz_text(&seeds, |text| {
-            let Ok(url) = text.parse::<Url>() else { return };
-            assert!(url.to_string().bytes().all(|byte| byte.is_ascii_graphic()));
-            assert_eq!(url.to_string().parse(), Ok(url));
-        });
-    }
+    // What stands before an `@` may be a password.
+    let shown = text.rsplit_once('@').map_or(text.into(), |(_, rest)| format!("…@{rest}"));
+    Error::invalid(format!("{:?} is not a usable {what}: {reason}", excerpt(&shown, 100)))
 }

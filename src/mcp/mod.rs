@@ -2,7 +2,6 @@
 
 mod arguments;
 mod handler;
-mod line_limit;
 mod schema;
 mod tickets;
 mod tools;
@@ -40,14 +39,11 @@ impl Server {
     pub async fn serve_stdio(self) -> Result<()> {
         let failure =
             |cause: &dyn Display| Error::internal(format!("the MCP session failed: {cause}"));
-        let (input, output) = rmcp::transport::io::stdio_pipes();
-        let breach = line_limit::Breach::default();
-        let served = match self.0.serve((breach.watch(input), output)).await {
+        match self.0.serve(rmcp::transport::io::stdio_pipes()).await {
             Ok(session) => session.waiting().await.map(drop).map_err(|cause| failure(&cause)),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(failure(&cause)),
-        };
-        breach.check().and(served)
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 The faults are staged in private namespaces, so nothing about the real machine changes.
 """
 
-import contextlib
 import json
 import os
 import shutil
@@ -342,9 +341,11 @@ def test_an_endless_line_of_output_fits_the_log_and_the_reply(world):
 
 def test_an_endless_line_on_the_servers_stdin_is_refused(world):
     server = world.spawn(*CAPPED, BINARY, "mcp", stdin=PIPE, stdout=PIPE, stderr=PIPE)
-    with contextlib.suppress(BrokenPipeError):
-        for _ in range(512):
-            server.stdin.write("x" * (1 << 20))
-    said = "".join(server.communicate(timeout=60))
-    assert server.returncode >= 0, said
-    assert "MiB" in said
+    server.stdin.write('{"jsonrpc": "2.0", "id": 7, "method": "ping", "params": {"a": "')
+    for _ in range(512):
+        server.stdin.write("x" * (1 << 20))
+    server.stdin.write('"}}\n{"jsonrpc": "2.0", "id": 8, "method": "ping"}\n')
+    server.stdin.flush()
+    refusal, answer = (json.loads(server.stdout.readline()) for _ in range(2))
+    assert (refusal["id"], refusal["error"]["code"]) == (7, -32600)
+    assert (answer["id"], answer["result"]) == (8, {})

@@ -1,0 +1,103 @@
+//! Sends the request and reads the answer, through hyper.
+
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Empty};
+use hyper::{
+    Request,
+    body::{Bytes, Incoming},
+    client::conn::http1,
+    header,
+};
+use hyper_util::rt::TokioIo;
+use tokio::{task::JoinSet, time::timeout};
+
+use super::{
+    Failure, Url,
+    connect::connect,
+    wire::{Stream, Wire},
+};
+
+/// hyper's own limit would let one large page add 400 KiB to a keeper.
+const MAX_BUFFER_BYTES: usize = 32 * 1024;
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+const MAX_DRAIN_BYTES: usize = 16 << 20;
+
+/// Requests `url`, and returns once the headers have come. The caller sets the time limit.
+pub async fn get(url: &Url) -> Result<Answer, Failure> {
+    if !url.is_https() {
+        return exchange(Box::new(connect(url).await?), url).await;
+    }
+    // The handshake is boxed so that plain probes do not carry its large state.
+    #[cfg(feature = "tls")]
+    return exchange(Box::new(Box::pin(super::tls::connect(url)).await?), url).await;
+    #[cfg(not(feature = "tls"))]
+    Err(Failure::TlsUnsupported)
+}
+
+pub(super) async fn exchange(stream: Box<dyn Stream>, url: &Url) -> Result<Answer, Failure> {
+    let request = Request::get(url.target())
+        .header(header::HOST, url.authority())
+        .header(header::USER_AGENT, "taskward")
+        .header(header::ACCEPT, "text/html,*/*")
+        .header(header::CONNECTION, "close")
+        .body(Empty::<Bytes>::new())
+        .map_err(|error| Failure::Other(error.to_string()))?;
+    let (wire, mut first_status) = Wire::new(stream);
+    let (mut sender, connection) = http1::Builder::new()
+        .title_case_headers(true)
+        .ignore_invalid_headers_in_responses(true)
+        .max_buf_size(MAX_BUFFER_BYTES)
+        .handshake(TokioIo::new(wire))
+        .await?;
+    let mut driver = JoinSet::new();
+    driver.spawn(connection);
+    let (status, body) = match sender.send_request(request).await {
+        Ok(response) => (response.status().as_u16(), Some(response.into_body())),
+        // hyper rejects some answers that browsers accept, such as HTTP/1.0 with chunks.
+        // Their status is all that a probe needs.
+        Err(error) if error.is_parse() => {
+            (first_status.try_recv().or(Err(Failure::NotHttp))?, None)
+        }
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Answer { status, body, _driver: driver })
+}
+
+/// A server's answer, with its body still unread. Dropping it closes the connection.
+pub struct Answer {
+    pub status: u16,
+    body: Option<Incoming>,
+    _driver: JoinSet<hyper::Result<()>>,
+}
+
+impl Answer {
+    /// The first `limit` bytes of the body, or as many as came before the connection ended.
+    ///
+    /// This waits for those bytes without a time limit. It then discards the rest for up to a
+    /// second, so that the server logs no broken pipe.
+    pub async fn body(mut self, limit: usize) -> Vec<u8> {
+        let mut body = Vec::new();
+        while body.len() < limit
+            && let Some(chunk) = self.next_chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        body.truncate(limit);
+        let _ = timeout(DRAIN_TIME, self.drain()).await;
+        body
+    }
+
+    async fn drain(&mut self) {
+        let mut drained = 0;
+        while drained < MAX_DRAIN_BYTES
+            && let Some(chunk) = self.next_chunk().await
+        {
+            drained += chunk.len();
+        }
+    }
+
+    async fn next_chunk(&mut self) -> Option<Bytes> {
+        self.body.as_mut()?.frame().await?.ok()?.into_data().ok()
+    }
+}
