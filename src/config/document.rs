@@ -13,7 +13,7 @@ use crate::error::{Error, Result, excerpt};
 
 /// Parses `text` and hands its top-level table to `read`.
 pub fn parse<T>(text: &str, path: &Path, read: impl FnOnce(Node) -> Parsed<T>) -> Result<T> {
-    let text = with_plain_spaces(text::normalize(text));
+    let text = with_plain_spaces(text::with_unix_line_ends(text));
     let parsed = DeTable::parse(&text).map_err(|error| syntax_fault(&text, &error));
     parsed
         .and_then(|table| {

@@ -103,7 +103,8 @@ impl Findings<'_> {
     fn procfile(&mut self) {
         let Some(source) = self.first_of(&["Procfile.dev", "Procfile"]) else { return };
         // Text copied from a web page has no-break spaces, at which no shell splits words.
-        let text = text::normalize(&self.read(source).unwrap_or_default()).replace('\u{a0}', " ");
+        let text = text::with_unix_line_ends(&self.read(source).unwrap_or_default())
+            .replace('\u{a0}', " ");
         for (number, line) in (1..).zip(text.lines().map(str::trim)) {
             if line.is_empty() || line.starts_with('#') {
                 continue;

@@ -19,7 +19,7 @@ pub fn read_env_file(path: &Path) -> Result<Vec<(String, EnvValue)>> {
         let path = path.display();
         Error::config(format!("{path}: no such file; create it, or remove it from env_file"))
     })?;
-    parse(&text::normalize(&text), path)
+    parse(&text::with_unix_line_ends(&text), path)
 }
 
 fn parse(text: &str, path: &Path) -> Result<Vec<(String, EnvValue)>> {

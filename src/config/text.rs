@@ -43,12 +43,12 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     Ok(Some(text.into_owned()))
 }
 
-/// `text` with no BOM and with `\n` line ends, inside multi-line values too.
-pub fn normalize(text: &str) -> Cow<'_, str> {
-    let text = text.trim_start_matches('\u{feff}');
-    match text.contains('\r') {
-        true => text.replace("\r\n", "\n").replace('\r', "\n").into(),
-        false => text.into(),
+/// `text` with `\n` line ends, inside multi-line values too.
+pub fn with_unix_line_ends(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
     }
 }
 

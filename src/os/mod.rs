@@ -18,6 +18,7 @@ mod process;
 mod raw;
 mod socket;
 mod spawn;
+mod symlinks;
 mod terminal;
 mod tree;
 mod usage;
@@ -43,6 +44,7 @@ pub use socket::{bind_in, connect_in};
 pub use spawn::{
     Reaped, Terminal, become_subreaper, has_subreaper, installed_program, isolate, reap, widen_pipe,
 };
+pub use symlinks::{ResolvedPath, follow_symlinks};
 pub use terminal::{Pty, foreground_group, line_limit, resize};
 pub use tree::{Tree, descendants, survivors};
 pub use usage::{Meter, any_runnable, cpu_time};

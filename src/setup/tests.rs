@@ -245,6 +245,16 @@ fn a_refusal_leaves_every_file_as_it_was() {
 }
 
 #[test]
+fn a_file_that_is_not_utf8_is_refused_and_kept() {
+    let machine = Machine::with(&[("app/.mcp.json", "")]);
+    for saved in [&b"{\"caf\xe9\": 1}"[..], b"\xff\xfe{\0}\0", b"\xff\xfe"] {
+        fs::write(machine.path("app/.mcp.json"), saved).unwrap();
+        assert!(machine.run(Claude, Project, Add).unwrap_err().message.contains("not UTF-8"));
+        assert_eq!(fs::read(machine.path("app/.mcp.json")).unwrap(), saved);
+    }
+}
+
+#[test]
 fn a_file_saved_after_planning_stops_the_whole_edit() {
     let machine = Machine::with(&[("app/.claude/settings.json", "{}")]);
     let edits = machine.plan(Claude, Project, AddWithHooks).unwrap();

@@ -1,47 +1,50 @@
-//! The set of folders being watched, each on its own and not recursively, so that nothing is
-//! registered that nobody asked for. Falls back to polling when the system refuses.
+//! The folders that are being watched. Each is watched on its own and not recursively, so that
+//! ignored folders cost nothing. When the system's watches fail, all folders are polled instead.
 
 use std::{
     collections::BTreeSet,
     io::ErrorKind::{NotADirectory, NotFound, PermissionDenied},
     path::{Path, PathBuf},
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        mpsc::{self, Receiver, Sender},
-    },
-    thread,
+    sync::mpsc::{self, Sender},
     time::Duration,
 };
 
 use notify::{
-    Config, ErrorKind, Event, EventKind, EventKindMask, PollWatcher, RecommendedWatcher,
-    RecursiveMode::NonRecursive, Watcher, event::ModifyKind,
+    Config, ErrorKind, Event, EventKindMask, PollWatcher, RecommendedWatcher,
+    RecursiveMode::NonRecursive, Watcher,
 };
+use tokio::sync::watch;
+
+use super::events::{Events, is_replacement};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-pub type Events = Receiver<notify::Result<Event>>;
-
 pub struct Folders {
-    /// Made on first use: a user has few inotify instances, and shares them with editors.
+    /// Made on first use, because a user has few inotify instances and shares them with editors.
     backend: Option<Box<dyn Watcher + Send>>,
+    mode: Mode,
     watched: BTreeSet<PathBuf>,
-    sender: Sender<notify::Result<Event>>,
-    degraded: Option<String>,
+    pub sender: Sender<notify::Result<Event>>,
+    /// Why changes are noticed late or not at all, and how to cure that.
+    pub degraded: watch::Sender<Option<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Native,
+    Polling,
+    PollingWithErrors,
 }
 
 impl Folders {
     pub fn new() -> (Self, Events) {
         let (sender, events) = mpsc::channel();
-        (Self { backend: None, watched: BTreeSet::new(), sender, degraded: None }, events)
+        let (watched, degraded) = Default::default();
+        (Self { backend: None, mode: Mode::Native, watched, sender, degraded }, events)
     }
 
     pub fn contains(&self, folder: &Path) -> bool {
         self.watched.contains(folder)
-    }
-
-    pub fn degraded(&self) -> Option<String> {
-        self.degraded.clone()
     }
 
     /// Watches `folder`, unless it is gone or unreadable.
@@ -50,13 +53,9 @@ impl Folders {
             return;
         }
         match self.register(folder) {
-            Err(error) if is_about_the_folder(&error) => {}
-            Err(error) if self.degraded.is_none() => {
-                self.fall_back(&error);
-                self.add(folder);
-            }
-            Err(_) => {}
             Ok(()) => drop(self.watched.insert(folder.to_owned())),
+            Err(error) if self.handle_error(&error) => self.add(folder),
+            Err(_) => {}
         }
     }
 
@@ -65,27 +64,51 @@ impl Folders {
         self.remove(unwanted);
     }
 
-    /// Drops the watches at and below `path` if `event` removed or replaced it: a watch follows
-    /// the folder that was there, and would miss all that happens in a new one.
+    /// Drops the watches at and below `path` if `event` removed or replaced it. A watch stays with
+    /// the old folder, and would miss all that happens in a new one.
     pub fn forget_if_replaced(&mut self, event: &Event, path: &Path) {
-        if replaces(event) {
-            self.remove(at_or_below(&self.watched, path));
+        if is_replacement(event) {
+            let from_path = self.watched.range(path.to_owned()..);
+            self.remove(from_path.take_while(|it| it.starts_with(path)).cloned().collect());
         }
     }
 
-    /// Watches every folder by polling from now on.
-    pub fn fall_back(&mut self, cause: &notify::Error) {
-        let cause = match &cause.kind {
+    /// Publishes `error` in `degraded`, and returns whether it caused a switch to polling.
+    pub fn handle_error(&mut self, error: &notify::Error) -> bool {
+        if is_gone_or_unreadable(error) {
+            return false;
+        }
+        let cause = match &error.kind {
             ErrorKind::Io(cause) => cause.to_string(),
+            ErrorKind::Generic(cause) => cause.clone(),
             _ => notify::Error::new(ErrorKind::MaxFilesWatch).to_string(),
         };
-        self.degraded = Some(format!(
-            "files are polled every {} ms because the system refused to watch them ({}); on Linux, \
-             raise fs.inotify.max_user_instances and fs.inotify.max_user_watches with sysctl",
-            POLL_INTERVAL.as_millis(),
-            cause.trim_end_matches('.')
-        ));
-        // The old watches stay until the new ones stand, so that no change falls in between.
+        let cause = cause.trim_end_matches('.');
+        let was_native = self.mode == Mode::Native;
+        match self.mode {
+            Mode::Native => self.switch_to_polling(cause),
+            Mode::Polling => {
+                self.mode = Mode::PollingWithErrors;
+                self.degraded.send_replace(Some(format!(
+                    "some files can be neither watched nor polled ({cause}), so their changes may \
+                     be missed; mend that, or leave them out of watch"
+                )));
+            }
+            // Every poll meets the same errors again.
+            Mode::PollingWithErrors => {}
+        }
+        was_native
+    }
+
+    fn switch_to_polling(&mut self, cause: &str) {
+        self.mode = Mode::Polling;
+        self.degraded.send_replace(Some(format!(
+            "files are polled every {} ms because the system failed to watch them \
+             ({cause}); if that is a limit of Linux, raise fs.inotify.max_user_instances and \
+             fs.inotify.max_user_watches with sysctl",
+            POLL_INTERVAL.as_millis()
+        )));
+        // The native watches stay until polling has begun, so that no change falls in between.
         let _native = self.backend.take();
         for folder in std::mem::take(&mut self.watched) {
             self.add(&folder);
@@ -105,9 +128,9 @@ impl Folders {
             .with_event_kinds(EventKindMask::CORE)
             .with_follow_symlinks(false)
             .with_poll_interval(POLL_INTERVAL);
-        Ok(match self.degraded {
-            None => Box::new(RecommendedWatcher::new(self.sender.clone(), config)?),
-            Some(_) => Box::new(PollWatcher::new(self.sender.clone(), config)?),
+        Ok(match self.mode {
+            Mode::Native => Box::new(RecommendedWatcher::new(self.sender.clone(), config)?),
+            _ => Box::new(PollWatcher::new(self.sender.clone(), config)?),
         })
     }
 
@@ -122,44 +145,9 @@ impl Folders {
     }
 }
 
-/// Whether `event` took away what was at its paths, or put something else there.
-pub fn replaces(event: &Event) -> bool {
-    matches!(event.kind, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)))
-}
-
-pub fn at_or_below(paths: &BTreeSet<PathBuf>, top: &Path) -> Vec<PathBuf> {
-    paths.range(top.to_owned()..).take_while(|path| path.starts_with(top)).cloned().collect()
-}
-
-fn is_about_the_folder(error: &notify::Error) -> bool {
+fn is_gone_or_unreadable(error: &notify::Error) -> bool {
     match &error.kind {
         ErrorKind::Io(cause) => matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied),
         kind => matches!(kind, ErrorKind::PathNotFound),
     }
-}
-
-/// Starts the thread that turns events into callbacks; notify's own thread cannot add watches.
-/// `react` names what changed, and `on_change` hears of it with `state` unlocked.
-/// The thread ends when `state` is dropped.
-pub fn dispatch<S: Send + 'static>(
-    state: &Arc<Mutex<S>>,
-    events: Events,
-    react: fn(&mut S, &Event) -> Vec<PathBuf>,
-    on_change: impl Fn(&Path) + Send + 'static,
-) -> std::io::Result<()> {
-    let state = Arc::downgrade(state);
-    let run = move || {
-        for event in events.into_iter().flatten().filter(|event| !event.kind.is_access()) {
-            let Some(changed) = state.upgrade().map(|state| react(&mut lock(&state), &event))
-            else {
-                return;
-            };
-            changed.iter().for_each(|path| on_change(path));
-        }
-    };
-    thread::Builder::new().name("watch".to_owned()).spawn(run).map(drop)
-}
-
-pub fn lock<S>(state: &Mutex<S>) -> MutexGuard<'_, S> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Says what `.gitignore` files leave out, reading each when it is first needed.
+//! Decides which paths `.gitignore` files exclude. Each file is read when it is first needed.
 
 use std::{
     collections::HashMap,
@@ -31,18 +31,19 @@ impl Ignores {
         Self { root, rules: HashMap::new() }
     }
 
-    /// Whether `path`, or a folder between it and `base`, is left out.
-    pub fn hide(&mut self, base: &Path, path: &Path, entry: Entry) -> bool {
+    /// Whether `path`, or a folder between it and `base`, is ignored.
+    pub fn is_ignored_below(&mut self, base: &Path, path: &Path, entry: Entry) -> bool {
         let mut levels = path.ancestors().take_while(|level| *level != base);
-        levels.any(|level| self.ignores(level, if level == path { entry } else { Entry::Folder }))
+        levels
+            .any(|level| self.is_ignored(level, if level == path { entry } else { Entry::Folder }))
     }
 
-    /// Has the rules at and below `top` read again.
+    /// Forgets the rules at and below `top`, so that they are read again.
     pub fn forget(&mut self, top: &Path) {
         self.rules.retain(|folder, _| !folder.starts_with(top));
     }
 
-    fn ignores(&mut self, path: &Path, entry: Entry) -> bool {
+    fn is_ignored(&mut self, path: &Path, entry: Entry) -> bool {
         if is_never_source(path) {
             return true;
         }
@@ -61,16 +62,15 @@ impl Ignores {
 impl Rules {
     fn read(folder: &Path, root: &Path) -> Self {
         let file = folder.join(GITIGNORE);
-        // Rules that leave out the task's own folder (`*` in a home folder) are not meant for it.
+        // A file that ignores the task's own folder, such as `*` in a home folder, is not meant
+        // for this project.
         let hides_root = |rules: &Gitignore| {
             let below = root.strip_prefix(folder).ok().filter(|_| root != folder);
             below.is_some_and(|below| rules.matched_path_or_any_parents(below, true).is_ignore())
         };
-        let gitignore = file.is_file().then(|| Gitignore::new(&file).0);
+        let gitignore = if file.is_file() { Gitignore::new(&file).0 } else { Gitignore::empty() };
         Self {
-            gitignore: gitignore
-                .filter(|rules| !hides_root(rules))
-                .unwrap_or_else(Gitignore::empty),
+            gitignore: if hides_root(&gitignore) { Gitignore::empty() } else { gitignore },
             is_repository: folder.join(".git").exists(),
         }
     }

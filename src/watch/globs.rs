@@ -1,14 +1,16 @@
-//! One `watch` glob: which files it matches, and which folders could hold any.
+//! One `watch` glob: which files it matches, and which folders could hold a match.
 
 use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
-use super::route::Route;
-use crate::error::{Error, Result, excerpt};
+use crate::{
+    error::{Error, Result, excerpt},
+    os::follow_symlinks,
+};
 
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
-/// Far beyond any real glob, and small enough that every glob compiles.
+/// This is far beyond any real glob, and small enough that every glob compiles.
 const MAX_BYTES: usize = 1024;
 
 /// Refuses a glob that could not be watched.
@@ -46,7 +48,7 @@ impl Pattern {
         let mut levels: Vec<_> =
             wild.split('/').filter(|level| !matches!(*level, "" | ".")).collect();
         let mut globs = vec![levels.join("/")];
-        // A plain name may be a folder's, and then stands for all below it.
+        // A last level without a wildcard may name a folder, and then matches all below it.
         if wild.ends_with('/') || levels.last().is_none_or(|last| !last.contains(['*', '?'])) {
             levels.push("**");
             globs.push(levels.join("/"));
@@ -59,7 +61,7 @@ impl Pattern {
             fixed.pop();
         }
         Ok(Self {
-            base: Route::to(&root.join(literal)).end,
+            base: follow_symlinks(&root.join(literal)).target,
             matchers: globs
                 .iter()
                 .flat_map(|glob| parse(glob))
@@ -76,16 +78,16 @@ impl Pattern {
     }
 
     /// Whether everything below `folder` matches.
-    pub fn covers(&self, folder: &Path) -> bool {
-        let is_open = |matcher: &&GlobMatcher| matcher.glob().glob().ends_with("**");
+    pub fn matches_all_below(&self, folder: &Path) -> bool {
+        let is_recursive = |matcher: &&GlobMatcher| matcher.glob().glob().ends_with("**");
         let covers = |below: &Path| {
-            self.matchers.iter().filter(is_open).any(|all| all.is_match(below.join("*")))
+            self.matchers.iter().filter(is_recursive).any(|all| all.is_match(below.join("*")))
         };
         folder.strip_prefix(&self.base).is_ok_and(covers)
     }
 
     /// Whether a file in `folder`, or deeper, could match. False above `base`.
-    pub fn reaches(&self, folder: &Path) -> bool {
+    pub fn may_match_below(&self, folder: &Path) -> bool {
         let fits = |(depth, name)| {
             self.levels.get(depth).map_or(self.is_deep, |level: &GlobMatcher| level.is_match(name))
         };

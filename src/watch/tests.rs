@@ -1,13 +1,14 @@
 //! Real files, changed by shell commands as editors and build tools change them.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Path, PathBuf},
     process::Command,
     sync::mpsc::{self, Receiver},
     time::Duration,
 };
 
+use notify::{Event, EventKind, event::Flag};
 use proptest::{prelude::*, test_runner::RngSeed};
 use tempfile::TempDir;
 
@@ -34,14 +35,19 @@ impl Folder {
         assert!(status.unwrap().success(), "{script}");
     }
 
-    /// Runs `script`, and returns what is heard up to the first thing that `is_wanted`.
-    fn hear<T>(&self, script: &str, heard: &Receiver<T>, is_wanted: impl Fn(&T) -> bool) -> Vec<T> {
-        // The echo of an earlier step must not pass for this one.
-        while heard.recv_timeout(Duration::from_millis(40)).is_ok() {}
+    /// Runs `script`, and returns the reports up to the first that `is_wanted`.
+    fn reports_after<T>(
+        &self,
+        script: &str,
+        reports: &Receiver<T>,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> Vec<T> {
+        // Late reports of an earlier step must not be taken for this one.
+        while reports.recv_timeout(Duration::from_millis(40)).is_ok() {}
         self.run(script);
         let mut all = Vec::new();
         while !all.last().is_some_and(&is_wanted) {
-            let next = heard.recv_timeout(Duration::from_secs(20));
+            let next = reports.recv_timeout(Duration::from_secs(20));
             all.push(next.unwrap_or_else(|_| panic!("`{script}` went unnoticed")));
         }
         all
@@ -49,34 +55,34 @@ impl Folder {
 
     /// Watches `globs` in its subfolder `p`.
     fn watch(&self, globs: &[&str]) -> (TreeWatcher, Receiver<PathBuf>) {
-        let (sender, heard) = mpsc::channel();
+        let (sender, reports) = mpsc::channel();
         let (root, globs) = (self.path.join("p"), Vec::from_iter(globs.iter().map(|&g| g.into())));
         let top = self.path.clone();
-        let tell = move |path: &Path| drop(sender.send(path.strip_prefix(&top).unwrap().into()));
-        (TreeWatcher::new(&root, &globs, tell).unwrap(), heard)
+        let report = move |path: &Path| drop(sender.send(path.strip_prefix(&top).unwrap().into()));
+        (TreeWatcher::new(&root, &globs, report).unwrap(), reports)
     }
 }
 
-/// After each step, the watcher must tell of `p/f` holding that step's text.
+/// After each step, the watcher must report `p/f` holding that step's text.
 fn follows_file(setup: &str, steps: &[(&str, &str)]) {
     let folder = Folder::after(setup);
-    let (file, (sender, heard)) = (folder.path.join("p/f"), mpsc::channel());
+    let (file, (sender, reports)) = (folder.path.join("p/f"), mpsc::channel());
     let files = [file.clone(), folder.path.join("other")];
     let read = move || fs::read_to_string(&file).unwrap_or_else(|_| "gone".to_owned());
     let mut watcher = FileWatcher::new(move || drop(sender.send(read())));
     watcher.set(&files);
     for (script, text) in steps {
-        folder.hear(script, &heard, |now| now.trim() == *text);
+        folder.reports_after(script, &reports, |now| now.trim() == *text);
     }
     assert_eq!(watcher.degraded().is_some(), env::var_os(EXHAUSTED).is_some());
 }
 
-/// After each step, the watcher must tell of that step's path.
+/// After each step, the watcher must report that step's path.
 fn follows_tree(setup: &str, globs: &[&str], steps: &[(&str, &str)]) {
     let folder = Folder::after(setup);
-    let (watcher, heard) = folder.watch(globs);
+    let (watcher, reports) = folder.watch(globs);
     for (script, path) in steps {
-        folder.hear(script, &heard, |changed| changed == Path::new(path));
+        folder.reports_after(script, &reports, |changed| changed == Path::new(path));
     }
     assert_eq!(watcher.degraded().is_some(), env::var_os(EXHAUSTED).is_some());
 }
@@ -157,16 +163,71 @@ fn sees_what_is_named_outright_or_no_longer_ignored() {
 }
 
 #[test]
-fn ignored_files_are_neither_told_nor_registered() {
+fn sees_a_touch_in_a_tree_but_no_new_mode_owner_or_link() {
+    let folder = Folder::after("mkdir -p p/d; touch -t 200101010000 p/d/a p/b; echo >p/c");
+    let (_watcher, reports) = folder.watch(&["**"]);
+    let unchanged = "chmod -R g+w p; chmod +x p/d/a p/c; chown -R $(id -u) p; ln p/c l; rm l";
+    for touch in ["touch p/b", "touch -t 200202020000 p/b; chmod +x p/b"] {
+        let script = format!("{unchanged}; {touch}");
+        let reported = folder.reports_after(&script, &reports, |path| path.ends_with("b"));
+        assert_eq!(reported, [Path::new("p/b")]);
+    }
+}
+
+#[test]
+fn sees_a_touch_of_a_named_file_but_no_new_mode() {
+    let folder = Folder::after("touch -t 200101010000 a; mkdir later");
+    let (marker, (sender, reports)) = (folder.path.join("later/b"), mpsc::channel());
+    let files = [folder.path.join("a"), marker.clone()];
+    let mut watcher = FileWatcher::new(move || sender.send(marker.exists()).unwrap_or(()));
+    watcher.set(&files);
+    // The pause outlasts one poll, so a report of the mode would come before the marker exists.
+    let script = "chmod +x a; sleep 0.7; touch later/b";
+    assert_eq!(folder.reports_after(script, &reports, |has_marker| *has_marker), [true]);
+    folder.reports_after("touch a", &reports, |_| true);
+}
+
+#[tokio::test]
+async fn an_error_after_the_start_wakes_the_owner_and_polling_takes_over() {
+    let folder = Folder::after("mkdir p; echo >p/a");
+    let (mut watcher, reports) = std::thread::scope(|scope| {
+        scope.spawn(|| folder.watch(&["*"])).join().expect("it can be set up on another thread")
+    });
+    assert_eq!(watcher.degraded(), None);
+    for (cause, effect) in [("first", "files are polled"), ("second", "may be missed")] {
+        watcher.inject(Err(notify::Error::io(io::Error::other(cause))));
+        let why = tokio::time::timeout(Duration::from_secs(20), watcher.next_degradation());
+        let why = why.await.unwrap();
+        assert!(why.contains(cause) && why.contains(effect), "{why}");
+        assert!(watcher.watches(&folder.path.join("p")) && reports.try_recv().is_err());
+    }
+    folder.reports_after("echo >p/b", &reports, |path| path.ends_with("b"));
+}
+
+#[test]
+fn lost_events_are_a_change_only_if_a_file_differs() {
+    let folder = Folder::after("mkdir -p p/d; echo >p/d/a; ln p/d/a outside");
+    let (watcher, reports) = folder.watch(&["**"]);
+    let overflow = || watcher.inject(Ok(Event::new(EventKind::Other).set_flag(Flag::Rescan)));
+    overflow();
+    assert!(reports.recv_timeout(Duration::from_millis(300)).is_err());
+    // A write through a link in an unwatched folder sends no event.
+    folder.run("echo more >>outside");
+    overflow();
+    assert_eq!(reports.recv_timeout(Duration::from_secs(20)).unwrap(), Path::new("p/d"));
+}
+
+#[test]
+fn ignored_files_are_neither_reported_nor_registered() {
     let folder = Folder::after(
         r"mkdir -p p/.git p/node_modules/a/b p/src p/docs; cd p; echo >read
           printf '\357\273\277node_modules/\r\n*.log\r\n' >.gitignore; echo '!keep.log' >src/.gitignore",
     );
-    let (watcher, heard) = folder.watch(&["**", "!docs"]);
+    let (watcher, reports) = folder.watch(&["**", "!docs"]);
     let noise = "cd p; mkdir -p src/node_modules/c; cat read >/dev/null
         touch node_modules/a/x src/node_modules/c/x .git/index a.log docs/a .a.swp a~ src/keep.log";
-    let told = folder.hear(noise, &heard, |path| path.ends_with("keep.log"));
-    assert_eq!(told, [Path::new("p/src/keep.log")]);
+    let reported = folder.reports_after(noise, &reports, |path| path.ends_with("keep.log"));
+    assert_eq!(reported, [Path::new("p/src/keep.log")]);
     let folders = ["src", "node_modules", "node_modules/a", "src/node_modules", ".git", "docs"];
     let is_watched = |name: &&str| watcher.watches(&folder.path.join("p").join(name));
     assert_eq!(Vec::from_iter(folders.into_iter().filter(is_watched)), ["src"]);
@@ -191,7 +252,7 @@ fn exhausted_inotify_falls_back_to_polling() {
         tests.arg(env::current_exe().unwrap()).args(["watch::tests::sees_", "--test-threads=8"]);
         let output = tests.env(EXHAUSTED, "1").output().unwrap();
         let report = String::from_utf8_lossy(&output.stdout);
-        assert!(report.contains("ok. 6 passed"), "{limit}: {report}");
+        assert!(report.contains("ok. 8 passed"), "{limit}: {report}");
     }
 }
 
@@ -207,7 +268,7 @@ fn globs_match_from_the_root() {
     ] {
         let root = Path::new("/no/such/root");
         let (pattern, hit) = (Pattern::new(root, glob).unwrap(), root.join(hit));
-        assert!(pattern.matches(&hit) && pattern.reaches(hit.parent().unwrap()), "{glob}");
+        assert!(pattern.matches(&hit) && pattern.may_match_below(hit.parent().unwrap()), "{glob}");
         assert!(!pattern.matches(&root.join(miss)), "{glob}");
     }
 }

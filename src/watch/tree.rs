@@ -1,7 +1,7 @@
 //! Watches the files that a task's `watch` globs match.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -11,29 +11,37 @@ use notify::{
     Event, EventKind,
     event::{CreateKind, RemoveKind},
 };
+use tokio::sync::watch;
 
 use super::{
-    folders::{Folders, at_or_below, dispatch, lock, replaces},
+    events::{self, Handler, is_metadata, is_replacement},
+    folders::Folders,
     gitignore::{Entry, GITIGNORE, Ignores},
     globs::Pattern,
-    route::Route,
+    versions::{Version, Versions},
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    os::follow_symlinks,
+};
 
 /// Calls back with the real path of each matching file that changes. Stops when dropped.
 pub struct TreeWatcher {
-    tree: Arc<Mutex<Tree>>,
+    _tree: Arc<Mutex<Tree>>,
+    degraded: watch::Receiver<Option<String>>,
 }
 
 impl TreeWatcher {
     /// `globs` are relative to `root`; one that starts with `!` excludes. What a glob spells out
     /// before its first wildcard is watched even if it is ignored, since it was asked for by name.
+    ///
+    /// This walks the whole tree, so async code should call it on a blocking thread.
     pub fn new(
         root: &Path,
         globs: &[String],
         on_change: impl Fn(&Path) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let root = Route::to(root).end;
+        let root = follow_symlinks(root).target;
         let (mut included, mut excluded) = (Vec::new(), Vec::new());
         for glob in globs {
             match glob.strip_prefix('!') {
@@ -42,24 +50,39 @@ impl TreeWatcher {
             }
         }
         let (folders, events) = Folders::new();
+        let degraded = folders.degraded.subscribe();
         let ignores = Ignores::new(root.clone());
         let mut tree =
-            Tree { root, included, excluded, ignores, folders, holders: BTreeSet::new() };
+            Tree { root, included, excluded, ignores, folders, versions: Versions::default() };
         tree.rescan();
         let tree = Arc::new(Mutex::new(tree));
-        dispatch(&tree, events, Tree::react, on_change)
+        events::spawn(&tree, events, on_change)
             .map_err(|cause| Error::io("start a thread to watch files", &cause))?;
-        Ok(Self { tree })
+        Ok(Self { _tree: tree, degraded })
     }
 
-    /// Why changes are noticed late, and how to cure that.
+    /// Why changes are noticed late or not at all, and how to cure that.
     pub fn degraded(&self) -> Option<String> {
-        lock(&self.tree).folders.degraded()
+        self.degraded.borrow().clone()
+    }
+
+    /// Waits for a value of [`Self::degraded`] that this method has not returned yet, including
+    /// one from the start. It is safe to cancel.
+    #[cfg_attr(not(test), expect(dead_code, reason = "the keeper does not wait on it yet"))]
+    pub async fn next_degradation(&mut self) -> String {
+        let _ = self.degraded.changed().await;
+        self.degraded().unwrap_or_default()
     }
 
     #[cfg(test)]
     pub fn watches(&self, folder: &Path) -> bool {
-        lock(&self.tree).folders.contains(folder)
+        events::lock(&self._tree).folders.contains(folder)
+    }
+
+    /// Delivers `event` as if the system had sent it.
+    #[cfg(test)]
+    pub fn inject(&self, event: notify::Result<Event>) {
+        events::lock(&self._tree).folders.sender.send(event).unwrap();
     }
 }
 
@@ -69,11 +92,10 @@ struct Tree {
     excluded: Vec<Pattern>,
     ignores: Ignores,
     folders: Folders,
-    /// The folders in which a match was seen. Moving one away sends no event for its files.
-    holders: BTreeSet<PathBuf>,
+    versions: Versions,
 }
 
-/// What a walk came across.
+/// What a walk of the tree found.
 #[derive(Default)]
 struct Scan {
     folders: HashSet<PathBuf>,
@@ -81,15 +103,27 @@ struct Scan {
     matches: Vec<PathBuf>,
 }
 
-impl Tree {
-    fn react(&mut self, event: &Event) -> Vec<PathBuf> {
+impl Handler for Tree {
+    fn on_event(&mut self, event: &Event) -> Vec<PathBuf> {
         if event.need_rescan() {
-            // Events were dropped, so any folder may be a new one and any file may have changed.
+            // Any folder may have been replaced while events were dropped.
             self.folders.retain(|_| false);
-            self.rescan();
-            return vec![self.root.clone()];
+            return self.missed_changes();
         }
         event.paths.iter().flat_map(|path| self.changes_at(path, event)).collect()
+    }
+
+    fn on_error(&mut self, error: &notify::Error) -> Vec<PathBuf> {
+        if self.folders.handle_error(error) { self.missed_changes() } else { Vec::new() }
+    }
+}
+
+impl Tree {
+    /// After events were lost, finds a folder in which a matching file has changed.
+    fn missed_changes(&mut self) -> Vec<PathBuf> {
+        let before = std::mem::take(&mut self.versions);
+        self.rescan();
+        Vec::from_iter(self.versions.first_difference(&before))
     }
 
     fn changes_at(&mut self, path: &Path, event: &Event) -> Vec<PathBuf> {
@@ -99,12 +133,12 @@ impl Tree {
                 event.kind,
                 EventKind::Create(CreateKind::Folder) | EventKind::Remove(RemoveKind::Folder)
             );
-        if was_folder && replaces(event) {
+        if was_folder && is_replacement(event) {
             self.folders.forget_if_replaced(event, path);
             self.ignores.forget(path);
-            changed = at_or_below(&self.holders, path);
-            changed.retain(|holder| self.holders.remove(holder));
-            // Nothing above the top is watched, so its successor would go unseen.
+            // Moving a folder away sends no events for the files in it.
+            changed = self.versions.remove_folders(path);
+            // The root's parent is not watched, so a new root would go unseen without a rescan.
             if self.root.starts_with(path) {
                 changed.extend(self.rescan());
             }
@@ -112,22 +146,21 @@ impl Tree {
         if path.ends_with(GITIGNORE) {
             self.rescan();
         }
-        let is_match = match fs::symlink_metadata(path) {
-            Ok(meta) if meta.is_dir() => {
-                if !self.folders.contains(path) {
-                    changed.extend(self.scan(vec![path.to_owned()]).matches);
+        match fs::symlink_metadata(path) {
+            Ok(meta) if meta.is_dir() && self.folders.contains(path) => {}
+            Ok(meta) if meta.is_dir() => changed.extend(self.scan(vec![path.to_owned()]).matches),
+            _ if !self.matches(path, Entry::File) => {}
+            Ok(meta) => {
+                if self.versions.update(path, Version::of(&meta)) || !is_metadata(event) {
+                    changed.push(path.to_owned());
                 }
-                false
             }
-            Ok(_) => self.matches(path, Entry::File),
-            // What was moved away may have been an ignored folder.
+            // What is gone may have been an ignored folder.
+            Err(_) if was_folder || !self.matches(path, Entry::Folder) => {}
             Err(_) => {
-                !was_folder && self.matches(path, Entry::File) && self.matches(path, Entry::Folder)
+                self.versions.remove(path);
+                changed.push(path.to_owned());
             }
-        };
-        if is_match {
-            self.holders.extend(path.parent().map(Path::to_owned));
-            changed.push(path.to_owned());
         }
         changed
     }
@@ -136,7 +169,8 @@ impl Tree {
     /// a matching file from each folder.
     fn rescan(&mut self) -> Vec<PathBuf> {
         self.ignores = Ignores::new(self.root.clone());
-        // Watching starts where the way to a base leaves the root, to see it created or replaced.
+        // Each walk starts at the deepest folder that holds both the root and the glob's base, so
+        // that the base is seen when it is created or replaced.
         let top = |pattern: &Pattern| {
             let mut above = self.root.ancestors();
             above.find(|top| pattern.base.starts_with(top) && top.is_dir()).map(Path::to_owned)
@@ -147,42 +181,43 @@ impl Tree {
     }
 
     /// Watches the wanted folders among `pending` and below. Each is listed only once it is
-    /// watched, so a file that appears meanwhile is found one way or the other.
+    /// watched, so a file that appears meanwhile shows either in the listing or as an event.
     fn scan(&mut self, mut pending: Vec<PathBuf>) -> Scan {
         let mut scan = Scan::default();
         while let Some(folder) = pending.pop() {
-            if !self.wants(&folder) || !scan.folders.insert(folder.clone()) {
+            if !self.should_watch(&folder) || !scan.folders.insert(folder.clone()) {
                 continue;
             }
             self.folders.add(&folder);
             let mut first_match = None;
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+                let path = entry.path();
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    pending.push(entry.path());
-                } else if first_match.is_none() {
-                    first_match = Some(entry.path()).filter(|file| self.matches(file, Entry::File));
+                    pending.push(path);
+                } else if self.matches(&path, Entry::File)
+                    && let Ok(metadata) = entry.metadata()
+                {
+                    self.versions.add_if_unknown(&path, Version::of(&metadata));
+                    first_match.get_or_insert(path);
                 }
             }
-            if let Some(file) = first_match {
-                scan.matches.push(file);
-                self.holders.insert(folder);
-            }
+            scan.matches.extend(first_match);
         }
         scan
     }
 
-    fn wants(&mut self, folder: &Path) -> bool {
+    fn should_watch(&mut self, folder: &Path) -> bool {
         self.included.iter().any(|pattern| {
             pattern.base.starts_with(folder)
-                || pattern.reaches(folder)
-                    && !self.excluded.iter().any(|excluded| excluded.covers(folder))
-                    && !self.ignores.hide(&pattern.base, folder, Entry::Folder)
+                || pattern.may_match_below(folder)
+                    && !self.excluded.iter().any(|excluded| excluded.matches_all_below(folder))
+                    && !self.ignores.is_ignored_below(&pattern.base, folder, Entry::Folder)
         })
     }
 
     fn matches(&mut self, path: &Path, entry: Entry) -> bool {
         let mut matching = self.included.iter().filter(|pattern| pattern.matches(path));
-        matching.any(|pattern| !self.ignores.hide(&pattern.base, path, entry))
+        matching.any(|pattern| !self.ignores.is_ignored_below(&pattern.base, path, entry))
             && !self.excluded.iter().any(|pattern| pattern.matches(path))
     }
 }

@@ -27,3 +27,4 @@ mod reload;
 mod remote;
 mod stop;
 mod survival;
+mod watch;
