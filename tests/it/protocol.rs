@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Mcp, World, eventually, is_alive, pid, text};
+use crate::{
+    jobs::{gate, release, start_gated},
+    support::{Mcp, World, eventually, is_alive, pid, text},
+};
 
 #[test]
 fn both_lifecycles_serve_the_same_tasks() {
@@ -65,11 +68,11 @@ fn connecting_starts_nothing_and_hanging_up_ends_the_server() {
 }
 
 #[test]
-fn a_wait_reports_progress_blocks_no_other_call_and_can_be_cancelled() {
+fn a_wait_reports_progress_and_blocks_no_other_call() {
     let world = World::new();
     let mut mcp = world.mcp();
     mcp.meta = json!({ "progressToken": "wait" });
-    let call = mcp.begin(
+    mcp.begin(
         "task_ensure",
         json!({ "name": "slow", "command": "sleep 600", "ready_log": "never", "wait_secs": 600 }),
     );
@@ -80,6 +83,38 @@ fn a_wait_reports_progress_blocks_no_other_call_and_can_be_cancelled() {
             message["params"]["message"].as_str().is_some_and(|it| it.contains("ready_log"))
         })
     });
-    mcp.notify("notifications/cancelled", json!({ "requestId": call }));
-    assert!(is_alive(pid(&mcp.call("task_status", json!({ "name": "slow" })))));
+}
+
+/// The MCP library drops the answer and the progress of a cancelled call, even if the call goes
+/// on. What gives such a call away is that it uses up the task's end, so that no notice comes.
+#[test]
+fn a_cancelled_call_stops_waiting_and_leaves_the_task_and_its_end_to_the_agent() {
+    let command = format!("{}; exit 3", gate("slow"));
+    for (tool, mut arguments) in [
+        ("task_wait", json!({})),
+        ("task_wait", json!({ "pattern": "never" })),
+        ("task_run", json!({ "command": command })),
+        ("task_ensure", json!({ "command": command, "ready_log": "never" })),
+    ] {
+        let world = World::new();
+        let mut mcp = world.mcp();
+        if tool == "task_wait" {
+            start_gated(&mut mcp, "slow", "exit 3");
+        }
+        (arguments["name"], arguments["wait_secs"]) = ("slow".into(), 3600.into());
+        mcp.meta = json!({ "progressToken": "wait" });
+        let call = mcp.begin(tool, arguments);
+        mcp.meta = json!({});
+        eventually("the call is waiting", || {
+            mcp.request("ping", json!({}));
+            mcp.others.iter().any(|message| message["params"]["message"].is_string())
+        });
+
+        mcp.notify("notifications/cancelled", json!({ "requestId": call }));
+        assert!(is_alive(pid(&mcp.call("task_status", json!({ "name": "slow" })))));
+        release(&world, "slow");
+        let notices = mcp.call("task_list", json!({}))["notices"].to_string();
+        assert!(notices.contains("slow failed with exit code 3"), "{tool}: {notices}");
+        assert!(mcp.others.iter().all(|message| message["id"] != call), "{:?}", mcp.others);
+    }
 }
