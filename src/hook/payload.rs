@@ -1,10 +1,11 @@
 //! The event that a client writes to its hook, in the dialects of Claude Code, Codex and Gemini CLI.
 
 use std::{
-    io::{BufRead, BufReader, Read},
+    io::{BufReader, Read},
     path::{Path, PathBuf},
 };
 
+use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 use serde_json::{Deserializer, Value};
 
@@ -13,12 +14,12 @@ use crate::{
     task::Name,
 };
 
-/// A tool's response may hold a whole image.
-const MOST_BYTES: u64 = 32 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The limit is this high because a tool's response may hold a whole image.
+const MAX_BYTES: u64 = 32 << 20;
 const SHELL_TOOLS: [&str; 5] =
     ["Bash", "run_shell_command", "shell", "shell_command", "exec_command"];
 
+/// The fields of an event that the hook uses. Each client leaves some of them out.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Payload {
@@ -32,9 +33,9 @@ pub struct Payload {
     tool_response: Value,
 }
 
-/// Where the agent is in its work.
+/// The kind of event, under one name for all clients.
 pub enum Moment {
-    /// Also after a resume or a compaction.
+    /// A session starts, is resumed, or has been compacted.
     Start,
     Prompt,
     BeforeTool,
@@ -43,19 +44,19 @@ pub enum Moment {
     Other,
 }
 
-/// A run, as a tool's result names it.
+/// The run that a tool call started, as the call's result identifies it.
 #[derive(Deserialize)]
-pub struct Started {
+pub struct StartedRun {
     pub name: Name,
     pub run: u32,
     project: Option<PathBuf>,
     host: Option<String>,
 }
 
-impl Started {
-    /// The key of its project in the store, for a caller whose project is `own`.
-    pub fn project(&self, own: &Path) -> PathBuf {
-        let project = self.project.as_deref().unwrap_or(own);
+impl StartedRun {
+    /// The store's key for the run's project. A result omits the project if it is the caller's.
+    pub fn project(&self, caller_project: &Path) -> PathBuf {
+        let project = self.project.as_deref().unwrap_or(caller_project);
         match &self.host {
             Some(host) => format!("{host}:{}", project.display()).into(),
             None => project.into(),
@@ -66,11 +67,8 @@ impl Started {
 impl Payload {
     /// Reads one event, without waiting for the input to end.
     pub fn read(input: impl Read) -> Result<Self> {
-        let mut input = BufReader::new(input.take(MOST_BYTES));
-        if input.fill_buf().is_ok_and(|start| start.starts_with(BYTE_ORDER_MARK)) {
-            input.consume(BYTE_ORDER_MARK.len());
-        }
-        Self::deserialize(&mut Deserializer::from_reader(input)).map_err(|cause| {
+        let text = BufReader::new(DecodeReaderBytes::new(input.take(MAX_BYTES)));
+        Self::deserialize(&mut Deserializer::from_reader(text)).map_err(|cause| {
             Error::invalid(format!("the input is not a hook event of at most 32 MiB: {cause}"))
         })
     }
@@ -92,7 +90,9 @@ impl Payload {
 
     /// The command, if the tool is the client's shell.
     pub(super) fn shell_command(&self) -> Option<String> {
-        self.tool_name.as_deref().filter(|name| SHELL_TOOLS.contains(name))?;
+        if !SHELL_TOOLS.contains(&self.tool_name()) {
+            return None;
+        }
         match self.tool_input.get("command").or_else(|| self.tool_input.get("cmd"))? {
             Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
             text => text.as_str().map(str::to_owned),
@@ -106,31 +106,40 @@ impl Payload {
 
     /// Whether the tool can start a job. Each client puts its own prefix before the name.
     pub(super) fn may_start_jobs(&self) -> bool {
-        let name = self.tool_name.as_deref().unwrap_or_default();
+        let name = self.tool_name();
         name.ends_with("task_run") || name.ends_with("task_ensure")
     }
 
-    /// The run that the tool began. One that it found running is somebody else's.
-    pub(super) fn started(&self) -> Option<Started> {
-        let result = self.result()?;
-        let has_begun = matches!(result["status"].as_str(), Some("started" | "restarted"));
-        Started::deserialize(&result["task"]).ok().filter(|_| has_begun)
+    /// The run that the tool call started. A run that was already going does not count.
+    pub(super) fn started(&self) -> Option<StartedRun> {
+        let result = self.taskward_result()?;
+        match result["status"].as_str()? {
+            "started" | "restarted" => StartedRun::deserialize(&result["task"]).ok(),
+            _ => None,
+        }
     }
 
-    /// Whether the tool's own result has just told the agent `news`.
-    pub(super) fn has_notice(&self, news: &str) -> bool {
-        let result = self.result().unwrap_or_default();
+    /// Whether the tool's result holds a notice that begins with `text`.
+    pub(super) fn has_notice(&self, text: &str) -> bool {
+        let result = self.taskward_result().unwrap_or_default();
         let notices = result["notices"].as_array().into_iter().flatten();
-        notices.filter_map(Value::as_str).any(|notice| notice.starts_with(news))
+        notices.filter_map(Value::as_str).any(|notice| notice.starts_with(text))
     }
 
-    fn result(&self) -> Option<Value> {
-        self.tool_name.as_deref().filter(|name| name.contains("task_"))?;
+    fn tool_name(&self) -> &str {
+        self.tool_name.as_deref().unwrap_or_default()
+    }
+
+    /// The tool's result, if the tool is one of taskward's.
+    fn taskward_result(&self) -> Option<Value> {
+        if !self.tool_name().contains("task_") {
+            return None;
+        }
         find_result(&self.tool_response)
     }
 }
 
-/// Clients hand on a result as an object, as text or as content blocks, in wrappers of their own.
+/// Searches a response for the result, which a client may wrap in objects, content blocks or text.
 fn find_result(response: &Value) -> Option<Value> {
     match response {
         Value::Object(members)
@@ -149,18 +158,77 @@ fn find_result(response: &Value) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
+    use std::io;
+
+    use serde_json::json;
+
     use super::*;
+
+    /// The rest of an input that the client leaves open, where a read would block.
+    struct LeftOpen;
+
+    impl Read for LeftOpen {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            panic!("read past the end of the event")
+        }
+    }
+
+    /// The event as it reads without a byte order mark, and with one.
+    fn readings(event: &Value) -> [Payload; 2] {
+        ["", "\u{feff}"]
+            .map(|mark| Payload::read(format!("{mark}{event}").as_bytes().chain(LeftOpen)).unwrap())
+    }
+
+    fn assert_command_is_read(command: &str) {
+        let event = |tool| json!({ "tool_name": tool, "tool_input": { "command": command } });
+        for payload in readings(&event("Bash")) {
+            assert_eq!(payload.shell_command().as_deref(), Some(command));
+        }
+        for payload in readings(&event("task_run")) {
+            assert_eq!(payload.shell_command(), None);
+        }
+    }
+
+    /// A task's output may look like a result itself, and must not be taken for one.
+    fn assert_result_is_read(output: &str) {
+        for (tool, status, run) in [
+            ("mcp__taskward__task_run", "started", Some(7)),
+            ("task_ensure", "restarted", Some(7)),
+            ("task_run", "already_running", None),
+            ("Bash", "started", None),
+        ] {
+            let task = json!({ "name": "job", "run": 7 });
+            let result =
+                json!({ "output": output, "status": status, "task": task, "notices": ["a ended"] });
+            for response in [
+                json!({ "structuredContent": result }),
+                json!([{ "type": "text", "text": result.to_string() }]),
+                json!(format!("Output: {result}{output}")),
+            ] {
+                for payload in readings(&json!({ "tool_name": tool, "tool_response": response })) {
+                    assert_eq!(payload.started().map(|started| started.run), run);
+                    assert_eq!(payload.has_notice("a ended"), tool != "Bash");
+                    assert!(!payload.has_notice("b ended"));
+                }
+            }
+        }
+    }
 
     #[test]
     fn fuzz_hook_event() {
         let seeds = [
-            r#"{"tool_name":"shell","tool_input":{"command":["sh","-c","a &"],"is_background":true}}"#,
-            r#"{"tool_name":"task_run","tool_response":[{"text":"> {\"status\":\"started\",\"task\":{\"name\":\"j\",\"run\":1},\"notices\":[\"n\"]}"}]}"#,
+            r#"{"tool_name":"shell","tool_input":{"command":["sh","-c","é &"],"is_background":true}}"#,
+            r#"{"tool_name":"task_run","tool_response":[{"text":"> {\"status\":\"started\",\"task\":{\"name\":\"j\",\"run\":1}}"}]}"#,
+            r#"{"status":"started","task":{"name":"other","run":1},"notices":["b ended"]}"#,
         ];
         crate::fuzz::fuzz(&seeds, |bytes| {
-            let Ok(payload) = Payload::read(bytes) else { return };
-            let is_ours = payload.started().is_some() || payload.has_notice("n");
-            assert!(!is_ours || payload.shell_command().is_none());
+            // As a whole event, the bytes may mean anything but must cause no panic.
+            if let Ok(payload) = Payload::read(bytes) {
+                let _ = (payload.shell_command(), payload.is_in_background(), payload.started());
+            }
+            let text = String::from_utf8_lossy(bytes);
+            assert_command_is_read(&text);
+            assert_result_is_read(&text);
         });
     }
 }
