@@ -19,6 +19,8 @@ pub struct World {
     pub root: PathBuf,
     pub home: PathBuf,
     pub project: PathBuf,
+    /// The taskward that commands run. A test of an upgrade changes it.
+    pub program: PathBuf,
 }
 
 /// What a command printed, and its exit status.
@@ -33,8 +35,13 @@ impl World {
     pub fn new() -> Self {
         let folder = tempfile::Builder::new().prefix("tw-test-").tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let world =
-            Self { home: root.join("home"), project: root.join("project"), root, _folder: folder };
+        let world = Self {
+            home: root.join("home"),
+            project: root.join("project"),
+            program: env!("CARGO_BIN_EXE_taskward").into(),
+            root,
+            _folder: folder,
+        };
         for dir in ["home", "tmp", "project/.git"] {
             fs::create_dir_all(world.root.join(dir)).unwrap();
         }
@@ -112,7 +119,7 @@ impl World {
 
     /// taskward in the project, with nothing of the real user's. `fixture` is on its `PATH`.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.command_of(Path::new(env!("CARGO_BIN_EXE_taskward")), arguments)
+        self.command_of(&self.program, arguments)
     }
 
     /// Any program, in the surroundings that [`World::command`] gives taskward.
