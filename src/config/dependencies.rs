@@ -12,19 +12,18 @@ use crate::{
 type Tasks = IndexMap<Name, Spec>;
 
 /// What is wrong with the dependency of `task` on `on`.
-pub struct Flaw<'a> {
+pub struct DependencyError<'a> {
     pub task: &'a Name,
     pub on: &'a Name,
     pub message: String,
 }
 
-pub fn check(tasks: &Tasks) -> Result<(), Flaw<'_>> {
+pub fn check(tasks: &Tasks) -> Result<(), DependencyError<'_>> {
     let mut graph = Graph { names: tasks.keys().collect(), edges: Vec::new() };
     for (task, spec) in tasks {
-        let edges = spec
-            .depends_on
-            .iter()
-            .map(|on| resolve(tasks, task, spec, on).map_err(|message| Flaw { task, on, message }));
+        let edges = spec.depends_on.iter().map(|on| {
+            resolve(tasks, task, spec, on).map_err(|message| DependencyError { task, on, message })
+        });
         graph.edges.push(edges.collect::<Result<_, _>>()?);
     }
     graph.check_cycles()?;
@@ -61,19 +60,19 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    fn check_cycles(&self) -> Result<(), Flaw<'a>> {
-        let mut cleared = vec![false; self.edges.len()];
-        (0..self.edges.len()).try_for_each(|task| self.visit(task, &mut Vec::new(), &mut cleared))
+    fn check_cycles(&self) -> Result<(), DependencyError<'a>> {
+        let mut checked = vec![false; self.edges.len()];
+        (0..self.edges.len()).try_for_each(|task| self.visit(task, &mut Vec::new(), &mut checked))
     }
 
-    /// Recurses no deeper than a file has tasks.
+    /// The recursion is bounded by the limit on tasks in a file.
     fn visit(
         &self,
         task: usize,
         path: &mut Vec<usize>,
-        cleared: &mut [bool],
-    ) -> Result<(), Flaw<'a>> {
-        if cleared[task] {
+        checked: &mut [bool],
+    ) -> Result<(), DependencyError<'a>> {
+        if checked[task] {
             return Ok(());
         }
         if let Some(start) = path.iter().position(|&earlier| earlier == task) {
@@ -82,28 +81,28 @@ impl<'a> Graph<'a> {
         }
         path.push(task);
         for &on in &self.edges[task] {
-            self.visit(on, path, cleared)?;
+            self.visit(on, path, checked)?;
         }
         path.pop();
-        cleared[task] = true;
+        checked[task] = true;
         Ok(())
     }
 
     /// `path` ends with the task that it starts with.
-    fn cycle(&self, path: &[usize]) -> Flaw<'a> {
+    fn cycle(&self, path: &[usize]) -> DependencyError<'a> {
         let names: Vec<_> = path.iter().map(|&task| self.names[task].as_str()).collect();
         let names = excerpt(&names.join(" -> "), 500);
         let message = format!("the dependencies form a cycle: {names}; remove one of them");
-        Flaw { task: self.names[path[0]], on: self.names[path[1]], message }
+        DependencyError { task: self.names[path[0]], on: self.names[path[1]], message }
     }
 
-    /// No task may get `TASK_<NAME>_PORT` from two of the tasks below it.
-    fn check_variables(&self) -> Result<(), Flaw<'a>> {
+    /// No task may get the same `TASK_<NAME>_PORT` from two of its direct or indirect dependencies.
+    fn check_variables(&self) -> Result<(), DependencyError<'a>> {
         let variables: Vec<_> = self.names.iter().map(|name| name.as_variable()).collect();
         if variables.iter().collect::<HashSet<_>>().len() == variables.len() {
             return Ok(());
         }
-        // What holds for a task holds for all below it, so the tops of the graph are enough.
+        // A clash below a task is also below its dependants, so checking the roots is enough.
         let needed: HashSet<_> = self.edges.iter().flatten().collect();
         for task in (0..self.edges.len()).filter(|task| !needed.contains(task)) {
             let mut owners = HashMap::new();
@@ -120,7 +119,7 @@ impl<'a> Graph<'a> {
                             self.names[owner.min(below)],
                             self.names[owner.max(below)],
                         );
-                        return Err(Flaw {
+                        return Err(DependencyError {
                             task: self.names[task],
                             on: self.names[through],
                             message,

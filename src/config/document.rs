@@ -1,4 +1,4 @@
-//! A TOML document whose every value knows where it stands, so that errors can point at it.
+//! A TOML document in which every value has its position, so that errors can point at it.
 
 use std::{borrow::Cow, path::Path};
 
@@ -14,25 +14,25 @@ use crate::error::{Error, Result, excerpt};
 /// Parses `text` and hands its top-level table to `read`.
 pub fn parse<T>(text: &str, path: &Path, read: impl FnOnce(Node) -> Parsed<T>) -> Result<T> {
     let text = with_plain_spaces(text::with_unix_line_ends(text));
-    let parsed = DeTable::parse(&text).map_err(|error| syntax_fault(&text, &error));
+    let parsed = DeTable::parse(&text).map_err(|error| syntax_error(&text, &error));
     parsed
         .and_then(|table| {
             let value = Spanned::new(0..0, DeValue::Table(table.into_inner()));
             read(Node { key: "the file", key_offset: 0, value: &value })
         })
-        .map_err(|fault| text::error_at(path, &text, fault.offset, &fault.message))
+        .map_err(|error| text::error_at(path, &text, error.offset, &error.message))
 }
 
 /// The result of reading part of a document.
-pub type Parsed<T> = Result<T, Fault>;
+pub type Parsed<T> = Result<T, ParseError>;
 
 /// What is wrong, and at which byte.
-pub struct Fault {
+pub struct ParseError {
     pub offset: usize,
     pub message: String,
 }
 
-/// A value and the key that it stands under.
+/// A value and its key.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
     pub key: &'a str,
@@ -85,25 +85,25 @@ impl<'a> Node<'a> {
 
     /// Points `result`'s error at this value.
     pub fn locate<T>(self, result: Result<T, Error>) -> Parsed<T> {
-        result.map_err(|error| self.fault(error.message))
+        result.map_err(|error| self.error(error.message))
     }
 
-    pub fn fault(self, message: impl Into<String>) -> Fault {
-        Fault { offset: self.value.span().start, message: message.into() }
+    pub fn error(self, message: impl Into<String>) -> ParseError {
+        ParseError { offset: self.value.span().start, message: message.into() }
     }
 
-    pub fn key_fault(self, message: impl Into<String>) -> Fault {
-        Fault { offset: self.key_offset, message: message.into() }
+    pub fn key_error(self, message: impl Into<String>) -> ParseError {
+        ParseError { offset: self.key_offset, message: message.into() }
     }
 
-    /// The fault of a value that should have been `wanted`.
-    pub fn expected(self, wanted: &str) -> Fault {
+    /// The error for a value that should have been `wanted`.
+    pub fn expected(self, wanted: &str) -> ParseError {
         let found = match self.scalar() {
             Some(text) => format!("{:?}", excerpt(&text, 40)),
             None if self.is_list() => "a list".to_owned(),
             None => "a table".to_owned(),
         };
-        self.fault(format!("{} cannot be {found}; give {wanted}", excerpt(self.key, 100)))
+        self.error(format!("{} cannot be {found}; give {wanted}", excerpt(self.key, 100)))
     }
 }
 
@@ -125,8 +125,8 @@ fn with_plain_spaces(text: Cow<'_, str>) -> Cow<'_, str> {
     tokens.collect::<String>().into()
 }
 
-/// The parser's complaint, with the cure for the slips that are usual in a file of commands.
-fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
+/// The parser's error, with advice for the mistakes that are usual in a file of commands.
+fn syntax_error(text: &str, error: &toml::de::Error) -> ParseError {
     let offset = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
     let line_start = text[..offset].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
@@ -148,5 +148,5 @@ fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
     } else {
         "write TOML, such as key = \"text\""
     };
-    Fault { offset, message: format!("{cause}; {cure}") }
+    ParseError { offset, message: format!("{cause}; {cure}") }
 }

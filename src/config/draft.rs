@@ -18,7 +18,7 @@ pub struct Draft {
     pub text: String,
     /// The names of the files that its tasks came from.
     pub sources: Vec<String>,
-    /// What was passed over, and why.
+    /// What was left out, and why.
     pub warnings: Vec<String>,
 }
 
@@ -40,25 +40,25 @@ const EXAMPLE: &str = r#"
 # restart = "on_failure"
 "#;
 
-/// Keeps a draft readable, and far inside the limits of a task file.
+/// These limits keep a draft readable, and far inside the limits of a task file.
 const MAX_TASKS: usize = 50;
 const MAX_COMMAND_BYTES: usize = 2048;
 const MAX_WARNINGS: usize = 10;
 
 /// Drafts the task file for the project in `dir`.
 pub fn draft(dir: &Path) -> Draft {
-    let mut found = Findings { dir, tasks: IndexMap::new(), warnings: IndexSet::new() };
-    found.procfile();
+    let mut drafter = Drafter { dir, tasks: IndexMap::new(), warnings: IndexSet::new() };
+    drafter.procfile();
     // A Procfile lists all that should run; the other files would start the same servers again.
-    let manual = found.tasks.len();
-    found.compose();
-    found.package_json();
-    found.django();
-    found.cargo();
+    let procfile_tasks = drafter.tasks.len();
+    drafter.compose();
+    drafter.package_json();
+    drafter.django();
+    drafter.cargo();
 
-    let warnings = found.warnings.into_iter().take(MAX_WARNINGS).collect();
+    let warnings = drafter.warnings.into_iter().take(MAX_WARNINGS).collect();
     let mut draft = Draft { text: HEADER.to_owned(), sources: Vec::new(), warnings };
-    for (index, (name, task)) in found.tasks.iter().enumerate() {
+    for (index, (name, task)) in drafter.tasks.iter().enumerate() {
         if draft.sources.last().is_none_or(|last| last != task.source) {
             draft.sources.push(task.source.to_owned());
             draft.text += &format!("\n# From {}", task.source);
@@ -67,12 +67,12 @@ pub fn draft(dir: &Path) -> Draft {
         let command = toml_edit::Value::from(&task.command);
         draft.text += &format!("\n[tasks.{key}]\ncommand = {command}\n");
         draft.text.extend(task.lines.iter().map(|line| format!("{line}\n")));
-        if manual > 0
-            && index >= manual
+        if procfile_tasks > 0
+            && index >= procfile_tasks
             && !task.lines.contains(&JOB)
-            && !task.lines.contains(&ON_REQUEST)
+            && !task.lines.contains(&NO_AUTOSTART)
         {
-            draft.text += &format!("{ON_REQUEST}\n");
+            draft.text += &format!("{NO_AUTOSTART}\n");
         }
     }
     draft.text += EXAMPLE;
@@ -82,24 +82,24 @@ pub fn draft(dir: &Path) -> Draft {
 const JOB: &str = "kind = \"job\"";
 const AUTO_PORT: &str =
     "port = \"auto\"  # a free port, exported as PORT; the command has to use it";
-const FIRST: &str = "# To run it before a service, name it in that one's depends_on.";
-const ON_REQUEST: &str = "autostart = false  # not part of a bare `taskward up`";
+const RUN_FIRST_HINT: &str = "# To run it before a service, name it in that one's depends_on.";
+const NO_AUTOSTART: &str = "autostart = false  # not part of a bare `taskward up`";
 const DOT_ENV: &str = "env_file = \".env\"";
 
-struct Findings<'a> {
+struct Drafter<'a> {
     dir: &'a Path,
-    tasks: IndexMap<Name, Found>,
+    tasks: IndexMap<Name, DraftTask>,
     warnings: IndexSet<String>,
 }
 
-struct Found {
+struct DraftTask {
     source: &'static str,
     command: String,
-    /// The rest of its table.
+    /// The other lines of its table.
     lines: Vec<&'static str>,
 }
 
-impl Findings<'_> {
+impl Drafter<'_> {
     fn procfile(&mut self) {
         let Some(source) = self.first_of(&["Procfile.dev", "Procfile"]) else { return };
         // Text copied from a web page has no-break spaces, at which no shell splits words.
@@ -119,18 +119,19 @@ impl Findings<'_> {
             };
             let uses_port =
                 name == "web" || command.contains("$PORT") || command.contains("${PORT");
-            // A server that is told its port in so many words would ignore the one picked for it.
+            // A command that names its own port would ignore the one that is picked for it.
             let has_own_port = !command.contains("PORT")
                 && command
                     .split([' ', '=', ':'])
                     .any(|word| word.parse::<u16>().is_ok_and(|n| n >= 1024));
-            let lines = [
-                (name == "release").then_some(JOB),
-                (name == "release").then_some(FIRST),
-                (uses_port && !has_own_port).then_some(AUTO_PORT),
-                self.has(".env").then_some(DOT_ENV),
-            ];
-            self.add(source, name, command.trim(), lines.into_iter().flatten().collect());
+            let mut lines = if name == "release" { vec![JOB, RUN_FIRST_HINT] } else { Vec::new() };
+            if uses_port && !has_own_port {
+                lines.push(AUTO_PORT);
+            }
+            if self.has(".env") {
+                lines.push(DOT_ENV);
+            }
+            self.add(source, name, command.trim(), lines);
         }
     }
 
@@ -160,7 +161,7 @@ impl Findings<'_> {
                 name if Some(name) == main => vec![],
                 name if JOBS.contains(&name) => vec![JOB],
                 _ if has_part(&["dev", "watch", "storybook"]) && !has_part(&JOBS) => {
-                    vec![ON_REQUEST]
+                    vec![NO_AUTOSTART]
                 }
                 _ => continue,
             };
@@ -200,7 +201,7 @@ impl Findings<'_> {
         };
         let manage = |arguments| format!("{python} manage.py {arguments}");
         self.add("manage.py", "django", &manage("runserver $PORT"), vec![AUTO_PORT]);
-        self.add("manage.py", "migrate", &manage("migrate"), vec![JOB, FIRST]);
+        self.add("manage.py", "migrate", &manage("migrate"), vec![JOB, RUN_FIRST_HINT]);
     }
 
     fn cargo(&mut self) {
@@ -228,7 +229,7 @@ impl Findings<'_> {
             std::iter::once(name.to_owned()).chain((2..).map(|n| format!("{name}-{n}")));
         let free = names.find(|name| !self.tasks.contains_key(name.as_str()));
         if let Some(name) = free.and_then(|name| name.parse().ok()).filter(|_| is_valid) {
-            self.tasks.insert(name, Found { source, command: command.to_owned(), lines });
+            self.tasks.insert(name, DraftTask { source, command: command.to_owned(), lines });
         } else {
             let name = excerpt(name, 40);
             self.warnings.insert(format!("{name:?} of {source} is left out: its name or command is empty, too long or not text"));

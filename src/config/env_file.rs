@@ -1,7 +1,8 @@
 //! Files of `NAME=value` lines. They hold secrets, so no message quotes any of their values.
 //!
-//! The dotenv libraries substitute while they parse, from this process's environment and for a
-//! bare `$NAME` too. A task needs its references kept for later, and `pa$word` left alone.
+//! The dotenv libraries do not fit: they substitute while they parse, from this process's
+//! environment, and for a bare `$NAME` too. A task needs references expanded at its start, and
+//! `pa$word` left alone.
 
 use std::path::Path;
 

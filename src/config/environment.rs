@@ -1,4 +1,4 @@
-//! Lays a task's declared variables over the ones that it inherits.
+//! Applies a task's declared variables on top of the ones that it inherits.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use super::template;
 use crate::task::EnvValue;
 
-/// More than any system gives a program. Past it the start fails anyway, so expansion stops.
+/// No system starts a program with this much, so expansion can stop here: the start fails anyway.
 const MAX_TOTAL_BYTES: usize = 16 * 1024 * 1024;
 
 /// Applies `layers` to `env`, in order. A template sees earlier layers and the other variables of

@@ -1,4 +1,4 @@
-//! The `~` that people write in paths.
+//! Expands the `~` that people write in paths.
 
 use std::{
     env,

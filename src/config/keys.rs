@@ -3,11 +3,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::document::{Fault, Node, Parsed};
+use super::document::{Node, ParseError, Parsed};
 use crate::error::{excerpt, nearest};
 
-/// What other tools call a key, where its spelling would suggest another.
-const OTHER_WORDS: [(&str, &str); 6] = [
+/// Other tools' names for our keys. The nearest spelling would suggest the wrong key for these.
+const FOREIGN_NAMES: [(&str, &str); 6] = [
     ("cmd", "command"),
     ("run", "command"),
     ("script", "command"),
@@ -23,7 +23,7 @@ pub struct Keys<T>(Vec<Key<T>>);
 pub trait Setting: Sized {
     fn read(node: Node) -> Parsed<Self>;
 
-    /// The usual ways to write it. `read` also accepts slips that have only one meaning.
+    /// The schema of the usual spellings. `read` also accepts mistakes that have only one meaning.
     fn schema() -> Value;
 }
 
@@ -56,11 +56,11 @@ impl<T: 'static> Keys<T> {
     pub fn read(&self, table: Node, mut target: T) -> Parsed<T> {
         let mut seen = Vec::new();
         for entry in table.entries()? {
-            let key = self.0.iter().find(|key| spells(entry.key, key.name));
+            let key = self.0.iter().find(|key| is_spelling_of(entry.key, key.name));
             let key = key.ok_or_else(|| self.unknown(table, entry))?;
             if seen.contains(&key.name) {
                 let message = format!("{} is given twice, in two spellings; keep one", key.name);
-                return Err(entry.key_fault(message));
+                return Err(entry.key_error(message));
             }
             seen.push(key.name);
             (key.set)(&mut target, entry)?;
@@ -78,11 +78,11 @@ impl<T: 'static> Keys<T> {
         json!({ "type": "object", "properties": properties, "additionalProperties": false })
     }
 
-    fn unknown(&self, table: Node, entry: Node) -> Fault {
+    fn unknown(&self, table: Node, entry: Node) -> ParseError {
         let names = || self.0.iter().map(|key| key.name);
-        let meant = OTHER_WORDS
+        let meant = FOREIGN_NAMES
             .iter()
-            .find(|(word, key)| spells(entry.key, word) && names().any(|it| it == *key));
+            .find(|(word, key)| is_spelling_of(entry.key, word) && names().any(|it| it == *key));
         let nearest =
             meant.map(|(_, key)| *key).or_else(|| nearest(entry.key, names())).unwrap_or_default();
         let (key, table) = (excerpt(entry.key, 40), excerpt(table.key, 100));
@@ -91,17 +91,17 @@ impl<T: 'static> Keys<T> {
         if find(entry, "command").is_some() {
             message.push_str(", and a task is declared as [tasks.NAME] or [tasks.\"dotted.name\"]");
         }
-        entry.key_fault(message)
+        entry.key_error(message)
     }
 }
 
 /// The entry of `table` whose key is some spelling of `name`.
 pub fn find<'a>(table: Node<'a>, name: &str) -> Option<Node<'a>> {
-    table.entries().ok()?.into_iter().find(|entry| spells(entry.key, name))
+    table.entries().ok()?.into_iter().find(|entry| is_spelling_of(entry.key, name))
 }
 
 /// Whether `written` is `name`, allowing for capitals and for `-` in place of `_`.
-pub fn spells(written: &str, name: &str) -> bool {
+pub fn is_spelling_of(written: &str, name: &str) -> bool {
     let plain = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
     written.len() == name.len() && written.bytes().map(plain).eq(name.bytes())
 }

@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct OAuth {
-    /// Exactly as its tokens spell it.
+    /// The issuer's URL, exactly as its tokens spell it.
     pub issuer: String,
     pub audience: Option<String>,
     pub jwks_url: Option<String>,
@@ -31,13 +31,13 @@ pub struct Subject {
     pub project: Option<PathBuf>,
 }
 
-/// Refuses a URL from which keys could be altered on their way.
+/// Refuses a URL that is neither https nor local, since keys from it could be altered in transit.
 pub fn secure_url(text: &str) -> Result<Url> {
     let url: Url = text.parse()?;
-    match url.is_local() || url.origin().starts_with("https:") {
-        true => Ok(url),
-        false => Err(Error::invalid(format!("{url} is neither local nor https; use https"))),
+    if !url.is_local() && !url.is_https() {
+        return Err(Error::invalid(format!("{url} is neither local nor https; use https")));
     }
+    Ok(url)
 }
 
 impl OAuth {
@@ -59,7 +59,7 @@ impl Setting for OAuth {
     fn read(node: Node) -> Parsed<Self> {
         match Self::keys().read(node, Self::default())? {
             oauth if oauth.issuer.is_empty() => {
-                Err(node.key_fault("oauth has no issuer; give the authorization server's URL"))
+                Err(node.key_error("oauth has no issuer; give the authorization server's URL"))
             }
             oauth => Ok(oauth),
         }
@@ -72,22 +72,27 @@ impl Setting for OAuth {
 
 impl Subject {
     fn keys() -> Keys<Self> {
-        Keys::<Self>::new().key("project", "The only project they see.", |subject, Root(path)| {
-            subject.project = Some(path);
-        })
+        Keys::<Self>::new().key(
+            "project",
+            "The only project they see.",
+            |subject, ProjectPath(path)| {
+                subject.project = Some(path);
+            },
+        )
     }
 }
 
 /// A table of subjects, or a list of those that are bound to no project.
 impl Setting for BTreeMap<String, Subject> {
     fn read(node: Node) -> Parsed<Self> {
-        let free = |item| Ok((String::read(item)?, Subject::default()));
+        let unrestricted = |item| Ok((String::read(item)?, Subject::default()));
         let described = |entry: Node| {
             Ok((entry.key.to_owned(), Subject::keys().read(entry, Subject::default())?))
         };
-        match node.is_table() {
-            true => node.entries()?.into_iter().map(described).collect(),
-            false => node.items().map(free).collect(),
+        if node.is_table() {
+            node.entries()?.into_iter().map(described).collect()
+        } else {
+            node.items().map(unrestricted).collect()
         }
     }
 
@@ -110,10 +115,10 @@ impl Setting for SecureUrl {
     }
 }
 
-/// A project's folder. An empty one is a fault, since dropping it would open every project.
-struct Root(PathBuf);
+/// A project's folder. An empty value is an error, since ignoring it would open every project.
+struct ProjectPath(PathBuf);
 
-impl Setting for Root {
+impl Setting for ProjectPath {
     fn read(node: Node) -> Parsed<Self> {
         match with_home(String::read(node)?) {
             // A folder that is missing today must not make all of the settings invalid.

@@ -33,7 +33,7 @@ impl Settings {
     }
 }
 
-/// What calls may do: a guard rail, and no sandbox.
+/// What calls may do. This guards against mistakes, and is not a sandbox.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Policy {
     pub read_only: bool,
@@ -156,12 +156,12 @@ impl Setting for BTreeMap<String, Host> {
             let host = Host::read(entry)?;
             if !host.exec.is_empty() && (host.ssh.is_some() || !host.ssh_args.is_empty()) {
                 return Err(
-                    entry.key_fault("exec replaces ssh and ssh_args; keep one or the other")
+                    entry.key_error("exec replaces ssh and ssh_args; keep one or the other")
                 );
             }
             if host.ssh.as_deref().unwrap_or(entry.key).starts_with('-') {
                 let message = "an ssh destination cannot start with -; put options in ssh_args";
-                return Err(entry.key_fault(message));
+                return Err(entry.key_error(message));
             }
             Ok((entry.key.to_owned(), host))
         };
@@ -173,7 +173,7 @@ impl Setting for BTreeMap<String, Host> {
     }
 }
 
-/// Unlike a task's patterns, an empty one counts: dropping it could leave everything allowed.
+/// The patterns of `allow`. An empty one is kept, since dropping it could allow every command.
 struct Allow(Vec<String>);
 
 impl Setting for Allow {

@@ -33,7 +33,7 @@ const MAX_ENV_BYTES: usize = 32 * 1024 * 1024;
 /// The validated definitions of a task file.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct TaskFile {
-    /// In file order. Every dependency is among them, and there is no cycle.
+    /// The tasks in file order. Every dependency is among them, and there is no cycle.
     pub tasks: IndexMap<Name, Spec>,
 }
 
@@ -51,19 +51,19 @@ impl TaskFile {
             let mut env_bytes = 0;
             for (name, spec) in &mut tasks {
                 resolve_paths(spec, folder);
-                let fault = |message| task_node(root, name).key_fault(message);
-                inherit(&mut spec.env, &env).map_err(|error| fault(error.message))?;
-                env_bytes += spec.env.iter().map(footprint).sum::<usize>();
+                let refuse = |message| task_node(root, name).key_error(message);
+                inherit(&mut spec.env, &env).map_err(|error| refuse(error.message))?;
+                env_bytes += spec.env.iter().map(bytes_in_memory).sum::<usize>();
                 if env_bytes > MAX_ENV_BYTES {
                     let cure = "move [env] into an env_file";
-                    return Err(fault(format!("the tasks' variables pass 32 MiB in all; {cure}")));
+                    return Err(refuse(format!("the tasks' variables pass 32 MiB in all; {cure}")));
                 }
             }
-            dependencies::check(&tasks).map_err(|flaw| {
-                let task = task_node(root, flaw.task);
+            dependencies::check(&tasks).map_err(|error| {
+                let task = task_node(root, error.task);
                 let list = keys::find(task, "depends_on").unwrap_or(task);
-                let names_it = |item: &Node| item.scalar().as_deref() == Some(flaw.on.as_str());
-                list.items().find(names_it).unwrap_or(list).fault(flaw.message)
+                let names_it = |item: &Node| item.scalar().as_deref() == Some(error.on.as_str());
+                list.items().find(names_it).unwrap_or(list).error(error.message)
             })?;
             Ok(Self { tasks })
         })
@@ -93,13 +93,13 @@ fn sections() -> Keys<Sections> {
 
 impl Setting for IndexMap<Name, Spec> {
     fn read(node: Node) -> Parsed<Self> {
-        let not_a_table = |_| node.fault("tasks must be a table; declare each as [tasks.NAME]");
+        let not_a_table = |_| node.error("tasks must be a table; declare each as [tasks.NAME]");
         let entries = node.entries().map_err(not_a_table)?;
         if let Some(extra) = entries.get(MAX_TASKS) {
-            return Err(extra.key_fault("a file may declare 1,000 tasks at most; split it up"));
+            return Err(extra.key_error("a file may declare 1,000 tasks at most; split it up"));
         }
         let named = |entry: Node| {
-            let name = entry.key.parse::<Name>().map_err(|error| entry.key_fault(error.message))?;
+            let name = entry.key.parse::<Name>().map_err(|error| entry.key_error(error.message))?;
             Ok((name, read_task(entry)?))
         };
         entries.into_iter().map(named).collect()
@@ -119,7 +119,7 @@ fn read_task(node: Node) -> Parsed<Spec> {
     let mut spec = TASK_KEYS.read(node, Spec::default())?;
     if spec.command.check().is_err() {
         let cure = "add one, such as command = \"npm run dev\"";
-        return Err(node.key_fault(format!("the task {:?} has no command; {cure}", node.key)));
+        return Err(node.key_error(format!("the task {:?} has no command; {cure}", node.key)));
     }
     if spec.kind == Kind::Job && keys::find(node, "autostart").is_none() {
         spec.autostart = false;
@@ -148,7 +148,7 @@ fn absolute(path: &Path, folder: &Path) -> PathBuf {
     folder.join(with_home(path)).clean()
 }
 
-/// Puts the file's `[env]` under a task's own.
+/// Adds the file's `[env]` to a task's own variables, which take precedence.
 fn inherit(
     own: &mut BTreeMap<String, EnvValue>,
     shared: &BTreeMap<String, EnvValue>,
@@ -167,6 +167,6 @@ fn inherit(
     Ok(())
 }
 
-fn footprint((name, value): (&String, &EnvValue)) -> usize {
+fn bytes_in_memory((name, value): (&String, &EnvValue)) -> usize {
     size_of::<(String, EnvValue)>() + name.len() + template::source(value).len()
 }

@@ -22,7 +22,7 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
     .key("env", "Variables for this task. ${VAR} and ${VAR:-default} expand.",
         |spec, Env(env)| spec.env = env)
     .key("env_file", "Files of NAME=value lines, relative to this file. Later ones win.",
-        |spec, paths| spec.env_file = given(paths, |Text(path)| path.map(PathBuf::from)))
+        |spec, paths| spec.env_file = non_empty(paths, |Text(path)| path.map(PathBuf::from)))
     .key("port", "The port that the task listens on, or \"auto\" for a free one. Exported as PORT.",
         |spec, port| spec.port = Some(port))
     .key("ready_http", "Ready once this URL, or this path on the task's port, answers.",
@@ -46,7 +46,7 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
     .key("max_restarts", "Restarts in a row before it is left failed. Default: 5.",
         |spec, count| spec.max_restarts = count)
     .key("watch", "Globs, relative to cwd. A change to a matching file restarts the task.",
-        |spec, globs| spec.watch = given(globs, |Glob(glob)| glob))
+        |spec, globs| spec.watch = non_empty(globs, |Glob(glob)| glob))
     .key("stop_signal", "The signal that asks it to stop. Default: TERM.",
         |spec, signal| spec.stop_signal = signal)
     .key("stop_timeout", "How long it may take to stop before it is killed. Default: 5s.",
@@ -74,6 +74,6 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
 );
 
 /// The items of a list that were not left empty.
-fn given<T, U>(items: Vec<T>, content: fn(T) -> Option<U>) -> Vec<U> {
+fn non_empty<T, U>(items: Vec<T>, content: fn(T) -> Option<U>) -> Vec<U> {
     items.into_iter().filter_map(content).collect()
 }

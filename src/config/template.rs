@@ -4,13 +4,13 @@ use std::ffi::OsString;
 
 use crate::task::EnvValue;
 
-/// A `$` that starts no reference: the default of the nameless variable, which is never set.
+/// A template for a literal `$`. It is the default of the nameless variable, which is never set.
 pub const PLAIN_DOLLAR: &str = "${:-$}";
 /// Names that always expand to one brace, for text that must not open or close a reference.
 const BRACES: [(&str, &str); 2] = [("_left_brace_", "{"), ("_right_brace_", "}")];
 
-/// Expansion stops past this length. No system starts a program with such a variable, so a value
-/// that was cut is refused at the start instead of being used.
+/// Expansion stops past this length. No system starts a program with so long a variable, so a cut
+/// value makes the start fail and is never used.
 const MAX_BYTES: usize = 1024 * 1024;
 /// Braces nested deeper than this are plain text.
 const MAX_DEPTH: usize = 16;
@@ -44,9 +44,10 @@ pub fn expand_os(template: &str, lookup: &impl Fn(&str) -> Option<OsString>) -> 
 
 /// A template if `text` may hold a reference, else a literal.
 pub fn classify(text: String) -> EnvValue {
-    match text.contains("${") {
-        true => EnvValue::Template { template: text },
-        false => EnvValue::Literal(text),
+    if text.contains("${") {
+        EnvValue::Template { template: text }
+    } else {
+        EnvValue::Literal(text)
     }
 }
 

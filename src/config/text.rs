@@ -1,4 +1,4 @@
-//! Reads a small text file, however an editor saved it.
+//! Reads a small text file, in UTF-8 or, if it has a BOM, in UTF-16.
 
 use std::{
     borrow::Cow,

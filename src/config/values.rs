@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     document::{Node, Parsed},
-    keys::{Setting, spells},
+    keys::{Setting, is_spelling_of},
     template,
 };
 use crate::{
@@ -34,27 +34,27 @@ pub fn parse_size(text: &str) -> Result<u64> {
 pub fn check_probe_url(field: &str, value: &str) -> Result<()> {
     let has_host = |rest: &str| !rest.is_empty() && !rest.starts_with(['/', ':', '?', '#']);
     let is_url = value.split_once("://").is_some_and(|(scheme, rest)| {
-        (spells(scheme, "http") || spells(scheme, "https")) && has_host(rest)
+        (is_spelling_of(scheme, "http") || is_spelling_of(scheme, "https")) && has_host(rest)
     });
-    let fault = if !is_url && !value.starts_with('/') {
+    let problem = if !is_url && !value.starts_with('/') {
         "is not an http(s) URL or a path; write \"/health\" or \"http://localhost:$PORT/health\""
     } else if value.contains(|c: char| c.is_whitespace() || c.is_control()) {
         "holds a space or a control character; write a space as %20"
     } else {
         return Ok(());
     };
-    Err(Error::invalid(format!("{field} {:?} {fault}", excerpt(value, 80))))
+    Err(Error::invalid(format!("{field} {:?} {problem}", excerpt(value, 80))))
 }
 
 /// Text that may be left empty, which is the same as leaving its key out.
 pub struct Text(pub Option<String>);
-/// Shell text, as [`Text`].
+/// Shell text, which may be empty like [`Text`].
 pub struct Script(pub Option<String>);
-/// A regular expression, as [`Text`].
+/// A regular expression, which may be empty like [`Text`].
 pub struct Pattern(pub Option<String>);
-/// A URL or a path, as [`Text`].
+/// A URL or a path, which may be empty like [`Text`].
 pub struct ProbeUrl(pub Option<String>);
-/// A `watch` glob, as [`Text`].
+/// A `watch` glob, which may be empty like [`Text`].
 pub struct Glob(pub Option<String>);
 /// A length of time above zero.
 pub struct Period(pub Span);
@@ -167,8 +167,8 @@ setting!(
     Env,
     { "type": "object", "additionalProperties": { "type": ["string", "number", "boolean"] } },
     |node| {
-        // The usual fault quotes what it found, which here could be a secret.
-        let not_a_table = |_| node.fault("env must be a table; write env = { NAME = \"value\" }");
+        // `Node::expected` would quote the value, which here could be a secret.
+        let not_a_table = |_| node.error("env must be a table; write env = { NAME = \"value\" }");
         let variable = |entry: Node| {
             let value = String::read(entry)?;
             entry.locate(check_env(entry.key, &value))?;
@@ -212,27 +212,32 @@ fn number<T: FromStr>(node: Node) -> Option<T> {
 
 fn choose<T>(node: Node, choices: impl IntoIterator<Item = (&'static str, T)>) -> Option<T> {
     let written = node.scalar()?;
-    choices.into_iter().find(|(word, _)| spells(written.trim(), word)).map(|(_, value)| value)
+    choices
+        .into_iter()
+        .find(|(word, _)| is_spelling_of(written.trim(), word))
+        .map(|(_, value)| value)
 }
 
-/// Every call parses the whole file, and compiling a pattern takes far longer than parsing it.
-/// Compiling can only add "too big", which a small pattern never is.
+/// Every call reads the whole file, and compiling a pattern takes far longer than parsing it. A
+/// pattern that parses can only fail to compile by being too big, so small ones are just parsed.
 fn check_pattern(field: &str, pattern: &str) -> Result<()> {
-    if pattern.len() <= 1024 && regex_syntax::parse(pattern).is_ok_and(|hir| weight(&hir) <= 6400) {
+    if pattern.len() <= 1024
+        && regex_syntax::parse(pattern).is_ok_and(|hir| compiled_size(&hir) <= 6400)
+    {
         return Ok(());
     }
     compile_pattern(field, pattern).map(drop)
 }
 
-/// Grows as the compiled pattern does: a Unicode class is large, and `x{9}` is nine copies of `x`.
-fn weight(hir: &Hir) -> u64 {
+/// Estimates the compiled size: a Unicode class is large, and `x{9}` is nine copies of `x`.
+fn compiled_size(hir: &Hir) -> u64 {
     match hir.kind() {
         HirKind::Literal(literal) => literal.0.len() as u64,
         HirKind::Class(_) => 100,
         HirKind::Repetition(repeated) => {
             let copies = repeated.max.unwrap_or(repeated.min).max(1);
-            weight(&repeated.sub).saturating_mul(copies.into())
+            compiled_size(&repeated.sub).saturating_mul(copies.into())
         }
-        other => other.subs().iter().map(weight).fold(1, u64::saturating_add),
+        other => other.subs().iter().map(compiled_size).fold(1, u64::saturating_add),
     }
 }

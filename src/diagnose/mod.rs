@@ -1,66 +1,67 @@
 //! Judges a task's latest build from its output: cleaned lines in, a [`Diagnosis`] out.
 //!
-//! A line loses its multiplexer's prefix (`prefix`) and is matched (`index`) against the tables of
-//! `families`, which gives it a meaning (`mark`). Lines that describe a problem are put together
-//! (`draft`), and the markers around them decide which problems still stand (`track`, `ledger`).
+//! `prefix` splits off the prefix of a tool such as concurrently. `matcher` finds the rule in
+//! `families` that the rest matches, which gives a `line_match`. `partial_problem` joins the lines
+//! that describe one problem. A `tracker` for each prefix follows the markers, the lines that show
+//! a build's start or end, and keeps the `open_problems` up to date.
 
-mod draft;
+mod failing_requests;
 mod families;
-mod index;
-mod ledger;
-mod mark;
+mod line_match;
+mod matcher;
+mod open_problems;
+mod partial_problem;
 mod prefix;
 mod problem;
-mod routes;
 mod rule;
 #[cfg(test)]
 mod tests;
 mod timeline;
-mod track;
+mod tracker;
 
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use regex::Regex;
 
-use index::recognise;
-use ledger::Ledger;
-use mark::Mark;
+use failing_requests::FailingRequests;
+use line_match::LineMatch;
+use matcher::recognise;
+use open_problems::OpenProblems;
 pub use problem::Problem;
-use routes::FailingRoutes;
 pub use rule::Demand;
 use rule::Role;
 pub use timeline::Timeline;
-use track::{MAX_UNVERIFIED, Phase, Track};
+use tracker::{MAX_UNVERIFIED, Phase, Tracker};
 
 use crate::task::Timestamp;
 
 /// Longer lines are judged by their beginning.
 const MAX_LINE_BYTES: usize = 2048;
-/// Lines with further prefixes are judged as if they had none.
+/// Past this many different prefixes, lines are judged as if they had none.
 const MAX_PREFIXES: usize = 64;
 
 /// What the output says of the latest build.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnosis {
-    /// The judgement.
+    /// The state of the latest build.
     pub build: Build,
     /// The tool printed its end marker, so no more is to come.
     pub concluded: bool,
-    /// A build is at work whose tool always prints an end marker, even after errors.
+    /// A build is running whose tool always prints an end marker, even after errors.
     pub owes_an_end: bool,
     /// A watcher's build or reload failed, so the problems stand until its next one.
     pub build_failed: bool,
     /// The output shows a tool that rebuilds or reloads on edits.
     pub rebuilds: bool,
-    /// That tool may find edits by looking at its files now and then.
+    /// That tool may find edits by polling, and so react late.
     pub polls: bool,
     /// The tool compiles only what is requested, so `Good` says nothing of the rest.
     pub on_demand: Option<Demand>,
-    /// Every problem arose at run time, and the server has answered a request well since.
+    /// Every problem arose at run time, and the server has answered a request successfully since.
     pub survived: bool,
-    /// Files that an on-demand tool reported as changed or broken and has not vouched for since.
-    /// Requesting them makes it speak.
+    /// Files that an on-demand tool reported as changed or broken, with no success since.
+    /// Requesting them makes the tool compile them and print any error.
     pub unverified: Vec<String>,
     /// Requests such as `GET /cart` whose last answer was a server error, in any build. Latest first.
     pub failing: Vec<String>,
@@ -78,7 +79,7 @@ impl Diagnosis {
 /// The state of the latest build, reload or test run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Build {
-    /// No marker speaks for it: there was none, or the last was a reload that promises no end marker.
+    /// Nothing is known: there was no marker, or the last was a reload that prints no end marker.
     Silent,
     /// It has begun, and has shown neither its end nor an error.
     UnderWay,
@@ -89,17 +90,17 @@ pub enum Build {
     },
     /// It failed.
     Broken {
-        /// Each distinct problem once, cause first. Never empty.
+        /// Each distinct problem once, causes first. It is never empty.
         problems: Vec<Problem>,
     },
 }
 
-/// A task's own recognisers, which outrank the built-in ones.
+/// A task's own patterns, which are tried before the built-in rules.
 #[derive(Clone, Debug, Default)]
 pub struct Patterns {
-    /// Marks a problem. The groups `message`, `file`, `line` and `column` are used if present.
+    /// Matches a problem. The groups `message`, `file`, `line` and `column` are used if present.
     pub error: Option<Regex>,
-    /// Marks a success, which clears the problems before it.
+    /// Matches a success, which clears the problems before it.
     pub ok: Option<Regex>,
 }
 
@@ -108,9 +109,9 @@ pub struct Patterns {
 pub struct Analyser {
     cwd: PathBuf,
     patterns: Patterns,
-    unprefixed: Track,
-    prefixed: IndexMap<String, Track>,
-    failing: FailingRoutes,
+    unprefixed: Tracker,
+    prefixed: IndexMap<String, Tracker>,
+    failing: FailingRequests,
     timeline: Timeline,
 }
 
@@ -120,9 +121,9 @@ impl Analyser {
         Analyser {
             cwd: cwd.to_owned(),
             patterns,
-            unprefixed: Track::default(),
+            unprefixed: Tracker::default(),
             prefixed: IndexMap::new(),
-            failing: FailingRoutes::default(),
+            failing: FailingRequests::default(),
             timeline: Timeline::default(),
         }
     }
@@ -131,116 +132,122 @@ impl Analyser {
     pub fn feed(&mut self, line: &str, at: Timestamp) {
         let line = line[..line.floor_char_boundary(MAX_LINE_BYTES)].trim_end();
         let (prefix, text) = prefix::split(line);
-        let mark =
+        let matched =
             self.patterns.recognise(text).or_else(|| prefix.and(self.patterns.recognise(line)));
-        let mark = mark.or_else(|| recognise(text)).map(|mark| mark.relative_to(&self.cwd));
-        let mark = mark.as_ref();
-        if let Some(mark) = mark {
-            self.timeline.note(prefix, mark, at);
+        let matched =
+            matched.or_else(|| recognise(text)).map(|matched| matched.relative_to(&self.cwd));
+        let matched = matched.as_ref();
+        if let Some(matched) = matched {
+            self.timeline.note(prefix, matched, at);
         }
 
-        // A prefix may be just a program's own log tag, so what frames the whole output frames it too.
-        match prefix.and_then(|prefix| self.track_of(prefix)) {
-            Some(track) => {
-                track.feed(text, mark);
-                if mark.is_some() && matches!(track.phase(), Phase::Good(_)) {
+        // A prefix may be just a program's own log tag, so a marker without a prefix also applies
+        // to the prefixed lines, and a prefixed success ends a build that began without one.
+        match prefix.and_then(|prefix| self.tracker_of(prefix)) {
+            Some(tracker) => {
+                tracker.feed(text, matched);
+                if matched.is_some() && matches!(tracker.phase(), Phase::Good(_)) {
                     self.unprefixed.stop_waiting();
                 }
             }
             None => {
-                self.unprefixed.feed(text, mark);
-                if let Some(mark) = mark.filter(|mark| mark.role.supersedes()) {
-                    self.prefixed.values_mut().for_each(|track| track.supersede(mark.family));
+                self.unprefixed.feed(text, matched);
+                if let Some(matched) = matched.filter(|matched| matched.role.supersedes()) {
+                    self.prefixed
+                        .values_mut()
+                        .for_each(|tracker| tracker.supersede(matched.family));
                 }
             }
         }
-        if let Some(mark) = mark {
-            self.note_request(mark);
+        if let Some(matched) = matched {
+            self.note_request(matched);
         }
     }
 
-    fn note_request(&mut self, mark: &Mark) {
-        let Some(request) = mark.title else { return };
-        match mark.role {
-            // A failed build fails every request, and its repair has a marker of its own.
-            Role::Refused if !self.tracks().any(|track| track.has_failed_build()) => {
+    fn note_request(&mut self, matched: &LineMatch) {
+        let Some(request) = matched.title else { return };
+        match matched.role {
+            // A failed build fails every request, and a marker will show when it is repaired.
+            Role::ServerError if !self.trackers().any(|tracker| tracker.has_failed_build()) => {
                 self.failing.failed(request);
             }
-            Role::Served | Role::Declined => self.failing.answered(request),
+            Role::RequestOk | Role::ClientError => self.failing.answered(request),
             _ => {}
         }
     }
 
-    /// Takes a good answer to a request, such as `GET /`, which the server may not have logged.
+    /// Records a successful request, such as `GET /`, which the server may not have logged.
     pub fn note_answer(&mut self, request: &str, status: u16) {
         self.failing.answered(request);
-        self.tracks().for_each(|track| track.note_answer(request, status));
+        self.trackers().for_each(|tracker| tracker.note_answer(request, status));
     }
 
-    /// Takes a request that is known to have failed, which the server may not have logged.
+    /// Records a failed request, which the server may not have logged.
     pub fn note_failure(&mut self, request: &str) {
         self.failing.failed(request);
     }
 
-    /// Drops what an on-demand tool said of `file`, for it has compiled it since without a word.
+    /// Drops an on-demand tool's problems in `file`, after it has compiled that file without
+    /// errors.
     pub fn clear_module(&mut self, file: &str) {
-        self.tracks().for_each(|track| track.clear_module(file));
+        self.trackers().for_each(|tracker| tracker.clear_module(file));
     }
 
     /// Drops the problems so far, except those of a watcher's build that is still failed.
     pub fn dismiss(&mut self) {
-        self.failing = FailingRoutes::default();
-        self.tracks().for_each(Track::dismiss);
+        self.failing = FailingRequests::default();
+        self.trackers().for_each(Tracker::dismiss);
     }
 
-    /// Prepares for a gap in the output: all is forgotten but which tools are at work.
+    /// Prepares for a gap in the output, by forgetting everything except which watchers are
+    /// running.
     pub fn skip(&mut self) {
-        self.failing = FailingRoutes::default();
-        self.tracks().for_each(Track::skip);
+        self.failing = FailingRequests::default();
+        self.trackers().for_each(Tracker::skip);
     }
 
-    /// The judgement so far. With several tools, the worst of them decides.
+    /// The diagnosis so far. With several tools, the worst state decides.
     pub fn diagnosis(&self) -> Diagnosis {
-        let tracks: Vec<Track> =
-            self.prefixed.values().chain([&self.unprefixed]).map(Track::flushed).collect();
-        let problems = ledger::report(tracks.iter().map(Track::ledger));
-        let build = match tracks.iter().map(Track::phase).max_by_key(|phase| phase.doubt()) {
+        let trackers: Vec<Tracker> =
+            self.prefixed.values().chain([&self.unprefixed]).map(Tracker::flushed).collect();
+        let problems = open_problems::report(trackers.iter().map(Tracker::problems));
+        let build = match trackers.iter().map(Tracker::phase).max_by_key(|phase| phase.priority()) {
             _ if !problems.is_empty() => Build::Broken { problems },
-            _ if tracks.iter().any(Track::is_retrying) => Build::UnderWay,
+            _ if trackers.iter().any(Tracker::is_retrying) => Build::UnderWay,
             Some(Phase::UnderWay(_)) => Build::UnderWay,
             Some(Phase::Good(evidence)) => Build::Good { evidence: evidence.clone() },
             _ => Build::Silent,
         };
-        let mut broken = tracks.iter().map(Track::ledger).filter(|ledger| !ledger.is_empty());
+        let mut broken = trackers.iter().map(Tracker::problems).filter(|open| !open.is_empty());
         let is_broken = matches!(build, Build::Broken { .. });
         Diagnosis {
             concluded: matches!(build, Build::Good { .. })
-                || (is_broken && broken.clone().all(Ledger::is_concluded)),
-            survived: is_broken && broken.all(Ledger::is_survived),
+                || (is_broken && broken.clone().all(OpenProblems::is_concluded)),
+            survived: is_broken && broken.all(OpenProblems::is_survived),
             build,
-            owes_an_end: tracks.iter().any(Track::owes_an_end),
-            build_failed: tracks.iter().any(Track::has_failed_build),
+            owes_an_end: trackers.iter().any(Tracker::owes_an_end),
+            build_failed: trackers.iter().any(Tracker::has_failed_build),
             failing: self.failing.latest_first(),
             timeline: self.timeline.clone(),
-            rebuilds: tracks.iter().any(Track::rebuilds),
-            polls: tracks.iter().any(Track::polls),
-            on_demand: tracks.iter().find_map(Track::on_demand),
-            unverified: tracks
+            rebuilds: trackers.iter().any(Tracker::rebuilds),
+            polls: trackers.iter().any(Tracker::polls),
+            on_demand: trackers.iter().find_map(Tracker::on_demand),
+            unverified: trackers
                 .iter()
-                .flat_map(Track::unverified)
+                .flat_map(Tracker::unverified)
                 .take(MAX_UNVERIFIED)
                 .cloned()
                 .collect(),
         }
     }
 
-    fn tracks(&mut self) -> impl Iterator<Item = &mut Track> {
+    fn trackers(&mut self) -> impl Iterator<Item = &mut Tracker> {
         self.prefixed.values_mut().chain([&mut self.unprefixed])
     }
 
-    fn track_of(&mut self, prefix: &str) -> Option<&mut Track> {
+    fn tracker_of(&mut self, prefix: &str) -> Option<&mut Tracker> {
         if !self.prefixed.contains_key(prefix) && self.prefixed.len() < MAX_PREFIXES {
-            self.prefixed.insert(prefix.to_owned(), Track::default());
+            self.prefixed.insert(prefix.to_owned(), Tracker::default());
         }
         self.prefixed.get_mut(prefix)
     }

@@ -1,4 +1,4 @@
-//! The prefixes with which multiplexers tell their commands' lines apart.
+//! Splits off the prefix that tools such as concurrently or turbo put before each command's lines.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ const PREFIX: &str = r"(?x) ^(?:
     | (?:\d\d:\d\d:\d\d\ )? ([A-Za-z][\w.-]*) \ + \|            # foreman, compose
     ) (?:\ |$)";
 
-/// Words in a prefix's position that are a tool's own, and that its rules expect to see.
+/// Log levels and tools' own tags. They look like prefixes, but the rules expect to see them.
 #[rustfmt::skip]
 const OWN_TAGS: &[&str] = &[
     "crit", "critical", "debug", "emerg", "err", "error", "fatal", "info", "notice", "success", "trace", "warn", "warning",

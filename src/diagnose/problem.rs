@@ -1,4 +1,4 @@
-//! A problem, and the place that it points to.
+//! A problem, and its location in the source.
 
 use std::{fmt, path::Path};
 
@@ -25,26 +25,26 @@ const LIBRARY_ROOTS: &[&str] =
 /// One thing that is wrong.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    /// The tool's words, on one bounded line.
+    /// The tool's message, as one line of bounded length.
     pub message: String,
-    /// Relative to the task's directory when inside it.
+    /// The path, relative to the task's directory if it lies inside that.
     pub file: Option<String>,
-    /// As the tool counts.
+    /// The line number, as the tool printed it.
     pub line: Option<u32>,
-    /// As the tool counts.
+    /// The column, as the tool printed it.
     pub column: Option<u32>,
     /// How often it was reported.
     pub count: u32,
 }
 
 impl Problem {
-    /// One that has no place in the source.
+    /// A problem that has no location in the source.
     pub fn plain(message: &str) -> Problem {
-        Problem::new(message, Place::default())
+        Problem::new(message, Location::default())
     }
 
-    pub(super) fn new(message: &str, place: Place) -> Problem {
-        let Place { file, line, column } = place;
+    pub(super) fn new(message: &str, location: Location) -> Problem {
+        let Location { file, line, column } = location;
         Problem { message: shorten(message, MAX_MESSAGE_BYTES), file, line, column, count: 1 }
     }
 
@@ -67,23 +67,23 @@ impl fmt::Display for Problem {
     }
 }
 
-/// As much of a place in the source as is known.
+/// As much of a location in the source as is known.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Place {
+pub(super) struct Location {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub column: Option<u32>,
 }
 
-impl Place {
-    pub fn relative_to(self, cwd: &Path) -> Place {
+impl Location {
+    pub fn relative_to(self, cwd: &Path) -> Location {
         let file = self.file.map(|file| {
             let file = file.trim_start_matches("file://");
             let file =
                 Path::new(file).strip_prefix(cwd).ok().and_then(Path::to_str).unwrap_or(file);
             file.trim_start_matches("./").to_owned()
         });
-        Place { file, ..self }
+        Location { file, ..self }
     }
 
     pub fn is_in_library(&self) -> bool {
@@ -93,10 +93,10 @@ impl Place {
         })
     }
 
-    /// Takes from `other` what is missing here.
-    pub fn refine(&mut self, other: &Place) {
+    /// Fills in from `other` what is missing here.
+    pub fn refine(&mut self, other: &Location) {
         if self.line.is_none() && (other.line.is_some() || self.file.is_none()) {
-            *self = Place { file: other.file.clone().or(self.file.take()), ..*other };
+            *self = Location { file: other.file.clone().or(self.file.take()), ..*other };
         } else if self.column.is_none() && (&self.file, self.line) == (&other.file, other.line) {
             self.column = other.column;
         }

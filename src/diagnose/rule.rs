@@ -1,11 +1,11 @@
-//! The vocabulary in which the tables of `families` are written.
+//! The types in which the tables of `families` are written.
 
-/// The recognisers of related tools.
+/// The rules for a group of related tools.
 #[derive(Debug)]
 pub(super) struct Family {
     pub name: &'static str,
-    pub nature: Nature,
-    /// The first that matches decides.
+    pub kind: ToolKind,
+    /// The first rule that matches decides.
     pub rules: &'static [Rule],
 }
 
@@ -15,22 +15,22 @@ impl PartialEq for Family {
     }
 }
 
-/// What a family's markers can vouch for.
+/// The kind of tool, which decides whose problems its markers resolve.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Nature {
-    /// Runs other tools, so its markers speak for their errors too.
+pub(super) enum ToolKind {
+    /// It runs other tools, so its markers resolve their errors too.
     Builder,
-    /// Checks one aspect, so its success does not clear another compiler's errors.
+    /// It checks one aspect, so its success does not resolve another compiler's errors.
     Checker,
-    /// A builder whose start is also ended by a good answer to a request, and which polls for edits.
+    /// A builder that polls for edits, and whose start-up also ends with a successful request.
     Server,
     /// A server that compiles only what is requested.
     OnDemand(Demand),
 }
 
-impl Nature {
+impl ToolKind {
     pub fn demand(self) -> Option<Demand> {
-        if let Nature::OnDemand(demand) = self { Some(demand) } else { None }
+        if let ToolKind::OnDemand(demand) = self { Some(demand) } else { None }
     }
 }
 
@@ -69,9 +69,9 @@ impl Rule {
     }
 }
 
-/// Each may use those after it.
+/// Each shorthand may use those after it.
 const SHORTHANDS: &[(&str, &str)] = &[
-    ("{place}", "{file}:{line}(?::{column})?"),
+    ("{location}", "{file}:{line}(?::{column})?"),
     ("{file}", r#"(?<file>(?:file://)?(?:[^\s:'"(\[<][^\s:'"]*)?\.[A-Za-z][\w+]*)"#),
     ("{line}", r"(?<line>\d+)"),
     ("{column}", r"(?<column>\d+)"),
@@ -84,40 +84,40 @@ const SHORTHANDS: &[(&str, &str)] = &[
     ("{stamp}", r"(?:\[[^\]]*\]:? *|\d[\d:.,/TZ+-]*(?: ?[AaPp][Mm]| UTC)?(?: [-|:])? +)*"),
 ];
 
-/// What a line means. A problem's text is the group `message`, else the whole line; so is a success's.
+/// What a line means. The text of a problem or a success is the group `message`, or else the line.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
-    /// A build begins that will print its end. Earlier problems are history.
+    /// A build begins that will print an end marker. Earlier problems are obsolete.
     Begin,
     /// Like `Begin`, but no end marker is promised.
     Reload,
-    /// A build is at work, perhaps the one that has already shown an error.
+    /// A build is running, perhaps the one that has already shown an error.
     Step,
-    /// The tool vouches that nothing is wrong.
+    /// The tool states that nothing is wrong.
     Pass,
     /// The build has ended: a success, unless it showed an error.
     Done,
-    /// Some part is up or has passed: a success, unless an error stands.
+    /// Some part is up or has passed: a success, unless a problem is open.
     Ready,
-    /// The build has ended badly. The line is the problem if there is no better.
+    /// The build has failed. The line itself is the problem if there is no more precise one.
     Fail,
-    /// Like `Begin`, for a server that reads its settings again, and keeps the old if that fails.
+    /// Like `Begin`, for a server that reloads its settings and keeps the old ones if that fails.
     Restart,
     /// Like `Fail`, for a restart. The old server carries on, so only a new one clears the problems.
-    Stuck,
+    RestartFailed,
     /// Like `Ready`, for a new server.
     Started,
-    /// A request for the group `title` was answered well.
-    Served,
-    /// A request for the group `title` was answered with a client error, which is no problem.
-    Declined,
-    /// A request for the group `title` was answered with a server error.
-    Refused,
+    /// The request in the group `title` succeeded.
+    RequestOk,
+    /// The request in the group `title` got a client error, which is no problem.
+    ClientError,
+    /// The request in the group `title` got a server error.
+    ServerError,
 
     /// An error in the source, from a compiler or checker.
-    Fault,
+    SourceError,
     /// An error at run time.
-    Thrown,
+    RuntimeError,
     /// The cause of the error before it.
     Cause,
     /// A line that looks like an error; reported when no tool was more exact.
@@ -133,20 +133,20 @@ pub(super) enum Role {
     Detail,
     /// Adds to the message of the open problem.
     Addition,
-    /// A place of the open problem, innermost first.
+    /// A location of the open problem, in a stack that lists the innermost frame first.
     At,
-    /// A place of the open problem, innermost last.
+    /// A location of the open problem, in a stack that lists the innermost frame last.
     Frame,
-    /// The place of the problems that follow.
-    Lead,
+    /// The location of the problems that follow.
+    NextLocation,
     /// Belongs to the open problem and adds nothing.
     Skip,
-    /// Is no problem, whatever it looks like, and ends the open one.
+    /// The line is no problem, whatever it looks like, and it ends the open one.
     Benign,
 }
 
 impl Role {
-    /// Whether the problems before such a line are history.
+    /// Whether such a line makes the problems before it obsolete.
     pub fn supersedes(self) -> bool {
         matches!(self, Role::Begin | Role::Reload | Role::Restart | Role::Pass)
     }

@@ -2,28 +2,28 @@
 
 use indexmap::IndexMap;
 
-use super::{MAX_PREFIXES, mark::Mark, rule::Role};
+use super::{MAX_PREFIXES, line_match::LineMatch, rule::Role};
 use crate::task::Timestamp;
 
 /// The times of the latest lines of each kind.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timeline {
-    /// A build began.
+    /// When a build last began.
     pub began: Option<Timestamp>,
-    /// A build ended, well or badly.
+    /// When a build last ended, with or without success.
     pub ended: Option<Timestamp>,
-    /// A problem was reported.
+    /// When a problem was last reported.
     pub faulted: Option<Timestamp>,
     /// For each watcher, by prefix and family, when it appeared or last began a build.
     watchers: IndexMap<(String, &'static str), Timestamp>,
 }
 
 impl Timeline {
-    /// Every tool in the output has reacted to the edits before this.
+    /// The time up to which every tool in the output has reacted to edits.
     pub fn caught_up_to(&self) -> Option<Timestamp> {
         match self.began {
             Some(began) => Some(self.watchers.values().copied().min().unwrap_or(began)),
-            // A tool that announces no beginning shows that it was at work only by the result.
+            // For a tool that prints nothing when it begins, the result is the only sign of work.
             None => self.latest(),
         }
     }
@@ -32,29 +32,29 @@ impl Timeline {
         self.watchers.len() > 1
     }
 
-    /// The last sign of any build.
+    /// The time of the last sign of any build.
     pub fn latest(&self) -> Option<Timestamp> {
         self.began.max(self.ended).max(self.faulted)
     }
 
-    pub(super) fn note(&mut self, prefix: Option<&str>, mark: &Mark, at: Timestamp) {
+    pub(super) fn note(&mut self, prefix: Option<&str>, matched: &LineMatch, at: Timestamp) {
         use Role::*;
-        // A server's own first line comes after it has read its source.
-        let begins = matches!(mark.role, Begin | Restart) || (mark.role == Reload && mark.watches);
-        if (begins || mark.watches) && self.watchers.len() < MAX_PREFIXES {
-            let key = (prefix.unwrap_or_default().to_owned(), mark.family.name);
+        // A server prints its first line after it has read its source, so that is no beginning.
+        let begins =
+            matches!(matched.role, Begin | Restart) || (matched.role == Reload && matched.watches);
+        if (begins || matched.watches) && self.watchers.len() < MAX_PREFIXES {
+            let key = (prefix.unwrap_or_default().to_owned(), matched.family.name);
             let since = self.watchers.entry(key).or_insert(at);
             if begins {
                 *since = at;
             }
         }
-        match mark.role {
+        match matched.role {
             _ if begins => self.began = Some(at),
             Pass | Done | Ready | Started => self.ended = Some(at),
-            Fail | Stuck => (self.ended, self.faulted) = (Some(at), Some(at)),
-            Fault | Thrown | Cause | Logged | Summary | Heading | Traceback | Frame | Refused => {
-                self.faulted = Some(at)
-            }
+            Fail | RestartFailed => (self.ended, self.faulted) = (Some(at), Some(at)),
+            SourceError | RuntimeError | Cause | Logged | Summary | Heading | Traceback | Frame
+            | ServerError => self.faulted = Some(at),
             _ => {}
         }
     }

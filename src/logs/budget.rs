@@ -1,129 +1,130 @@
-//! Which lines a page has room for.
+//! Decides which lines fit into a page's limits on lines and bytes.
 
 use std::collections::VecDeque;
 
 use super::{
-    entry::{Entry, Form, Rendered, Size},
-    rewind::greatest,
+    entry::{Entry, Format, Rendered, Size},
+    rewind::last_true,
 };
 
-/// Keeps the last entries of a lane: no more than were asked for, or than could ever fit.
+/// Keeps the last entries of a section: no more than were asked for, or than could ever fit.
 pub struct LastEntries<'a> {
     entries: VecDeque<Entry>,
-    most: usize,
-    form: Form<'a>,
-    /// The least that the entries could be cut to, in bytes.
-    least_bytes: usize,
+    max: usize,
+    format: Format<'a>,
+    /// The bytes that the entries take when each is cut as short as is allowed.
+    min_bytes: usize,
     /// An earlier entry was dropped, so looking further back would add nothing.
     pub is_full: bool,
     truncated: bool,
 }
 
 impl<'a> LastEntries<'a> {
-    pub fn new(most: usize, form: Form<'a>) -> Self {
+    pub fn new(max: usize, format: Format<'a>) -> Self {
         let entries = VecDeque::new();
-        Self { entries, most, form, least_bytes: 0, is_full: false, truncated: false }
+        Self { entries, max, format, min_bytes: 0, is_full: false, truncated: false }
     }
 
     pub fn push(&mut self, entry: Entry) {
         if let Some(last) = self.entries.back_mut().filter(|last| last.is_repeated_by(&entry)) {
-            last.row.origin.count += entry.row.origin.count;
+            last.row.meta.count += entry.row.meta.count;
             return;
         }
-        let shortest = self.form.shortest_cut();
+        let shortest = self.format.shortest_cut();
         let least = |entry: &Entry| entry.row.text.len().min(shortest);
-        self.least_bytes += least(&entry);
+        self.min_bytes += least(&entry);
         self.entries.push_back(entry);
-        while (self.entries.len() > self.most || self.least_bytes > self.form.max_bytes)
+        while (self.entries.len() > self.max || self.min_bytes > self.format.max_bytes)
             && let Some(oldest) = self.entries.pop_front()
         {
-            self.least_bytes -= least(&oldest);
+            self.min_bytes -= least(&oldest);
             self.is_full = true;
         }
-        self.truncated = self.is_full && self.entries.len() < self.most;
+        self.truncated = self.is_full && self.entries.len() < self.max;
     }
 
-    /// Notes that there is earlier output, which was not read.
+    /// Notes that earlier output was not read, so the first entry's count may be too low.
     pub fn mark_incomplete(&mut self) {
         if let Some(first) = self.entries.front_mut().filter(|_| !self.is_full) {
-            first.open_ended = true;
+            first.count_is_minimum = true;
         }
     }
 
-    /// Notes that lines which were asked for may lie in that output.
+    /// Notes that the unread output may hold lines that were asked for.
     pub fn mark_truncated(&mut self) {
         self.truncated |= !self.is_full;
     }
 }
 
-/// Fits lanes into one budget. The longest lines are cut first; when that is not enough, the
-/// larger lane loses its oldest lines.
-pub fn fit(lanes: Vec<LastEntries>, form: Form) -> Rendered {
-    let sizes = |lane: &LastEntries| lane.entries.iter().map(|entry| entry.size(form)).collect();
-    let mut shown: Vec<VecDeque<Size>> = lanes.iter().map(sizes).collect();
+/// Fits all sections into one byte limit. The longest lines are cut first; when that is not enough,
+/// the larger section loses its oldest lines.
+pub fn fit(sections: Vec<LastEntries>, format: Format) -> Rendered {
+    let sizes =
+        |section: &LastEntries| section.entries.iter().map(|entry| entry.size(format)).collect();
+    let mut shown: Vec<VecDeque<Size>> = sections.iter().map(sizes).collect();
     let total = |shown: &[VecDeque<Size>], room| -> usize {
-        shown.iter().map(|lane| cost(lane, room)).sum()
+        shown.iter().map(|section| cost(section, room)).sum()
     };
-    let shortest = form.shortest_cut();
-    while total(&shown, shortest) > form.max_bytes
-        && let Some(largest) = shown.iter_mut().max_by_key(|lane| cost(lane, shortest))
+    let shortest = format.shortest_cut();
+    while total(&shown, shortest) > format.max_bytes
+        && let Some(largest) = shown.iter_mut().max_by_key(|section| cost(section, shortest))
     {
         largest.pop_front();
     }
     let longest = shown.iter().flatten().map(|size| size.line).max().unwrap_or(0);
-    let room = greatest(|room| room <= longest && total(&shown, room) <= form.max_bytes);
+    let room = last_true(|room| room <= longest && total(&shown, room) <= format.max_bytes);
     let mut rendered = Rendered::default();
-    for (lane, shown) in lanes.iter().zip(&shown) {
-        let dropped = lane.entries.len() - shown.len();
-        rendered.truncated |= lane.truncated || dropped > 0;
-        rendered.add(lane.entries.iter().skip(dropped).map(|entry| (entry, room)), form);
+    for (section, shown) in sections.iter().zip(&shown) {
+        let dropped = section.entries.len() - shown.len();
+        rendered.truncated |= section.truncated || dropped > 0;
+        rendered.add(section.entries.iter().skip(dropped).map(|entry| (entry, room)), format);
     }
     rendered
 }
 
-/// The length of a lane's text when no line is longer than `room`.
-fn cost(lane: &VecDeque<Size>, room: usize) -> usize {
-    let all: usize = lane.iter().map(|size| size.joint + size.line.min(room)).sum();
-    all - lane.front().map_or(0, |first| first.joint)
+/// The length of a section's text when no line is longer than `room`.
+fn cost(section: &VecDeque<Size>, room: usize) -> usize {
+    let all: usize = section.iter().map(|size| size.separator + size.line.min(room)).sum();
+    all - section.front().map_or(0, |first| first.separator)
 }
 
 /// Keeps the first entries of a forward read, until the page is full. A line that would fit
 /// on a page of its own is left for the next one rather than cut.
 pub struct FirstEntries<'a> {
-    /// For each lane, its entries and the room that each has.
-    lanes: Vec<Vec<(Entry, usize)>>,
+    /// For each section, its entries and the bytes that each may take.
+    sections: Vec<Vec<(Entry, usize)>>,
     lines_left: usize,
     bytes_left: usize,
-    form: Form<'a>,
+    format: Format<'a>,
 }
 
 impl<'a> FirstEntries<'a> {
-    pub fn new(lanes: usize, lines: usize, form: Form<'a>) -> Self {
-        let lanes = (0..lanes).map(|_| Vec::new()).collect();
-        Self { lanes, lines_left: lines, bytes_left: form.max_bytes, form }
+    pub fn new(sections: usize, lines: usize, format: Format<'a>) -> Self {
+        let sections = (0..sections).map(|_| Vec::new()).collect();
+        Self { sections, lines_left: lines, bytes_left: format.max_bytes, format }
     }
 
-    /// Tells whether it had a place. The first always has, so that reading moves on.
-    pub fn push(&mut self, lane: usize, entry: Entry) -> bool {
-        let form = self.form;
+    /// Returns whether `entry` fitted. The first always fits, so that reading makes progress.
+    pub fn push(&mut self, section: usize, entry: Entry) -> bool {
+        let format = self.format;
         let room_for = |size: Size| match size.line {
-            line if line <= form.max_bytes => line,
-            _ => (form.max_bytes / 4).max(form.shortest_cut()),
+            line if line <= format.max_bytes => line,
+            _ => (format.max_bytes / 4).max(format.shortest_cut()),
         };
-        let entries = &mut self.lanes[lane];
+        let entries = &mut self.sections[section];
         if let Some((last, room)) = entries.last_mut().filter(|(e, _)| e.is_repeated_by(&entry)) {
-            last.row.origin.count += entry.row.origin.count;
-            let needed = room_for(last.size(form));
+            last.row.meta.count += entry.row.meta.count;
+            let needed = room_for(last.size(format));
             if needed < *room || needed > *room + self.bytes_left {
-                last.row.origin.count -= entry.row.origin.count;
+                last.row.meta.count -= entry.row.meta.count;
                 return false;
             }
             self.bytes_left -= needed - *room;
             *room = needed;
             return true;
         }
-        let size = entry.size(form);
-        let cost = room_for(size) + if entries.is_empty() { 0 } else { size.joint };
+        let size = entry.size(format);
+        let cost = room_for(size) + if entries.is_empty() { 0 } else { size.separator };
         if self.lines_left == 0 || cost > self.bytes_left {
             return false;
         }
@@ -135,8 +136,8 @@ impl<'a> FirstEntries<'a> {
 
     pub fn render(&self) -> Rendered {
         let mut rendered = Rendered::default();
-        for lane in &self.lanes {
-            rendered.add(lane.iter().map(|(entry, room)| (entry, *room)), self.form);
+        for section in &self.sections {
+            rendered.add(section.iter().map(|(entry, room)| (entry, *room)), self.format);
         }
         rendered
     }

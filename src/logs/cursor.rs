@@ -1,69 +1,75 @@
-//! A place in a log from which reading can go on.
+//! A position in a log from which reading can continue.
 
 use std::{fmt, str::FromStr};
 
 use super::Log;
 use crate::error::{Error, excerpt};
 
-/// Every line that ends before this place has been given, and no other.
+/// A reader has been given exactly the lines that end before this position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Cursor {
     pub(super) log_id: u32,
     /// How far the log has been read.
     pub(super) position: u64,
     /// For each stream, the line that was unfinished there.
-    pub(super) held: [Option<Held>; 2],
+    pub(super) partial: [Option<PartialLine>; 2],
 }
 
-/// The beginning of a line, held back until its end comes.
+/// The beginning of a line, which is held back until the line ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Held {
+pub(super) struct PartialLine {
     pub start: u64,
-    /// Not counting what the other stream wrote in between.
+    /// This does not count what the other stream wrote in between.
     pub len: u64,
 }
 
 impl Cursor {
-    /// Reads from exactly `offset`, even in mid-line.
+    /// A cursor that reads from exactly `offset`, even in mid-line.
     pub fn at(log: &Log, offset: u64) -> Self {
-        Self::bare(log.id, offset)
+        Self::at_position(log.id, offset)
     }
 
-    pub(super) fn bare(log_id: u32, position: u64) -> Self {
-        Self { log_id, position, held: [None; 2] }
+    pub(super) fn at_position(log_id: u32, position: u64) -> Self {
+        Self { log_id, position, partial: [None; 2] }
     }
 
     pub fn belongs_to(&self, log: &Log) -> bool {
         self.log_id == log.id
     }
 
-    /// Where the output after the last line given begins. That takes in an unfinished line,
-    /// unless the other stream has written since it began.
+    /// The offset of the first output that has not been given. That is the start of an unfinished
+    /// line, unless the other stream has written since that line began.
     pub fn offset(&self) -> u64 {
-        let last = self.held.iter().flatten().find(|held| held.start + held.len == self.position);
-        last.map_or(self.position, |held| held.start)
+        let last = self
+            .partial
+            .iter()
+            .flatten()
+            .find(|partial| partial.start + partial.len == self.position);
+        last.map_or(self.position, |partial| partial.start)
     }
 
-    /// Lets go of what it holds back from before `offset`.
+    /// This cursor, without the parts of unfinished lines that lie before `offset`.
     pub fn past(self, offset: u64) -> Self {
-        let rest = |held: Held| match offset.checked_sub(held.start) {
-            None | Some(0) => Some(held),
+        let rest = |partial: PartialLine| match offset.checked_sub(partial.start) {
+            None | Some(0) => Some(partial),
             // Where the other stream wrote in between, the length of the rest is not known.
-            Some(_) if held.start + held.len != self.position => None,
-            Some(gone) => (gone < held.len).then(|| Held { start: offset, len: held.len - gone }),
+            Some(_) if partial.start + partial.len != self.position => None,
+            Some(gone) => {
+                (gone < partial.len).then(|| PartialLine { start: offset, len: partial.len - gone })
+            }
         };
-        Self { held: self.held.map(|held| held.and_then(rest)), ..self }
+        Self { partial: self.partial.map(|partial| partial.and_then(rest)), ..self }
     }
 
     fn decode(text: &str) -> Option<Self> {
         let numbers = text.split('-').take(7).map(|part| u64::from_str_radix(part, 16).ok());
         let numbers: Vec<u64> = numbers.collect::<Option<_>>()?;
         let (&[log_id, position], pairs) = numbers.split_first_chunk()?;
-        let mut cursor = Self::bare(log_id.try_into().ok()?, position);
+        let mut cursor = Self::at_position(log_id.try_into().ok()?, position);
         let (pairs @ ([] | [_, _]), []) = pairs.as_chunks() else { return None };
-        for (held, &[back, len]) in cursor.held.iter_mut().zip(pairs) {
+        for (partial, &[back, len]) in cursor.partial.iter_mut().zip(pairs) {
             let start = position.checked_sub(back).filter(|_| len <= back)?;
-            *held = (len > 0).then_some(Held { start, len });
+            *partial = (len > 0).then_some(PartialLine { start, len });
         }
         Some(cursor)
     }
@@ -72,9 +78,9 @@ impl Cursor {
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:x}-{:x}", self.log_id, self.position)?;
-        if self.held != [None; 2] {
-            for held in self.held {
-                let (back, len) = held.map_or((0, 0), |h| (self.position - h.start, h.len));
+        if self.partial != [None; 2] {
+            for partial in self.partial {
+                let (back, len) = partial.map_or((0, 0), |h| (self.position - h.start, h.len));
                 write!(f, "-{back:x}-{len:x}")?;
             }
         }

@@ -1,36 +1,36 @@
-//! The lines of a page: folded, labelled and written out.
+//! Formats the lines of a page, with repeat counts, timestamps and cuts.
 
 use regex::Regex;
 
-use super::{long::shorten, screen::Row, style::paint};
+use super::{long_lines::shorten, screen::Row, style::paint};
 
-/// How a page is written.
+/// How a page's lines are formatted.
 #[derive(Clone, Copy)]
-pub struct Form<'a> {
+pub struct Format<'a> {
     pub max_bytes: usize,
     pub timestamps: bool,
-    /// A line that is cut keeps its match.
+    /// A line that is cut keeps the part that matches this.
     pub grep: Option<&'a Regex>,
 }
 
-impl Form<'_> {
+impl Format<'_> {
     /// Lines are dropped rather than cut shorter than this.
     pub fn shortest_cut(&self) -> usize {
         (self.max_bytes / 16).max(200).min(self.max_bytes / 2)
     }
 }
 
-/// A row, with the identical ones that follow it.
+/// A row, which also stands for the identical rows that follow it.
 pub struct Entry {
     pub row: Row,
     pub starts_group: bool,
-    /// Identical rows may lie before the part of the log that was read.
-    pub open_ended: bool,
+    /// The count may be too low, because identical rows may lie before the part that was read.
+    pub count_is_minimum: bool,
 }
 
 impl From<Row> for Entry {
     fn from(row: Row) -> Self {
-        Self { row, starts_group: false, open_ended: false }
+        Self { row, starts_group: false, count_is_minimum: false }
     }
 }
 
@@ -38,46 +38,46 @@ impl Entry {
     pub fn is_repeated_by(&self, next: &Self) -> bool {
         let (this, that) = (&self.row, &next.row);
         this.text == that.text
-            && this.origin.stream == that.origin.stream
-            && this.origin.cut_from.or(that.origin.cut_from).is_none()
+            && this.meta.stream == that.meta.stream
+            && this.meta.cut_from.or(that.meta.cut_from).is_none()
             && !next.starts_group
     }
 
-    pub fn size(&self, form: Form) -> Size {
+    pub fn size(&self, format: Format) -> Size {
         let Row { text, styles, .. } = &self.row;
         let text = if styles.is_empty() { text.len() } else { paint(text, styles).len() };
         Size {
-            line: self.prefix(form).len() + text + self.suffix().len(),
-            joint: self.joint().len(),
+            line: self.prefix(format).len() + text + self.suffix().len(),
+            separator: self.separator().len(),
         }
     }
 
-    /// What stands between it and the entry before. As in grep, `--` marks lines left out.
-    fn joint(&self) -> &'static str {
+    /// The text between this entry and the one before. As in grep, `--` marks omitted lines.
+    fn separator(&self) -> &'static str {
         if self.starts_group { "\n--\n" } else { "\n" }
     }
 
-    /// At most `room` bytes, and whether any of the line is missing. A cut line loses its colours.
-    fn render(&self, room: usize, form: Form) -> (String, bool) {
-        let Row { text, styles, origin, .. } = &self.row;
-        let (prefix, suffix) = (self.prefix(form), self.suffix());
-        let cut = |room| shorten(text, room, origin.cut_from, form.grep);
+    /// The line in at most `room` bytes, and whether it was cut. A cut line loses its colours.
+    fn render(&self, room: usize, format: Format) -> (String, bool) {
+        let Row { text, styles, meta, .. } = &self.row;
+        let (prefix, suffix) = (self.prefix(format), self.suffix());
+        let cut = |room| shorten(text, room, meta.cut_from, format.grep);
         let Some(room) = room.checked_sub(prefix.len() + suffix.len()) else {
             return (cut(room), true);
         };
         let painted = paint(text, styles);
         let body = if painted.len() <= room { painted } else { cut(room) };
-        (prefix + &body + &suffix, text.len() > room || origin.cut_from.is_some())
+        (prefix + &body + &suffix, text.len() > room || meta.cut_from.is_some())
     }
 
-    fn prefix(&self, form: Form) -> String {
-        if form.timestamps { format!("{} ", self.row.origin.at) } else { String::new() }
+    fn prefix(&self, format: Format) -> String {
+        if format.timestamps { format!("{} ", self.row.meta.at) } else { String::new() }
     }
 
     fn suffix(&self) -> String {
-        match self.row.origin.count {
+        match self.row.meta.count {
             count if count == 1 || self.row.is_blank() => String::new(),
-            count if self.open_ended => format!(" [×{count} or more]"),
+            count if self.count_is_minimum => format!(" [×{count} or more]"),
             count => format!(" [×{count}]"),
         }
     }
@@ -87,10 +87,10 @@ impl Entry {
 #[derive(Clone, Copy)]
 pub struct Size {
     pub line: usize,
-    pub joint: usize,
+    pub separator: usize,
 }
 
-/// The texts of a page, one for each lane.
+/// The texts of a page, one for each section.
 #[derive(Default)]
 pub struct Rendered {
     pub texts: Vec<String>,
@@ -101,18 +101,18 @@ pub struct Rendered {
 }
 
 impl Rendered {
-    /// Adds a lane, with each entry cut to the room that comes with it.
-    pub fn add<'a>(&mut self, entries: impl Iterator<Item = (&'a Entry, usize)>, form: Form) {
+    /// Adds a section, with each entry cut to the number of bytes that is paired with it.
+    pub fn add<'a>(&mut self, entries: impl Iterator<Item = (&'a Entry, usize)>, format: Format) {
         let mut text = String::new();
-        for (place, (entry, room)) in entries.enumerate() {
-            if place > 0 {
-                text.push_str(entry.joint());
+        for (position, (entry, room)) in entries.enumerate() {
+            if position > 0 {
+                text.push_str(entry.separator());
             }
-            let (line, was_cut) = entry.render(room, form);
+            let (line, was_cut) = entry.render(room, format);
             text.push_str(&line);
             self.truncated |= was_cut;
             self.lines += 1;
-            self.start = Some(entry.row.origin.start.min(self.start.unwrap_or(u64::MAX)));
+            self.start = Some(entry.row.meta.start.min(self.start.unwrap_or(u64::MAX)));
         }
         self.texts.push(text);
     }

@@ -1,5 +1,5 @@
-//! Tells text from terminal controls. Text is passed on in slices, not by the character as a
-//! terminal parser would, because a search runs a whole log through here.
+//! Splits output into text and terminal controls. A search runs a whole log through here, so text
+//! is passed on in slices, and not by the character as terminal parsers do.
 
 use std::{borrow::Cow, iter};
 
@@ -16,17 +16,17 @@ pub fn strip_escapes(bytes: &[u8]) -> String {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Token<'a> {
-    /// Includes newlines, and the stray controls that [`printable`] drops.
+    /// This includes newlines, and the stray control characters that [`printable`] drops.
     Text(&'a [u8]),
     /// A carriage return that does not merely end a line.
     Return,
-    /// `ESC [`, parameters and an action; or a control that does the same.
+    /// A CSI sequence (`ESC [`, parameters, action), or another control with the same effect.
     Control { params: &'a [u8], action: u8 },
     /// Something with no effect on the text, such as a title or a link.
-    Inert,
+    Ignored,
 }
 
-/// No token but text reaches past a newline, so a broken escape costs one line at most.
+/// Only a text token reaches past a newline, so a broken escape hides one line at most.
 pub fn tokens(mut rest: &[u8]) -> impl Iterator<Item = Token<'_>> {
     iter::from_fn(move || {
         let (token, len) = match rest {
@@ -38,24 +38,24 @@ pub fn tokens(mut rest: &[u8]) -> impl Iterator<Item = Token<'_>> {
                     &[action @ 0x40..=0x7e, ..] => {
                         (Token::Control { params, action }, params.len() + 3)
                     }
-                    _ => (Token::Inert, params.len() + 2),
+                    _ => (Token::Ignored, params.len() + 2),
                 }
             }
             [ESCAPE, b']' | b'P' | b'X' | b'^' | b'_', body @ ..] => {
-                (Token::Inert, 2 + memchr3(BELL, ESCAPE, b'\n', body).unwrap_or(body.len()))
+                (Token::Ignored, 2 + memchr3(BELL, ESCAPE, b'\n', body).unwrap_or(body.len()))
             }
             [ESCAPE, b'c', ..] => (Token::Control { params: b"2", action: b'J' }, 2),
             [ESCAPE, b'M', ..] => (Token::Control { params: b"", action: b'A' }, 2),
             [ESCAPE, body @ ..] => {
                 let middle = leading(body, |byte| matches!(byte, 0x20..=0x2f));
                 let has_final = matches!(body.get(middle), Some(0x30..=0x7e));
-                (Token::Inert, 1 + middle + usize::from(has_final))
+                (Token::Ignored, 1 + middle + usize::from(has_final))
             }
             [BACKSPACE, ..] => (Token::Control { params: b"", action: b'D' }, 1),
             [b'\r', ..] => {
                 let len = leading(rest, |byte| byte == b'\r');
                 let ends_line = matches!(rest.get(len), None | Some(b'\n'));
-                (if ends_line { Token::Inert } else { Token::Return }, len)
+                (if ends_line { Token::Ignored } else { Token::Return }, len)
             }
             _ => {
                 let len = memchr3(ESCAPE, b'\r', BACKSPACE, rest).unwrap_or(rest.len());
@@ -85,7 +85,7 @@ pub fn strip<'a>(bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> Stripped<'a> {
         match token {
             Token::Text(text) if text.len() == bytes.len() => return Stripped { text, redraws },
             Token::Text(text) => scratch.extend_from_slice(text),
-            Token::Inert
+            Token::Ignored
             | Token::Control { action: b'm' | b'h' | b'l', .. }
             | Token::Control { action: b'K', params: b"" | b"0" } => {}
             Token::Return | Token::Control { .. } => redraws = true,
@@ -97,7 +97,7 @@ pub fn strip<'a>(bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> Stripped<'a> {
 /// Valid UTF-8 with no control characters but newline and tab.
 pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
     let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
-    // Without branches, so that it compiles to vector instructions. C1 controls begin with 0xc2.
+    // This has no branches, so it compiles to vector instructions. C1 controls begin with 0xc2.
     let may_be_control =
         |b: u8| ((b < 0x20) & (b != b'\n') & (b != b'\t')) | (b == 0x7f) | (b == 0xc2);
     if bytes.iter().fold(0, |any, &byte| any | u8::from(may_be_control(byte))) == 0 {

@@ -1,4 +1,4 @@
-//! A log's folder: the names of its files, and the rule that only a private one is used.
+//! A log's folder and the names of its files. A folder that is not private is never used.
 
 use std::{
     fs::{self, DirBuilder},
@@ -16,7 +16,7 @@ const PRIVATE: u32 = 0o700;
 pub struct Log {
     /// A folder of segments, directly inside the private root of all logs.
     pub dir: PathBuf,
-    /// Random; tells apart the cursors of another log, or of a purged one.
+    /// A random number, by which cursors of another log, or of a purged one, are recognised.
     pub id: u32,
 }
 
@@ -52,7 +52,7 @@ impl Log {
         Ok(())
     }
 
-    /// The first offset of each segment, oldest first. A foreign folder has none.
+    /// The first offset of each segment, oldest first. A folder that is not private has none.
     pub(super) fn segments(&self) -> Vec<u64> {
         if !is_private(self.root()) || !is_private(&self.dir) {
             return Vec::new();
@@ -78,7 +78,8 @@ impl Log {
         file_size(&self.data_path(start)) + file_size(&self.index_path(start))
     }
 
-    /// The index goes first: segments are listed by their data, so a lone index would stay for ever.
+    /// The index is removed first: segments are found by their data files, so an index without one
+    /// would never be removed.
     pub(super) fn remove_segment(&self, start: u64) {
         let _ = fs::remove_file(self.index_path(start));
         let _ = fs::remove_file(self.data_path(start));
@@ -107,13 +108,13 @@ fn require_private(dir: &Path) -> io::Result<()> {
     Err(io::Error::new(ErrorKind::PermissionDenied, cause))
 }
 
-/// Zero if it is missing.
+/// The size of the file at `path`, or zero if it is missing.
 pub(super) fn file_size(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |meta| meta.len())
 }
 
 fn segment_start(file_name: &str) -> Option<u64> {
     let digits = file_name.strip_suffix(".log").filter(|digits| digits.len() == 16)?;
-    // No real offset reaches the top bit, which leaves sums of offsets room.
+    // No real offset sets the top bit. Refusing such names keeps sums of offsets from overflowing.
     u64::from_str_radix(digits, 16).ok().filter(|start| start.leading_zeros() > 0)
 }

@@ -4,25 +4,25 @@ use std::{collections::VecDeque, ops::ControlFlow};
 
 use super::{Query, entry::Entry, screen::Row};
 
-/// The filter of one lane. Without a pattern it lets everything through.
+/// The filter of one section. Without a pattern it lets everything through.
 pub struct Grep<'a> {
     query: &'a Query,
     before: VecDeque<Row>,
-    owed_after: usize,
-    /// Rows were left out since the last one given.
+    after_left: usize,
+    /// Whether rows were left out since the last one that was passed on.
     omitted: bool,
 }
 
 impl<'a> Grep<'a> {
     pub fn new(query: &'a Query) -> Self {
-        Self { query, before: VecDeque::new(), owed_after: 0, omitted: false }
+        Self { query, before: VecDeque::new(), after_left: 0, omitted: false }
     }
 
-    /// How many lines around each match `query` gets.
+    /// The number of lines to show before and after each match.
     pub fn context(query: &Query) -> usize {
-        // A match must have a place among the lines of a page, whatever comes after it.
-        let most = query.lines.saturating_sub(1);
-        if query.grep.is_some() { query.context.min(most) } else { 0 }
+        // The context after a match must not push the match itself off the page.
+        let max = query.lines.saturating_sub(1);
+        if query.grep.is_some() { query.context.min(max) } else { 0 }
     }
 
     pub fn feed(
@@ -32,9 +32,9 @@ impl<'a> Grep<'a> {
     ) -> ControlFlow<()> {
         let context = Self::context(self.query);
         if self.query.grep.as_ref().is_none_or(|pattern| pattern.is_match(&row.text)) {
-            self.owed_after = context;
-        } else if self.owed_after > 0 {
-            self.owed_after -= 1;
+            self.after_left = context;
+        } else if self.after_left > 0 {
+            self.after_left -= 1;
         } else {
             self.before.push_back(row);
             if self.before.len() > context {

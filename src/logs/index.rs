@@ -1,4 +1,4 @@
-//! The record of a segment's `.idx` file. Its layout is a compatibility promise (docs/logs.md).
+//! A record of a segment's `.idx` file. Its layout is a compatibility promise (docs/logs.md).
 
 use super::Stream;
 use crate::task::Timestamp;
@@ -10,7 +10,7 @@ pub struct Record {
     pub stream: Stream,
     pub at: Timestamp,
     pub starts_run: bool,
-    /// The other stream stands in mid-line. Spares readers a search for its last byte.
+    /// Whether the other stream is in mid-line. This saves readers a search for its last byte.
     pub interrupts: bool,
 }
 

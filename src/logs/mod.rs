@@ -1,12 +1,12 @@
 //! A task's output on disk: the keeper's [`Writer`], and the [`Reader`] of every other process.
 //!
-//! The files hold raw bytes, so capture is cheap and all cleaning happens on the way out:
+//! The files hold raw bytes, so writing is cheap. All cleaning happens on reading, in stages:
 //!
 //! ```text
-//! tape      bytes at an offset, with their stream and time
-//! scan      raw lines, each with the cursor after it        (rewind: where to start)
-//! screen    rows, as a terminal would have left them        (sieve: what a search may skip)
-//! query     a page: filtered, folded and cut to its budget
+//! segments   the bytes at an offset, with their stream and time
+//! scan       raw lines, each with the cursor after it    (`rewind` finds where to start)
+//! screen     rows, as a terminal would have left them    (`prefilter` finds what a search may skip)
+//! query      a page: filtered, with repeats folded, and cut to its limits
 //! ```
 
 mod budget;
@@ -16,8 +16,9 @@ mod escapes;
 mod folder;
 mod grep;
 mod index;
-mod long;
+mod long_lines;
 mod page;
+mod prefilter;
 mod query;
 mod reader;
 mod recent;
@@ -25,9 +26,8 @@ mod replay;
 mod rewind;
 mod scan;
 mod screen;
-mod sieve;
+mod segments;
 mod style;
-mod tape;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -37,8 +37,8 @@ use serde::{Deserialize, Serialize};
 pub use cursor::Cursor;
 pub use escapes::strip_escapes;
 pub use folder::{Log, is_private};
-pub use page::{Colour, Layout, Page, Query, Text, Window};
-pub use reader::{Reader, Tail};
+pub use page::{Colour, Layout, Page, Query, Tail, Text, Window};
+pub use reader::Reader;
 #[cfg(test)]
 pub use screen::clean;
 pub use writer::Writer;
@@ -54,15 +54,15 @@ pub enum Stream {
 impl Stream {
     const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
 
-    /// Its place in an array that has an item for each stream.
-    fn slot(self) -> usize {
+    /// Its position in an array that has an item for each stream.
+    fn index(self) -> usize {
         self as usize
     }
 
     fn other(self) -> Self {
-        Self::BOTH[1 - self.slot()]
+        Self::BOTH[1 - self.index()]
     }
 }
 
-/// The streams that make up one text of a page.
-type Lane = &'static [Stream];
+/// The streams whose lines make up one text of a page: both when merged, one when split.
+type Section = &'static [Stream];

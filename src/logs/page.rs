@@ -1,17 +1,18 @@
-//! What a reader can ask for, and what it gets.
+//! A query of a log, and the page that answers it.
 
 use regex::Regex;
 
-use super::{Cursor, Lane, Stream};
+use super::{Cursor, Section, Stream};
 
 #[derive(Debug, Clone)]
 pub struct Query {
     pub window: Window,
-    /// Counted after folding; for each stream if the last lines are split.
+    /// The most lines to return, where repeats count as one. The last lines of a split layout have
+    /// this limit for each stream.
     pub lines: usize,
-    /// For all of the text together.
+    /// The most bytes to return, for all of the text together.
     pub max_bytes: usize,
-    /// Tried on each cleaned line. Its flags belong in the pattern, as in `(?i)`.
+    /// A filter for the cleaned lines. Its flags belong in the pattern, as in `(?i)`.
     pub grep: Option<Regex>,
     /// Lines to show before and after each match.
     pub context: usize,
@@ -22,11 +23,19 @@ pub struct Query {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Window {
-    /// The last lines between two offsets, with an unfinished one. `from` may be in mid-line;
-    /// `until` is the end of a run, so no line goes on past it.
+    /// The last lines between two offsets, including an unfinished one. `from` may be in mid-line;
+    /// `until` is the end of a run, so no line continues past it.
     Last { from: u64, until: Option<u64> },
     /// The complete lines after a cursor, oldest first, across runs.
     After(Cursor),
+}
+
+/// Whether more output may come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tail {
+    Growing,
+    /// No more output comes, so a last line without a newline counts as complete.
+    Finished,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +45,7 @@ pub enum Layout {
 }
 
 impl Layout {
-    pub(super) fn lanes(self) -> &'static [Lane] {
+    pub(super) fn sections(self) -> &'static [Section] {
         match self {
             Self::Split => &[&[Stream::Stdout], &[Stream::Stderr]],
             Self::Merged => &[&Stream::BOTH],
@@ -47,14 +56,14 @@ impl Layout {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Colour {
     Drop,
-    /// As SGR sequences, reset at the end of each line. No other escape ever survives.
+    /// Colours are kept as SGR sequences and reset at each line's end. All other escapes go.
     Keep,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Page {
     pub text: Text,
-    /// Where to read on.
+    /// Where the next read continues.
     pub cursor: Cursor,
     /// A line was cut, or lines that were asked for are left out.
     pub truncated: bool,
@@ -62,7 +71,7 @@ pub struct Page {
     pub has_earlier_matches: bool,
     /// A forward read stopped before the end.
     pub more: bool,
-    /// Output in the part that was read which is no longer on disk, or never got there.
+    /// The bytes in the range that was read which are no longer on disk, or were never stored.
     pub skipped_bytes: u64,
     /// The unfinished line that a forward read held back.
     pub unfinished: Option<String>,
@@ -83,8 +92,8 @@ pub enum Text {
 }
 
 impl Text {
-    /// From one text for each lane of a layout.
-    pub(super) fn from_lanes(texts: Vec<String>) -> Self {
+    /// Takes one text for each section of a layout.
+    pub(super) fn from_sections(texts: Vec<String>) -> Self {
         match <[String; 2]>::try_from(texts) {
             Ok([stdout, stderr]) => Self::Split { stdout, stderr },
             Err(texts) => Self::Merged(texts.concat()),

@@ -1,18 +1,18 @@
-//! A run's last output, in a small buffer of the keeper's.
+//! A run's last output, which the keeper holds in a small buffer in case the files are lost.
 
 use std::collections::VecDeque;
 
 use super::{
     Colour, Stream,
     budget::{LastEntries, fit},
-    entry::Form,
-    scan::Origin,
+    entry::Format,
+    scan::LineMeta,
     screen::Screens,
 };
 
 const KEPT_BYTES: usize = 4096;
 const LINES: usize = 20;
-const FORM: Form = Form { max_bytes: 1536, timestamps: false, grep: None };
+const FORMAT: Format = Format { max_bytes: 1536, timestamps: false, grep: None };
 
 /// The last bytes of both streams, in arrival order.
 #[derive(Debug, Default)]
@@ -39,25 +39,26 @@ impl Recent {
         let mut screens = Screens::new(Colour::Drop);
         let mut lines = [Vec::new(), Vec::new()];
         if let Some(stream) = self.streams.front().filter(|_| self.overflowed) {
-            lines[stream.slot()].extend("…".bytes());
+            lines[stream.index()].extend("…".bytes());
         }
         for (&stream, &byte) in self.streams.iter().zip(&self.bytes) {
-            let line = &mut lines[stream.slot()];
+            let line = &mut lines[stream.index()];
             if byte == b'\n' {
-                screens.draw(line, Origin::unplaced(stream));
+                screens.draw(line, LineMeta::without_position(stream));
                 line.clear();
             } else {
                 line.push(byte);
             }
         }
         for (line, stream) in lines.iter().zip(Stream::BOTH) {
-            screens.draw(line, Origin { terminated: false, ..Origin::unplaced(stream) });
+            screens
+                .draw(line, LineMeta { terminated: false, ..LineMeta::without_position(stream) });
         }
-        let mut last = LastEntries::new(LINES, FORM);
+        let mut last = LastEntries::new(LINES, FORMAT);
         screens.drain().for_each(|row| last.push(row.into()));
         if self.overflowed {
             last.mark_incomplete();
         }
-        fit(vec![last], FORM).texts.concat()
+        fit(vec![last], FORMAT).texts.concat()
     }
 }

@@ -1,24 +1,24 @@
-//! Plays a log, or chosen stretches of it, onto screens and hands out the rows.
+//! Draws a log, or chosen regions of it, onto screens, and hands out the resulting rows.
 
 use std::ops::ControlFlow;
 
 use super::{
-    Colour, Cursor, Lane, Stream, Tail,
+    Colour, Cursor, Section, Stream, Tail,
+    prefilter::Region,
     rewind::{Repeats, lines_back, open_line},
     scan::Scan,
     screen::{Row, Screens},
-    sieve::Stretch,
 };
 
-/// Takes rows, oldest first, until it has had enough.
+/// Takes rows, oldest first, and breaks when it wants no more.
 pub trait Sink: FnMut(Row) -> ControlFlow<()> {}
 impl<F: FnMut(Row) -> ControlFlow<()>> Sink for F {}
 
-/// What to read.
-pub struct Route<'a> {
-    pub stretches: Box<dyn Iterator<Item = Stretch> + 'a>,
-    pub lanes: &'a [Lane],
-    /// How many lines of the same lane are wanted before and after each stretch.
+/// The parts of a log to read.
+pub struct Selection<'a> {
+    pub regions: Box<dyn Iterator<Item = Region> + 'a>,
+    pub sections: &'a [Section],
+    /// How many lines of the same section are wanted before and after each region.
     pub context: usize,
     pub end: u64,
     /// Whether lines that are unfinished at `end` are given.
@@ -35,78 +35,87 @@ impl<'a> Replay<'a> {
         Self { scan, screens: Screens::new(colour) }
     }
 
-    /// Gives at least the lines that end in the route's stretches, and their context.
-    /// Unless `sink` stops it, this gives the cursor at the route's end.
-    pub fn run(&mut self, route: Route, sink: &mut impl Sink) -> ControlFlow<(), Cursor> {
-        let Route { stretches, lanes, context, end, tail } = route;
-        for stretch in stretches.chain([Stretch::of_both(end..end)]) {
-            if self.skip_to(stretch.range.start, lanes, context) {
+    /// Gives `sink` at least the lines that end in the selected regions, and their context. Returns
+    /// the cursor at the selection's end, unless `sink` breaks.
+    pub fn run(&mut self, selection: Selection, sink: &mut impl Sink) -> ControlFlow<(), Cursor> {
+        let Selection { regions, sections, context, end, tail } = selection;
+        for region in regions.chain([Region::of_both(end..end)]) {
+            if self.skip_to(region.range.start, sections, context) {
                 self.screens.drain().try_for_each(&mut *sink)?;
             }
-            while self.step(stretch.range.end, sink)?.is_some() {}
-            let mut owed: Vec<_> = (lanes.iter())
-                .filter(|lane| lane.iter().any(|stream| stretch.streams[stream.slot()]))
-                .map(|lane| (lane, context))
+            while self.step(region.range.end, sink)?.is_some() {}
+            let mut context_left: Vec<_> = (sections.iter())
+                .filter(|section| section.iter().any(|stream| region.streams[stream.index()]))
+                .map(|section| (section, context))
                 .collect();
-            while owed.iter().any(|(_, lines)| *lines > 0)
+            while context_left.iter().any(|(_, lines)| *lines > 0)
                 && let Some(stream) = self.step(end, sink)?
             {
-                for (_, lines) in owed.iter_mut().filter(|(lane, _)| lane.contains(&stream)) {
+                for (_, lines) in
+                    context_left.iter_mut().filter(|(section, _)| section.contains(&stream))
+                {
                     *lines = lines.saturating_sub(1);
                 }
             }
         }
         while tail == Tail::Finished
-            && let Some((line, origin)) = self.scan.next_unterminated()
+            && let Some((line, meta)) = self.scan.next_unterminated()
         {
-            self.screens.draw(line, origin);
+            self.screens.draw(line, meta);
         }
         self.screens.drain().try_for_each(sink)?;
         ControlFlow::Continue(self.scan.cursor())
     }
 
-    /// The lines that are unfinished where the run ended, latest last, less the blank ones.
+    /// The non-blank lines that are unfinished where [`Self::run`] ended, latest last.
     pub fn unfinished(mut self) -> Vec<Row> {
-        while let Some((line, origin)) = self.scan.next_unterminated() {
-            self.screens.draw(line, origin);
+        while let Some((line, meta)) = self.scan.next_unterminated() {
+            self.screens.draw(line, meta);
         }
         self.screens.drain().collect()
     }
 
-    /// Draws the next line that ends by `stop`, and tells whose it was.
+    /// Draws the next line that ends by `stop`, and returns its stream.
     fn step(&mut self, stop: u64, sink: &mut impl Sink) -> ControlFlow<(), Option<Stream>> {
-        let Some((line, origin)) = self.scan.next_line(stop) else {
+        let Some((line, meta)) = self.scan.next_line(stop) else {
             return ControlFlow::Continue(None);
         };
-        self.screens.draw(line, origin);
-        while let Some(row) = self.screens.pop_settled() {
+        self.screens.draw(line, meta);
+        while let Some(row) = self.screens.pop_final() {
             sink(row)?;
         }
-        ControlFlow::Continue(Some(origin.stream))
+        ControlFlow::Continue(Some(meta.stream))
     }
 
-    /// Passes over the lines that end before `offset` and its context. Tells whether there were any.
-    fn skip_to(&mut self, offset: u64, lanes: &[Lane], context: usize) -> bool {
+    /// Skips the lines that end before `offset` and its context. Returns whether there were any.
+    fn skip_to(&mut self, offset: u64, sections: &[Section], context: usize) -> bool {
         let position = self.scan.position();
         let mut skipped = false;
-        for &lane in lanes.iter().filter(|_| offset > position) {
-            // One line more than the context shows the receiver that something was left out.
+        for &section in sections.iter().filter(|_| offset > position) {
+            // One line more than the context lets the grep filter see that lines were left out.
             let lines = context.saturating_add(1);
             let first = match context {
                 0 => offset,
                 _ => {
-                    lines_back(&mut self.scan.tape, lane, position..offset, lines, Repeats::Apart).0
+                    lines_back(
+                        &mut self.scan.segments,
+                        section,
+                        position..offset,
+                        lines,
+                        Repeats::Separate,
+                    )
+                    .0
                 }
             };
-            for &stream in lane {
-                let start = open_line(&mut self.scan.tape, stream, position..first).start;
+            for &stream in section {
+                let start = open_line(&mut self.scan.segments, stream, position..first).start;
                 if start > position {
                     self.scan.skip(stream, start);
                     skipped = true;
                 }
             }
         }
-        self.scan.settle();
+        self.scan.jump_to_wanted();
         skipped
     }
 }

@@ -4,17 +4,17 @@ use memchr::memchr;
 use regex::Regex;
 
 use super::{
-    Cursor, Lane, Stream,
-    cursor::Held,
-    long::LineBuffer,
-    rewind::{Repeats, greatest},
-    tape::{Snapshot, Tape},
+    Cursor, Section, Stream,
+    cursor::PartialLine,
+    long_lines::LineBuffer,
+    rewind::{Repeats, last_true},
+    segments::{SegmentReader, Snapshot},
 };
 use crate::task::Timestamp;
 
 /// All that is known of a line besides its bytes.
 #[derive(Debug, Clone, Copy)]
-pub struct Origin {
+pub struct LineMeta {
     pub stream: Stream,
     /// When its last byte came.
     pub at: Timestamp,
@@ -22,31 +22,31 @@ pub struct Origin {
     pub after: Cursor,
     /// How many identical lines it stands for.
     pub count: u64,
-    /// By a newline, rather than by a gap or the end of a run.
+    /// Whether it was ended by a newline, rather than by a gap or the end of a run.
     pub terminated: bool,
     /// Its whole length, if its middle was left out.
     pub cut_from: Option<u64>,
 }
 
-impl Origin {
-    /// For a line that does not come from a log's files.
-    pub fn unplaced(stream: Stream) -> Self {
-        let (at, after) = (Timestamp::from_millis(0), Cursor::bare(0, 0));
+impl LineMeta {
+    /// The metadata of a line that does not come from a log's files.
+    pub fn without_position(stream: Stream) -> Self {
+        let (at, after) = (Timestamp::from_millis(0), Cursor::at_position(0, 0));
         Self { stream, at, start: 0, after, count: 1, terminated: true, cut_from: None }
     }
 }
 
-/// A forward read.
+/// Reads raw lines in forward order.
 pub struct Scan<'a> {
-    pub tape: Tape<'a>,
+    pub segments: SegmentReader<'a>,
     position: u64,
-    /// Each stream's bytes before this offset are passed over unread.
+    /// For each stream, the bytes before this offset are skipped unread.
     wanted_from: [u64; 2],
     open: [OpenLine<'a>; 2],
     repeats: Repeats,
-    /// The bytes of the line given last.
+    /// The bytes of the line that was returned last.
     line: Vec<u8>,
-    /// Bytes that the starting cursor held back, and that are gone since.
+    /// How many bytes of the starting cursor's unfinished lines are no longer on disk.
     pub lost: u64,
 }
 
@@ -58,18 +58,19 @@ struct OpenLine<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// Goes on at `from`. Of a line too long to keep, a match of `sought` is kept.
+    /// Continues at `from`. A line that is too long to keep still keeps a match of `pattern`.
     pub fn new(
         snapshot: &'a Snapshot,
         from: Cursor,
         repeats: Repeats,
-        sought: Option<&'a Regex>,
+        pattern: Option<&'a Regex>,
     ) -> Self {
-        let wanted_from = from.held.map(|held| held.map_or(from.position, |held| held.start));
+        let wanted_from =
+            from.partial.map(|partial| partial.map_or(from.position, |partial| partial.start));
         let open =
-            OpenLine { buffer: LineBuffer::new(sought), start: 0, at: Timestamp::from_millis(0) };
+            OpenLine { buffer: LineBuffer::new(pattern), start: 0, at: Timestamp::from_millis(0) };
         let mut scan = Self {
-            tape: Tape::new(snapshot),
+            segments: SegmentReader::new(snapshot),
             position: wanted_from[0].min(wanted_from[1]),
             wanted_from,
             open: [open.clone(), open],
@@ -78,8 +79,9 @@ impl<'a> Scan<'a> {
             lost: 0,
         };
         while scan.next_line(from.position).is_some() {}
-        let held = from.held.iter().flatten().fold(0, |sum, held| held.len.saturating_add(sum));
-        scan.lost = held.saturating_sub(scan.open.iter().map(|line| line.buffer.len()).sum());
+        let partial =
+            from.partial.iter().flatten().fold(0, |sum, partial| partial.len.saturating_add(sum));
+        scan.lost = partial.saturating_sub(scan.open.iter().map(|line| line.buffer.len()).sum());
         scan
     }
 
@@ -88,34 +90,35 @@ impl<'a> Scan<'a> {
     }
 
     pub fn cursor(&self) -> Cursor {
-        let held = self.open.each_ref().map(|line| {
-            (line.buffer.len() > 0).then(|| Held { start: line.start, len: line.buffer.len() })
+        let partial = self.open.each_ref().map(|line| {
+            (line.buffer.len() > 0)
+                .then(|| PartialLine { start: line.start, len: line.buffer.len() })
         });
-        Cursor { log_id: self.tape.snapshot.log_id, position: self.position, held }
+        Cursor { log_id: self.segments.snapshot.log_id, position: self.position, partial }
     }
 
-    /// Passes over the streams that are not in `lane`.
-    pub fn restrict(&mut self, lane: Lane) {
-        for stream in Stream::BOTH.into_iter().filter(|stream| !lane.contains(stream)) {
+    /// Skips the streams that are not in `section`.
+    pub fn restrict(&mut self, section: Section) {
+        for stream in Stream::BOTH.into_iter().filter(|stream| !section.contains(stream)) {
             self.skip(stream, u64::MAX);
         }
     }
 
-    /// Passes over `stream` up to `line_start`, which lies ahead.
+    /// Skips `stream` up to `line_start`, which lies ahead.
     pub fn skip(&mut self, stream: Stream, line_start: u64) {
-        self.open[stream.slot()].buffer.take(&mut self.line);
-        self.wanted_from[stream.slot()] = line_start;
+        self.open[stream.index()].buffer.take(&mut self.line);
+        self.wanted_from[stream.index()] = line_start;
     }
 
-    /// Jumps over what neither stream wants. To be called once both have been told.
-    pub fn settle(&mut self) {
+    /// Jumps over the bytes that both streams skip. Call it after [`Self::skip`] for each.
+    pub fn jump_to_wanted(&mut self) {
         self.position = self.position.max(self.wanted_from[0].min(self.wanted_from[1]));
     }
 
     /// The next line that ends by `stop`, without its newline.
-    pub fn next_line(&mut self, stop: u64) -> Option<(&[u8], Origin)> {
+    pub fn next_line(&mut self, stop: u64) -> Option<(&[u8], LineMeta)> {
         while self.position < stop {
-            let span = self.tape.span(self.position);
+            let span = self.segments.span(self.position);
             if span.breaks_lines_at(self.position) && self.earliest_open().is_some() {
                 return self.next_unterminated();
             }
@@ -124,12 +127,13 @@ impl<'a> Scan<'a> {
                 self.position = end;
                 continue;
             };
-            let slot = record.stream.slot();
-            if self.position < self.wanted_from[slot] {
-                self.position = end.min(self.wanted_from[slot]);
+            let index = record.stream.index();
+            if self.position < self.wanted_from[index] {
+                self.position = end.min(self.wanted_from[index]);
                 continue;
             }
-            let (open, bytes) = (&mut self.open[slot], self.tape.first_bytes(self.position..end));
+            let (open, bytes) =
+                (&mut self.open[index], self.segments.first_bytes(self.position..end));
             let is_new = open.buffer.len() == 0;
             if is_new {
                 open.start = self.position;
@@ -145,32 +149,32 @@ impl<'a> Scan<'a> {
             let repeated = |copies: usize| {
                 bytes.get(len..(copies + 1) * len).is_some_and(|later| bytes.starts_with(later))
             };
-            let folds = is_new && self.repeats == Repeats::Together;
-            let count = 1 + if folds { greatest(repeated) } else { 0 };
+            let folds = is_new && self.repeats == Repeats::Folded;
+            let count = 1 + if folds { last_true(repeated) } else { 0 };
             self.position += (count * len) as u64;
-            let origin = Origin { count: count as u64, ..self.close(record.stream) };
-            return Some((&self.line, origin));
+            let meta = LineMeta { count: count as u64, ..self.close(record.stream) };
+            return Some((&self.line, meta));
         }
         None
     }
 
-    /// Ends one of the lines that are unfinished here.
-    pub fn next_unterminated(&mut self) -> Option<(&[u8], Origin)> {
+    /// Ends and returns the oldest of the lines that are unfinished here.
+    pub fn next_unterminated(&mut self) -> Option<(&[u8], LineMeta)> {
         let stream = self.earliest_open()?;
-        let origin = Origin { terminated: false, ..self.close(stream) };
-        Some((&self.line, origin))
+        let meta = LineMeta { terminated: false, ..self.close(stream) };
+        Some((&self.line, meta))
     }
 
     fn earliest_open(&self) -> Option<Stream> {
-        let line = |stream: &Stream| &self.open[stream.slot()];
+        let line = |stream: &Stream| &self.open[stream.index()];
         let open = Stream::BOTH.into_iter().filter(|stream| line(stream).buffer.len() > 0);
         open.min_by_key(|stream| (line(stream).at, line(stream).start))
     }
 
-    fn close(&mut self, stream: Stream) -> Origin {
-        let open = &mut self.open[stream.slot()];
+    fn close(&mut self, stream: Stream) -> LineMeta {
+        let open = &mut self.open[stream.index()];
         let cut_from = open.buffer.take(&mut self.line);
         let (at, start) = (open.at, open.start);
-        Origin { stream, at, start, after: self.cursor(), count: 1, terminated: true, cut_from }
+        LineMeta { stream, at, start, after: self.cursor(), count: 1, terminated: true, cut_from }
     }
 }

@@ -1,28 +1,28 @@
-//! Turns raw lines into the rows that a terminal would have left, except that nothing
-//! which clears the screen erases history.
+//! Turns raw lines into the rows that a terminal would have left, except that clearing the screen
+//! erases no history.
 //!
-//! A raw line adds one row at most, so that the cursor after a row never hides another.
+//! A raw line adds one row at most, so resuming from a row's cursor never skips another row.
 
 use std::{collections::VecDeque, iter};
 
 use super::{
     Colour,
     escapes::{Token, number, printable, strip, tokens},
-    scan::Origin,
+    scan::LineMeta,
     style::Style,
 };
 
 /// How many rows a redraw can reach back over.
-const REACH: usize = 128;
+const MAX_REDRAW_ROWS: usize = 128;
 /// How far the cursor can be moved past the end of the text.
-const WIDTH: usize = 512;
-/// Stops redraws from growing one row for ever.
-const LONGEST_ROW: usize = 64 * 1024;
+const MAX_CURSOR_COLUMN: usize = 512;
+/// This limit keeps redraws from growing one row without end.
+const MAX_ROW_CHARS: usize = 64 * 1024;
 
 /// What a terminal would have left of `bytes`: lines joined by newlines, with none at the end.
 #[cfg(test)]
 pub fn clean(bytes: &[u8]) -> String {
-    use super::{Stream, long::LineBuffer};
+    use super::{Stream, long_lines::LineBuffer};
 
     let mut screens = Screens::new(Colour::Drop);
     let (mut buffer, mut line) = (LineBuffer::new(None), Vec::new());
@@ -31,7 +31,7 @@ pub fn clean(bytes: &[u8]) -> String {
         buffer.push(body.unwrap_or(raw));
         buffer.take(&mut line);
         let terminated = body.is_some();
-        screens.draw(&line, Origin { terminated, ..Origin::unplaced(Stream::Stdout) });
+        screens.draw(&line, LineMeta { terminated, ..LineMeta::without_position(Stream::Stdout) });
     }
     screens.drain().map(|row| row.text).collect::<Vec<_>>().join("\n")
 }
@@ -40,10 +40,10 @@ pub fn clean(bytes: &[u8]) -> String {
 #[derive(Debug, Clone)]
 pub struct Row {
     pub text: String,
-    /// One for each character, or none if colours are dropped.
+    /// A style for each character, or none at all if colours are dropped.
     pub styles: Vec<Style>,
-    pub origin: Origin,
-    /// Its place among the rows of both streams.
+    pub meta: LineMeta,
+    /// Its position among the rows of both streams.
     order: u64,
 }
 
@@ -62,33 +62,33 @@ pub struct Screens {
 
 impl Screens {
     pub fn new(colour: Colour) -> Self {
-        let pen = (colour == Colour::Keep).then(Style::default);
-        let screen = || Screen { rows: VecDeque::new(), current: 0, top: 0, pen };
+        let style = (colour == Colour::Keep).then(Style::default);
+        let screen = || Screen { rows: VecDeque::new(), current: 0, top: 0, style };
         Self { screens: [screen(), screen()], drawn: 0, scratch: Vec::new() }
     }
 
     /// Draws one raw line, given without its newline.
-    pub fn draw(&mut self, line: &[u8], origin: Origin) {
+    pub fn draw(&mut self, line: &[u8], meta: LineMeta) {
         self.drawn += 1;
-        let screen = &mut self.screens[origin.stream.slot()];
-        let mut row = Row { text: String::new(), styles: Vec::new(), origin, order: self.drawn };
+        let screen = &mut self.screens[meta.stream.index()];
+        let mut row = Row { text: String::new(), styles: Vec::new(), meta, order: self.drawn };
         let stripped = strip(line, &mut self.scratch);
         if stripped.redraws || screen.current < screen.rows.len() {
-            row.origin.count = 1;
-            (0..origin.count).for_each(|_| Redraw::new(screen, row.clone()).run(line));
+            row.meta.count = 1;
+            (0..meta.count).for_each(|_| Redraw::new(screen, row.clone()).run(line));
         } else {
             screen.append(row, line, stripped.text);
         }
-        if !origin.terminated {
+        if !meta.terminated {
             screen.rows.pop_back_if(|row| row.order == self.drawn && row.is_blank());
             screen.current = screen.current.min(screen.rows.len());
         }
     }
 
     /// The oldest row, once no redraw can reach it.
-    pub fn pop_settled(&mut self) -> Option<Row> {
-        let held: usize = self.screens.iter().map(|screen| screen.rows.len()).sum();
-        if held > REACH { self.pop() } else { None }
+    pub fn pop_final(&mut self) -> Option<Row> {
+        let rows: usize = self.screens.iter().map(|screen| screen.rows.len()).sum();
+        if rows > MAX_REDRAW_ROWS { self.pop() } else { None }
     }
 
     /// All rows, oldest first.
@@ -107,25 +107,26 @@ impl Screens {
 
 struct Screen {
     rows: VecDeque<Row>,
-    /// The row on which the next raw line starts; past the last one unless a redraw is going on.
+    /// The row on which the next raw line starts. It is past the last row, except during a redraw.
     current: usize,
     /// The rows before this one are history: the screen was cleared after them.
     top: usize,
-    /// None if colours are dropped.
-    pen: Option<Style>,
+    /// The style in force, or `None` if colours are dropped.
+    style: Option<Style>,
 }
 
 impl Screen {
-    /// The common case, a line that moves no cursor: `text` is all that shows of `line`.
+    /// Adds a line that moves no cursor, which is the common case. `text` is `line` without
+    /// escapes.
     fn append(&mut self, mut row: Row, line: &[u8], text: &[u8]) {
-        match &mut self.pen {
+        match &mut self.style {
             None => row.text = printable(text).into_owned(),
-            Some(pen) => tokens(line).for_each(|token| match token {
-                Token::Control { params, action: b'm' } => pen.apply(params),
+            Some(style) => tokens(line).for_each(|token| match token {
+                Token::Control { params, action: b'm' } => style.apply(params),
                 Token::Text(text) => {
                     let text = printable(text);
                     row.text.push_str(&text);
-                    row.styles.extend(text.chars().map(|_| *pen));
+                    row.styles.extend(text.chars().map(|_| *style));
                 }
                 _ => {}
             }),
@@ -140,7 +141,7 @@ struct Redraw<'a> {
     screen: &'a mut Screen,
     /// The empty row that this line has added at the bottom.
     blank: Row,
-    /// The current row, taken apart.
+    /// The current row, split into characters.
     cells: Vec<(char, Style)>,
     column: usize,
     /// The cells before this one are history: the screen was cleared in mid-line.
@@ -161,7 +162,7 @@ impl<'a> Redraw<'a> {
                 Token::Text(text) => printable(text).chars().for_each(|c| self.put(c)),
                 Token::Return => self.column = self.margin,
                 Token::Control { params, action } => self.control(params, action),
-                Token::Inert => {}
+                Token::Ignored => {}
             }
         }
         self.store();
@@ -169,9 +170,9 @@ impl<'a> Redraw<'a> {
         while rows.len() > *current + 1 && rows.pop_back_if(|row| row.is_blank()).is_some() {}
         let is_last = rows.len() == *current + 1;
         let row = &mut rows[*current];
-        row.origin.at = self.blank.origin.at;
+        row.meta.at = self.blank.meta.at;
         if is_last {
-            (row.origin, row.order) = (self.blank.origin, self.blank.order);
+            (row.meta, row.order) = (self.blank.meta, self.blank.order);
         }
         *current += 1;
         if self.margin > 0 {
@@ -180,20 +181,20 @@ impl<'a> Redraw<'a> {
     }
 
     fn put(&mut self, character: char) {
-        if self.column < LONGEST_ROW {
+        if self.column < MAX_ROW_CHARS {
             if self.cells.len() <= self.column {
                 self.cells.resize(self.column + 1, (' ', Style::default()));
             }
-            self.cells[self.column] = (character, self.screen.pen.unwrap_or_default());
+            self.cells[self.column] = (character, self.screen.style.unwrap_or_default());
             self.column += 1;
         }
     }
 
     fn control(&mut self, params: &[u8], action: u8) {
         let mode = number(params);
-        let count = mode.clamp(1, LONGEST_ROW);
+        let count = mode.clamp(1, MAX_ROW_CHARS);
         match (action, mode) {
-            (b'm', _) => self.screen.pen.iter_mut().for_each(|pen| pen.apply(params)),
+            (b'm', _) => self.screen.style.iter_mut().for_each(|style| style.apply(params)),
             (b'A' | b'F', _) => self.move_up(count),
             (b'B' | b'E', _) => self.move_to_row(self.screen.current + count),
             (b'C', _) => self.move_to_column(self.column + count),
@@ -215,23 +216,23 @@ impl<'a> Redraw<'a> {
     }
 
     fn move_to_column(&mut self, column: usize) {
-        self.column = column.min(self.cells.len().max(WIDTH)).max(self.margin);
+        self.column = column.min(self.cells.len().max(MAX_CURSOR_COLUMN)).max(self.margin);
     }
 
     fn move_up(&mut self, count: usize) {
         self.store();
         let Screen { rows, current, top, .. } = &mut *self.screen;
-        for _ in 0..count.min(REACH) {
+        for _ in 0..count.min(MAX_REDRAW_ROWS) {
             if *current <= *top {
                 break;
             }
             let above = &mut rows[*current - 1];
-            if above.origin.count == 1 {
+            if above.meta.count == 1 {
                 *current -= 1;
             } else {
-                // Only the last of the lines that this row stands for is reached.
-                above.origin.count -= 1;
-                let last = Row { origin: Origin { count: 1, ..above.origin }, ..above.clone() };
+                // This row stands for repeated lines, and the cursor reaches only the last.
+                above.meta.count -= 1;
+                let last = Row { meta: LineMeta { count: 1, ..above.meta }, ..above.clone() };
                 rows.insert(*current, last);
             }
         }
@@ -252,7 +253,7 @@ impl<'a> Redraw<'a> {
         }
     }
 
-    /// Carries on below and after all that has been drawn.
+    /// Moves the cursor past all that has been drawn, which then cannot be drawn over.
     fn start_new_screen(&mut self) {
         self.move_to_row(usize::MAX);
         self.screen.top = self.screen.current;
@@ -270,13 +271,14 @@ impl<'a> Redraw<'a> {
         self.cells.extend(row.text.chars().zip(styles));
     }
 
-    /// Drops the spaces with which a redraw blanks out a longer line.
+    /// Writes the cells back to their row, without the trailing spaces with which a redraw blanks
+    /// out a longer line.
     fn store(&mut self) {
         let len = self.cells.iter().rposition(|cell| cell.0 != ' ').map_or(0, |last| last + 1);
         let cells = self.cells[..len].iter();
         let row = &mut self.screen.rows[self.screen.current];
         row.text = cells.clone().map(|cell| cell.0).collect();
-        if self.screen.pen.is_some() {
+        if self.screen.style.is_some() {
             row.styles = cells.map(|cell| cell.1).collect();
         }
     }

@@ -1,4 +1,5 @@
-//! Colours and emphasis: read from SGR sequences, and written back as the only escapes that survive.
+//! Reads colours and emphasis from SGR sequences, and writes them back. They are the only escapes
+//! that cleaned output can hold.
 
 use std::fmt::Write;
 
@@ -10,20 +11,20 @@ const RESET: &str = "\x1b[0m";
 pub struct Style {
     /// Bit n is set while SGR n, from 1 (bold) to 9 (struck out), is in force.
     emphasis: u16,
-    foreground: Option<Paint>,
-    background: Option<Paint>,
+    foreground: Option<SgrColour>,
+    background: Option<SgrColour>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Paint {
-    /// By its own SGR code.
+enum SgrColour {
+    /// One of the 16 colours that have an SGR code of their own.
     Basic(u8),
     Indexed(u8),
     Rgb(u8, u8, u8),
 }
 
 impl Style {
-    /// Takes on the parameters of one SGR sequence.
+    /// Applies the parameters of one SGR sequence.
     pub fn apply(&mut self, params: &[u8]) {
         if params.first().is_some_and(|first| b"<=>?".contains(first)) {
             return;
@@ -36,18 +37,21 @@ impl Style {
                 code @ 1..=9 => self.emphasis |= 1 << code,
                 22 => self.emphasis &= !0b110,
                 code @ 23..=29 => self.emphasis &= !(1 << (code - 20)),
-                code @ (30..=37 | 90..=97) => self.foreground = Some(Paint::Basic(code as u8)),
-                code @ (40..=47 | 100..=107) => self.background = Some(Paint::Basic(code as u8)),
+                code @ (30..=37 | 90..=97) => self.foreground = Some(SgrColour::Basic(code as u8)),
+                code @ (40..=47 | 100..=107) => {
+                    self.background = Some(SgrColour::Basic(code as u8))
+                }
                 39 => self.foreground = None,
                 49 => self.background = None,
                 code @ (38 | 48 | 58) => {
-                    let paint = match param.contains(&b':') {
-                        true => Paint::read(parts.filter(|part| !part.is_empty())),
-                        false => Paint::read(&mut params),
+                    let colour = if param.contains(&b':') {
+                        SgrColour::read(parts.filter(|part| !part.is_empty()))
+                    } else {
+                        SgrColour::read(&mut params)
                     };
                     match code {
-                        38 => self.foreground = paint,
-                        48 => self.background = paint,
+                        38 => self.foreground = colour,
+                        48 => self.background = colour,
                         _ => {}
                     }
                 }
@@ -61,11 +65,11 @@ impl Style {
         for code in (1..=9).filter(|code| self.emphasis & (1 << code) != 0) {
             let _ = write!(out, ";{code}");
         }
-        for (paint, layer) in [(self.foreground, 38), (self.background, 48)] {
-            let _ = match paint {
-                Some(Paint::Basic(code)) => write!(out, ";{code}"),
-                Some(Paint::Indexed(index)) => write!(out, ";{layer};5;{index}"),
-                Some(Paint::Rgb(red, green, blue)) => {
+        for (colour, layer) in [(self.foreground, 38), (self.background, 48)] {
+            let _ = match colour {
+                Some(SgrColour::Basic(code)) => write!(out, ";{code}"),
+                Some(SgrColour::Indexed(index)) => write!(out, ";{layer};5;{index}"),
+                Some(SgrColour::Rgb(red, green, blue)) => {
                     write!(out, ";{layer};2;{red};{green};{blue}")
                 }
                 None => Ok(()),
@@ -75,7 +79,7 @@ impl Style {
     }
 }
 
-impl Paint {
+impl SgrColour {
     fn read<'a>(params: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let mut values = params.map(|param| number(param).min(255) as u8);
         match values.next()? {
@@ -86,7 +90,7 @@ impl Paint {
     }
 }
 
-/// `text` with each character in its style, and a reset at the end. No styles: plain text.
+/// `text` with each character in its style, and a reset at the end. Empty `styles` leave it plain.
 pub fn paint(text: &str, styles: &[Style]) -> String {
     if styles.is_empty() {
         return text.to_owned();

@@ -1,5 +1,5 @@
-//! Capture: appends raw output to the newest segment and drops the oldest. It never fails:
-//! bytes that cannot be stored still count in the offset, and readers see a gap.
+//! Appends raw output to the newest segment, and drops the oldest segments. Writing never fails:
+//! bytes that cannot be stored still advance the offset, and readers see a gap.
 
 use std::{
     fs::{File, OpenOptions},
@@ -12,9 +12,9 @@ use crate::task::Timestamp;
 
 /// Rotation drops this fraction of the limit at a time.
 const SEGMENTS_PER_LIMIT: u64 = 8;
-/// Every gap starts a segment, and a reader holds all of them open.
-const MOST_SEGMENTS: usize = 32;
-const RECORD: u64 = Record::SIZE as u64;
+/// Every gap starts a new segment and a reader holds all of them open, so their number is bounded.
+const MAX_SEGMENTS: usize = 32;
+const RECORD_BYTES: u64 = Record::SIZE as u64;
 
 /// The only writer of a log.
 #[derive(Debug)]
@@ -23,14 +23,15 @@ pub struct Writer {
     limit: u64,
     end: u64,
     segment: Option<Segment>,
-    /// No byte of the current run has come yet.
+    /// Whether the next byte is the first of a run.
     starts_run: bool,
     mid_line: [bool; 2],
     recent: Recent,
 }
 
 impl Writer {
-    /// Continues at the end on disk, or at `written` if the files have lost their end.
+    /// Continues at the end of the files, or at `written` if the latest output is missing from
+    /// them.
     pub fn open(log: Log, written: u64, limit: u64) -> Self {
         let newest = log.segments().pop();
         let on_disk = newest.map_or(0, |start| start + file_size(&log.data_path(start)));
@@ -48,7 +49,7 @@ impl Writer {
         writer
     }
 
-    /// Ends any unfinished line, and gives the new run's first offset.
+    /// Ends any unfinished line, and returns the new run's first offset.
     pub fn begin_run(&mut self) -> u64 {
         self.starts_run = true;
         self.mid_line = [false; 2];
@@ -56,7 +57,7 @@ impl Writer {
         self.end
     }
 
-    /// Goes on with the run of an earlier writer, whose streams may stand in mid-line.
+    /// Continues the run of an earlier writer, whose streams may be in mid-line.
     pub fn resume_run(&mut self, mid_line: [bool; 2]) {
         (self.starts_run, self.mid_line) = (false, mid_line);
     }
@@ -69,7 +70,7 @@ impl Writer {
         }
         self.end = end;
         self.starts_run = false;
-        self.mid_line[stream.slot()] = last != b'\n';
+        self.mid_line[stream.index()] = last != b'\n';
         self.recent.push(stream, bytes);
     }
 
@@ -78,20 +79,21 @@ impl Writer {
         self.end
     }
 
-    /// A lower limit drops old output at once.
+    /// Sets the most bytes to keep on disk. A lower limit drops old output at once.
     pub fn set_limit(&mut self, limit: u64) {
         self.limit = limit;
         let growth = self.segment.as_ref().map_or(0, |segment| self.room_in(segment));
         self.prune(growth);
     }
 
-    /// The run's last cleaned lines, from memory, so that they outlast the files.
+    /// The run's last cleaned lines. They come from memory, so they survive the loss of the files.
     pub fn last_lines(&self) -> String {
         self.recent.lines()
     }
 
     fn store(&mut self, stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
-        // Whatever the rest of this chunk would push out again is not worth writing.
+        // The start of a chunk that is larger than the limit would be dropped at once, so it is
+        // skipped.
         let excess = (bytes.len() as u64).saturating_sub(self.limit);
         if excess > 0 {
             self.segment = None;
@@ -100,18 +102,20 @@ impl Writer {
         }
         let at = Timestamp::now();
         while !bytes.is_empty() {
-            // A chunk stays whole where that wastes little, so that a flood's writes stay on page bounds.
-            let needed = RECORD + (bytes.len() as u64).min(self.segment_capacity() / 8).max(1);
+            // A small chunk is not split across segments, so that heavy output keeps writing whole
+            // pages.
+            let needed =
+                RECORD_BYTES + (bytes.len() as u64).min(self.segment_capacity() / 8).max(1);
             let usable = self.segment.take().filter(|s| self.room_in(s) >= needed && s.is_linked());
             let segment = usable.map_or_else(|| self.rotate(), Ok)?;
-            let room = self.room_in(&segment) - RECORD;
+            let room = self.room_in(&segment) - RECORD_BYTES;
             let (part, rest) = bytes.split_at(room.min(bytes.len() as u64) as usize);
             let record = Record {
                 offset: self.end,
                 stream,
                 at,
                 starts_run: self.starts_run,
-                interrupts: self.mid_line[stream.other().slot()],
+                interrupts: self.mid_line[stream.other().index()],
             };
             self.segment.insert(segment).write(record, part)?;
             self.end += part.len() as u64;
@@ -122,7 +126,7 @@ impl Writer {
     }
 
     fn rotate(&self) -> io::Result<Segment> {
-        if self.segment_capacity() <= RECORD {
+        if self.segment_capacity() <= RECORD_BYTES {
             return Err(ErrorKind::QuotaExceeded.into());
         }
         self.log.create()?;
@@ -135,7 +139,7 @@ impl Writer {
         let mut total = growth;
         for (newer, start) in self.log.segments().into_iter().rev().enumerate() {
             total = total.saturating_add(self.log.segment_size(start));
-            if total > self.limit || newer >= MOST_SEGMENTS {
+            if total > self.limit || newer >= MAX_SEGMENTS {
                 self.log.remove_segment(start);
             }
         }
@@ -151,7 +155,7 @@ impl Writer {
     }
 
     fn segment_capacity(&self) -> u64 {
-        (self.limit / SEGMENTS_PER_LIMIT).max(self.limit.min(4 * RECORD))
+        (self.limit / SEGMENTS_PER_LIMIT).max(self.limit.min(4 * RECORD_BYTES))
     }
 
     fn room_in(&self, segment: &Segment) -> u64 {
@@ -165,27 +169,28 @@ struct Segment {
     start: u64,
     data: File,
     index: File,
-    /// Of both files together.
+    /// The size of both files together.
     size: u64,
     latest: Option<(Stream, Timestamp)>,
 }
 
 impl Segment {
     fn create(log: &Log, start: u64) -> io::Result<Self> {
-        // A killed writer may have left an empty one.
+        // A killed writer may have left an empty segment of this name.
         log.remove_segment(start);
         Self::open(log, start, OpenOptions::new().create_new(true).mode(0o600))
     }
 
-    /// Fails unless the index ends well, since damage would take the new output with it.
+    /// Fails unless the index ends in a valid record, since output appended to a damaged segment
+    /// could not be read.
     fn reopen(log: &Log, start: u64) -> io::Result<Self> {
         let mut segment = Self::open(log, start, OpenOptions::new().read(true))?;
         let (data_size, index_size) =
             (segment.data.metadata()?.len(), segment.index.metadata()?.len());
         let mut last = [0; Record::SIZE];
-        segment.index.read_exact_at(&mut last, index_size.saturating_sub(RECORD))?;
+        segment.index.read_exact_at(&mut last, index_size.saturating_sub(RECORD_BYTES))?;
         let is_inside = (start..start + data_size).contains(&Record::decode(last).offset);
-        if !is_inside || index_size % RECORD != 0 {
+        if !is_inside || index_size % RECORD_BYTES != 0 {
             return Err(ErrorKind::InvalidData.into());
         }
         segment.size = data_size + index_size;
@@ -198,7 +203,8 @@ impl Segment {
         Ok(Self { start, data, index, size: 0, latest: None })
     }
 
-    /// Writes to a deleted file succeed, so a cleaner's visit has to be asked about.
+    /// Writes to a deleted file succeed, so this is how the writer learns that a cleaner of
+    /// temporary folders has removed its files.
     fn is_linked(&self) -> bool {
         [&self.data, &self.index].iter().all(|file| file.metadata().is_ok_and(|m| m.nlink() > 0))
     }
@@ -208,7 +214,7 @@ impl Segment {
         let label = Some((record.stream, record.at));
         if record.starts_run || label != self.latest {
             self.index.write_all(&record.encode())?;
-            self.size += RECORD;
+            self.size += RECORD_BYTES;
             self.latest = label;
         }
         self.size += bytes.len() as u64;
@@ -218,7 +224,7 @@ impl Segment {
 
 #[cfg(test)]
 impl Writer {
-    /// Has writes to the newest segment fail as they do on a full disk.
+    /// Makes writes to the newest segment fail as they do on a full disk.
     pub(super) fn fill_disk(&mut self) {
         let segment = self.segment.as_mut().unwrap();
         segment.data = OpenOptions::new().write(true).open("/dev/full").unwrap();

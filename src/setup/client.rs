@@ -9,8 +9,6 @@ use std::{
 
 use clap::ValueEnum;
 
-use super::slot::{Part, Slot};
-
 /// A coding client that can run an MCP server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Client {
@@ -28,14 +26,14 @@ pub enum Client {
     Opencode,
 }
 
-/// Whom a registration serves.
+/// Whether a registration is for one project or for all of the user's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Project,
     User,
 }
 
-/// What decides where the clients' files are.
+/// The folders and variables that decide where the clients' files are.
 #[derive(Clone)]
 pub struct Places {
     pub project: PathBuf,
@@ -45,19 +43,6 @@ pub struct Places {
 }
 
 impl Client {
-    /// Every place in which this client may have taskward, the server's first.
-    pub(super) fn slots(self, scope: Scope, places: &Places) -> Vec<Slot> {
-        // Codex reads a project's own files only once it trusts that project.
-        let scope = if self == Self::Codex { Scope::User } else { scope };
-        let (servers, hooks) = match scope {
-            Scope::Project => self.project_files(places),
-            Scope::User => self.user_files(places),
-        };
-        let slot = |part, path| Slot { client: self, scope, part, path };
-        let servers = servers.into_iter().map(|path| slot(Part::Server, path));
-        servers.chain(hooks.map(|path| slot(Part::Hooks, path))).collect()
-    }
-
     pub(super) fn hook_events(self) -> [&'static str; 4] {
         match self {
             Self::Gemini => ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"],
@@ -65,7 +50,7 @@ impl Client {
         }
     }
 
-    fn project_files(self, places: &Places) -> Files {
+    pub(super) fn project_files(self, places: &Places) -> Files {
         let at = |path| places.project.join(path);
         match self {
             Self::Claude => (vec![at(".mcp.json")], Some(at(".claude/settings.json"))),
@@ -79,7 +64,7 @@ impl Client {
         }
     }
 
-    fn user_files(self, places: &Places) -> Files {
+    pub(super) fn user_files(self, places: &Places) -> Files {
         let folder = |variable: &str, default: &str| {
             let moved = places.env.get(OsStr::new(variable)).map(PathBuf::from);
             moved.filter(|path| path.is_absolute()).unwrap_or_else(|| places.home.join(default))

@@ -5,7 +5,7 @@ use toml_edit::{Array, Document, DocumentMut, Item, Table, TableLike, Value, val
 use super::{
     NAME,
     file::File,
-    program::{Program, expect_mcp},
+    program::{Program, check_runs_mcp},
 };
 use crate::error::Result;
 
@@ -22,9 +22,12 @@ pub fn add(file: &File, program: Program) -> Result<String> {
     });
     match servers.get(NAME) {
         Some(entry) => {
-            program.may_replace(command(entry), file)?;
+            program.check_replaceable(command(entry), file)?;
             let words = entry.get("args").and_then(Item::as_array).into_iter().flatten();
-            expect_mcp(&Vec::from_iter(words.filter_map(|it| it.as_str().map(Into::into))), file)?;
+            check_runs_mcp(
+                &Vec::from_iter(words.filter_map(|it| it.as_str().map(Into::into))),
+                file,
+            )?;
         }
         None => {
             let entry = Table::from_iter([("command", program.0)]);
@@ -32,9 +35,9 @@ pub fn add(file: &File, program: Program) -> Result<String> {
         }
     }
     if let Some(entry) = servers[NAME].as_table_like_mut() {
-        point_at(entry, program);
+        set_program(entry, program);
     }
-    // Printing can regroup dotted keys, which is no reason to rewrite a file.
+    // Printing can regroup dotted keys, so a file without a real change keeps its own text.
     let after = document.to_string();
     Ok(if after == before { file.text.clone() } else { with_line_ends_of(&file.text, &after) })
 }
@@ -75,7 +78,7 @@ fn command(entry: &Item) -> Option<&str> {
     entry.get("command")?.as_str()
 }
 
-fn point_at(entry: &mut dyn TableLike, Program(path): Program) {
+fn set_program(entry: &mut dyn TableLike, Program(path): Program) {
     let command = entry.get_mut("command").and_then(Item::as_value_mut);
     if let Some(command) = command.filter(|command| command.as_str() != Some(path)) {
         let comments = command.decor().clone();
@@ -99,8 +102,8 @@ fn without_header(text: String) -> String {
     [before, after].concat()
 }
 
-/// Printing a document drops each `\r`. The lines around the edit get their own ends back, and the
-/// others the usual one of `original`.
+/// Printing a document drops each `\r`. This gives unchanged lines their own line ends back, and
+/// edited lines the end that most lines of `original` have.
 fn with_line_ends_of(original: &str, printed: &str) -> String {
     let printed = printed.replace("\r\n", "\n");
     let old: Vec<_> = original.split_inclusive('\n').collect();

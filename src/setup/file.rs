@@ -80,7 +80,7 @@ fn load(path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-/// A file's new content, which vanishes if it is dropped.
+/// A file's new content in a temporary file, which is deleted unless it is committed.
 pub struct Staged {
     new: NamedTempFile,
     target: PathBuf,
@@ -97,13 +97,13 @@ fn write_beside(target: &Path, content: &[u8], scope: Scope) -> io::Result<Named
     let folder = target.parent().unwrap_or(target);
     fs::create_dir_all(folder)?;
     let old = fs::metadata(target).ok();
-    // Clients go on to put credentials in the user's files.
+    // A new file of the user's is private, because clients later put credentials in it.
     let mode = if old.is_none() && scope == Scope::Project { 0o666 } else { 0o600 };
     let mut new =
         tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
     new.write_all(content)?;
     if let Some(old) = old {
-        // Only root can give a file away, and only under sudo is that needed.
+        // Only root can change the owner, and that is needed only under sudo, so a failure is fine.
         let _ = fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
         new.as_file().set_permissions(old.permissions())?;
     }

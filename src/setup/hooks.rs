@@ -20,11 +20,11 @@ pub fn add(file: &File, client: Client, program: Program) -> Result<String> {
     let quoted = Command::Argv(vec![program.0.to_owned()]);
     for event in client.hook_events() {
         let mut ours = hooks_of(&json, event)?;
-        ours.retain(|hook| program.is_like(&hook.program));
+        ours.retain(|hook| program.is_same_or_taskward(&hook.program));
         if ours.is_empty() {
             let command = format!("{quoted} hook");
             let group = json!({ "hooks": [{ "type": "command", "command": command }] });
-            json.make(&["hooks"])?.array_value_or_set(event).append(group);
+            json.find_or_create(&["hooks"])?.array_value_or_set(event).append(group);
         }
         for hook in ours.iter().filter(|hook| hook.program != program.0) {
             set_string(&hook.command, &format!("{quoted}{}", hook.arguments));
@@ -37,7 +37,7 @@ pub fn remove(file: &File, client: Client, program: Program) -> Result<String> {
     let json = Json::parse(file)?;
     for event in client.hook_events() {
         let mut ours = hooks_of(&json, event)?;
-        ours.retain(|hook| program.is_like(&hook.program));
+        ours.retain(|hook| program.is_same_or_taskward(&hook.program));
         ours.into_iter().for_each(Hook::remove);
     }
     Ok(json.text())
@@ -53,7 +53,7 @@ pub fn programs(file: &File, client: Client) -> Result<Vec<String>> {
     Ok(programs)
 }
 
-/// An entry whose command is `PROGRAM hook`, whoever's program that is.
+/// An entry whose command is `PROGRAM hook`, where the program need not be taskward.
 struct Hook {
     program: String,
     /// The command's text after the program.
@@ -84,16 +84,17 @@ impl Hook {
         })
     }
 
-    /// Takes the group and the event along if that leaves nothing in them, not even a comment.
+    /// Removes the entry, and its group and event too if nothing is left in them, not even a
+    /// comment.
     fn remove(self) {
-        let is_bare = |list: &CstArray| {
+        let is_empty = |list: &CstArray| {
             list.elements().is_empty() && !list.children().iter().any(CstNode::is_comment)
         };
         self.entry.remove();
-        if self.group.array_value("hooks").is_some_and(|hooks| is_bare(&hooks)) {
+        if self.group.array_value("hooks").is_some_and(|hooks| is_empty(&hooks)) {
             self.group.remove();
         }
-        if let Some(member) = self.event.parent().filter(|_| is_bare(&self.event)) {
+        if let Some(member) = self.event.parent().filter(|_| is_empty(&self.event)) {
             member.remove();
         }
     }

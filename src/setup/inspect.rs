@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use rustix::fs::{Access, access};
 
-use super::{Client, Part, Places, Scope, slot::Slot};
+use super::{Client, Part, Places, Scope, location::Location};
 use crate::error::Error;
 
 /// A registration, or a client's file that may hold one and cannot be read.
@@ -34,11 +34,13 @@ pub enum Status {
 pub fn inspect(places: &Places) -> Vec<Finding> {
     let mut findings = Vec::<Finding>::new();
     for &client in Client::value_variants() {
-        for slot in
-            [Scope::Project, Scope::User].map(|scope| client.slots(scope, places)).iter().flatten()
+        for location in [Scope::Project, Scope::User]
+            .map(|scope| Location::all(client, scope, places))
+            .iter()
+            .flatten()
         {
-            for status in statuses(slot) {
-                let Slot { scope, part, ref path, .. } = *slot;
+            for status in statuses(location) {
+                let Location { scope, part, ref path, .. } = *location;
                 let is_unparsable = matches!(status, Status::Unparsable(_));
                 let repeats = |known: &Finding| {
                     known.path == *path
@@ -63,7 +65,7 @@ impl Finding {
     }
 }
 
-fn statuses(slot: &Slot) -> Vec<Status> {
+fn statuses(location: &Location) -> Vec<Status> {
     let judge = |program: String| match Path::new(&program) {
         path if !path.is_absolute() => Status::ProgramNotAbsolute(program.into()),
         path if path.is_file() && access(path, Access::EXEC_OK).is_ok() => {
@@ -71,7 +73,7 @@ fn statuses(slot: &Slot) -> Vec<Status> {
         }
         _ => Status::ProgramMissing(program.into()),
     };
-    match slot.programs() {
+    match location.programs() {
         Ok(programs) => programs.into_iter().map(judge).collect(),
         Err(error) => vec![Status::Unparsable(error)],
     }

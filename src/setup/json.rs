@@ -8,7 +8,7 @@ use jsonc_parser::{
 use super::file::File;
 use crate::error::Result;
 
-/// What the most lenient client reads. More would pass a file that no client can use.
+/// The syntax that the most lenient client reads. Allowing more would accept unusable files.
 const JSONC: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
@@ -51,7 +51,7 @@ impl<'a> Json<'a> {
     }
 
     /// The object that the keys of `path` lead to, made if it is not there.
-    pub fn make(&self, path: &[&str]) -> Result<CstObject> {
+    pub fn find_or_create(&self, path: &[&str]) -> Result<CstObject> {
         self.find(path)?;
         let top = self.root.object_value_or_set();
         Ok(path.iter().fold(top, |parent, key| parent.object_value_or_set(key)))
@@ -90,7 +90,7 @@ pub fn string(node: &CstNode) -> Option<String> {
     node.as_string_lit()?.decoded_value().ok()
 }
 
-/// Makes the string `node` say `text`, leaving it as it is written if it already does.
+/// Sets the string `node` to `text`. If it has that value already, its spelling is kept.
 pub fn set_string(node: &CstNode, text: &str) {
     if let Some(literal) = node.as_string_lit().filter(|_| string(node).as_deref() != Some(text)) {
         literal.replace_with(text.into());

@@ -9,9 +9,9 @@ mod file;
 mod hooks;
 mod inspect;
 mod json;
+mod location;
 mod program;
 mod servers;
-mod slot;
 #[cfg(test)]
 mod tests;
 
@@ -19,9 +19,9 @@ use std::path::Path;
 
 pub use client::{Client, Places, Scope};
 pub use inspect::{Finding, Status, inspect};
-pub use slot::Part;
+pub use location::Part;
 
-use self::{file::File, program::Program, slot::Slot};
+use self::{file::File, location::Location, program::Program};
 use crate::error::{Error, Result};
 
 /// The name that the server is registered under.
@@ -34,7 +34,8 @@ pub struct Request<'a> {
     pub scope: Scope,
     pub action: Action,
     pub places: &'a Places,
-    /// Absolute, since a client started from a desktop has a bare `PATH`.
+    /// The path of taskward. It is absolute, since a client started from a desktop has a bare
+    /// `PATH`.
     pub program: &'a Path,
 }
 
@@ -46,11 +47,11 @@ pub enum Action {
     Remove,
 }
 
-/// What is to become of one file.
+/// The planned new content of one file.
 pub struct Edit {
     file: File,
     scope: Scope,
-    /// What changes in it. Empty if it is already as it should be.
+    /// The parts that change. It is empty if the file is already as it should be.
     pub changed: Vec<Part>,
 }
 
@@ -64,19 +65,23 @@ impl Edit {
 pub fn plan(request: Request) -> Result<Vec<Edit>> {
     let program = Program::new(request.program)?;
     let mut edits = Vec::<Edit>::new();
-    for slot in slots(request)? {
+    for location in locations(request)? {
         // Gemini keeps servers and hooks in one file.
-        let mut edit = match edits.pop_if(|edit| edit.file.path == slot.path) {
+        let mut edit = match edits.pop_if(|edit| edit.file.path == location.path) {
             Some(edit) => edit,
-            None => Edit { file: File::read(&slot.path)?, scope: slot.scope, changed: Vec::new() },
+            None => Edit {
+                file: File::read(&location.path)?,
+                scope: location.scope,
+                changed: Vec::new(),
+            },
         };
         let text = match request.action {
-            Action::Add | Action::AddWithHooks => slot.add(&edit.file, program)?,
-            Action::Remove => slot.remove(&edit.file, program)?,
+            Action::Add | Action::AddWithHooks => location.add(&edit.file, program)?,
+            Action::Remove => location.remove(&edit.file, program)?,
         };
         if text != edit.file.text {
             edit.file.text = text;
-            edit.changed.push(slot.part);
+            edit.changed.push(location.part);
         }
         edits.push(edit);
     }
@@ -90,18 +95,20 @@ pub fn apply(edits: &[Edit]) -> Result<()> {
     staged.into_iter().try_for_each(file::Staged::commit)
 }
 
-fn slots(Request { client, scope, action, places, .. }: Request) -> Result<Vec<Slot>> {
-    let (mut servers, hooks): (Vec<_>, Vec<_>) =
-        client.slots(scope, places).into_iter().partition(|slot| slot.part == Part::Server);
+fn locations(Request { client, scope, action, places, .. }: Request) -> Result<Vec<Location>> {
+    let (mut servers, hooks): (Vec<_>, Vec<_>) = Location::all(client, scope, places)
+        .into_iter()
+        .partition(|location| location.part == Part::Server);
     if action == Action::AddWithHooks && hooks.is_empty() {
         return Err(Error::invalid(format!(
             "taskward has hooks for claude, codex and gemini, not for {client}; leave out --hooks"
         )));
     }
     if action != Action::Remove {
-        // Of a client's several files: the one with our entry, else one in use, else the first.
-        let has_entry = |slot: &Slot| slot.programs().is_ok_and(|found| !found.is_empty());
-        servers.sort_by_cached_key(|slot| (!has_entry(slot), !slot.path.exists()));
+        // Where a client has several files, prefer one with our entry, then one that exists.
+        let has_entry =
+            |location: &Location| location.programs().is_ok_and(|found| !found.is_empty());
+        servers.sort_by_cached_key(|location| (!has_entry(location), !location.path.exists()));
         servers.truncate(1);
     }
     if action != Action::Add {

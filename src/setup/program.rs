@@ -24,13 +24,13 @@ impl<'a> Program<'a> {
     }
 
     /// Whether `other` is this program, or taskward in another place.
-    pub fn is_like(self, other: &str) -> bool {
+    pub fn is_same_or_taskward(self, other: &str) -> bool {
         other == self.0 || is_taskward(other)
     }
 
     /// Refuses to overwrite an entry that someone made to run `current`, such as `ssh` or a URL.
-    pub fn may_replace(self, current: Option<&str>, file: &File) -> Result<()> {
-        if current.is_some_and(|current| self.is_like(current)) {
+    pub fn check_replaceable(self, current: Option<&str>, file: &File) -> Result<()> {
+        if current.is_some_and(|current| self.is_same_or_taskward(current)) {
             return Ok(());
         }
         Err(file.refuse(&format!(
@@ -41,7 +41,7 @@ impl<'a> Program<'a> {
 }
 
 /// Refuses an entry whose `arguments` name another command of taskward's than `mcp`.
-pub fn expect_mcp(arguments: &[String], file: &File) -> Result<()> {
+pub fn check_runs_mcp(arguments: &[String], file: &File) -> Result<()> {
     match arguments.first().filter(|first| !first.starts_with('-') && *first != "mcp") {
         Some(other) => Err(file.refuse(&format!(
             "its server \"{NAME}\" runs `taskward {other}`; make that `mcp`, or use --remove first"

@@ -9,28 +9,28 @@ use super::{
     Client, NAME,
     file::File,
     json::{Json, set_string, string},
-    program::{Program, expect_mcp},
+    program::{Program, check_runs_mcp},
 };
 use crate::error::Result;
 
 /// An entry that is already there gets the program's path, and keeps its arguments and settings.
 pub fn add(file: &File, client: Client, program: Program) -> Result<String> {
     let json = Json::parse(file)?;
-    let servers = json.make(table(&json, client)?)?;
+    let servers = json.find_or_create(table(&json, client)?)?;
     let Some(member) = json.member(&servers, NAME)? else {
         servers.append(NAME, new_entry(client, program));
         return Ok(json.text());
     };
     let entry = member.object_value();
     let current = entry.as_ref().and_then(program_node);
-    program.may_replace(current.as_ref().and_then(string).as_deref(), file)?;
+    program.check_replaceable(current.as_ref().and_then(string).as_deref(), file)?;
     if let Some((entry, current)) = entry.zip(current) {
         set_string(&current, program.0);
         let words =
             entry.array_value("command").unwrap_or_else(|| entry.array_value_or_set("args"));
         let arguments = words.elements().iter().filter_map(string).collect::<Vec<_>>();
         let arguments = arguments.strip_prefix(&[program.0.to_owned()]).unwrap_or(&arguments);
-        expect_mcp(arguments, file)?;
+        check_runs_mcp(arguments, file)?;
         if !arguments.iter().any(|word| word == "mcp") {
             words.append("mcp".into());
         }
@@ -57,7 +57,7 @@ pub fn program(file: &File, client: Client) -> Result<Option<String>> {
 
 /// The keys that lead to the client's servers.
 fn table(json: &Json, client: Client) -> Result<&'static [&'static str]> {
-    // opencode 2 nests them, and also reads the form of opencode 1.
+    // opencode 2 keeps its servers under `mcp.servers`, and also reads the form of opencode 1.
     let is_nested = |mcp: CstObject| {
         let nested = mcp.object_value("servers");
         mcp.get(NAME).is_none() && nested.is_some_and(|servers| servers.get("type").is_none())

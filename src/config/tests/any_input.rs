@@ -1,4 +1,4 @@
-//! Whatever a file holds, it is read or refused at a place.
+//! Whatever a file holds, it is either read or refused with a position.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -18,7 +18,8 @@ fn fuzz_task_file() {
          log_limit = '1 MiB'\ntimeout = 1.5\nready_log = '^a+'\nhealth_http = 'http://h:$PORT'",
     ];
     fuzz_text(&seeds, |text| match TaskFile::parse(text, Path::new("/app/tasks.toml")) {
-        // A keeper is sent it, and it is read back from the status file.
+        // A definition must survive JSON, since it is sent to a keeper and stored in the status
+        // file.
         Ok(file) => file.tasks.values().for_each(|spec| {
             let written = serde_json::to_string(spec).unwrap();
             assert_eq!(serde_json::from_str::<Spec>(&written).unwrap(), *spec);

@@ -5,14 +5,14 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "esbuild",
-    nature: Nature::Builder,
+    kind: ToolKind::Builder,
     rules: &[
         watcher(Begin, r"^\[watch\] build started"),
         watcher(Done, r"^\[watch\] (?<message>build finished)"),
-        rule(Fault, r"^(?:✘|X) \[ERROR\] {message}"),
+        rule(SourceError, r"^(?:✘|X) \[ERROR\] {message}"),
         rule(Benign, r"^▲ \[WARNING\]"),
-        rule(At, r"^    {place}:$"),
-        rule(Fault, r"^{place}: ERROR: {message}"),
+        rule(At, r"^    {location}:$"),
+        rule(SourceError, r"^{location}: ERROR: {message}"),
         rule(Fail, r"^(?:\d+ warnings? and )?{some} errors?$"),
         rule(Skip, r"^\s*(?:Error: )?(?:Transform|Build) failed with \d+ errors?:$"),
     ],

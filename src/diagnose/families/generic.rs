@@ -1,25 +1,26 @@
-//! Tools that nobody listed. A word counts only where tools put a verdict, never in mid-sentence.
+//! Rules for tools that have no family. A word such as "error" counts only where tools put a
+//! verdict, never in mid-sentence.
 
 use super::*;
 
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "generic",
-    nature: Nature::Builder,
+    kind: ToolKind::Builder,
     rules: &[
         rule(Benign, r"^\s*{stamp}(?:WARN(?:ING)?|[Ww]arn(?:ing)?|DEBUG)\b"),
         rule(Benign, r"^\s*(?:[Ee]rror|ERROR):? +(?:none|null|nil|false|undefined|0),?$"),
         rule(Pass, r"\b(?<message>[Rr]eady to accept connections)"),
-        // A database tells its clients' mistakes in its own log.
+        // A database logs its clients' mistakes, which are no problem of its own.
         rule(Benign, r"\[\d+\] (?:\S+@\S+ )?(?:ERROR:  |FATAL:  (?:the database system|role|database|password|terminating))"),
-        rule(Thrown, r"^\s*{stamp}(?:Uncaught |Unhandled [Ee]xception[.:] )?(?<message>{exception}(?: \[\w+\])?:(?: .*|$))"),
-        rule(Thrown, r"^(?:[a-z]\w*\.)+[A-Z]\w*(?:Error|Exception)$"),
+        rule(RuntimeError, r"^\s*{stamp}(?:Uncaught |Unhandled [Ee]xception[.:] )?(?<message>{exception}(?: \[\w+\])?:(?: .*|$))"),
+        rule(RuntimeError, r"^(?:[a-z]\w*\.)+[A-Z]\w*(?:Error|Exception)$"),
         rule(Logged, r"(?<message>(?:[Cc]ould not .*|listen .*)?(?:[Aa]ddress already in use|EADDRINUSE|port is already allocated).*)"),
         rule(Logged, r"^(?:\S*/)?\w*sh: (?:(?:line )?\d+: )?.*(?:not found|Permission denied|No such file or directory|[Ss]yntax error)"),
         rule(Logged, r"^(?:.*: line \d+: +\d+ )?(?:Segmentation fault|Bus error|Illegal instruction|Aborted|Killed)(?:$| {2}| \(core)"),
-        rule(Fault, r"^(?:error|ERROR|Error):? (?:in |at )?{place}:? (?:- )?{message}"),
-        rule(Fault, r"^{place}:? (?:- )?(?:ERROR|[Ss]yntax error)\b:? {message}"),
-        rule(Fault, r"^error: \S"),
+        rule(SourceError, r"^(?:error|ERROR|Error):? (?:in |at )?{location}:? (?:- )?{message}"),
+        rule(SourceError, r"^{location}:? (?:- )?(?:ERROR|[Ss]yntax error)\b:? {message}"),
+        rule(SourceError, r"^error: \S"),
         rule(Logged, r"^[\w./-]+: (?:fatal )?error: \S"),
         rule(Fail, r"^\s*{stamp}{icon}(?:[Bb]uild|[Cc]ompilation|[Cc]ompile|[Rr]ebuild|[Tt]ests?) (?:failed|FAILED)\b"),
         rule(Logged, r"^\s*{stamp}(?<message>(?:ERROR|FATAL|CRITICAL|PANIC)\b[: ] *[^\s=].*|(?:[Ff]atal(?: error)?|error): .*)"),

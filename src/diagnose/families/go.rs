@@ -5,13 +5,13 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "go",
-    nature: Nature::Builder,
+    kind: ToolKind::Builder,
     rules: &[
-        rule(Fault, r"^(?:vet: )?(?<file>\S+\.go):{line}:{column}: {message}"),
+        rule(SourceError, r"^(?:vet: )?(?<file>\S+\.go):{line}:{column}: {message}"),
         rule(Heading, r"^\s*--- FAIL: (?<title>\S+)"),
         rule(Detail, r"^\s+(?<file>\S+_test\.go):{line}: {message}"),
-        rule(Thrown, r"^(?:panic|fatal error): \S"),
-        rule(Thrown, r"http: (?<message>panic serving .*)"),
+        rule(RuntimeError, r"^(?:panic|fatal error): \S"),
+        rule(RuntimeError, r"http: (?<message>panic serving .*)"),
         rule(Skip, r"^\s+\S*/src/(?:runtime|testing|net/http|reflect|sync|internal)/\S+\.go:\d+"),
         rule(At, r"^\s+(?<file>\S+\.go):{line}(?: \+0x[0-9a-f]+)?$"),
         rule(Ready, r"^ok\s+\S+\s+(?:[\d.]+s|\(cached\))"),

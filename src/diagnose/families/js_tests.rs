@@ -5,7 +5,7 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "js_tests",
-    nature: Nature::Checker,
+    kind: ToolKind::Checker,
     rules: &[
         watcher(Begin, r"^\s*(?:DEV +v\d|RERUN )"),
         rule(Begin, r"^\s*RUN +v\d"),
@@ -14,7 +14,7 @@ pub(super) static FAMILY: Family = Family {
         rule(At, r"^\s*❯ (?:\S+ )?{file}:{line}:{column}$"),
         rule(Fail, r"^\s*(?<message>(?:Test Files|Tests) +{some} failed.*)"),
         rule(Fail, r"^ +Errors  {some} errors?$"),
-        // Two spaces: while it runs, Vitest redraws the same summary with one.
+        // The final summary has two spaces here. While it runs, Vitest redraws it with one.
         rule(Pass, r"^ (?<message>Test Files  \d+ passed.*)"),
         watcher(Benign, r"^ (?:PASS  Waiting|FAIL  Tests failed\. Watching) for file changes"),
         rule(Benign, r"^\s*● (?:Console|Validation Warning|Deprecation Warning)"),
@@ -34,7 +34,7 @@ pub(super) static FAMILY: Family = Family {
         rule(Heading, r"^\s*not ok \d+ (?:- )?{title}$"),
         rule(Detail, r"^\s+(?<message>error:) \|-$"),
         rule(Detail, r"^\s+error: '(?<message>.*)'$"),
-        rule(At, r"^\s+(?:Test|Suite)Context\.\S+ \({place}\)$"),
+        rule(At, r"^\s+(?:Test|Suite)Context\.\S+ \({location}\)$"),
         rule(Pass, r"^(?:ℹ|#) fail 0$"),
         rule(Summary, r"^(?:ℹ|#) fail \d+$"),
         rule(Benign, r"^\s*✖ failing tests:"),

@@ -5,11 +5,11 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "jvm",
-    nature: Nature::Builder,
+    kind: ToolKind::Builder,
     rules: &[
-        rule(Fault, r"^\[ERROR\] {file}:\[{line},{column}\] {message}"),
-        rule(Fault, r"^e: {place}:? {message}"),
-        rule(Thrown, r#"^Exception in thread "[^"]*" {message}"#),
+        rule(SourceError, r"^\[ERROR\] {file}:\[{line},{column}\] {message}"),
+        rule(SourceError, r"^e: {location}:? {message}"),
+        rule(RuntimeError, r#"^Exception in thread "[^"]*" {message}"#),
         rule(Addition, r"^(?:\[ERROR\])? +(?<message>symbol: .*)"),
         rule(Cause, r"^Caused by: {message}"),
         rule(Skip, r"^\s+at (?:\S+/)?(?:javax?|jdk|sun|com\.sun|jakarta|kotlinx?|scala|junit|io\.netty|org\.(?:junit|apache|springframework|gradle|hibernate|opentest4j|assertj|eclipse))\."),

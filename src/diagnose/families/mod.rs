@@ -1,4 +1,4 @@
-//! The recognisers: one table for each family of tools.
+//! The built-in rules: one table for each family of tools.
 
 mod c;
 mod esbuild;
@@ -18,7 +18,7 @@ mod typescript;
 mod vite;
 mod webpack;
 
-use super::rule::{Demand, Family, Nature, Role::*, rule, watcher};
+use super::rule::{Demand, Family, Role::*, ToolKind, rule, watcher};
 
 /// The first rule that matches decides, so the more general families come last.
 pub(super) static FAMILIES: &[&Family] = &[
@@ -42,4 +42,4 @@ pub(super) static FAMILIES: &[&Family] = &[
 ];
 
 /// The family of a task's own patterns.
-pub(super) static TASK: Family = Family { name: "task", nature: Nature::Builder, rules: &[] };
+pub(super) static TASK: Family = Family { name: "task", kind: ToolKind::Builder, rules: &[] };

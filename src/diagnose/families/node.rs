@@ -5,7 +5,7 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "node",
-    nature: Nature::Builder,
+    kind: ToolKind::Builder,
     rules: &[
         watcher(Begin, r"^\[nodemon\] restarting"),
         watcher(Reload, r"^\[nodemon\] starting "),
@@ -14,9 +14,9 @@ pub(super) static FAMILY: Family = Family {
         watcher(Reload, r"^(?:Restarting '|{stamp}\[tsx\] .*(?:Restarting|Rerunning)|\[INFO\] \S+ Restarting: )"),
         watcher(Fail, r"^Failed running '"),
         watcher(Done, r"^(?<message>Completed running '.*')"),
-        rule(Lead, r"^(?<file>(?:file://)?/.+\.[cm]?[jt]sx?):{line}$"),
-        rule(Thrown, r"^\s*(?<title>{exception}): {place}: {message}"),
-        rule(Thrown, r"^\s*(?<title>{exception}): {file}: (?<message>.*) \({line}:{column}\):?$"),
+        rule(NextLocation, r"^(?<file>(?:file://)?/.+\.[cm]?[jt]sx?):{line}$"),
+        rule(RuntimeError, r"^\s*(?<title>{exception}): {location}: {message}"),
+        rule(RuntimeError, r"^\s*(?<title>{exception}): {file}: (?<message>.*) \({line}:{column}\):?$"),
         rule(Cause, r"^\s+\[cause\]: {message}"),
         rule(At, r"^\s+at (?:.*? \(|async )?(?:webpack-internal:///(?:\(\w+\)/)?)?(?<file>(?:file://)?[^\s:(][^:]*?)(?:\?[^:]*)?:{line}:{column}\)?(?: \{)?$"),
         rule(Fail, r"^Node\.js v\d+\.\d+\.\d+$"),

@@ -5,7 +5,7 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "pytest",
-    nature: Nature::Checker,
+    kind: ToolKind::Checker,
     rules: &[
         rule(Begin, r"^=+ test session starts =+$"),
         rule(Heading, r"^_{2,} ERROR collecting {file} _{2,}$"),

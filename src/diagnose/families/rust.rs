@@ -5,17 +5,17 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "rust",
-    nature: Nature::Builder,
+    kind: ToolKind::Builder,
     rules: &[
         rule(Step, r"^ +(?:Compiling|Checking) \S+ v\d"),
         rule(Done, r"^ +(?<message>Finished .*target\(s\)) in "),
         rule(Reload, r"^ +Running `"),
         rule(Step, r"^running \d+ tests?$"),
         rule(Summary, r"^error: (?:could not compile|aborting due to|test failed|\d+ targets? failed|process didn't exit)"),
-        rule(Fault, r"^error\[E\d+\]: "),
-        rule(At, r"^\s*--> {place}$"),
+        rule(SourceError, r"^error\[E\d+\]: "),
+        rule(At, r"^\s*--> {location}$"),
         rule(Benign, r"^(?:warning|note|help)(?:\[\w+\])?: "),
-        rule(Heading, r"^thread '(?:main|(?<title>[^']*))'(?: \(\d+\))? panicked at {place}:$"),
+        rule(Heading, r"^thread '(?:main|(?<title>[^']*))'(?: \(\d+\))? panicked at {location}:$"),
         rule(Addition, r"^ +(?<message>(?:left|right): .*)"),
         rule(Addition, r"^ +\|[ |_-]*\^+ (?<message>expected .*, found .*)"),
         rule(Ready, r"^(?<message>test result: ok\. [1-9]\d* passed)"),

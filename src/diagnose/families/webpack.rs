@@ -5,7 +5,7 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "webpack",
-    nature: Nature::Builder,
+    kind: ToolKind::Builder,
     rules: &[
         rule(Pass, r"(?<message>(?:webpack|Rspack)(?: \S+)? compiled (?:successfully|with \d+ warnings?))"),
         rule(Fail, r"(?:webpack|Rspack)(?: \S+)? compiled with {some} errors?"),
@@ -16,13 +16,13 @@ pub(super) static FAMILY: Family = Family {
         rule(Skip, r"^Module (?:build failed|Error) \(from "),
         rule(At, r"^\[tsl\] ERROR in {file}\({line},{column}\)"),
         rule(Detail, r"^(?<message>Module parse failed: .*) \({line}:{column}\)$"),
-        rule(Fault, r"^Module not found: "),
+        rule(SourceError, r"^Module not found: "),
         rule(Summary, r"^Failed to compile\.?$"),
         rule(Begin, r"^bundles \S.* → "),
         rule(Pass, r"^created \S.* in [\d.]+m?s$"),
-        rule(Fault, r"^\[!\] .*Error: {file} \({line}:{column}\): {message}"),
+        rule(SourceError, r"^\[!\] .*Error: {file} \({line}:{column}\): {message}"),
         rule(Skip, r"^\s+\[cause\] RollupError"),
-        rule(Fault, r"^\[!\] {message}"),
+        rule(SourceError, r"^\[!\] {message}"),
         rule(At, r"^{file} \({line}:{column}\)"),
     ],
 };

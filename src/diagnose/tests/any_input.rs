@@ -4,7 +4,7 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 use super::{Build, Diagnosis, captures::CASES, judge};
 
-/// Real lines reach the rules, which random text never would; splicing and repeating bends them.
+/// Random text would never match a rule, so these are real lines, spliced and repeated.
 fn line() -> impl Strategy<Value = String> {
     let real = select(CASES.iter().flat_map(|case| case.text.lines()).collect::<Vec<_>>());
     let spliced = (real.clone(), 0..80usize, ".{0,8}", prop_oneof![Just(1usize), Just(400)])

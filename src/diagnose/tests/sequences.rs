@@ -1,4 +1,5 @@
-//! Written lines, for what the captures do not show: lookalikes, and the order of events.
+//! Made-up output, for what the captures do not show: harmless lines that look like errors, and the
+//! order of events.
 
 use regex::Regex;
 

@@ -37,7 +37,7 @@ fn no_clear_erases_history() {
 }
 
 #[test]
-fn a_redraw_spares_the_other_stream_and_earlier_repeats() {
+fn a_redraw_keeps_the_other_stream_and_earlier_repeats() {
     let mut log = Fixture::with("same\nsame\nsame\n");
     log.err("warning\n");
     log.out("\x1b[A\x1b[Kother\n");

@@ -12,8 +12,8 @@ fn mode(path: &Path) -> u32 {
 
 #[test]
 fn the_format_is_the_documented_one() {
-    let mut log = Fixture::new(ROOMY);
-    log.writer = Writer::open(log.log.clone(), 0x1234, ROOMY);
+    let mut log = Fixture::new(NO_LIMIT);
+    log.writer = Writer::open(log.log.clone(), 0x1234, NO_LIMIT);
     assert!(!log.log.dir.exists());
     let before = crate::task::Timestamp::now();
     log.out("ab");
@@ -48,9 +48,9 @@ fn rotation_keeps_most_of_the_limit_and_reports_the_rest() {
 
 #[test]
 fn many_runs_share_a_segment() {
-    let mut log = Fixture::new(ROOMY);
+    let mut log = Fixture::new(NO_LIMIT);
     for run in 0..100 {
-        log.writer = Writer::open(log.log.clone(), 0, ROOMY);
+        log.writer = Writer::open(log.log.clone(), 0, NO_LIMIT);
         log.out(format!("run {run}"));
     }
     assert_eq!(lines_after(&log.finished(), log.start(), Colour::Drop).len(), 100);
@@ -76,11 +76,11 @@ fn capture_resumes_after_a_cleaner() {
     ];
     for cleaner in cleaners {
         let mut log = Fixture::with("gone\nhal");
-        let held = log.reader().end_cursor();
+        let partial = log.reader().end_cursor();
         cleaner(&log.log).unwrap();
         assert_eq!(log.page(last(9)).skipped_bytes, 8);
         log.out("f\nback\n");
-        for (query, skipped) in [(last(9), 8), (after(log.start()), 8), (after(held), 3)] {
+        for (query, skipped) in [(last(9), 8), (after(log.start()), 8), (after(partial), 3)] {
             let page = log.page(query);
             assert_eq!((merged(&page), page.skipped_bytes), ("f\nback", skipped));
         }
@@ -109,7 +109,7 @@ fn a_damaged_index_is_a_gap_and_is_not_appended_to() {
     for damage in [&[][..], &[0xff; 7], &[0xff; 32]] {
         let mut log = Fixture::with("gone\n");
         fs::write(log.log.index_path(0), damage).unwrap();
-        log.writer = Writer::open(log.log.clone(), 0, ROOMY);
+        log.writer = Writer::open(log.log.clone(), 0, NO_LIMIT);
         log.out("new\n");
         let page = log.page(after(log.start()));
         assert_eq!((merged(&page), page.skipped_bytes), ("new", 5), "{damage:?}");
@@ -124,7 +124,7 @@ fn a_folder_that_is_not_private_is_neither_written_nor_read() {
     for folder in [root, &dir] {
         let size = log.log.bytes_on_disk();
         fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();
-        log.writer = Writer::open(log.log.clone(), log.writer.end(), ROOMY);
+        log.writer = Writer::open(log.log.clone(), log.writer.end(), NO_LIMIT);
         log.out("secret\n");
         assert_eq!((log.text(last(9)).as_str(), log.log.newest_file()), ("", None));
         fs::set_permissions(folder, Permissions::from_mode(0o700)).unwrap();
@@ -143,7 +143,7 @@ fn a_linked_root_is_not_used_or_emptied() {
     fs::rename(&root, &elsewhere).unwrap();
     symlink(&elsewhere, &root).unwrap();
     assert!(is_private(&elsewhere) && !is_private(&root) && !is_private(&root.join("")));
-    log.writer = Writer::open(log.log.clone(), 0, ROOMY);
+    log.writer = Writer::open(log.log.clone(), 0, NO_LIMIT);
     log.out("secret\n");
     assert!(log.log.remove().is_err());
     assert_eq!(fs::read(elsewhere.join("task/0000000000000000.log")).unwrap(), b"theirs\n");

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::task::compile_pattern;
 
-const ROOMY: u64 = 1 << 30;
+const NO_LIMIT: u64 = 1 << 30;
 
 struct Fixture {
     log: Log,
@@ -32,7 +32,7 @@ impl Fixture {
     }
 
     fn with(stdout: impl AsRef<[u8]>) -> Self {
-        let mut fixture = Self::new(ROOMY);
+        let mut fixture = Self::new(NO_LIMIT);
         fixture.out(stdout);
         fixture
     }
@@ -79,7 +79,7 @@ fn last(lines: usize) -> Query {
     }
 }
 
-/// The cursor takes the trip through text that it takes between calls.
+/// The cursor is turned into text and back, as it is between two calls.
 fn after(cursor: Cursor) -> Query {
     Query { window: Window::After(cursor.to_string().parse().unwrap()), ..last(50) }
 }

@@ -2,7 +2,7 @@ use super::*;
 
 #[test]
 fn a_tail_counts_each_stream_when_split() {
-    let mut log = Fixture::new(ROOMY);
+    let mut log = Fixture::new(NO_LIMIT);
     log.err("early error\n");
     log.out(numbered(0..100_000) + "prompt> ");
     let page = log.page(Query { layout: Layout::Split, ..last(2) });

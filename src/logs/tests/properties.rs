@@ -76,10 +76,10 @@ impl Model {
             self.words += 1;
             let word = format!("<{:06}>", self.words);
             chunk += &word;
-            self.open[stream.slot()] += &word;
+            self.open[stream.index()] += &word;
             if line < lines {
                 chunk.push('\n');
-                self.lines.push((stream, std::mem::take(&mut self.open[stream.slot()])));
+                self.lines.push((stream, std::mem::take(&mut self.open[stream.index()])));
             }
         }
         self.log.writer.append(stream, chunk.as_bytes());
@@ -91,7 +91,7 @@ impl Model {
             self.write(Stdout, 1, false);
         }
         for stream in Stream::BOTH {
-            let line = std::mem::take(&mut self.open[stream.slot()]);
+            let line = std::mem::take(&mut self.open[stream.index()]);
             self.lines.extend((!line.is_empty()).then_some((stream, line)));
         }
         self.log.writer = Writer::open(self.log.log.clone(), self.log.writer.end(), self.limit);
@@ -127,10 +127,10 @@ impl Model {
         (read, skipped)
     }
 
-    /// What grep would print of one lane.
-    fn grep(&self, lane: Lane, pattern: &regex::Regex, context: usize) -> Vec<&str> {
-        let in_lane = self.lines.iter().filter(|(stream, _)| lane.contains(stream));
-        let lines: Vec<&str> = in_lane.map(|(_, line)| line.as_str()).collect();
+    /// What grep would print of one section.
+    fn grep(&self, section: Section, pattern: &regex::Regex, context: usize) -> Vec<&str> {
+        let in_section = self.lines.iter().filter(|(stream, _)| section.contains(stream));
+        let lines: Vec<&str> = in_section.map(|(_, line)| line.as_str()).collect();
         let matches: Vec<usize> =
             (0..lines.len()).filter(|&n| pattern.is_match(lines[n])).collect();
         let near = |&n: &usize| n.saturating_sub(context)..lines.len().min(n + context + 1);
@@ -150,7 +150,7 @@ proptest! {
         let mut cuts: Vec<usize> = cuts.iter().map(|cut| cut.index(bytes.len() + 1)).collect();
         cuts.extend([0, bytes.len()]);
         cuts.sort_unstable();
-        let mut log = Fixture::new(ROOMY);
+        let mut log = Fixture::new(NO_LIMIT);
         for piece in cuts.windows(2) {
             log.out(&bytes[piece[0]..piece[1]]);
             log.err("\x1b[31mother\n");
@@ -172,7 +172,7 @@ proptest! {
         colour in select(&[Colour::Drop, Colour::Keep][..]),
         grep in proptest::option::of(Just(regex("a"))),
     ) {
-        let mut log = Fixture::new(ROOMY);
+        let mut log = Fixture::new(NO_LIMIT);
         writes.iter().for_each(|(stream, bytes)| log.writer.append(*stream, bytes));
         let base = Query { max_bytes, grep, context, layout, timestamps, colour, ..last(lines) };
         let size = |page: &Page| texts(page).concat().len();
@@ -193,7 +193,7 @@ proptest! {
 
     #[test]
     fn cursor_reads_give_every_line_once(steps in steps(8)) {
-        // Small enough to rotate, and large enough to drop nothing.
+        // This limit is small enough to rotate, and large enough to drop nothing.
         let mut model = Model::new(4096);
         let (read, skipped) = model.follow(&steps);
         let written: Vec<String> = model.lines.into_iter().map(|(_, line)| line).collect();
@@ -233,8 +233,8 @@ proptest! {
         let window = Window::After(model.log.start());
         let all = model.log.finished().query(&Query { window, lines: usize::MAX, ..query.clone() });
         let tail = model.log.finished().query(&query);
-        for (place, &lane) in layout.lanes().iter().enumerate() {
-            let expected = model.grep(lane, &regex(pattern), context);
+        for (place, &section) in layout.sections().iter().enumerate() {
+            let expected = model.grep(section, &regex(pattern), context);
             let shown = |page| texts(page)[place].lines().filter(|l| *l != "--").collect::<Vec<_>>();
             prop_assert_eq!(shown(&tail), &expected[expected.len().saturating_sub(lines)..]);
             prop_assert_eq!(shown(&all), expected);

@@ -1,4 +1,4 @@
-//! A log's files as one run of offsets, readable in either direction.
+//! Reads a log's segment files as one continuous range of offsets, in either direction.
 
 use std::{
     fs::File,
@@ -13,7 +13,7 @@ use super::{Log, index::Record};
 const BLOCK_BYTES: u64 = 64 * 1024;
 const PAGE_RECORDS: u64 = 1024;
 
-/// The segments of a log at one moment, held open so that rotation takes nothing away.
+/// The segments of a log at one moment. Their files are held open, so rotation loses none of them.
 #[derive(Debug)]
 pub struct Snapshot {
     pub log_id: u32,
@@ -48,11 +48,13 @@ impl Snapshot {
     fn locate(&self, offset: u64) -> Result<&Segment, Range<u64>> {
         let next = self.segments.partition_point(|segment| segment.range.end <= offset);
         match self.segments.get(next) {
-            Some(segment) if segment.range.contains(&offset) => match segment.damaged.load(Relaxed)
-            {
-                true => Err(segment.range.clone()),
-                false => Ok(segment),
-            },
+            Some(segment) if segment.range.contains(&offset) => {
+                if segment.damaged.load(Relaxed) {
+                    Err(segment.range.clone())
+                } else {
+                    Ok(segment)
+                }
+            }
             after => {
                 let start = self.segments[..next].last().map_or(0, |before| before.range.end);
                 Err(start..after.map_or(u64::MAX, |after| after.range.start))
@@ -67,13 +69,13 @@ struct Segment {
     data: File,
     index: File,
     records: u64,
-    /// Set by a failed read; from then on the segment is a gap.
+    /// A failed read sets this, and the segment counts as a gap from then on.
     damaged: AtomicBool,
 }
 
 impl Segment {
     fn open(log: &Log, start: u64) -> io::Result<Self> {
-        // Measured in the opposite order of writing, so that every byte has its record.
+        // The writer writes the index first, so measuring the data first gives every byte a record.
         let data = File::open(log.data_path(start))?;
         let range = start..start + data.metadata()?.len();
         let index = File::open(log.index_path(start))?;
@@ -81,15 +83,15 @@ impl Segment {
         Ok(Self { range, data, index, records, damaged: AtomicBool::new(false) })
     }
 
-    /// Loads the page of records that describes `offset`, and gives all that the page describes.
+    /// Loads the page of records that describes `offset`, and returns the offsets that it covers.
     fn read_page(&self, offset: u64, page: &mut Vec<RecordBytes>) -> io::Result<Range<u64>> {
-        let place = |page: u64| page * PAGE_RECORDS * Record::SIZE as u64;
+        let position = |page: u64| page * PAGE_RECORDS * Record::SIZE as u64;
         let (mut low, mut high) = (0, self.records.div_ceil(PAGE_RECORDS));
         let mut end = self.range.end;
         while high - low > 1 {
             let middle = low.midpoint(high);
             let mut first = RecordBytes::default();
-            self.index.read_exact_at(&mut first, place(middle))?;
+            self.index.read_exact_at(&mut first, position(middle))?;
             match Record::decode(first).offset {
                 start if start <= offset => low = middle,
                 start => (high, end) = (middle, end.min(start)),
@@ -97,7 +99,7 @@ impl Segment {
         }
         let count = (self.records - low * PAGE_RECORDS).min(PAGE_RECORDS);
         page.resize(count as usize, RecordBytes::default());
-        self.index.read_exact_at(page.as_flattened_mut(), place(low))?;
+        self.index.read_exact_at(page.as_flattened_mut(), position(low))?;
         let offsets = || page.iter().map(|&bytes| Record::decode(bytes).offset);
         let start = offsets().next().filter(|start| (self.range.start..=offset).contains(start));
         let start = start.filter(|_| offsets().is_sorted()).ok_or(ErrorKind::InvalidData)?;
@@ -107,7 +109,7 @@ impl Segment {
 
 type RecordBytes = [u8; Record::SIZE];
 
-/// Offsets that one record describes, or a gap.
+/// The offsets that one record describes, or a gap if there is no record.
 #[derive(Debug)]
 pub struct Span {
     pub range: Range<u64>,
@@ -115,27 +117,27 @@ pub struct Span {
 }
 
 impl Span {
-    /// Whether no line continues from the byte before `offset`, which lies in this span.
+    /// Whether a gap or a new run at `offset`, which lies in this span, ends all unfinished lines.
     pub fn breaks_lines_at(&self, offset: u64) -> bool {
         self.record.is_none_or(|record| record.starts_run && record.offset == offset)
     }
 }
 
 /// Reads a snapshot through one cached block of bytes and one page of records.
-pub struct Tape<'a> {
+pub struct SegmentReader<'a> {
     pub snapshot: &'a Snapshot,
     block: Vec<u8>,
     block_range: Range<u64>,
     page: Vec<RecordBytes>,
     page_range: Range<u64>,
-    /// The record used last. The next one wanted is nearly always beside it.
-    place: usize,
+    /// The position in `page` of the record used last. The next one is nearly always beside it.
+    position: usize,
 }
 
-impl<'a> Tape<'a> {
+impl<'a> SegmentReader<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let (block, page) = (Vec::new(), Vec::new());
-        Self { snapshot, block, block_range: 0..0, page, page_range: 0..0, place: 0 }
+        Self { snapshot, block, block_range: 0..0, page, page_range: 0..0, position: 0 }
     }
 
     /// The span that holds `offset`.
@@ -146,25 +148,29 @@ impl<'a> Tape<'a> {
         {
             return Span { range, record: None };
         }
-        let start = |place: usize| self.page.get(place).map(|&bytes| Record::decode(bytes).offset);
-        let end = |place: usize| start(place + 1).unwrap_or(u64::MAX).min(self.page_range.end);
-        let holds =
-            |&place: &usize| start(place).is_some_and(|s| s <= offset) && offset < end(place);
-        let beside = [self.place + 1, self.place, self.place.saturating_sub(1)];
-        self.place = beside.into_iter().find(holds).unwrap_or_else(|| {
+        let start =
+            |position: usize| self.page.get(position).map(|&bytes| Record::decode(bytes).offset);
+        let end =
+            |position: usize| start(position + 1).unwrap_or(u64::MAX).min(self.page_range.end);
+        let holds = |&position: &usize| {
+            start(position).is_some_and(|s| s <= offset) && offset < end(position)
+        };
+        let beside = [self.position + 1, self.position, self.position.saturating_sub(1)];
+        self.position = beside.into_iter().find(holds).unwrap_or_else(|| {
             self.page.partition_point(|&bytes| Record::decode(bytes).offset <= offset) - 1
         });
-        let record = Record::decode(self.page[self.place]);
-        Span { range: record.offset..end(self.place), record: Some(record) }
+        let record = Record::decode(self.page[self.position]);
+        Span { range: record.offset..end(self.position), record: Some(record) }
     }
 
-    /// The first bytes of `range`, which lies in one span. None if it has turned out to be a gap.
+    /// The first bytes of `range`, which lies in one span. Empty if the read fails, making it a
+    /// gap.
     #[inline]
     pub fn first_bytes(&mut self, range: Range<u64>) -> &[u8] {
         self.bytes_around(range.start, range)
     }
 
-    /// As [`Self::first_bytes`], from the other end.
+    /// Like [`Self::first_bytes`], but for the last bytes of `range`.
     pub fn last_bytes(&mut self, range: Range<u64>) -> &[u8] {
         self.bytes_around(range.end - 1, range)
     }
@@ -182,15 +188,15 @@ impl<'a> Tape<'a> {
 
     fn load_block(&mut self, offset: u64) -> Option<()> {
         let segment = self.snapshot.locate(offset).ok()?;
-        let place = (offset - segment.range.start) / BLOCK_BYTES * BLOCK_BYTES;
-        let start = segment.range.start + place;
+        let position = (offset - segment.range.start) / BLOCK_BYTES * BLOCK_BYTES;
+        let start = segment.range.start + position;
         self.block_range = start..segment.range.end.min(start + BLOCK_BYTES);
         self.block.resize((self.block_range.end - start) as usize, 0);
-        let read = segment.data.read_exact_at(&mut self.block, place);
+        let read = segment.data.read_exact_at(&mut self.block, position);
         read.inspect_err(|_| segment.damaged.store(true, Relaxed)).ok()
     }
 
-    /// Fails with the gap that holds `offset`.
+    /// Loads the records around `offset`, or returns the gap that holds it as the error.
     fn load_page(&mut self, offset: u64) -> Result<(), Range<u64>> {
         let segment = self.snapshot.locate(offset)?;
         self.page_range = 0..0;

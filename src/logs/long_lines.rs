@@ -1,4 +1,4 @@
-//! Lines too long to keep or to show. They lose their middle, and say so.
+//! Cuts lines that are too long to keep or to show. A marker takes the place of their middle.
 
 use std::mem;
 
@@ -8,9 +8,9 @@ use regex::Regex;
 use super::escapes::strip_escapes;
 
 /// How much of each end of a raw line is kept.
-const KEPT: usize = 16 * 1024;
+const END_BYTES: usize = 16 * 1024;
 /// How much is kept of a match in the middle, and around it.
-const EXCERPT: usize = 1024;
+const EXCERPT_BYTES: usize = 1024;
 /// The ways in which a progress bar returns to the start of its line.
 const RETURNS: [&[u8]; 3] = [b"\r", b"\x1b[G", b"\x1b[1G"];
 
@@ -20,14 +20,14 @@ pub struct LineBuffer<'a> {
     /// The line's head, followed by its latest bytes.
     bytes: Vec<u8>,
     len: u64,
-    sought: Option<&'a Regex>,
-    /// A match of `sought` in what was dropped.
+    pattern: Option<&'a Regex>,
+    /// The text around a match of `pattern` in the dropped middle.
     found: Option<String>,
 }
 
 impl<'a> LineBuffer<'a> {
-    pub fn new(sought: Option<&'a Regex>) -> Self {
-        Self { bytes: Vec::new(), len: 0, sought, found: None }
+    pub fn new(pattern: Option<&'a Regex>) -> Self {
+        Self { bytes: Vec::new(), len: 0, pattern, found: None }
     }
 
     /// The length of the whole line so far.
@@ -38,14 +38,14 @@ impl<'a> LineBuffer<'a> {
     pub fn push(&mut self, bytes: &[u8]) {
         self.len += bytes.len() as u64;
         self.bytes.extend_from_slice(bytes);
-        if self.bytes.len() > 8 * KEPT {
+        if self.bytes.len() > 8 * END_BYTES {
             self.drop_middle();
         }
     }
 
-    /// Moves the line to `line` and starts afresh. Gives its whole length if it was cut.
+    /// Moves the line to `line` and empties the buffer. Returns its whole length if it was cut.
     pub fn take(&mut self, line: &mut Vec<u8>) -> Option<u64> {
-        let cut_from = if self.len > 2 * KEPT as u64 { self.join_ends() } else { None };
+        let cut_from = if self.len > 2 * END_BYTES as u64 { self.join_ends() } else { None };
         mem::swap(line, &mut self.bytes);
         self.bytes.clear();
         self.len = 0;
@@ -53,40 +53,45 @@ impl<'a> LineBuffer<'a> {
     }
 
     fn drop_middle(&mut self) {
-        if let (Some(sought), None) = (self.sought, &self.found) {
+        if let (Some(pattern), None) = (self.pattern, &self.found) {
             let is_whole = self.len == self.bytes.len() as u64;
-            let text = strip_escapes(&self.bytes[if is_whole { 0 } else { KEPT }..]);
-            let found = sought.find(&text).map(|found| around(&text, found.start(), EXCERPT));
+            let text = strip_escapes(&self.bytes[if is_whole { 0 } else { END_BYTES }..]);
+            let found =
+                pattern.find(&text).map(|found| around(&text, found.start(), EXCERPT_BYTES));
             self.found = found.map(str::to_owned);
         }
-        self.bytes.drain(KEPT..self.bytes.len() - KEPT);
+        self.bytes.drain(END_BYTES..self.bytes.len() - END_BYTES);
     }
 
     fn join_ends(&mut self) -> Option<u64> {
         self.drop_middle();
         let found = self.found.take();
-        let (head, tail) = self.bytes.split_at(KEPT);
+        let (head, tail) = self.bytes.split_at(END_BYTES);
         let first_return = |part: &[u8]| {
             RETURNS.iter().filter_map(|way| memmem::find(part.trim_ascii_end(), way)).min()
         };
         if let (Some(_), Some(redraw)) = (first_return(head), first_return(tail)) {
-            // A progress bar: what was dropped has been drawn over since.
-            self.bytes.drain(KEPT..KEPT + redraw);
+            // The line is a progress bar, so the dropped part was drawn over and needs no marker.
+            self.bytes.drain(END_BYTES..END_BYTES + redraw);
             return None;
         }
-        let is_continuation = |place: &usize| self.bytes[*place] & 0xc0 == 0x80;
-        let head_end = (KEPT - 4..KEPT).rfind(|place| !is_continuation(place)).unwrap_or(KEPT);
-        let tail_start = (KEPT..KEPT + 4).find(|place| !is_continuation(place)).unwrap_or(KEPT);
+        let is_continuation = |position: &usize| self.bytes[*position] & 0xc0 == 0x80;
+        let head_end = (END_BYTES - 4..END_BYTES)
+            .rfind(|position| !is_continuation(position))
+            .unwrap_or(END_BYTES);
+        let tail_start = (END_BYTES..END_BYTES + 4)
+            .find(|position| !is_continuation(position))
+            .unwrap_or(END_BYTES);
         // The reset ends any escape sequence that the cut has left open.
         let excerpt = found.map(|found| found + "…").unwrap_or_default();
-        let joint = format!("\x1b[m{}{excerpt}", marker(self.len));
-        self.bytes.splice(head_end..tail_start, joint.bytes());
+        let separator = format!("\x1b[m{}{excerpt}", marker(self.len));
+        self.bytes.splice(head_end..tail_start, separator.bytes());
         Some(self.len)
     }
 }
 
-/// `text` in at most `room` bytes: its two ends, or what surrounds a match of `sought`.
-pub fn shorten(text: &str, room: usize, cut_from: Option<u64>, sought: Option<&Regex>) -> String {
+/// `text` in at most `room` bytes: its two ends, or what surrounds a match of `pattern`.
+pub fn shorten(text: &str, room: usize, cut_from: Option<u64>, pattern: Option<&Regex>) -> String {
     if text.len() <= room {
         return text.to_owned();
     }
@@ -98,7 +103,7 @@ pub fn shorten(text: &str, room: usize, cut_from: Option<u64>, sought: Option<&R
             .map_or_else(String::new, |n| format!("{}…", head(n)));
     };
     let tail_start = text.ceil_char_boundary(text.len() - kept / 2);
-    match sought.and_then(|sought| sought.find(text)) {
+    match pattern.and_then(|pattern| pattern.find(text)) {
         Some(found) if found.end() > kept / 2 && found.start() < tail_start => {
             let excerpt = around(text, found.start(), kept - 2 * '…'.len_utf8());
             format!("…{excerpt}{marker}")
@@ -108,8 +113,8 @@ pub fn shorten(text: &str, room: usize, cut_from: Option<u64>, sought: Option<&R
 }
 
 /// At most `len` bytes of `text`, from a little before `place`.
-fn around(text: &str, place: usize, len: usize) -> &str {
-    let start = text.ceil_char_boundary(place.saturating_sub(len / 3));
+fn around(text: &str, position: usize, len: usize) -> &str {
+    let start = text.ceil_char_boundary(position.saturating_sub(len / 3));
     &text[start..text.floor_char_boundary(start + len)]
 }
 

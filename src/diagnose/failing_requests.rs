@@ -1,4 +1,5 @@
-//! The requests that were last seen to fail. A reload clears their errors, but shows no cure.
+//! The requests whose last answer was a server error. A reload clears the errors that they logged,
+//! but does not show that they work again, so they are kept apart.
 
 use indexmap::IndexSet;
 
@@ -7,9 +8,9 @@ const MAX_FAILING: usize = 64;
 
 /// Requests such as `GET /cart`, the latest to fail last.
 #[derive(Clone, Default)]
-pub(super) struct FailingRoutes(IndexSet<String>);
+pub(super) struct FailingRequests(IndexSet<String>);
 
-impl FailingRoutes {
+impl FailingRequests {
     pub fn failed(&mut self, request: &str) {
         self.answered(request);
         if self.0.len() == MAX_FAILING {

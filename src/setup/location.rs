@@ -1,11 +1,11 @@
-//! A place for taskward in a client's file, whatever that file's format.
+//! A place in a client's file for taskward's server or hooks, whatever the file's format.
 
 use std::{fmt, path::PathBuf};
 
-use super::{Client, Scope, codex, file::File, hooks, program::Program, servers};
+use super::{Client, Places, Scope, codex, file::File, hooks, program::Program, servers};
 use crate::error::Result;
 
-/// One half of a registration.
+/// The two things that can be registered with a client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Server,
@@ -21,15 +21,28 @@ impl fmt::Display for Part {
     }
 }
 
-pub struct Slot {
+pub struct Location {
     pub client: Client,
     pub scope: Scope,
     pub part: Part,
     pub path: PathBuf,
 }
 
-impl Slot {
-    /// The text of `file` with this slot running `program`.
+impl Location {
+    /// Every place in which `client` may have an entry for taskward, the server's places first.
+    pub fn all(client: Client, scope: Scope, places: &Places) -> Vec<Self> {
+        // Codex reads a project's own files only once it trusts that project.
+        let scope = if client == Client::Codex { Scope::User } else { scope };
+        let (servers, hooks) = match scope {
+            Scope::Project => client.project_files(places),
+            Scope::User => client.user_files(places),
+        };
+        let at = |part, path| Self { client, scope, part, path };
+        let servers = servers.into_iter().map(|path| at(Part::Server, path));
+        servers.chain(hooks.map(|path| at(Part::Hooks, path))).collect()
+    }
+
+    /// The text of `file` with an entry here that runs `program`.
     pub fn add(&self, file: &File, program: Program) -> Result<String> {
         match (self.part, self.client) {
             (Part::Server, Client::Codex) => codex::add(file, program),
@@ -38,7 +51,7 @@ impl Slot {
         }
     }
 
-    /// The text of `file` with this slot empty.
+    /// The text of `file` without taskward's entry here.
     pub fn remove(&self, file: &File, program: Program) -> Result<String> {
         match (self.part, self.client) {
             (Part::Server, Client::Codex) => codex::remove(file),
@@ -47,7 +60,7 @@ impl Slot {
         }
     }
 
-    /// The programs that this slot runs now.
+    /// The programs that taskward's entries here run now.
     pub fn programs(&self) -> Result<Vec<String>> {
         let file = File::read(&self.path)?;
         match (self.part, self.client) {

@@ -1,7 +1,8 @@
 //! Finds the built-in rule that a line matches.
 //!
-//! Compiling every rule would cost more than most checks do. So one search for the literal text that
-//! the rules require picks the candidates, and a rule is compiled when a line first has all of its text.
+//! Compiling every rule would take longer than most checks do. So one search for the literal texts
+//! that the rules require picks the candidates, and a rule is compiled only when a line has all of
+//! its required texts.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -14,20 +15,20 @@ use regex_syntax::{
 
 use super::{
     families::FAMILIES,
-    mark::Mark,
+    line_match::LineMatch,
     rule::{Family, Rule},
 };
 
 /// Matches a line against the built-in rules.
-pub(super) fn recognise(line: &str) -> Option<Mark<'_>> {
+pub(super) fn recognise(line: &str) -> Option<LineMatch<'_>> {
     static INDEX: LazyLock<Index> = LazyLock::new(Index::new);
     INDEX.recognise(line)
 }
 
 struct Index {
-    /// The texts of each matcher's rarest need.
-    cues: AhoCorasick,
-    /// For each cue, its place in `matchers`.
+    /// Searches for the texts of each matcher's rarest requirement.
+    literals: AhoCorasick,
+    /// For each of those texts, the position of its matcher in `matchers`.
     owners: Vec<usize>,
     matchers: Vec<Matcher>,
 }
@@ -38,18 +39,22 @@ impl Index {
             .iter()
             .flat_map(|family| family.rules.iter().map(|rule| Matcher::new(family, rule)))
             .collect();
-        let (mut owners, mut cues) = (Vec::new(), Vec::new());
+        let (mut owners, mut literals) = (Vec::new(), Vec::new());
         for (index, matcher) in matchers.iter().enumerate() {
-            cues.extend(rarest(&matcher.needs).expect("a rule requires some literal text"));
-            owners.resize(cues.len(), index);
+            literals
+                .extend(rarest(&matcher.requirements).expect("a rule requires some literal text"));
+            owners.resize(literals.len(), index);
         }
-        let cues = AhoCorasick::new(cues).expect("the cues are few and short");
-        Index { cues, owners, matchers }
+        let literals = AhoCorasick::new(literals).expect("the literals are few and short");
+        Index { literals, owners, matchers }
     }
 
-    fn recognise<'a>(&self, line: &'a str) -> Option<Mark<'a>> {
-        let mut candidates: Vec<usize> =
-            self.cues.find_overlapping_iter(line).map(|cue| self.owners[cue.pattern()]).collect();
+    fn recognise<'a>(&self, line: &'a str) -> Option<LineMatch<'a>> {
+        let mut candidates: Vec<usize> = self
+            .literals
+            .find_overlapping_iter(line)
+            .map(|literal| self.owners[literal.pattern()])
+            .collect();
         candidates.sort_unstable();
         candidates.dedup();
         candidates.into_iter().find_map(|index| self.matchers[index].recognise(line))
@@ -59,7 +64,7 @@ impl Index {
 struct Matcher {
     family: &'static Family,
     rule: &'static Rule,
-    needs: Vec<Need>,
+    requirements: Vec<Requirement>,
     regex: OnceLock<Regex>,
 }
 
@@ -67,20 +72,20 @@ impl Matcher {
     fn new(family: &'static Family, rule: &'static Rule) -> Matcher {
         let mut parser = ParserBuilder::new().unicode(false).utf8(false).build();
         let syntax = parser.parse(&rule.expanded()).expect("a rule is valid");
-        Matcher { family, rule, needs: needs(&syntax), regex: OnceLock::new() }
+        Matcher { family, rule, requirements: requirements(&syntax), regex: OnceLock::new() }
     }
 
-    fn recognise<'a>(&self, line: &'a str) -> Option<Mark<'a>> {
-        let is_met = |need: &Need| need.iter().any(|text| line.contains(text));
-        if self.regex.get().is_none() && !self.needs.iter().all(is_met) {
+    fn recognise<'a>(&self, line: &'a str) -> Option<LineMatch<'a>> {
+        let is_met = |requirement: &Requirement| requirement.iter().any(|text| line.contains(text));
+        if self.regex.get().is_none() && !self.requirements.iter().all(is_met) {
             return None;
         }
         let regex = self.regex();
         // Most candidates fail, and `is_match` says so without allocating.
         let groups = regex.is_match(line.as_bytes()).then(|| regex.captures(line.as_bytes()))??;
         let group = |name: &str| line.get(groups.name(name)?.range());
-        let mark = Mark::new(self.family, self.rule.role, line, group);
-        Some(Mark { watches: self.rule.watches, ..mark })
+        let matched = LineMatch::new(self.family, self.rule.role, line, group);
+        Some(LineMatch { watches: self.rule.watches, ..matched })
     }
 
     fn regex(&self) -> &Regex {
@@ -91,29 +96,31 @@ impl Matcher {
     }
 }
 
-/// Texts of which every match contains at least one.
-type Need = Vec<String>;
+/// Literal texts, at least one of which is in every line that the rule matches.
+type Requirement = Vec<String>;
 
-fn needs(syntax: &Hir) -> Vec<Need> {
+fn requirements(syntax: &Hir) -> Vec<Requirement> {
     match syntax.kind() {
         HirKind::Literal(literal) => {
             str::from_utf8(&literal.0).map(|text| vec![text.to_owned()]).into_iter().collect()
         }
-        HirKind::Capture(group) => needs(&group.sub),
-        HirKind::Repetition(repetition) if repetition.min > 0 => needs(&repetition.sub),
-        HirKind::Concat(parts) => parts.iter().flat_map(needs).collect(),
+        HirKind::Capture(group) => requirements(&group.sub),
+        HirKind::Repetition(repetition) if repetition.min > 0 => requirements(&repetition.sub),
+        HirKind::Concat(parts) => parts.iter().flat_map(requirements).collect(),
         HirKind::Alternation(choices) => {
-            let each: Option<Vec<Need>> =
-                choices.iter().map(|choice| rarest(&needs(choice)).cloned()).collect();
-            each.map(|needs| needs.concat()).into_iter().collect()
+            let each: Option<Vec<Requirement>> =
+                choices.iter().map(|choice| rarest(&requirements(choice)).cloned()).collect();
+            each.map(|requirements| requirements.concat()).into_iter().collect()
         }
         _ => Vec::new(),
     }
 }
 
-/// Judged by length, leaving out spaces, of which logs are full.
-fn rarest(needs: &[Need]) -> Option<&Need> {
-    needs.iter().max_by_key(|need| need.iter().map(|text| text.trim().len()).min())
+/// The longest text is taken to be the rarest. Outer spaces do not count, as logs are full of them.
+fn rarest(requirements: &[Requirement]) -> Option<&Requirement> {
+    requirements
+        .iter()
+        .max_by_key(|requirement| requirement.iter().map(|text| text.trim().len()).min())
 }
 
 #[cfg(test)]
