@@ -2,13 +2,14 @@
 
 use std::{
     borrow::Cow,
-    fs::File,
     io::{self, ErrorKind, Read},
-    os::unix::fs::OpenOptionsExt,
     path::Path,
 };
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    os::files,
+};
 
 const MAX_BYTES: u64 = 1024 * 1024;
 
@@ -18,8 +19,7 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     let unreadable = |cause: io::Error| {
         refuse(&format!("cannot be read: {cause}; check the path and its permissions"))
     };
-    // Opening a FIFO would otherwise wait for a writer.
-    let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+    let file = match files::open_without_waiting(path) {
         Ok(file) => file,
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(None);

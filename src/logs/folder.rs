@@ -1,15 +1,14 @@
 //! A log's folder and the names of its files. A folder that is not private is never used.
 
 use std::{
-    fs::{self, DirBuilder},
+    fs,
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-const PRIVATE: u32 = 0o700;
+use crate::os::files::{create_private_dir, is_private_dir};
 
 /// Where one task's output is kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +45,7 @@ impl Log {
     /// Makes the root and the folder where they are missing. Fails unless both are private.
     pub(super) fn create(&self) -> io::Result<()> {
         for dir in [self.root(), &self.dir] {
-            DirBuilder::new().recursive(true).mode(PRIVATE).create(dir)?;
+            create_private_dir(dir)?;
             require_private(dir)?;
         }
         Ok(())
@@ -54,7 +53,7 @@ impl Log {
 
     /// The first offset of each segment, oldest first. A folder that is not private has none.
     pub(super) fn segments(&self) -> Vec<u64> {
-        if !is_private(self.root()) || !is_private(&self.dir) {
+        if !is_private_dir(self.root()) || !is_private_dir(&self.dir) {
             return Vec::new();
         }
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
@@ -90,18 +89,8 @@ impl Log {
     }
 }
 
-/// Whether `dir` is a real directory, not a link, that is ours and closed to everyone else.
-pub fn is_private(dir: &Path) -> bool {
-    // Without a final slash, which would have the link followed.
-    fs::symlink_metadata(dir.components().as_path()).is_ok_and(|meta| {
-        meta.is_dir()
-            && meta.uid() == rustix::process::geteuid().as_raw()
-            && meta.mode() & 0o777 == PRIVATE
-    })
-}
-
 fn require_private(dir: &Path) -> io::Result<()> {
-    if is_private(dir) {
+    if is_private_dir(dir) {
         return Ok(());
     }
     let cause = format!("{} is not a private folder of this user", dir.display());

@@ -4,11 +4,11 @@ use std::{
     fs::File,
     io::{self, ErrorKind},
     ops::Range,
-    os::unix::fs::FileExt,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use super::{Log, index::Record};
+use crate::os::files::read_exact_at;
 
 const BLOCK_BYTES: u64 = 64 * 1024;
 const PAGE_RECORDS: u64 = 1024;
@@ -91,7 +91,7 @@ impl Segment {
         while high - low > 1 {
             let middle = low.midpoint(high);
             let mut first = RecordBytes::default();
-            self.index.read_exact_at(&mut first, position(middle))?;
+            read_exact_at(&self.index, &mut first, position(middle))?;
             match Record::decode(first).offset {
                 start if start <= offset => low = middle,
                 start => (high, end) = (middle, end.min(start)),
@@ -99,7 +99,7 @@ impl Segment {
         }
         let count = (self.records - low * PAGE_RECORDS).min(PAGE_RECORDS);
         page.resize(count as usize, RecordBytes::default());
-        self.index.read_exact_at(page.as_flattened_mut(), position(low))?;
+        read_exact_at(&self.index, page.as_flattened_mut(), position(low))?;
         let offsets = || page.iter().map(|&bytes| Record::decode(bytes).offset);
         let start = offsets().next().filter(|start| (self.range.start..=offset).contains(start));
         let start = start.filter(|_| offsets().is_sorted()).ok_or(ErrorKind::InvalidData)?;
@@ -192,7 +192,7 @@ impl<'a> SegmentReader<'a> {
         let start = segment.range.start + position;
         self.block_range = start..segment.range.end.min(start + BLOCK_BYTES);
         self.block.resize((self.block_range.end - start) as usize, 0);
-        let read = segment.data.read_exact_at(&mut self.block, position);
+        let read = read_exact_at(&segment.data, &mut self.block, position);
         read.inspect_err(|_| segment.damaged.store(true, Relaxed)).ok()
     }
 

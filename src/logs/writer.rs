@@ -4,11 +4,10 @@
 use std::{
     fs::{File, OpenOptions},
     io::{self, ErrorKind, Write},
-    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
 };
 
 use super::{Log, Stream, folder::file_size, index::Record, recent::Recent};
-use crate::task::Timestamp;
+use crate::{os::files, task::Timestamp};
 
 /// Rotation drops this fraction of the limit at a time.
 const SEGMENTS_PER_LIMIT: u64 = 8;
@@ -106,7 +105,8 @@ impl Writer {
             // pages.
             let needed =
                 RECORD_BYTES + (bytes.len() as u64).min(self.segment_capacity() / 8).max(1);
-            let usable = self.segment.take().filter(|s| self.room_in(s) >= needed && s.is_linked());
+            let usable =
+                self.segment.take().filter(|s| self.room_in(s) >= needed && !s.is_deleted());
             let segment = usable.map_or_else(|| self.rotate(), Ok)?;
             let room = self.room_in(&segment) - RECORD_BYTES;
             let (part, rest) = bytes.split_at(room.min(bytes.len() as u64) as usize);
@@ -178,7 +178,7 @@ impl Segment {
     fn create(log: &Log, start: u64) -> io::Result<Self> {
         // A killed writer may have left an empty segment of this name.
         log.remove_segment(start);
-        Self::open(log, start, OpenOptions::new().create_new(true).mode(0o600))
+        Self::open(log, start, files::private().create_new(true))
     }
 
     /// Fails unless the index ends in a valid record, since output appended to a damaged segment
@@ -188,7 +188,7 @@ impl Segment {
         let (data_size, index_size) =
             (segment.data.metadata()?.len(), segment.index.metadata()?.len());
         let mut last = [0; Record::SIZE];
-        segment.index.read_exact_at(&mut last, index_size.saturating_sub(RECORD_BYTES))?;
+        files::read_exact_at(&segment.index, &mut last, index_size.saturating_sub(RECORD_BYTES))?;
         let is_inside = (start..start + data_size).contains(&Record::decode(last).offset);
         if !is_inside || index_size % RECORD_BYTES != 0 {
             return Err(ErrorKind::InvalidData.into());
@@ -205,8 +205,8 @@ impl Segment {
 
     /// Writes to a deleted file succeed, so this is how the writer learns that a cleaner of
     /// temporary folders has removed its files.
-    fn is_linked(&self) -> bool {
-        [&self.data, &self.index].iter().all(|file| file.metadata().is_ok_and(|m| m.nlink() > 0))
+    fn is_deleted(&self) -> bool {
+        files::is_deleted(&self.data) || files::is_deleted(&self.index)
     }
 
     /// The record goes first, so that a reader never sees bytes without one.

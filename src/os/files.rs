@@ -3,12 +3,12 @@
 use std::{
     fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions},
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
     path::Path,
 };
 
 use rustix::fs::{Access, access, statvfs};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 const PRIVATE_FILE: u32 = 0o600;
 const PRIVATE_DIR: u32 = 0o700;
@@ -66,6 +66,41 @@ pub fn is_at(file: &File, path: &Path) -> io::Result<bool> {
 /// Whether the open `file` has been deleted.
 pub fn is_deleted(file: &File) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+}
+
+/// Creates a temporary file in `dir`, for its owner alone unless `is_shared`, which leaves the
+/// choice to the umask.
+pub fn temp_file(dir: &Path, is_shared: bool) -> io::Result<NamedTempFile> {
+    let permissions = Permissions::from_mode(if is_shared { 0o666 } else { PRIVATE_FILE });
+    tempfile::Builder::new().permissions(permissions).tempfile_in(dir)
+}
+
+/// Gives `file` the mode of `model`, and its owner too where that is allowed.
+pub fn copy_permissions(model: &Metadata, file: &File) -> io::Result<()> {
+    // Only root can change the owner, and that is needed only under sudo, so a failure is fine.
+    let _ = fchown(file, Some(model.uid()), Some(model.gid()));
+    file.set_permissions(model.permissions())
+}
+
+/// Opens `path` for reading. Unlike `File::open`, this does not wait for the writer of a FIFO.
+pub fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Fills `buffer` from `offset` in `file`, without moving the file's position.
+pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+/// When a file's content or metadata last changed (its ctime), in milliseconds since 1970.
+pub fn change_millis(metadata: &Metadata) -> u64 {
+    let millis = metadata.ctime().saturating_mul(1000) + metadata.ctime_nsec() / 1_000_000;
+    millis.try_into().unwrap_or(0)
+}
+
+/// Whether `path` is a file that this user can run.
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
 /// The bytes that this user can still write to the file system of `path`.

@@ -1,9 +1,8 @@
 //! Reads a client's file as plain text, and writes it back the way that it was saved.
 
 use std::{
-    fs::{self, Permissions},
+    fs,
     io::{self, ErrorKind, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
 };
 
@@ -98,14 +97,10 @@ fn write_beside(target: &Path, content: &[u8], scope: Scope) -> io::Result<Named
     fs::create_dir_all(folder)?;
     let old = fs::metadata(target).ok();
     // A new file of the user's is private, because clients later put credentials in it.
-    let mode = if old.is_none() && scope == Scope::Project { 0o666 } else { 0o600 };
-    let mut new =
-        tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let mut new = os::files::temp_file(folder, old.is_none() && scope == Scope::Project)?;
     new.write_all(content)?;
     if let Some(old) = old {
-        // Only root can change the owner, and that is needed only under sudo, so a failure is fine.
-        let _ = fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
-        new.as_file().set_permissions(old.permissions())?;
+        os::files::copy_permissions(&old, new.as_file())?;
     }
     new.as_file().sync_all()?;
     Ok(new)

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use rustix::fs::{Access, access};
 
 use super::{Client, Part, Places, Scope, location::Location};
-use crate::error::Error;
+use crate::{error::Error, os::files};
 
 /// A registration, or a client's file that may hold one and cannot be read.
 #[derive(Debug, Clone, PartialEq)]
@@ -68,9 +67,7 @@ impl Finding {
 fn statuses(location: &Location) -> Vec<Status> {
     let judge = |program: String| match Path::new(&program) {
         path if !path.is_absolute() => Status::ProgramNotAbsolute(program.into()),
-        path if path.is_file() && access(path, Access::EXEC_OK).is_ok() => {
-            Status::Registered(program.into())
-        }
+        path if files::is_executable(path) => Status::Registered(program.into()),
         _ => Status::ProgramMissing(program.into()),
     };
     match location.programs() {

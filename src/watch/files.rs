@@ -6,7 +6,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
@@ -18,7 +17,7 @@ use super::{
     folders::Folders,
     versions::Version,
 };
-use crate::os::{ResolvedPath, follow_symlinks};
+use crate::os::{ResolvedPath, files::FileId, follow_symlinks};
 
 /// Calls back when one of its files is written, replaced, created or removed. Stops when dropped.
 pub struct FileWatcher {
@@ -130,7 +129,7 @@ fn nearest_folder(path: &Path) -> Option<&Path> {
 
 #[derive(Clone, Copy, PartialEq)]
 struct FileState {
-    inode: u64,
+    id: FileId,
     version: Version,
 }
 
@@ -141,6 +140,6 @@ impl FileState {
         if metadata.is_file() {
             File::open(file).ok()?;
         }
-        Some(Self { inode: metadata.ino(), version: Version::of(&metadata) })
+        Some(Self { id: FileId::of(&metadata), version: Version::of(&metadata) })
     }
 }

@@ -5,6 +5,7 @@ use std::{
 };
 
 use super::*;
+use crate::os::files::is_private_dir;
 
 fn mode(path: &Path) -> u32 {
     fs::metadata(path).unwrap().mode() & 0o777
@@ -142,7 +143,9 @@ fn a_linked_root_is_not_used_or_emptied() {
     let elsewhere = root.with_file_name("elsewhere");
     fs::rename(&root, &elsewhere).unwrap();
     symlink(&elsewhere, &root).unwrap();
-    assert!(is_private(&elsewhere) && !is_private(&root) && !is_private(&root.join("")));
+    assert!(
+        is_private_dir(&elsewhere) && !is_private_dir(&root) && !is_private_dir(&root.join(""))
+    );
     log.writer = Writer::open(log.log.clone(), 0, NO_LIMIT);
     log.out("secret\n");
     assert!(log.log.remove().is_err());
@@ -153,10 +156,10 @@ fn a_linked_root_is_not_used_or_emptied() {
 fn another_users_folder_is_not_private() {
     let folder = TempDir::new().unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o700)).unwrap();
-    assert!(is_private(folder.path()));
+    assert!(is_private_dir(folder.path()));
     // Only root can give a folder away.
     if std::os::unix::fs::chown(&folder, Some(54321), None).is_ok() {
-        assert!(!is_private(folder.path()));
+        assert!(!is_private_dir(folder.path()));
     }
 }
 
