@@ -228,7 +228,7 @@ fn state(state: State) -> StyledObject<State> {
         State::Ready | State::Running | State::Completed => styled.green(),
         State::Starting | State::Backoff | State::Stopping => styled.yellow(),
         State::Unhealthy | State::Failed | State::TimedOut | State::Lost => styled.red(),
-        State::Declared | State::Stopped => styled.dim(),
+        State::Declared | State::Stopped | State::Unknown => styled.dim(),
     }
 }
 

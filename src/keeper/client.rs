@@ -3,82 +3,83 @@
 use std::{
     env,
     io::{self, ErrorKind},
-    os::{fd::OwnedFd, unix::process::CommandExt},
-    process::{Command, Stdio},
-    sync::atomic::Ordering,
+    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
 use serde::Serialize;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::UnixStream,
     time::{sleep, timeout},
 };
 
 use super::protocol::{Interest, Launch, Reply, Request, encode};
 use crate::{
     error::{Error, ErrorCode, Result},
-    os,
+    os::{self, Socket},
     store::{Record, TaskDir, TaskLock},
+    task::{Reason, Signal},
 };
 
-/// A keeper that is silent for this long may have been suspended.
-const SILENCE: Duration = Duration::from_secs(1);
-/// One that is silent for this long, where it should answer at once, is given up on.
-const PATIENCE: Duration = Duration::from_secs(9);
+/// The longest wait for an answer that a keeper should give at once.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(9);
+/// What a stop may take beyond the task's own timeouts, for the kill and for a busy machine.
+const STOP_MARGIN: Duration = Duration::from_secs(20);
 /// How often the files are read where the socket cannot be used, as in a sandbox.
 const POLL: Duration = Duration::from_millis(50);
 
+/// Whether this program, run again, would become a keeper rather than repeat its own work.
+pub static CAN_KEEP: AtomicBool = AtomicBool::new(false);
+
 /// Starts a keeper and returns its first record, or `None` if another keeper got there first.
 pub async fn launch(launch: &Launch, lock: &TaskLock) -> Result<Option<Record>> {
-    if !super::CAN_KEEP.load(Ordering::Relaxed) {
+    if !CAN_KEEP.load(Ordering::Relaxed) {
         return Err(Error::internal(
             "this program cannot start tasks; call taskward::init() first in its main",
         ));
     }
-    let failure = |cause: io::Error| match cause.kind() {
-        ErrorKind::PermissionDenied => sandboxed("start a keeper", &cause),
-        _ => Error::io("start a keeper", &cause),
-    };
-    let mut link = Link::new(spawn_keeper(lock).map_err(failure)?);
-    let reply = timeout(PATIENCE, resuming(lock.task_dir(), link.exchange(launch))).await;
+    let failure = |cause| socket_error("start a keeper", &cause);
+    let dir = lock.task_dir();
+    dir.forget_panic();
+    let mut connection = Connection::new(spawn_keeper(lock).map_err(failure)?);
+    let reply = timeout(REPLY_TIMEOUT, dir.resuming_keeper(connection.exchange(launch))).await;
     match reply.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).map_err(failure)? {
-        Some(reply) => reply.into_record(),
-        None => Err(Error::internal("the keeper ended before it answered; try again")),
+        Some(line) => serde_json::from_slice::<Reply>(&line)
+            .map_err(|cause| failure(cause.into()))?
+            .into_record(),
+        None => Err(Error::internal(match dir.last_panic() {
+            Some((_, cause)) => {
+                format!("cannot start {}: {}", launch.name, Reason::KeeperPanicked(cause))
+            }
+            None => "the keeper ended before it answered; try again".into(),
+        })),
     }
 }
 
-fn spawn_keeper(lock: &TaskLock) -> io::Result<UnixStream> {
+fn spawn_keeper(lock: &TaskLock) -> io::Result<Socket> {
     /// The first shows whose descendant the keeper is; the others are for its own use.
     const KEPT: [&str; 4] = [os::MARKER_VARIABLE, os::PORTABLE_VARIABLE, "HOME", "TMPDIR"];
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    let mut intermediate = Command::new(os::own_program()?)
-        .arg0("taskward")
-        .arg(os::KEEPER_ARGUMENT)
-        .env_clear()
-        .envs(KEPT.iter().filter_map(|name| Some((name, env::var_os(name)?))))
-        .stdin(OwnedFd::from(theirs))
-        .stdout(lock.share()?)
-        .stderr(Stdio::null())
-        .spawn()?;
-    tokio::task::spawn_blocking(move || intermediate.wait());
-    ours.set_nonblocking(true)?;
-    UnixStream::from_std(ours)
+    let (ours, theirs) = os::socket_pair()?;
+    let mut command = os::detached_command()?;
+    command.env_clear().envs(KEPT.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    os::spawn_detached(command, Some(theirs), lock.share()?.into())?;
+    Ok(ours)
 }
 
-/// The task's record. A keeper writes an unreadable one again.
+/// The task's record. If that is damaged, the task's keeper is asked to write it again.
 pub async fn current(dir: &TaskDir) -> Result<Option<Record>> {
     match dir.read() {
-        Err(error) => match ask(dir, &Request::Republish).await.and_then(Reply::into_record) {
-            Ok(Some(record)) => Ok(Some(record)),
-            _ => Err(error),
-        },
+        Err(error) if dir.read_later_version().is_none() => {
+            match ask(dir, &Request::Republish).await.and_then(Reply::into_record) {
+                Ok(Some(record)) => Ok(Some(record)),
+                _ => Err(error),
+            }
+        }
         record => record,
     }
 }
 
-/// The record after a fresh look at the task's listeners, since the last may be seconds old.
+/// The record after a fresh check of the task's listeners, since the last may be seconds old.
 ///
 /// Where the keeper is gone or out of reach, as in a sandbox, the file has to do.
 pub async fn look(dir: &TaskDir) -> Result<Option<Record>> {
@@ -90,30 +91,45 @@ pub async fn look(dir: &TaskDir) -> Result<Option<Record>> {
 
 /// Makes one request that the keeper answers at once. `Reply::Gone` if there is no keeper.
 pub async fn ask(dir: &TaskDir, request: &Request) -> Result<Reply> {
-    let failure = |cause: io::Error| match cause.kind() {
-        ErrorKind::PermissionDenied => sandboxed("reach the task's keeper", &cause),
-        _ => Error::io("reach the task's keeper", &cause),
-    };
-    let Some(mut link) = Link::connect(dir).await.map_err(failure)? else {
-        return Ok(Reply::Gone);
-    };
-    let reply = timeout(PATIENCE, resuming(dir, link.exchange(request))).await.map_err(|_| {
-        Error::internal("the task's keeper does not answer; the machine may be overloaded")
-    })?;
-    Ok(reply.map_err(failure)?.unwrap_or(Reply::Gone))
+    let Some(line) = send(dir, request).await? else { return Ok(Reply::Gone) };
+    serde_json::from_slice(&line).map_err(|_| {
+        Error::internal(format!(
+            "cannot read the answer of the task's keeper: {}",
+            Reason::LaterVersion
+        ))
+    })
 }
 
-/// Awaits what only a keeper that is awake can give.
-async fn resuming<T>(dir: &TaskDir, answer: impl Future<Output = T>) -> T {
-    let mut answer = std::pin::pin!(answer);
+/// Stops the task of `record`, and waits until its keeper has gone. This needs to understand no
+/// answer, so it works with a keeper of any version.
+pub async fn stop_keeper(
+    dir: &TaskDir,
+    record: &Record,
+    reason: Reason,
+    signal: Option<Signal>,
+) -> Result<()> {
+    send(dir, &Request::Stop { reason, signal }).await?;
     let began = Instant::now();
-    loop {
-        // The longer a wait has lasted, the more rarely it costs a wake-up.
-        match timeout(SILENCE.max(began.elapsed() * 3), &mut answer).await {
-            Ok(answer) => return answer,
-            Err(_) => dir.resume_keeper(),
+    while dir.has_keeper()? {
+        if began.elapsed() > 2 * record.spec().stop_timeout.duration() + STOP_MARGIN {
+            return Err(Error::internal(format!("{} is still stopping; try again", record.name)));
         }
+        sleep((began.elapsed() / 8).min(POLL)).await;
     }
+    Ok(())
+}
+
+/// The line that the keeper answers, or `None` if there is no keeper.
+async fn send(dir: &TaskDir, request: &Request) -> Result<Option<Vec<u8>>> {
+    let failure = |cause| socket_error("reach the task's keeper", &cause);
+    let Some(mut connection) = Connection::connect(dir).await.map_err(failure)? else {
+        return Ok(None);
+    };
+    let line =
+        timeout(REPLY_TIMEOUT, dir.resuming_keeper(connection.exchange(request))).await.map_err(
+            |_| Error::internal("the task's keeper does not answer; the machine may be overloaded"),
+        )?;
+    line.map_err(failure)
 }
 
 impl Reply {
@@ -131,12 +147,12 @@ impl Reply {
 pub struct Follower {
     dir: TaskDir,
     record: Record,
-    link: Option<Link>,
+    connection: Option<Connection>,
 }
 
 impl Follower {
     pub fn new(dir: TaskDir, record: Record) -> Self {
-        Self { dir, record, link: None }
+        Self { dir, record, connection: None }
     }
 
     pub fn record(&self) -> &Record {
@@ -154,49 +170,53 @@ impl Follower {
             log_end: if let Interest::Output(offset) = interest { Some(offset) } else { None },
             eager: interest == Interest::Readiness,
         };
-        // Taken out, so that a cancelled exchange leaves no answer behind for the next one.
-        let link = match self.link.take() {
-            Some(link) => Some(link),
-            None => Link::connect(&self.dir).await.ok().flatten(),
+        // The connection is taken out, so that a cancelled exchange leaves no answer behind for the next one.
+        let connection = match self.connection.take() {
+            Some(connection) => Some(connection),
+            None => Connection::connect(&self.dir).await.ok().flatten(),
         };
-        if let Some(mut link) = link
-            && let Ok(Some(Reply::Done { record, .. })) =
-                resuming(&self.dir, link.exchange(&request)).await
+        if let Some(mut connection) = connection
+            && let Ok(Some(line)) = self.dir.resuming_keeper(connection.exchange(&request)).await
+            && let Ok(Reply::Done { record, .. }) = serde_json::from_slice(&line)
         {
-            self.link = Some(link);
-            return self.adopt(Some(*record)).map(drop);
+            self.connection = Some(connection);
+            return self.update(Some(*record)).map(drop);
         }
-        if !self.adopt(self.dir.read()?)? {
+        if !self.update(self.dir.read()?)? {
             sleep(POLL).await;
-            self.adopt(self.dir.read()?)?;
+            self.update(self.dir.read()?)?;
         }
         Ok(())
     }
 
-    /// Whether `record` is news.
-    fn adopt(&mut self, record: Option<Record>) -> Result<bool> {
-        // A namesake that was started after a purge has another log, and numbers its runs anew.
+    /// Stores `record`, and tells whether it differs from the last.
+    fn update(&mut self, record: Option<Record>) -> Result<bool> {
+        // A task of the same name that was started after a purge has another log, and numbers its runs anew.
         let Some(record) = record.filter(|it| it.log.id == self.record.log.id) else {
             let message = format!("{} was purged meanwhile", self.record.name);
             return Err(Error::new(ErrorCode::NotFound, message));
         };
-        let is_news = (record.revision, record.state) != (self.record.revision, self.record.state);
+        let has_changed =
+            (record.revision, record.state) != (self.record.revision, self.record.state);
         self.record = record;
-        Ok(is_news)
+        Ok(has_changed)
     }
 }
 
-pub(super) fn sandboxed(action: &str, cause: &io::Error) -> Error {
+pub(super) fn socket_error(action: &str, cause: &io::Error) -> Error {
+    if cause.kind() != ErrorKind::PermissionDenied {
+        return Error::io(action, cause);
+    }
     Error::internal(format!(
         "cannot {action}: {cause}; this shell seems to be in a sandbox that denies Unix sockets, \
          so use taskward's MCP tools, or run the command outside it"
     ))
 }
 
-struct Link(BufReader<UnixStream>);
+struct Connection(BufReader<Socket>);
 
-impl Link {
-    fn new(stream: UnixStream) -> Self {
+impl Connection {
+    fn new(stream: Socket) -> Self {
         Self(BufReader::new(stream))
     }
 
@@ -204,27 +224,26 @@ impl Link {
     async fn connect(dir: &TaskDir) -> io::Result<Option<Self>> {
         match os::connect_in(dir.path(), TaskDir::SOCKET).await {
             Ok(stream) => Ok(Some(Self::new(stream))),
-            Err(error) if is_absence(&error) => Ok(None),
+            Err(error) if is_keeper_gone(&error) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// `None` if the keeper went away.
-    async fn exchange(&mut self, message: &impl Serialize) -> io::Result<Option<Reply>> {
+    /// Sends `message` and reads one line. `None` if the keeper went away.
+    async fn exchange(&mut self, message: &impl Serialize) -> io::Result<Option<Vec<u8>>> {
         let mut line = Vec::new();
         let exchange = async {
             self.0.write_all(&encode(message)).await?;
             self.0.read_until(b'\n', &mut line).await
         };
         match exchange.await {
-            Err(error) if !is_absence(&error) => Err(error),
-            _ if line.ends_with(b"\n") => Ok(Some(serde_json::from_slice(&line)?)),
-            _ => Ok(None),
+            Err(error) if !is_keeper_gone(&error) => Err(error),
+            _ => Ok(line.ends_with(b"\n").then_some(line)),
         }
     }
 }
 
-fn is_absence(error: &io::Error) -> bool {
+fn is_keeper_gone(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotConnected, NotFound};
     matches!(
         error.kind(),

@@ -4,25 +4,23 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
-    os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::protocol::{Bytes, RunConfig};
+use super::bytes::Bytes;
 use crate::{
     config,
     os::MARKER_VARIABLE,
     store::{Record, TaskDir},
-    task::Name,
-    task::Spec,
+    task::{EnvValue, Name, Spec},
 };
 
-/// How the agent's client talks to its own parts. A task has no business with these.
-const PLUMBING_PREFIXES: [&str; 3] = ["CLAUDE_CODE_MESSAGING_", "CODEX_SANDBOX", "GEMINI_CLI_IDE_"];
-const PLUMBING: [&str; 9] = [
+/// Variables that an agent's client sets for its own use. A task does not inherit them.
+const CLIENT_PREFIXES: [&str; 3] = ["CLAUDE_CODE_MESSAGING_", "CODEX_SANDBOX", "GEMINI_CLI_IDE_"];
+const CLIENT_VARIABLES: [&str; 9] = [
     "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT",
     "CLAUDE_CODE_SESSION_ID",
@@ -53,17 +51,23 @@ impl Environment {
             let is_outer_port = name == "PORT"
                 || (name.starts_with("TASK_")
                     && (name.ends_with("_PORT") || name.ends_with("_URL")));
-            !(PLUMBING.contains(&&*name)
-                || PLUMBING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            !(CLIENT_VARIABLES.contains(&&*name)
+                || CLIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 || (is_nested && is_outer_port))
         });
         variables.extend_path(&[], more_path);
-        let bytes = |text: OsString| Bytes::from(text.into_vec());
+        let bytes = |text: OsString| Bytes::from(text.into_encoded_bytes());
         Self(variables.0.into_iter().map(|(name, value)| (bytes(name), bytes(value))).collect())
     }
 
-    /// In rising order: inherited, ours, env files, `env`. Only a declared port outranks those.
-    pub(super) fn for_task(&self, dir: &TaskDir, record: &Record, config: &RunConfig) -> Variables {
+    /// Later sources win: inherited variables, taskward's own, env files, `env`, a declared port.
+    pub(super) fn for_task(
+        &self,
+        dir: &TaskDir,
+        record: &Record,
+        upstream: &[Name],
+        env_files: &[Vec<(String, EnvValue)>],
+    ) -> Variables {
         let inherited = self.0.iter().cloned().map(|(name, value)| (name.into(), value.into()));
         let mut variables = Variables(inherited.collect());
         let spec = record.spec();
@@ -72,7 +76,7 @@ impl Environment {
         if spec.pty && variables.get("TERM").is_none_or(|term| term == "dumb") {
             variables.set("TERM", "xterm-256color");
         }
-        for name in &config.upstream {
+        for name in upstream {
             let Ok(Some(other)) = dir.project().task_dir(name).read() else { continue };
             let prefix = format!("TASK_{}", name.as_variable());
             if let Some(port) = other.main_port() {
@@ -82,7 +86,7 @@ impl Environment {
                 variables.set(format!("{prefix}_URL"), url);
             }
         }
-        let mut layers = config.env_files.clone();
+        let mut layers = env_files.to_vec();
         layers.push(spec.env.clone().into_iter().collect());
         if let Some(port) = record.port {
             variables.set("PORT", port.to_string());

@@ -5,7 +5,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::driver::Keeper;
 use crate::os;
 
 /// A server logs a request a moment after it has answered.
@@ -15,8 +14,8 @@ pub struct Idle {
     active_at: Cell<Instant>,
     called_at: Cell<Instant>,
     open_calls: Cell<usize>,
-    /// The peers of the last look. A closed connection stays listed for a minute, which is how
-    /// one that came and went between two looks is seen.
+    /// The peers at the last check. A closed connection stays listed for a minute, which is how
+    /// one that came and went between two checks is seen.
     peers: RefCell<Vec<u16>>,
 }
 
@@ -42,30 +41,27 @@ impl Idle {
         Call(self)
     }
 
-    pub fn measure(&self, keeper: &Keeper) -> Duration {
-        self.look_at_connections(keeper);
+    pub fn measure(&self, ports: &[u16]) -> Duration {
+        self.check_connections(ports);
         match self.open_calls.get() {
             0 => self.active_at.get().max(self.called_at.get()).elapsed(),
             _ => Duration::ZERO,
         }
     }
 
-    /// Runs one of the keeper's own probes, whose connection and log line are not a use.
-    pub async fn overlook<T>(&self, keeper: &Keeper, probe: impl Future<Output = T>) -> T {
-        if keeper.spec().idle_timeout.is_none() {
-            return probe.await;
-        }
-        self.look_at_connections(keeper);
+    /// Runs one of the keeper's own probes, whose connection and log line do not count as a use.
+    pub async fn ignoring<T>(&self, ports: &[u16], probe: impl Future<Output = T>) -> T {
+        self.check_connections(ports);
         let active_at = self.active_at.get();
         let outcome = probe.await;
         tokio::time::sleep(ACCESS_LOG_LAG).await;
-        self.look_at_connections(keeper);
+        self.check_connections(ports);
         self.active_at.set(active_at);
         outcome
     }
 
-    fn look_at_connections(&self, keeper: &Keeper) {
-        let connections = os::connections_to(&keeper.record().ports);
+    fn check_connections(&self, ports: &[u16]) {
+        let connections = os::connections_to(ports);
         let known = self.peers.replace(connections.iter().map(|it| it.peer_port).collect());
         if connections.iter().any(|it| it.open || !known.contains(&it.peer_port)) {
             self.note_activity();

@@ -1,16 +1,14 @@
-//! What a run waits for before its command starts: its dependencies, and its port.
+//! What a run waits for before its command starts: its dependencies, its file watcher, and
+//! its port.
 
-use std::{
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
     client::Follower,
-    driver::Keeper,
     lifecycle::Event,
+    live_task::LiveTask,
     protocol::{Dependency, Interest},
 };
 use crate::{
@@ -21,26 +19,31 @@ use crate::{
 };
 
 /// After a restart, a port that Docker held for the last run is released a little late.
-const PORT_PATIENCE: Duration = Duration::from_secs(1);
+const PORT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub async fn prepare(keeper: Rc<Keeper>, needs: Vec<Dependency>) {
+pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
     let prepared = async {
-        await_needs(&keeper, needs).await?;
-        await_port(&keeper).await
+        await_needs(task, needs).await?;
+        // Otherwise a file that changes just after the command has read it would go unnoticed.
+        task.until(|| task.is_watch_ready()).await;
+        await_port(task).await
     };
-    keeper.handle(prepared.await.map_or_else(Event::CannotStart, |()| Event::Prepared));
+    prepared.await.map_or_else(Event::CannotStart, |()| Event::Prepared)
 }
 
 /// What a task with these needs is waiting for.
-pub fn describe(needs: &[Dependency]) -> Option<String> {
+pub fn describe(task: &LiveTask, needs: &[Dependency]) -> Option<String> {
+    if needs.is_empty() {
+        return (!task.is_watch_ready()).then(|| "the scan of its watched files".into());
+    }
     let names: Vec<_> = needs.iter().map(|need| need.name.as_str()).collect();
-    (!names.is_empty()).then(|| excerpt(&names.join(", "), 200))
+    Some(excerpt(&names.join(", "), 200))
 }
 
-async fn await_needs(keeper: &Keeper, mut needs: Vec<Dependency>) -> Result<(), End> {
+async fn await_needs(task: &LiveTask, mut needs: Vec<Dependency>) -> Result<(), End> {
     let mut waits = JoinSet::new();
     for need in needs.iter().cloned() {
-        let dir = keeper.dir.project().task_dir(&need.name);
+        let dir = task.dir.project().task_dir(&need.name);
         waits.spawn_local(async move { (await_need(dir, need.run).await, need.name) });
     }
     while let Some(Ok((outcome, name))) = waits.join_next().await {
@@ -50,7 +53,10 @@ async fn await_needs(keeper: &Keeper, mut needs: Vec<Dependency>) -> Result<(), 
             return Err(End { blocked_by: Some(name), ..end });
         }
         needs.retain(|need| need.name != name);
-        describe(&needs).into_iter().for_each(|names| keeper.set_waiting_for(names));
+        if let Some(what) = describe(task, &needs) {
+            task.change(|record| record.waiting_for = Some(what));
+            task.publish();
+        }
     }
     Ok(())
 }
@@ -68,10 +74,10 @@ async fn await_need(dir: TaskDir, run: u32) -> Result<(), DependencyFault> {
     }
 }
 
-/// `None` while the dependency may still come good, which a restart policy can make it do.
+/// `None` while the dependency may still succeed, perhaps after a restart.
 fn judge(record: &Record, run: u32) -> Option<Result<(), DependencyFault>> {
     let is_job = record.spec().kind == Kind::Job;
-    let mut ends = record.history.iter().filter(|ending| ending.run >= run).map(|it| &it.end);
+    let mut ends = record.history.iter().filter(|ended| ended.run >= run).map(|it| &it.end);
     match record.state {
         _ if is_job && ends.clone().any(|end| end.state == State::Completed) => Some(Ok(())),
         State::Ready | State::Running if !is_job && record.run >= run => Some(Ok(())),
@@ -83,16 +89,16 @@ fn judge(record: &Record, run: u32) -> Option<Result<(), DependencyFault>> {
     }
 }
 
-/// Whoever holds a declared port counts as the task, so it has to be free first.
-async fn await_port(keeper: &Keeper) -> Result<(), End> {
-    let Some(port) = keeper.record().port else { return Ok(()) };
+/// Any listener on a declared port counts as the task's, so the port has to be free first.
+async fn await_port(task: &LiveTask) -> Result<(), End> {
+    let Some(port) = task.record().port else { return Ok(()) };
     let began = Instant::now();
     while !os::is_port_free(port) {
-        if began.elapsed() > PORT_PATIENCE {
+        if began.elapsed() > PORT_TIMEOUT {
             let holder = os::port_holder(port).map(|it| (it.pid, it.name()));
             return Err(End::because(State::Failed, Reason::PortInUse { port, holder }));
         }
-        sleep(PORT_PATIENCE / 50).await;
+        sleep(PORT_TIMEOUT / 50).await;
     }
     Ok(())
 }

@@ -2,11 +2,11 @@
 //!
 //! A keeper may be older than its front end, so variants and fields are only ever added.
 
-use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Environment;
+use super::{bytes::Bytes, environment::Environment};
 use crate::{
     error::Error,
     logs::Log,
@@ -33,7 +33,7 @@ pub struct RunConfig {
     pub definition: Definition,
     pub port: Option<u16>,
     pub env_files: Vec<Vec<(String, EnvValue)>>,
-    /// What must be up first.
+    /// The dependencies that must be up first.
     pub needs: Vec<Dependency>,
     /// All that it depends on, directly or not.
     pub upstream: Vec<Name>,
@@ -48,7 +48,7 @@ pub struct Starter {
     pub environment: Environment,
 }
 
-/// A direct dependency, and its run that counts.
+/// A direct dependency, and the first of its runs that can satisfy the dependant.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Dependency {
     pub name: Name,
@@ -60,7 +60,7 @@ pub struct Dependency {
 pub enum Request {
     /// Answer at once, which also counts as a use of the task.
     Touch,
-    /// Look at the task's listeners, then answer.
+    /// Check the task's listeners, then answer.
     Look,
     /// Write the status file again, since it could not be read.
     Republish,
@@ -79,7 +79,7 @@ pub enum Request {
         reason: Reason,
         signal: Option<Signal>,
     },
-    /// Without a patron, the task keeps its environment.
+    /// Without a starter, the task keeps its environment.
     Restart {
         #[serde(
             flatten,
@@ -113,7 +113,7 @@ pub enum Request {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Interest {
     State,
-    /// Also makes the keeper look for readiness often.
+    /// Also makes the keeper check for readiness often.
     Readiness,
     /// Output past this offset.
     Output(u64),
@@ -129,35 +129,6 @@ pub enum Reply {
     Refused(Error),
     /// This keeper is not, or no longer, the one to ask.
     Gone,
-}
-
-/// Bytes that are nearly always text.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Bytes {
-    Text(String),
-    Raw(Vec<u8>),
-}
-
-impl From<Vec<u8>> for Bytes {
-    fn from(bytes: Vec<u8>) -> Self {
-        String::from_utf8(bytes).map_or_else(|error| Self::Raw(error.into_bytes()), Self::Text)
-    }
-}
-
-impl From<Bytes> for Vec<u8> {
-    fn from(bytes: Bytes) -> Self {
-        match bytes {
-            Bytes::Text(text) => text.into_bytes(),
-            Bytes::Raw(bytes) => bytes,
-        }
-    }
-}
-
-impl From<Bytes> for OsString {
-    fn from(bytes: Bytes) -> Self {
-        Self::from_vec(bytes.into())
-    }
 }
 
 /// Paths were checked to be UTF-8, so nothing here can fail to serialise. If it did, the other
@@ -193,7 +164,7 @@ mod tests {
     }
 
     #[test]
-    fn orders_keep_every_field_of_their_first_form() {
+    fn run_configs_keep_every_field_of_their_first_form() {
         fn assert_within(first: &Value, current: &Value) {
             match first.as_object() {
                 Some(fields) => {

@@ -2,53 +2,54 @@
 
 use std::{rc::Rc, time::Duration};
 
-use rustix::process::{Resource, getrlimit};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::{UnixListener, UnixStream},
     sync::Semaphore,
     task::JoinSet,
-    time::sleep,
+    time::{sleep, timeout},
 };
 
 use super::{
-    client::sandboxed,
+    client::socket_error,
     driver::Keeper,
-    lifecycle::Event,
+    lifecycle::{Event, Occasion},
     protocol::{Reply, Request, encode},
-    run::Run,
+    readiness::Monitor,
 };
 use crate::{
     error::{Error, Result},
-    os,
+    os::{self, Socket, SocketListener},
     store::TaskDir,
-    task::Signal,
 };
 
-pub fn bind(dir: &TaskDir) -> Result<UnixListener> {
-    let listener = os::bind_in(dir.path(), TaskDir::SOCKET).and_then(|listener| {
-        listener.set_nonblocking(true)?;
-        UnixListener::from_std(listener)
-    });
-    listener.map_err(|cause| match cause.raw_os_error() {
-        Some(libc::EPERM) => sandboxed("start a keeper", &cause),
-        _ => Error::state("make a Unix socket in", dir.path(), &cause),
+/// A caller that changes `watch` waits this long for the new watcher, so that it can edit next.
+const WATCHER_WAIT: Duration = Duration::from_secs(1);
+
+pub fn bind(dir: &TaskDir) -> Result<SocketListener> {
+    os::bind_in(dir.path(), TaskDir::SOCKET).map_err(|cause| {
+        if os::is_denied_by_sandbox(&cause) {
+            socket_error("start a keeper", &cause)
+        } else {
+            Error::state("make a Unix socket in", dir.path(), &cause)
+        }
     })
 }
 
 /// Never returns. Dropping it closes every connection.
-pub async fn serve(keeper: &Rc<Keeper>, socket: UnixListener) {
+pub async fn serve(keeper: &Rc<Keeper>, socket: SocketListener) {
     // Without descriptors to spare, a keeper could neither find its processes nor write their end.
-    let room = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 2);
-    let seats = Rc::new(Semaphore::new((room / 2).min(Semaphore::MAX_PERMITS)));
+    let max_connections =
+        os::files::open_limit().map_or(usize::MAX, |limit| (limit as usize / 2).max(1));
+    let wait_permits = Rc::new(Semaphore::new((max_connections / 2).min(Semaphore::MAX_PERMITS)));
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            accepted = socket.accept(), if connections.len() < room.max(1) => match accepted {
+            accepted = socket.accept(), if connections.len() < max_connections => match accepted {
                 Ok((stream, _)) => {
-                    connections.spawn_local(converse(keeper.clone(), stream, seats.clone()));
+                    let permits = wait_permits.clone();
+                    connections.spawn_local(serve_connection(keeper.clone(), stream, permits));
                 }
-                // Out of descriptors, until some connection ends.
+                // The process is out of descriptors until some connection ends.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             },
             Some(_) = connections.join_next() => {}
@@ -56,9 +57,9 @@ pub async fn serve(keeper: &Rc<Keeper>, socket: UnixListener) {
     }
 }
 
-/// Only so many may wait as there are `seats`, which leaves room for a stop to get in.
-async fn converse(keeper: Rc<Keeper>, stream: UnixStream, seats: Rc<Semaphore>) {
-    let seat = seats.try_acquire();
+/// Only a connection with one of the `wait_permits` may wait, so that a stop can always connect.
+async fn serve_connection(keeper: Rc<Keeper>, stream: Socket, wait_permits: Rc<Semaphore>) {
+    let permit = wait_permits.try_acquire();
     let mut stream = BufReader::with_capacity(1024, stream);
     loop {
         let mut line = Vec::new();
@@ -66,12 +67,12 @@ async fn converse(keeper: Rc<Keeper>, stream: UnixStream, seats: Rc<Semaphore>) 
             return;
         }
         let reply = match serde_json::from_slice(&line) {
-            // A follower that is hung up on reads the files instead.
-            Ok(Request::Await { .. }) if seat.is_err() => return,
+            // A follower whose connection is closed reads the files instead.
+            Ok(Request::Await { .. }) if permit.is_err() => return,
             Ok(request) => tokio::select! {
                 biased;
                 reply = answer(&keeper, request) => reply.unwrap_or_else(Reply::Refused),
-                _hung_up = stream.fill_buf() => return,
+                _closed = stream.fill_buf() => return,
             },
             Err(_) => Reply::Refused(Error::internal(
                 "the task's keeper is of an older version that cannot do this; stop the task and \
@@ -85,68 +86,74 @@ async fn converse(keeper: Rc<Keeper>, stream: UnixStream, seats: Rc<Semaphore>) 
 }
 
 async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
-    let _call = keeper.idle.call();
+    let task = &keeper.task;
+    let _call = task.idle.call();
     match request {
         Request::Touch => {}
-        Request::Republish => keeper.save()?,
+        Request::Republish => task.save()?,
         Request::Look => {
-            if let Some(run) = keeper.run() {
-                let mut changes = keeper.changes.subscribe();
+            if let Some(monitor) = keeper.monitor() {
                 tokio::select! {
-                    () = run.attention.look() => {}
-                    _ = changes.wait_for(|()| !keeper.is_up()) => {}
+                    () = monitor.schedule.check_now() => {}
+                    () = task.until(|| !keeper.is_up()) => {}
                 }
             }
         }
         Request::Await { revision, log_end, eager } => {
-            let _eagerness = keeper.run().filter(|_| eager).map(|run| run.attention.be_eager());
-            let has_news = |(): &()| {
-                keeper.record().revision != revision
-                    || log_end.is_some_and(|it| keeper.log_end() > it)
+            let _waiter = keeper.monitor().filter(|_| eager).map(|it| it.schedule.add_waiter());
+            let has_changed = || {
+                task.record().revision != revision || log_end.is_some_and(|it| task.log_end() > it)
             };
-            let _ = keeper.changes.subscribe().wait_for(has_news).await;
+            task.until(has_changed).await;
         }
         Request::Stop { .. } | Request::Restart { .. } | Request::Update { .. }
             if keeper.is_over() =>
         {
             return Ok(Reply::Gone);
         }
-        // A reload that set out before a stop or a job's end must not undo that.
-        Request::Restart { starter: None, .. } if !keeper.record().is_reloadable() => {
+        // A reload that began before a stop or a job's end must not undo that.
+        Request::Restart { starter: None, .. } if !task.record().is_reloadable() => {
             return Ok(Reply::Gone);
         }
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),
-        Request::Restart { reason, config, starter } => keeper.restart(reason, *config, starter),
-        Request::Update { config } => keeper.update(*config),
+        Request::Restart { reason, config, starter } => {
+            starter.into_iter().for_each(|starter| task.set_starter(starter));
+            task.set_config(*config);
+            keeper.handle(Event::Restart { reason, occasion: Occasion::Requested });
+        }
+        Request::Update { mut config } => {
+            config.needs = task.take_needs();
+            task.set_config(*config);
+            task.publish();
+            let _ = timeout(WATCHER_WAIT, task.until(|| task.is_watch_ready())).await;
+        }
         Request::Input { bytes, signal, eof } => {
-            let run = current_run(keeper)?;
+            let run = &running(keeper)?.run;
             let bytes = Vec::from(bytes);
             run.check_line_lengths(&bytes)?;
             run.input.push(&bytes)?;
-            signal.into_iter().try_for_each(|signal| send(keeper, &run, signal))?;
+            if let Some(signal) = signal {
+                let sent = run.signal_foreground(signal);
+                sent.map_err(|cause| Error::io(format_args!("send {signal}"), &cause))?;
+            }
             if eof {
                 run.input.end()?;
             }
         }
         Request::Resize { rows, columns } => {
-            let resized = current_run(keeper)?.resize(rows, columns);
+            let resized = running(keeper)?.run.resize(rows, columns);
             resized.map_err(|cause| Error::io("resize the terminal", &cause))?;
         }
     }
     Ok(keeper.reply())
 }
 
-fn current_run(keeper: &Keeper) -> Result<Rc<Run>> {
-    keeper.run().ok_or_else(|| {
-        let record = keeper.record();
+fn running(keeper: &Keeper) -> Result<Rc<Monitor>> {
+    keeper.monitor().ok_or_else(|| {
+        let record = keeper.task.record();
         Error::invalid(format!(
             "{} is {} and has no process to take input; wait until it runs",
             record.name, record.state
         ))
     })
-}
-
-fn send(keeper: &Keeper, run: &Run, signal: Signal) -> Result<()> {
-    let sent = run.signal_foreground(keeper, signal);
-    sent.map_err(|cause| Error::io(format_args!("send {signal}"), &cause))
 }

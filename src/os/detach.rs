@@ -17,7 +17,14 @@ use rustix::{
     stdio::{dup2_stdin, dup2_stdout},
 };
 
-use super::{Handle, KEEPER_ARGUMENT, native, platform::platform, raw};
+use super::{
+    files::Handle,
+    native::{self, platform},
+    raw,
+};
+
+/// The first argument of every keeper, and of the short-lived process that forks it.
+pub const KEEPER_ARGUMENT: &str = "__keeper";
 
 /// A command that runs this very binary, with [`KEEPER_ARGUMENT`] as its first argument.
 pub fn detached_command() -> io::Result<Command> {
@@ -42,7 +49,7 @@ pub fn spawn_detached(
 ///
 /// It must come first in `main`, since it forks and closes every other descriptor.
 pub fn detach() -> io::Result<()> {
-    raw::close_inherited_descriptors()?;
+    raw::close_inherited_descriptors(native::OWN_DESCRIPTORS)?;
     // The leader of a group cannot make a session, but its child can.
     let has_session = setsid().is_ok();
     raw::continue_in_child()?;

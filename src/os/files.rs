@@ -13,6 +13,9 @@ use tempfile::{NamedTempFile, TempDir};
 const PRIVATE_FILE: u32 = 0o600;
 const PRIVATE_DIR: u32 = 0o700;
 
+/// An open file, pipe or socket of any kind. Each of those converts to and from it.
+pub type Handle = std::os::fd::OwnedFd;
+
 /// Options that create a missing file, for its owner alone.
 pub fn private() -> OpenOptions {
     let mut options = File::options();

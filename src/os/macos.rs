@@ -14,20 +14,15 @@ use rustix::{
 };
 
 use super::{
+    identity::{Status, kernel_pid},
     platform::Platform,
     portable::Portable,
-    process::{Status, kernel_pid},
     raw,
 };
 
-pub(super) const PLATFORM: &dyn Platform = &Portable;
+pub(super) const PLATFORM: &dyn Platform = &Portable { status };
 
 pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
-
-/// There are no pid namespaces, and start times are dates, which no later boot repeats.
-pub(super) fn pid_scope() -> (&'static str, u64) {
-    ("", 0)
-}
 
 pub(super) fn status(pid: u32) -> Option<Status> {
     let kernel_pid = kernel_pid(pid)?;
@@ -35,6 +30,8 @@ pub(super) fn status(pid: u32) -> Option<Status> {
     let name: Vec<u8> = info.pbi_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
     Some(Status {
         pid,
+        // There are no pid namespaces, and start times are dates, which no later boot repeats.
+        scope: ("", 0),
         name: String::from_utf8_lossy(&name).into_owned(),
         parent: info.pbi_ppid,
         session: getsid(Some(kernel_pid)).map_or(0, |leader| leader.as_raw_pid().unsigned_abs()),
@@ -62,4 +59,4 @@ pub(super) fn timer(_length: Duration) -> io::Result<OwnedFd> {
 }
 
 /// Pipes grow by themselves.
-pub(super) fn widen_pipe(_pipe: BorrowedFd) {}
+pub(super) fn enlarge_pipe(_pipe: BorrowedFd) {}

@@ -1,6 +1,7 @@
 //! The platform without subreapers, pidfds or /proc: what macOS uses.
 
 use std::{
+    env,
     ffi::OsString,
     io,
     os::unix::fs::symlink,
@@ -13,13 +14,25 @@ use rustix::process::{Signal, kill_process};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::{
-    Connection, Listener, Process, files, installed_program,
-    platform::{CpuTime, Platform},
-    process::{Status, kernel_pid, unless_gone},
-    socket::Shortcut,
+    files,
+    identity::{Process, Status, kernel_pid, unless_gone},
+    platform::{Connection, CpuTime, Listener, Platform, ShortPath},
 };
 
-pub(super) struct Portable;
+pub(super) struct Portable {
+    /// The system's own way to read a process, since `sysinfo` has start times only in seconds.
+    pub status: fn(u32) -> Option<Status>,
+}
+
+impl Portable {
+    fn is_alive(&self, process: &Process) -> bool {
+        (self.status)(process.pid).is_some_and(|it| !it.is_zombie && it.process() == *process)
+    }
+
+    fn living(&self, processes: &[Process]) -> Vec<u32> {
+        processes.iter().filter(|it| self.is_alive(it)).map(|it| it.pid).collect()
+    }
+}
 
 impl Platform for Portable {
     fn has_subreaper(&self) -> bool {
@@ -34,16 +47,16 @@ impl Platform for Portable {
         installed_program()
     }
 
-    fn shortcut(&self, dir: &Path) -> io::Result<Shortcut> {
+    fn short_path(&self, dir: &Path) -> io::Result<ShortPath> {
         // Not TMPDIR, which may be long itself.
         let private = files::private_temp_dir("/tmp".as_ref(), "taskward-link-")?;
         let link = private.path().join("dir");
         symlink(path::absolute(dir)?, &link)?;
-        Ok(Shortcut::new(link, private))
+        Ok(ShortPath::new(link, private))
     }
 
     fn pids(&self) -> Vec<u32> {
-        ask(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), |it| it.pid().as_u32())
+        query(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), |it| it.pid().as_u32())
     }
 
     fn children(&self, _: &Status) -> Option<Vec<u32>> {
@@ -52,32 +65,34 @@ impl Platform for Portable {
 
     fn arguments(&self, pid: u32) -> Vec<OsString> {
         let facts = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-        ask_about(&[pid], facts, |process| process.cmd().to_vec()).concat()
+        query_pids(&[pid], facts, |process| process.cmd().to_vec()).concat()
     }
 
     fn environment(&self, pid: u32) -> Vec<OsString> {
         let facts = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-        ask_about(&[pid], facts, |process| process.environ().to_vec()).concat()
+        query_pids(&[pid], facts, |process| process.environ().to_vec()).concat()
     }
 
-    /// Without a handle on the process, the best is to verify it at the last moment.
+    /// There is no handle on a process here, so its identity is checked just before the signal.
     fn signal(&self, process: &Process, signal: Signal) -> io::Result<()> {
         match kernel_pid(process.pid) {
-            Some(pid) if process.is_alive() => unless_gone(kill_process(pid, signal)),
+            Some(pid) if self.is_alive(process) => unless_gone(kill_process(pid, signal)),
             _ => Ok(()),
         }
     }
 
     fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime> {
-        ask_about(&living(processes), ProcessRefreshKind::nothing().with_cpu(), |process| CpuTime {
-            pid: process.pid().as_u32(),
-            own: Duration::from_millis(process.accumulated_cpu_time()),
-            reaped: Duration::ZERO,
+        query_pids(&self.living(processes), ProcessRefreshKind::nothing().with_cpu(), |process| {
+            CpuTime {
+                pid: process.pid().as_u32(),
+                own: Duration::from_millis(process.accumulated_cpu_time()),
+                reaped: Duration::ZERO,
+            }
         })
     }
 
     fn any_runnable(&self, processes: &[Process]) -> bool {
-        ask_about(&living(processes), ProcessRefreshKind::nothing(), sysinfo::Process::status)
+        query_pids(&self.living(processes), ProcessRefreshKind::nothing(), sysinfo::Process::status)
             .iter()
             .any(|it| matches!(it, ProcessStatus::Run | ProcessStatus::UninterruptibleDiskSleep))
     }
@@ -100,44 +115,49 @@ impl Platform for Portable {
             .collect()
     }
 
-    /// On BSD such remains never hinder a server that asks to reuse the address.
-    fn only_lingers(&self, _port: u16) -> bool {
+    /// On BSD closed connections never hinder a server that asks to reuse the address.
+    fn has_only_closed_sockets(&self, _port: u16) -> bool {
         false
+    }
+}
+
+/// Where this program is installed, for people and for settings files.
+pub fn installed_program() -> io::Result<PathBuf> {
+    let path = env::current_exe()?;
+    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        Some(replaced) if !path.exists() => Ok(replaced.into()),
+        _ => Ok(path),
     }
 }
 
 /// The sum of the resident sets of `pids`, in bytes.
 pub(super) fn memory(pids: &[u32]) -> u64 {
     let facts = ProcessRefreshKind::nothing().with_memory();
-    ask_about(pids, facts, sysinfo::Process::memory).into_iter().sum()
+    query_pids(pids, facts, sysinfo::Process::memory).into_iter().sum()
 }
 
 pub(super) fn executable(pid: u32) -> Option<PathBuf> {
     let facts = ProcessRefreshKind::nothing().with_exe(UpdateKind::Always);
-    ask_about(&[pid], facts, |process| process.exe().map(Path::to_owned)).pop()?
+    query_pids(&[pid], facts, |process| process.exe().map(Path::to_owned)).pop()?
 }
 
-fn living(processes: &[Process]) -> Vec<u32> {
-    processes.iter().filter(|process| process.is_alive()).map(|process| process.pid).collect()
-}
-
-fn ask_about<T>(
+fn query_pids<T>(
     pids: &[u32],
     facts: ProcessRefreshKind,
     answer: impl Fn(&sysinfo::Process) -> T,
 ) -> Vec<T> {
     let pids: Vec<Pid> = pids.iter().copied().map(Pid::from_u32).collect();
-    ask(ProcessesToUpdate::Some(&pids), facts, answer)
+    query(ProcessesToUpdate::Some(&pids), facts, answer)
 }
 
 /// Uses a fresh `System` each time, as a kept one holds a descriptor for every process.
-fn ask<T>(
-    whom: ProcessesToUpdate,
+fn query<T>(
+    processes_to_read: ProcessesToUpdate,
     facts: ProcessRefreshKind,
     answer: impl Fn(&sysinfo::Process) -> T,
 ) -> Vec<T> {
     let Ok(mut system) = System::new() else { return Vec::new() };
-    let _ = system.refresh_processes_specifics(whom, true, facts.without_tasks());
+    let _ = system.refresh_processes_specifics(processes_to_read, true, facts.without_tasks());
     system.processes().values().map(answer).collect()
 }
 

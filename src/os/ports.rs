@@ -7,34 +7,21 @@ use rustix::{
     net::{AddressFamily, SocketType, bind, sockopt},
 };
 
-use super::{Process, native, platform::platform};
-
-/// A listening TCP socket.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listener {
-    pub address: SocketAddr,
-    /// Tells a socket from a later one on the same address; 0 where the system does not say.
-    pub id: u64,
-    pub pid: Option<u32>,
-}
-
-/// A TCP connection to a local port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Connection {
-    /// 0 where the system does not say.
-    pub peer_port: u16,
-    pub open: bool,
-}
+use super::{
+    identity::Process,
+    native::{self, platform},
+    platform::{Connection, Listener},
+};
 
 /// The listeners of `processes`, by port. A shared one goes to the first process that has it.
 pub fn listeners_of(processes: &[Process]) -> Vec<Listener> {
     let alive = processes.iter().filter(|process| process.is_alive());
-    in_order(platform().listeners_of(&alive.map(|process| process.pid).collect::<Vec<_>>()))
+    sorted(platform().listeners_of(&alive.map(|process| process.pid).collect::<Vec<_>>()))
 }
 
 /// The listeners on `port`, whoever owns them. On macOS, only this user's can be seen.
 pub fn listeners_on(port: u16) -> Vec<Listener> {
-    in_order(platform().listeners_on(port))
+    sorted(platform().listeners_on(port))
 }
 
 /// Whether nobody has `port` on any address. The remains of closed connections do not count.
@@ -48,14 +35,14 @@ pub fn is_port_free(port: u16) -> bool {
     ];
     let is_taken = |host| try_bind(SocketAddr::new(host, port)) == Err(Errno::ADDRINUSE);
     listeners_on(port).is_empty()
-        && (!hosts.into_iter().any(is_taken) || platform().only_lingers(port))
+        && (!hosts.into_iter().any(is_taken) || platform().has_only_closed_sockets(port))
 }
 
 /// The oldest process that listens on `port`, if this user may know. Scans the machine.
 pub fn port_holder(port: u16) -> Option<Process> {
-    let mut everyone: Vec<_> = platform().pids().into_iter().filter_map(native::status).collect();
-    everyone.sort_by_key(|status| status.started);
-    let pids: Vec<u32> = everyone.iter().map(|status| status.pid).collect();
+    let mut processes: Vec<_> = platform().pids().into_iter().filter_map(native::status).collect();
+    processes.sort_by_key(|status| status.started);
+    let pids: Vec<u32> = processes.iter().map(|status| status.pid).collect();
     let listeners = platform().listeners_of(&pids);
     Process::of(listeners.iter().find(|listener| listener.address.port() == port)?.pid?)
 }
@@ -65,13 +52,13 @@ pub fn connections_to(ports: &[u16]) -> Vec<Connection> {
     if ports.is_empty() { Vec::new() } else { platform().connections_to(ports) }
 }
 
-fn in_order(mut listeners: Vec<Listener>) -> Vec<Listener> {
+fn sorted(mut listeners: Vec<Listener>) -> Vec<Listener> {
     listeners.sort_by_key(|listener| (listener.address.port(), listener.address, listener.id));
     listeners.dedup_by_key(|listener| (listener.address, listener.id));
     listeners
 }
 
-/// Binds as a server would, but never listens, so that nobody takes it for one.
+/// Binds as a server would, but never listens, so that no readiness probe mistakes it for one.
 fn try_bind(address: SocketAddr) -> Result<(), Errno> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let socket = native::socket(family, SocketType::STREAM)?;

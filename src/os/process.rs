@@ -1,39 +1,17 @@
-//! A process, known by more than its pid, which the system reuses.
+//! Inspecting and signalling a process.
 
 use std::{io, iter, path::PathBuf};
 
 use rustix::{
     io::Errno,
-    process::{Pid, Signal, kill_process_group},
+    process::{Signal, kill_process_group},
 };
-use serde::{Deserialize, Serialize};
 
-use super::{native, platform::platform, portable};
-
-/// The identity of a process. No other process, before or after a reboot, has the same.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Process {
-    pub pid: u32,
-    boot: String,
-    namespace: u64,
-    started: u64,
-}
-
-/// What the kernel says of a process at one moment.
-#[derive(Clone, Debug)]
-pub(super) struct Status {
-    pub pid: u32,
-    pub name: String,
-    pub parent: u32,
-    pub session: u32,
-    /// In the system's own unit, for comparison only.
-    pub started: u64,
-    /// It has ended, and waits to be reaped.
-    pub is_zombie: bool,
-    /// It may have more than one.
-    #[cfg(target_os = "linux")]
-    pub has_threads: bool,
-}
+use super::{
+    identity::{Process, Status, kernel_pid, unless_gone},
+    native::{self, platform},
+    portable,
+};
 
 impl Process {
     /// The process that has `pid` now, even if it has ended and is not yet reaped.
@@ -85,8 +63,8 @@ impl Process {
 
     /// The pids of its parent, that one's parent, and so on.
     pub fn ancestors(&self) -> Vec<u32> {
-        let lineage = self.status().into_iter().flat_map(Status::lineage);
-        lineage.map(|status| status.parent).filter(|&parent| parent != 0).collect()
+        let chain = self.status().into_iter().flat_map(lineage);
+        chain.map(|status| status.parent).filter(|&parent| parent != 0).collect()
     }
 
     /// `None` unless the pid still means this process.
@@ -95,19 +73,12 @@ impl Process {
     }
 }
 
-impl Status {
-    pub fn process(&self) -> Process {
-        let (boot, namespace) = native::pid_scope();
-        Process { pid: self.pid, boot: boot.to_owned(), namespace, started: self.started }
-    }
-
-    /// This process and its ancestors, nearest first.
-    pub fn lineage(self) -> impl Iterator<Item = Self> {
-        iter::successors(Some(self), |child| {
-            // A younger "parent" is a stranger that has reused the pid.
-            native::status(child.parent).filter(|parent| parent.started <= child.started)
-        })
-    }
+/// A process and its ancestors, nearest first.
+pub(super) fn lineage(status: Status) -> impl Iterator<Item = Status> {
+    iter::successors(Some(status), |child| {
+        // A "parent" that is younger than its child is another process that has reused the pid.
+        native::status(child.parent).filter(|parent| parent.started <= child.started)
+    })
 }
 
 /// Signals the process group that `leader` made. An empty group is no error.
@@ -117,19 +88,6 @@ pub fn signal_group(leader: u32, signal: i32) -> io::Result<()> {
     // To the kernel, group 1 means every process.
     let group = kernel_pid(leader).filter(|pid| !pid.is_init()).ok_or(Errno::INVAL)?;
     unless_gone(kill_process_group(group, kernel_signal(signal)?))
-}
-
-/// `None` for the numbers that system calls would take for a group of processes.
-pub(super) fn kernel_pid(pid: u32) -> Option<Pid> {
-    Pid::from_raw(i32::try_from(pid).ok()?)
-}
-
-/// Forgives a signal for having found nobody.
-pub(super) fn unless_gone(sent: Result<(), Errno>) -> io::Result<()> {
-    match sent {
-        Ok(()) | Err(Errno::SRCH) => Ok(()),
-        Err(error) => Err(error.into()),
-    }
 }
 
 fn kernel_signal(signal: i32) -> Result<Signal, Errno> {

@@ -8,12 +8,19 @@ use rustix::{
     stdio::stdin,
 };
 
-use super::{Terminal, native};
-
-/// No supported system has a higher one. Those that a system lacks are refused harmlessly.
+/// No supported system has a higher signal. A system harmlessly refuses those that it lacks.
 const LAST_SIGNAL: i32 = 64;
 
-pub(super) fn isolate(command: &mut Command, terminal: Terminal) {
+/// A child's controlling terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Terminal {
+    None,
+    /// The terminal that is its standard input.
+    Stdin,
+}
+
+/// Gives the child its own session, the default handling of all signals, and none blocked.
+pub fn isolate(command: &mut Command, terminal: Terminal) {
     let in_child = move || {
         setsid()?;
         if terminal == Terminal::Stdin {
@@ -27,8 +34,8 @@ pub(super) fn isolate(command: &mut Command, terminal: Terminal) {
 }
 
 /// Closes every descriptor above standard error, before anything in this process owns one.
-pub(super) fn close_inherited_descriptors() -> io::Result<()> {
-    let open: Vec<i32> = fs::read_dir(native::OWN_DESCRIPTORS)?
+pub(super) fn close_inherited_descriptors(listing: &str) -> io::Result<()> {
+    let open: Vec<i32> = fs::read_dir(listing)?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
         .collect();
     for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
@@ -50,7 +57,7 @@ pub(super) fn continue_in_child() -> io::Result<()> {
     }
 }
 
-/// Undoes what a caller may have left: an ignored SIGCHLD would discard exit statuses.
+/// Resets the signal state that the caller may have passed on: an ignored SIGCHLD would discard exit statuses.
 pub(super) fn prepare_keeper_signals() -> io::Result<()> {
     handle_by_default(libc::SIGCHLD);
     unblock_signals()

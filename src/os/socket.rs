@@ -1,53 +1,52 @@
-//! Unix sockets in folders whose paths are too long for a socket address.
+//! Sockets between the processes of one user, also in folders with very long paths.
 
 use std::{
     fs::{self, Permissions},
     io::{self, ErrorKind},
-    os::unix::{fs::PermissionsExt, net::UnixListener},
-    path::{Path, PathBuf},
+    os::unix::fs::PermissionsExt,
+    path::Path,
 };
 
-use tokio::net::UnixStream;
+pub use tokio::net::{UnixListener as SocketListener, UnixStream as Socket};
 
-use super::platform::platform;
+use super::{files::Handle, native::platform, platform::ShortPath};
 
 /// The room in a socket address on macOS, less the final NUL. Linux has a little more.
 const LONGEST_PATH: usize = 103;
 
 /// Listens on `dir/name`, for its owner only, in place of any socket that was left there.
-pub fn bind_in(dir: &Path, name: &str) -> io::Result<UnixListener> {
+pub fn bind_in(dir: &Path, name: &str) -> io::Result<SocketListener> {
     let path = dir.join(name);
     match fs::remove_file(&path) {
         Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
         _ => {}
     }
-    let listener = UnixListener::bind(Shortcut::to(dir, name)?.dir.join(name))?;
+    let listener = SocketListener::bind(shorten(dir, name)?.dir.join(name))?;
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
     Ok(listener)
 }
 
 /// Connects to `dir/name`. A full backlog is an error at once: `WouldBlock` on Linux.
-pub async fn connect_in(dir: &Path, name: &str) -> io::Result<UnixStream> {
-    let shortcut = Shortcut::to(dir, name)?;
-    UnixStream::connect(shortcut.dir.join(name)).await
+pub async fn connect_in(dir: &Path, name: &str) -> io::Result<Socket> {
+    let short = shorten(dir, name)?;
+    Socket::connect(short.dir.join(name)).await
 }
 
-/// A short path to a folder, valid as long as this value lives.
-pub(super) struct Shortcut {
-    dir: PathBuf,
-    _support: Box<dyn Send + Sync>,
+/// Two connected sockets. The second blocks, and is meant for a child or a signal handler.
+pub fn socket_pair() -> io::Result<(Socket, Handle)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((Socket::from_std(ours)?, theirs.into()))
 }
 
-impl Shortcut {
-    /// `support` is whatever must be kept for `dir` to stay valid.
-    pub fn new(dir: PathBuf, support: impl Send + Sync + 'static) -> Self {
-        Self { dir, _support: Box::new(support) }
-    }
+/// Whether `error` is how a sandbox refuses a socket, as opposed to a folder's permissions.
+pub fn is_denied_by_sandbox(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EPERM)
+}
 
-    fn to(dir: &Path, name: &str) -> io::Result<Self> {
-        if dir.join(name).as_os_str().len() <= LONGEST_PATH {
-            return Ok(Self::new(dir.to_owned(), ()));
-        }
-        platform().shortcut(dir)
+fn shorten(dir: &Path, name: &str) -> io::Result<ShortPath> {
+    if dir.join(name).as_os_str().len() <= LONGEST_PATH {
+        return Ok(ShortPath::new(dir.to_owned(), ()));
     }
+    platform().short_path(dir)
 }

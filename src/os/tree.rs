@@ -2,22 +2,28 @@
 //!
 //! Below a subreaper the answer is exact: all that descend from the keeper. Without one, orphans
 //! go to init, and are recognised by having been seen before, by their session or by the marker
-//! in their environment. Only a process that sheds all three between two looks escapes.
+//! in their environment. Only a process that sheds all three between two scans escapes.
 //!
 //! A task may start tasks, so keepers nest. Their trees belong to their own runs.
 
 use std::{cell::OnceCell, collections::HashSet, ffi::OsString};
 
 use super::{
-    KEEPER_ARGUMENT, MARKER_VARIABLE, Process, native, platform::platform, process::Status,
+    detach::KEEPER_ARGUMENT,
+    identity::{Process, Status},
+    native::{self, platform},
+    process::lineage,
 };
+
+/// Holds a value unique to one run, which all of the run's processes inherit.
+pub const MARKER_VARIABLE: &str = "TASKWARD_RUN";
 
 /// The processes of one run, as its keeper sees them.
 pub struct Tree {
     marker: Marker,
-    /// The members at the last look.
+    /// The members at the last scan.
     known: HashSet<Process>,
-    /// The sessions that members made, and that were still in use at the last look.
+    /// The sessions that members made, and that were still in use at the last scan.
     sessions: HashSet<u32>,
 }
 
@@ -44,17 +50,17 @@ impl Tree {
 
     fn recognise(&mut self, keeper: &Status, except: &[u32]) -> Vec<Process> {
         let mut walk = Walk::new(except);
-        let mut candidates = walk.census().to_vec();
+        let mut candidates = walk.all_processes().to_vec();
         candidates.retain(|status| status.pid != keeper.pid);
-        for stranger in candidates.iter().filter(|status| !self.known.contains(&status.process())) {
+        for unknown in candidates.iter().filter(|status| !self.known.contains(&status.process())) {
             // A session's number is free for reuse once the session is empty.
-            self.sessions.remove(&stranger.pid);
+            self.sessions.remove(&unknown.pid);
         }
         for status in candidates {
             let is_member = self.known.contains(&status.process())
                 || self.sessions.contains(&status.session)
-                || (status.started >= keeper.started && self.marker.claims(&status));
-            if is_member && !status.clone().lineage().any(|above| except.contains(&above.pid)) {
+                || (status.started >= keeper.started && self.marker.matches(&status));
+            if is_member && !lineage(status.clone()).any(|above| except.contains(&above.pid)) {
                 walk.visit(status);
             }
         }
@@ -84,7 +90,7 @@ pub fn descendants(keeper: &Process) -> Vec<Process> {
     if !platform().has_subreaper() {
         walk.add_sessions();
     }
-    // Asked last, so that the pid meant this keeper throughout.
+    // This is checked last, to prove that the pid meant this keeper throughout the scan.
     if keeper.is_alive() { walk.processes() } else { Vec::new() }
 }
 
@@ -92,7 +98,8 @@ pub fn descendants(keeper: &Process) -> Vec<Process> {
 pub fn survivors(root: Option<&Process>, marker: &str) -> Vec<Process> {
     let marker = Marker::new(marker);
     let mut walk = Walk::new(&[]);
-    let marked: Vec<_> = walk.census().iter().filter(|it| marker.claims(it)).cloned().collect();
+    let marked: Vec<_> =
+        walk.all_processes().iter().filter(|it| marker.matches(it)).cloned().collect();
     for status in root.and_then(Process::status).into_iter().chain(marked) {
         walk.visit(status);
     }
@@ -111,13 +118,13 @@ impl Marker {
 
     /// Whether the process has the marker, other than through a keeper that the run started.
     ///
-    /// A keeper above it that lacks the marker is no objection: that is the run's own keeper, or
+    /// A keeper above it that lacks the marker does not matter: that is the run's own keeper, or
     /// an outer one that has adopted the run's orphans.
-    fn claims(&self, status: &Status) -> bool {
+    fn matches(&self, status: &Status) -> bool {
         let is_inner_keeper = |above: Status| is_keeper(above.pid) && self.is_on(above.pid);
         self.is_on(status.pid)
             && status.process().is_alive()
-            && !status.clone().lineage().any(is_inner_keeper)
+            && !lineage(status.clone()).any(is_inner_keeper)
     }
 
     fn is_on(&self, pid: u32) -> bool {
@@ -129,24 +136,24 @@ fn is_keeper(pid: u32) -> bool {
     platform().arguments(pid).get(1).is_some_and(|argument| argument == KEEPER_ARGUMENT)
 }
 
-/// One look at the processes, which gathers whole trees of them.
+/// One scan of the processes, which gathers whole trees of them.
 struct Walk<'a> {
     except: &'a [u32],
     seen: HashSet<u32>,
     found: Vec<Status>,
     /// Every process of the machine, read only if nothing cheaper will do.
-    census: OnceCell<Vec<Status>>,
+    all_processes: OnceCell<Vec<Status>>,
 }
 
 impl<'a> Walk<'a> {
     fn new(except: &'a [u32]) -> Self {
-        Self { except, seen: HashSet::new(), found: Vec::new(), census: OnceCell::new() }
+        Self { except, seen: HashSet::new(), found: Vec::new(), all_processes: OnceCell::new() }
     }
 
     /// Gathers all that descends from `keeper`.
     fn below(mut self, keeper: &Status) -> Self {
         // A process that dies during the walk hands its children to the keeper, whose list has
-        // been read by then. So "nothing" stands only once that list shows nobody new.
+        // been read by then. So an empty result counts only once that list shows no new child.
         loop {
             let before = self.seen.len();
             for child in self.children(keeper) {
@@ -156,7 +163,7 @@ impl<'a> Walk<'a> {
                 return self;
             }
             if self.found.is_empty() {
-                self.census.take();
+                self.all_processes.take();
             }
         }
     }
@@ -177,15 +184,17 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Gathers the rest of each session that a gathered process leads: only birth admits to one.
+    /// Gathers the rest of each session that a gathered process leads: a process joins a session
+    /// only by being forked from a member.
     fn add_sessions(&mut self) {
         let mut next = 0;
         while let Some(&Status { pid, session, .. }) = self.found.get(next) {
             next += 1;
             if pid == session {
-                let fellows = self.census().iter().filter(|status| status.session == session);
-                for fellow in fellows.cloned().collect::<Vec<_>>() {
-                    self.visit(fellow);
+                let members =
+                    self.all_processes().iter().filter(|status| status.session == session);
+                for member in members.cloned().collect::<Vec<_>>() {
+                    self.visit(member);
                 }
             }
         }
@@ -195,12 +204,14 @@ impl<'a> Walk<'a> {
         let is_child = |status: &Status| status.parent == parent.pid;
         match platform().children(parent) {
             Some(pids) => pids.into_iter().filter_map(native::status).filter(is_child).collect(),
-            None => self.census().iter().filter(|status| is_child(status)).cloned().collect(),
+            None => {
+                self.all_processes().iter().filter(|status| is_child(status)).cloned().collect()
+            }
         }
     }
 
-    fn census(&self) -> &[Status] {
-        self.census
+    fn all_processes(&self) -> &[Status] {
+        self.all_processes
             .get_or_init(|| platform().pids().into_iter().filter_map(native::status).collect())
     }
 

@@ -2,18 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::{
-    Process,
-    platform::{CpuTime, platform},
-    portable,
-};
+use super::{identity::Process, native::platform, platform::CpuTime, portable};
 
 /// The processor time used so far, with that of reaped children where the system says.
 pub fn cpu_time(processes: &[Process]) -> Duration {
     total(&platform().cpu_times(processes))
 }
 
-/// Whether some thread is running or waits for a disk: busy, however little time it is given.
+/// Whether some thread is running or waits for a disk. This shows work even on a loaded machine.
 pub fn any_runnable(processes: &[Process]) -> bool {
     platform().any_runnable(processes)
 }
@@ -27,7 +23,7 @@ pub struct Usage {
     pub memory_bytes: u64,
 }
 
-/// Measures one run's processes from each look to the next.
+/// Measures one run's processes from each reading to the next.
 pub struct Meter {
     at: Instant,
     times: Vec<CpuTime>,
@@ -38,11 +34,11 @@ impl Meter {
         Self { times: platform().cpu_times(processes), at: Instant::now() }
     }
 
-    /// The usage since the last look. A process that is new to the list counts as born since.
+    /// The usage since the last reading. A process that is new to the list counts as started since.
     pub fn read(&mut self, processes: &[Process]) -> Usage {
         let last = std::mem::replace(self, Self::start(processes));
-        // The totals cover children that came and went between the looks, but fall when a process
-        // takes its time away with it. What the remaining ones used themselves is then nearer.
+        // The totals cover children that came and went between two readings, but they fall when a
+        // process leaves the list. The sum over the remaining processes is then more accurate.
         let by_totals = total(&self.times).saturating_sub(total(&last.times));
         let by_process = self.times.iter().map(|now| now.own.saturating_sub(last.own(now.pid)));
         let used = by_totals.max(by_process.sum());

@@ -10,10 +10,10 @@ use crate::{
 
 /// Below every system's range of ephemeral ports, and above the ports that tools default to.
 const AUTO_PORTS: Range<u16> = 20000..30000;
-/// How many candidates are passed over to leave an ended task its port.
-const COURTESY: usize = 100;
+/// At most this many ports are skipped because an ended task had them and may want them back.
+const MAX_SKIPPED_CLAIMS: usize = 100;
 
-/// The sole right to admit a task, held for a moment before it starts.
+/// A lock over the count of live tasks and the port claims, held briefly before a task starts.
 pub struct Admission<'a> {
     dir: &'a TaskDir,
     _lock: Lock,
@@ -29,12 +29,12 @@ pub enum PortRefusal {
 impl TaskLock {
     pub async fn admission(&self) -> Result<Admission<'_>> {
         let dir = self.task_dir();
-        Ok(Admission { _lock: Lock::take(&dir.store().root.join("admission")).await?, dir })
+        Ok(Admission { _lock: Lock::take(&dir.store().root().join("admission")).await?, dir })
     }
 }
 
 impl Admission<'_> {
-    /// Counts the task as live, until its keeper ends or the turn ends without one.
+    /// Counts the task as live, until its keeper ends or the task lock is released without one.
     pub fn enter(&self, limit: usize) -> Result<()> {
         let store = self.dir.store();
         if files::names(&store.live_dir())?.len() >= limit {
@@ -50,8 +50,8 @@ impl Admission<'_> {
     }
 
     pub fn claim_port(&self, port: u16) -> Result<Result<(), PortRefusal>> {
-        match self.rival_for(port) {
-            Some(rival) if holds(&rival, port) => Ok(Err(PortRefusal::Promised(rival))),
+        match self.other_claimant(port) {
+            Some(other) if holds(&other, port) => Ok(Err(PortRefusal::Promised(other))),
             _ if !os::is_port_free(port) => Ok(Err(PortRefusal::Bound)),
             _ => self.record_claim(port).map(Ok),
         }
@@ -64,8 +64,8 @@ impl Admission<'_> {
         let sequence = AUTO_PORTS.cycle().skip(skip).take(AUTO_PORTS.len());
         let last = last.filter(|port| AUTO_PORTS.contains(port));
         for (tried, port) in last.into_iter().chain(sequence).enumerate() {
-            let is_spoken_for = tried < COURTESY && self.rival_for(port).is_some();
-            if !is_spoken_for && self.claim_port(port)?.is_ok() {
+            let is_claimed = tried < MAX_SKIPPED_CLAIMS && self.other_claimant(port).is_some();
+            if !is_claimed && self.claim_port(port)?.is_ok() {
                 return Ok(port);
             }
         }
@@ -81,22 +81,13 @@ impl Admission<'_> {
         files::write(&store.port_claim(port), self.dir.id())
     }
 
-    fn rival_for(&self, port: u16) -> Option<TaskDir> {
+    fn other_claimant(&self, port: u16) -> Option<TaskDir> {
         let claimant = self.dir.store().port_claimant(port);
         claimant.filter(|claimant| claimant != self.dir && claimant.path().exists())
     }
 }
 
 impl Store {
-    /// The slots that have a keeper, are about to get one, or lost theirs unnoticed.
-    pub fn active_task_dirs(&self) -> Result<Vec<TaskDir>> {
-        Ok(files::names(&self.live_dir())?.iter().filter_map(|id| self.task_dir(id)).collect())
-    }
-
-    pub(super) fn live_dir(&self) -> PathBuf {
-        self.root.join("live")
-    }
-
     pub(super) fn release_port(&self, port: u16, dir: &TaskDir) {
         if self.port_claimant(port).as_ref() == Some(dir) {
             let _ = fs::remove_file(self.port_claim(port));
@@ -108,11 +99,11 @@ impl Store {
     }
 
     fn port_claim(&self, port: u16) -> PathBuf {
-        self.root.join("ports").join(port.to_string())
+        self.root().join("ports").join(port.to_string())
     }
 }
 
-/// Whether the task is kept, or a front end is about to start it.
+/// Whether the task is active, or a front end is about to start it.
 ///
 /// The record decides, and not the keeper's lock, which outlasts the published end by a moment.
 fn is_live(dir: &TaskDir) -> bool {
@@ -127,7 +118,7 @@ fn is_live(dir: &TaskDir) -> bool {
     lock.settle().is_ok_and(is_active)
 }
 
-/// A claim outlives its use: the claimant may have ended, or moved to another port.
+/// Whether a claim is still in force. The claimant may have ended, or moved to another port.
 fn holds(claimant: &TaskDir, port: u16) -> bool {
     let has_moved = || {
         let record = claimant.read().ok().flatten();

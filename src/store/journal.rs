@@ -20,7 +20,7 @@ const PREVIOUS: &str = "events.old";
 const ROTATE_AT: u64 = 128 * 1024;
 /// Enough of a file's start to hold the time of its first event.
 const SIGNATURE_BYTES: usize = 40;
-const OLDEST_NEWS: Duration = Duration::from_secs(24 * 3600);
+const RECENT: Duration = Duration::from_secs(24 * 3600);
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,11 +64,11 @@ pub struct Position {
 }
 
 impl Event {
-    /// Follows the news of an end wherever that comes without the output.
+    /// The sentence that follows an end wherever that is reported without the output.
     pub const REMINDER: &str =
         "Read the output with task_logs; an exit is not proof that the work is right.";
 
-    pub(super) fn new(record: &Record, news: EventKind) -> Self {
+    fn new(record: &Record, news: EventKind) -> Self {
         Self {
             at: Timestamp::now(),
             project: record.project.clone(),
@@ -94,7 +94,7 @@ impl Event {
 
     /// Whether it is still worth telling someone who has missed it.
     pub fn is_recent(&self) -> bool {
-        Timestamp::now().since(self.at) < OLDEST_NEWS
+        Timestamp::now().since(self.at) < RECENT
     }
 
     /// Whether its task was forgotten since, even if another has the name now.
@@ -123,7 +123,7 @@ impl EventKind {
     }
 }
 
-/// For an end, only the name, the state and the code: never a word of the task's own.
+/// An end shows only the name, the state and the exit status, and no text that the task wrote.
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.name)?;
@@ -140,8 +140,19 @@ impl fmt::Display for Event {
     }
 }
 
+impl TaskDir {
+    /// Appends an event to the journal of the task's project, and of the one that it was started from.
+    pub fn record_event(&self, record: &Record, news: EventKind) {
+        let event = Event::new(record, news);
+        self.project().append(&event);
+        if record.origin.project != record.project {
+            self.store().project(&record.origin.project).append(&event);
+        }
+    }
+}
+
 impl Project {
-    /// Says something of a task that may have no record.
+    /// Appends a note on a task that may have no record.
     pub fn note(&self, root: &Path, name: &Name, text: String) {
         let (project, name, news) = (root.to_owned(), name.clone(), EventKind::Note(text));
         self.append(&Event {
@@ -156,7 +167,7 @@ impl Project {
         });
     }
 
-    /// Best effort: the status file, not this, is the record of an end.
+    /// A failure is ignored, since an end is also in the status file.
     pub fn append(&self, event: &Event) {
         let path = self.dir().join(CURRENT);
         // Someone removed the state, and an event must not bring part of it back.
@@ -196,7 +207,7 @@ impl Project {
     }
 
     /// The events after the mark of `reader`, which moves past them. Each is given once, even to
-    /// readers at the same moment, and so none is given where the mark cannot be written.
+    /// concurrent readers. To keep that promise, none is given if the mark cannot be written.
     pub fn take_events(&self, reader: &str) -> Vec<Event> {
         let path = self.marks_dir().join(files::id(reader, reader.as_bytes()));
         let mark = || {

@@ -1,10 +1,9 @@
-//! Turns between processes, and between the tasks of one.
+//! File locks, which exclude other processes and also other callers in this process.
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError, Weak},
     time::{Duration, Instant},
@@ -13,19 +12,22 @@ use std::{
 use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
 
 use super::files;
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    os,
+};
 
 /// An exclusive lock on a file, until dropped.
 #[derive(Debug)]
 pub struct Lock {
     file: File,
-    /// Keeps the next waiter of this process back.
+    /// The head of this process's queue for the lock.
     place: Option<OwnedMutexGuard<()>>,
 }
 
 impl Lock {
     /// No holder keeps a lock for longer than it takes to start or clear a task.
-    const PATIENCE: Duration = Duration::from_secs(15);
+    const TIMEOUT: Duration = Duration::from_secs(15);
 
     pub async fn take(path: &Path) -> Result<Self> {
         let began = Instant::now();
@@ -36,7 +38,7 @@ impl Lock {
                 lock.place = Some(place);
                 return Ok(lock);
             }
-            if began.elapsed() >= Self::PATIENCE {
+            if began.elapsed() >= Self::TIMEOUT {
                 break;
             }
             tokio::time::sleep((began.elapsed() / 8).min(Duration::from_millis(20))).await;
@@ -58,14 +60,6 @@ impl Lock {
         Ok(Self::unless_removed(file, path))
     }
 
-    /// Like [`Lock::try_take`], and `None` too where `dir` is missing or cannot be written.
-    pub fn try_take_in(dir: &Path, name: &str) -> Option<Self> {
-        let path = dir.join(name);
-        let file = files::private().write(true).open(&path).ok()?;
-        file.try_lock().ok()?;
-        Self::unless_removed(file, &path)
-    }
-
     /// Blocks the thread, so it is only for a lock that is held for an instant.
     pub fn take_blocking(path: &Path) -> Result<Self> {
         loop {
@@ -79,11 +73,10 @@ impl Lock {
 
     /// The last holder may have removed the file, and a lock on that keeps nobody out.
     fn unless_removed(file: File, path: &Path) -> Option<Self> {
-        let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
-        (inode(file.metadata()) == inode(fs::metadata(path))).then_some(Self { file, place: None })
+        os::files::is_at(&file, path).unwrap_or(false).then_some(Self { file, place: None })
     }
 
-    /// A descriptor that keeps the lock if this process is killed, though not once it is dropped.
+    /// A handle that keeps the lock even if this process is killed, until this value is dropped.
     pub fn share(&self) -> io::Result<File> {
         self.file.try_clone()
     }

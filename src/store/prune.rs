@@ -5,19 +5,20 @@ use std::{cmp::Reverse, fs, path::Path, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Lock, Project, Record, Store, TaskDir,
+    Lock, Project, Record, Store, TaskDir, TaskLock,
     files::{self, age},
+    task_dir::{LOCK, STATUS},
 };
 use crate::{
-    error::Result,
-    task::{Span, Timestamp},
+    error::{Error, Result},
+    task::{Span, State, Timestamp},
 };
 
 /// A pass over more tasks than this is not repeated at once.
-const CHEAP: u32 = 500;
-/// The rest after such a pass: about 200 times its cost.
-const REST_PER_TASK: Duration = Duration::from_millis(4);
-/// Marks are tiny, and one that is removed early repeats news.
+const MANY_TASKS: u32 = 500;
+/// The pause after such a pass: about 200 times its cost.
+const PAUSE_PER_TASK: Duration = Duration::from_millis(4);
+/// Marks are tiny, and removing one early makes its reader see events again.
 const MARK_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// How much is kept of ended tasks.
@@ -30,6 +31,7 @@ pub struct Retention {
 impl Retention {
     pub fn has_expired(&self, record: &Record) -> bool {
         !record.state.is_active()
+            && record.state != State::Unknown
             && Timestamp::now().since(record.last_known()) > self.age.duration()
     }
 }
@@ -37,17 +39,20 @@ impl Retention {
 impl Store {
     /// Applies `retention` to all projects, unless that is being done or was costly a moment ago.
     pub fn prune(&self, retention: Retention) -> Result<()> {
-        // Nothing here makes a folder: a departing keeper must not bring back a removed state.
-        let Some(_lock) = Lock::try_take_in(&self.root, "pruning") else { return Ok(()) };
-        let rest_file = self.root.join("pruned");
-        let rest = files::read(&rest_file)?.and_then(|text| text.parse::<Span>().ok());
-        if rest.zip(age(&rest_file)).is_some_and(|(rest, age)| age < rest.duration()) {
+        // Taking the lock would create the folder again after someone has deleted it.
+        if !self.root().exists() {
+            return Ok(());
+        }
+        let Ok(Some(_lock)) = Lock::try_take(&self.root().join("pruning")) else { return Ok(()) };
+        let pause_file = self.root().join("pruned");
+        let pause = files::read(&pause_file)?.and_then(|text| text.parse::<Span>().ok());
+        if pause.zip(age(&pause_file)).is_some_and(|(pause, age)| age < pause.duration()) {
             return Ok(());
         }
         let tasks = self.prune_now(retention)?;
-        if tasks > CHEAP {
-            let rest = Span::from(REST_PER_TASK * tasks);
-            let _ = files::replace(&rest_file, rest.to_string().as_bytes());
+        if tasks > MANY_TASKS {
+            let pause = Span::from(PAUSE_PER_TASK * tasks);
+            let _ = files::replace(&pause_file, pause.to_string().as_bytes());
         }
         Ok(())
     }
@@ -69,8 +74,34 @@ impl Store {
                 task.purge();
             }
         }
-        projects.iter().for_each(|project| tidy(project, retention));
+        projects.iter().for_each(|project| remove_stale_files(project, retention));
         Ok(tasks)
+    }
+}
+
+impl TaskLock {
+    /// Forgets a task that has no keeper, and removes its logs.
+    pub fn purge(self) -> Result<()> {
+        let dir = self.task_dir();
+        if let Some(record) = dir.read().unwrap_or_else(|_| dir.read_later_version()) {
+            let logs = &record.log.dir;
+            let failure = |cause| Error::io(format_args!("remove {}", logs.display()), &cause);
+            record.log.remove().map_err(failure)?;
+            record.port.into_iter().for_each(|port| dir.store().release_port(port, dir));
+            dir.store().project(&record.origin.project).remove_external(dir);
+        }
+        dir.remove_runtime_files();
+        // The lock file is removed last, when the lock is dropped.
+        for entry in fs::read_dir(dir.path()).into_iter().flatten().flatten() {
+            if entry.file_name() != LOCK && entry.file_name() != STATUS {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        let status = dir.path().join(STATUS);
+        match fs::remove_file(&status) {
+            Err(cause) if status.exists() => Err(Error::state("remove", &status, &cause)),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -109,8 +140,8 @@ impl Ended {
     }
 }
 
-/// Removes the marks of readers long gone, and all of a project that has long had no task.
-fn tidy(project: &Project, retention: Retention) {
+/// Removes old marks, and the whole folder of a project that has long had no task.
+fn remove_stale_files(project: &Project, retention: Retention) {
     files::remove_older(&project.marks_dir(), MARK_LIFE);
     let is_old = |path: &Path| age(path).is_none_or(|age| age > retention.age.duration());
     if is_old(&project.dir())

@@ -11,7 +11,7 @@ use crate::{
     http::Url,
     logs::{Cursor, Log, Reader, Tail},
     os::{self, Process},
-    task::{End, Kind, Name, Overlay, Reason, Spec, State, StoredReason, Timestamp},
+    task::{End, Kind, Name, Overlay, Reason, Spec, SpecKeys, State, StoredReason, Timestamp},
 };
 
 const HISTORY: usize = 10;
@@ -26,9 +26,9 @@ pub struct Record {
     pub state: State,
     #[serde(flatten, with = "StoredReason")]
     pub reason: Option<Reason>,
-    /// What stands between a starting task and its verdict.
+    /// What a starting task is waiting for.
     pub waiting_for: Option<String>,
-    /// That is the first HTTP answer on a port that it listens on.
+    /// It is waiting for the first HTTP answer on a port that it listens on.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub owes_answer: bool,
     pub run: u32,
@@ -54,7 +54,10 @@ pub struct Record {
     /// The command's process.
     pub process: Option<Process>,
     pub keeper: Option<Process>,
-    /// In the environment of all of the run's processes.
+    /// The keys of a definition that the keeper knows.
+    #[serde(default = "SpecKeys::of_first_version")]
+    pub keeper_keys: SpecKeys,
+    /// A random value in the environment of all of the run's processes.
     pub marker: String,
     pub log: Log,
     pub log_start: u64,
@@ -84,7 +87,7 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// One that comes from a call, and from no task file.
+    /// A definition that comes from a call, and from no task file.
     pub fn inline(spec: Spec) -> Self {
         Self { spec, source: None, overlay: Overlay::default(), env_digest: None }
     }
@@ -92,22 +95,22 @@ impl Definition {
 
 /// Who started a task.
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     /// The call's directory, by which the task is found if a task file appears or vanishes nearby.
     pub directory: PathBuf,
-    /// The caller's own project, which also hears of the task.
+    /// The caller's own project, whose journal also gets the task's events.
     pub project: PathBuf,
     pub conversation: Option<String>,
     /// The client's name for the call, by which a hook recognises it.
     pub tool_use: Option<String>,
     pub wake: Option<Wake>,
-    /// Started for a dependant, so that its success is no news.
+    /// It was started for a dependant, so its success is not announced.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_dependency: bool,
 }
 
-/// A way to start a turn of an idle agent when its job ends.
+/// A way to wake an idle agent when its job ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Wake {
@@ -127,7 +130,7 @@ pub struct EndedRun {
     pub ended_at: Option<Timestamp>,
     pub log_start: u64,
     pub log_end: u64,
-    /// In case a cleaner removes the log.
+    /// A copy of the end of the output, in case the temporary folder is cleaned.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub last_lines: String,
 }
@@ -160,6 +163,7 @@ impl Record {
             upstream_ports: BTreeMap::new(),
             process: None,
             keeper: None,
+            keeper_keys: SpecKeys::of_this_version(),
             marker: String::new(),
             log,
             log_start: 0,
@@ -175,17 +179,25 @@ impl Record {
         &self.definition.spec
     }
 
+    /// Whether a run is under way. Where the state is unknown, the command's process tells.
+    pub fn is_alive(&self) -> bool {
+        match self.state {
+            State::Unknown => self.process.as_ref().is_some_and(Process::is_alive),
+            state => state.is_alive(),
+        }
+    }
+
     /// Whether a run is under way and stays so, or is about to be replaced by the next.
     pub fn stays_alive(&self) -> bool {
         self.state.is_alive() && (self.state != State::Stopping || self.restarting)
     }
 
-    /// Whether a keeper attends to it, and nobody has asked it to stop.
+    /// Whether it is active, and nobody has asked it to stop.
     pub fn is_wanted(&self) -> bool {
         self.state.is_active() && !self.leaving
     }
 
-    /// Whether a change of its entry applies at once. A job that has exited is not done over.
+    /// Whether a change of its entry applies at once. A job that has exited is not run again.
     pub fn is_reloadable(&self) -> bool {
         let has_exited = self.state == State::Stopping && !self.restarting;
         self.is_wanted() && !(has_exited && self.spec().kind == Kind::Job)
@@ -203,11 +215,11 @@ impl Record {
 
     /// When it ended. A lost one counts from its last output, or else from its start.
     pub fn last_known(&self) -> Timestamp {
-        let ended_at = self.history.first().and_then(|ending| ending.ended_at);
+        let ended_at = self.history.first().and_then(|ended| ended.ended_at);
         ended_at.or_else(|| self.output().last_output_at()).unwrap_or(self.started_at)
     }
 
-    /// The run that a caller who arrives now cares about.
+    /// The current run, or the next one during a restart.
     pub fn target_run(&self) -> u32 {
         self.run + u32::from(self.restarting)
     }
@@ -219,7 +231,7 @@ impl Record {
     }
 
     pub fn ended_run(&self, run: u32) -> Option<&EndedRun> {
-        self.history.iter().find(|ending| ending.run == run)
+        self.history.iter().find(|ended| ended.run == run)
     }
 
     /// Whether `run` has ended, or will now never begin.
@@ -229,24 +241,24 @@ impl Record {
 
     /// The record as it stood when `run` had ended, if later runs have begun since.
     pub fn as_of_run(mut self, run: u32) -> Self {
-        let Some(ending) = self.ended_run(run).filter(|_| self.run > run).cloned() else {
+        let Some(ended) = self.ended_run(run).filter(|_| self.run > run).cloned() else {
             return self;
         };
-        self.history.retain(|ending| ending.run <= run);
+        self.history.retain(|ended| ended.run <= run);
         Self {
             run,
-            started_at: ending.started_at,
-            log_start: ending.log_start,
-            log_end: ending.log_end,
+            started_at: ended.started_at,
+            log_start: ended.log_start,
+            log_end: ended.log_end,
             process: None,
             ..self
         }
-        .ended_as(ending.end.state, ending.end.reason)
+        .ended_as(ended.end.state, ended.end.reason)
     }
 
     /// Adds the current run's end to the history.
     pub fn close_run(&mut self, end: End, ended_at: Option<Timestamp>, last_lines: String) {
-        let ending = EndedRun {
+        let ended = EndedRun {
             run: self.run,
             end,
             pid: self.process.as_ref().map(|process| process.pid),
@@ -256,7 +268,7 @@ impl Record {
             log_end: self.log_end,
             last_lines,
         };
-        self.history.insert(0, ending);
+        self.history.insert(0, ended);
         self.history.truncate(HISTORY);
         self.history.iter_mut().skip(HISTORY_WITH_LINES).for_each(|it| it.last_lines.clear());
     }
@@ -264,8 +276,8 @@ impl Record {
     /// Where the output of `run` begins, and where it ends unless it is the latest.
     pub fn span_of(&self, run: u32) -> Option<(u64, Option<u64>)> {
         match self.ended_run(run) {
-            Some(ending) if ending.ended_at.is_some() || run != self.run => {
-                Some((ending.log_start, Some(ending.log_end)))
+            Some(ended) if ended.ended_at.is_some() || run != self.run => {
+                Some((ended.log_start, Some(ended.log_end)))
             }
             _ => (run == self.run).then_some((self.log_start, None)),
         }
@@ -293,16 +305,18 @@ impl Record {
         }
     }
 
-    /// What a record comes to when its keeper is gone without a last word.
-    pub(super) fn into_lost(mut self) -> Self {
+    /// The record of a task whose keeper ended without writing an end, perhaps in a `panic`.
+    pub(super) fn into_lost(mut self, panic: Option<String>) -> Self {
+        let panic = panic.map(Reason::KeeperPanicked);
         if self.ended_run(self.run).is_some() {
             // Between runs no exit status was lost, only the restart.
             let state = self.history[0].end.state;
-            return self.ended_as(state, Some(Reason::RestartLost));
+            return self.ended_as(state, Some(panic.unwrap_or(Reason::RestartLost)));
         }
+        let reason = panic.unwrap_or(Reason::KeeperLost);
         self.log_end = self.output().end();
-        self.close_run(End::because(State::Lost, Reason::KeeperLost), None, String::new());
-        self.ended_as(State::Lost, Some(Reason::KeeperLost))
+        self.close_run(End::because(State::Lost, reason.clone()), None, String::new());
+        self.ended_as(State::Lost, Some(reason))
     }
 
     fn ended_as(self, state: State, reason: Option<Reason>) -> Self {

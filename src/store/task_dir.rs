@@ -1,11 +1,12 @@
 //! One task's folder.
 //!
 //! ```text
-//! status.json   the record; written by the keeper, or with the turn when there is none
+//! status.json   the record; written by the keeper, or else by the holder of the task lock
 //! alive         locked for as long as a keeper lives
-//! turn          locked by the front end that decides whether to start the task
+//! turn          the task lock, held by the front end that decides whether to start the task
 //! sock          the keeper's socket
 //! spare         disk space set aside for the record of the end
+//! panic         why the last keeper crashed
 //! seen, told    the last run whose end was read, and whose end was in a notice
 //! failing       the paths whose last check failed
 //! owner         the conversation that a hook saw start a run
@@ -16,26 +17,26 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     pin::pin,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Event, EventKind, Lock, Project, Record, Store, files};
+use super::{Project, Record, Store, files, later_version};
 use crate::{
     error::{Error, Result},
-    os::LivenessLock,
-    task::{Signal, State},
+    os::{LivenessLock, Process},
+    task::{Name, Reason, Signal},
 };
 
-const STATUS: &str = "status.json";
-const ALIVE: &str = "alive";
-const TURN: &str = "turn";
+pub(super) const STATUS: &str = "status.json";
+pub(super) const ALIVE: &str = "alive";
+pub(super) const LOCK: &str = "turn";
+pub(super) const PANIC: &str = "panic";
 const SPARE: &str = "spare";
-const OWNER: &str = "owner";
 
-/// The place of one name in one project, whether or not it was ever used.
+/// The folder for one task name in one project. It need not exist.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskDir {
     project: Project,
@@ -46,7 +47,7 @@ pub struct TaskDir {
 impl TaskDir {
     pub const SOCKET: &str = "sock";
 
-    pub(super) fn new(project: Project, id: String) -> Self {
+    fn new(project: Project, id: String) -> Self {
         Self { path: project.tasks_dir().join(&id), project, id }
     }
 
@@ -67,30 +68,66 @@ impl TaskDir {
         self.project.store()
     }
 
-    /// The truth about the task: a record that claims a keeper and has none reads as lost.
+    /// The task's record. One that says that the task is active, while no keeper lives, reads as lost.
+    ///
+    /// A record that this version cannot read is an error, so that no caller acts on it.
     pub fn read(&self) -> Result<Option<Record>> {
-        let mut claim = self.read_as_written()?;
-        while claim.as_ref().is_some_and(|it| it.state.is_active()) && !self.has_keeper()? {
-            // The keeper may have ended cleanly between the two looks.
+        let mut record = self.read_as_written()?;
+        while record.as_ref().is_some_and(|it| it.state.is_active()) && !self.has_keeper()? {
+            // The keeper may have ended cleanly between the two reads.
             let again = self.read_as_written()?;
-            if again == claim {
-                return Ok(again.map(Record::into_lost));
+            if again == record {
+                return Ok(again.map(|record| self.as_lost(record)));
             }
-            claim = again;
+            record = again;
         }
-        Ok(claim)
+        Ok(record)
     }
 
-    /// For the keeper itself, which would lose its lock by asking about it.
+    /// Reads without checking for a keeper. A keeper must use this, since the check drops its lock.
     pub fn read_as_written(&self) -> Result<Option<Record>> {
         let path = self.path.join(STATUS);
-        let parse = |text: String| serde_json::from_str(&text);
-        files::read(&path)?.map(parse).transpose().map_err(|cause| {
-            Error::internal(format!(
-                "{} is corrupt ({cause}); stop the task with purge to forget it",
-                path.display()
-            ))
-        })
+        let Some(text) = files::read(&path)? else { return Ok(None) };
+        serde_json::from_str(&text)
+            .map_err(|cause| {
+                Error::internal(match later_version::summary(&text) {
+                    Some(record) => {
+                        format!("cannot read the task {}: {}", record.name, Reason::LaterVersion)
+                    }
+                    None => format!(
+                        "{} is corrupt ({cause}); stop the task with purge to forget it",
+                        path.display()
+                    ),
+                })
+            })
+            .map(Some)
+    }
+
+    /// A summary in the state `unknown`, if [`TaskDir::read`] fails because a later version wrote
+    /// the record. It serves to list and to stop the task, and must never be written.
+    pub fn read_later_version(&self) -> Option<Record> {
+        let text = files::read(&self.path.join(STATUS)).ok()??;
+        later_version::summary(&text).filter(|_| serde_json::from_str::<Record>(&text).is_err())
+    }
+
+    fn as_lost(&self, record: Record) -> Record {
+        let panic = self.last_panic().filter(|(keeper, _)| *keeper == record.keeper);
+        record.into_lost(panic.map(|(_, cause)| cause))
+    }
+
+    /// Stores why this process, the task's keeper, is about to crash.
+    pub fn record_panic(&self, cause: &str) {
+        let text = serde_json::to_vec(&(Process::current(), cause)).unwrap_or_default();
+        let _ = files::replace(&self.path.join(PANIC), &text);
+    }
+
+    /// The last keeper that crashed, and the cause.
+    pub fn last_panic(&self) -> Option<(Option<Process>, String)> {
+        serde_json::from_str(&files::read(&self.path.join(PANIC)).ok()??).ok()
+    }
+
+    pub fn forget_panic(&self) {
+        let _ = fs::remove_file(self.path.join(PANIC));
     }
 
     pub fn write(&self, record: &Record) -> Result<()> {
@@ -103,8 +140,8 @@ impl TaskDir {
         text.and_then(write).map_err(|cause| Error::state("write", &path, &cause))
     }
 
-    /// Makes sure that a full disk cannot cost the task its exit status.
-    pub fn set_space_aside(&self, record: &Record) {
+    /// Reserves disk space for the last record, so that a full disk cannot lose the exit status.
+    pub fn reserve_space(&self, record: &Record) {
         const GROWTH: usize = 4096;
         let size = serde_json::to_vec(record).map_or(0, |text| text.len()) + GROWTH;
         let file = files::private().write(true).open(self.path.join(SPARE));
@@ -126,12 +163,25 @@ impl TaskDir {
 
     /// Wakes the task's keeper if someone has suspended it.
     pub fn resume_keeper(&self) {
-        if let Some(keeper) = self.read().ok().flatten().and_then(|record| record.keeper) {
+        let record = self.read().unwrap_or_else(|_| self.read_later_version());
+        if let Some(keeper) = record.and_then(|record| record.keeper) {
             let _ = keeper.signal(Signal::CONT.number());
         }
     }
 
-    /// Whether it counts as live and has no keeper.
+    /// Awaits something that needs the keeper to run, and wakes the keeper whenever that is slow.
+    pub async fn resuming_keeper<T>(&self, future: impl Future<Output = T>) -> T {
+        let (mut future, began) = (pin!(future), Instant::now());
+        loop {
+            // The pauses grow, so that a long wait costs few wake-ups.
+            match timeout(Duration::from_secs(1).max(began.elapsed() * 3), &mut future).await {
+                Ok(output) => return output,
+                Err(_) => self.resume_keeper(),
+            }
+        }
+    }
+
+    /// Whether the task counts as live and has no keeper.
     pub fn may_be_lost(&self) -> bool {
         self.has_keeper() == Ok(false) && self.live_entry().exists()
     }
@@ -147,12 +197,12 @@ impl TaskDir {
         Ok(lock)
     }
 
-    /// Whether someone removed the state from under the keeper, which nobody can reach any more.
+    /// Whether someone deleted the state while the keeper runs, so that nobody can reach it.
     pub fn is_removed(&self) -> bool {
         self.path.join(ALIVE).try_exists().is_ok_and(|exists| !exists)
     }
 
-    /// Removes what only a kept task needs.
+    /// Removes the files that only an active task needs.
     pub fn remove_runtime_files(&self) {
         for path in [self.path.join(Self::SOCKET), self.path.join(SPARE), self.live_entry()] {
             let _ = fs::remove_file(path);
@@ -162,153 +212,60 @@ impl TaskDir {
     pub(super) fn live_entry(&self) -> PathBuf {
         self.store().live_dir().join(self.id())
     }
+}
 
-    /// Waits for the right to start, clear or remove the task.
-    pub async fn lock(&self) -> Result<TaskLock> {
-        self.store().create()?;
-        let path = self.path.join(TURN);
-        let mut lock = pin!(Lock::take(&path));
-        loop {
-            match timeout(Duration::from_secs(1), &mut lock).await {
-                Ok(lock) => return Ok(TaskLock { lock: lock?, dir: self.clone() }),
-                // A new keeper has a share of the turn.
-                Err(_) => self.resume_keeper(),
-            }
-        }
+impl Project {
+    pub fn task_dir(&self, name: &Name) -> TaskDir {
+        TaskDir::new(self.clone(), files::id(name.as_str(), name.as_str().as_bytes()))
     }
 
-    /// `None` if someone else has the turn.
-    pub fn try_lock(&self) -> Result<Option<TaskLock>> {
-        self.store().create()?;
-        let lock = Lock::try_take(&self.path.join(TURN))?;
-        Ok(lock.map(|lock| TaskLock { lock, dir: self.clone() }))
+    pub fn task_dirs(&self) -> Result<Vec<TaskDir>> {
+        let ids = files::names(&self.tasks_dir())?;
+        Ok(ids.into_iter().map(|id| TaskDir::new(self.clone(), id)).collect())
     }
 
-    /// Tells the task's project, and the one that it was started from.
-    pub fn record_event(&self, record: &Record, news: EventKind) {
-        let event = Event::new(record, news);
-        self.project.append(&event);
-        if record.origin.project != record.project {
-            self.store().project(&record.origin.project).append(&event);
-        }
+    /// This project's part of [`Store::active_task_dirs`].
+    pub fn active_task_dirs(&self) -> Result<Vec<TaskDir>> {
+        self.store().task_dirs_named_in(&self.store().live_dir(), &format!("{}.", self.id()))
     }
 
-    /// Marks the end of `run`, and with it those of all earlier runs.
-    pub fn mark(&self, mark: Mark, run: u32) {
-        if !self.has_mark(mark, run) {
-            let _ = files::replace(&self.path.join(mark.file()), run.to_string().as_bytes());
-        }
+    /// The tasks that were started from this project into others.
+    pub fn external_task_dirs(&self) -> Result<Vec<TaskDir>> {
+        self.store().task_dirs_named_in(&self.external_dir(), "")
     }
 
-    pub fn has_mark(&self, mark: Mark, run: u32) -> bool {
-        let text = files::read(&self.path.join(mark.file())).ok().flatten();
-        text.and_then(|text| text.parse::<u32>().ok()).is_some_and(|marked| marked >= run)
+    pub fn add_external(&self, dir: &TaskDir) -> Result<()> {
+        files::touch(&self.external_dir().join(dir.id()))
     }
 
-    /// False only if `run` is known to be the business of a conversation other than `asker`.
-    pub fn belongs_to(&self, run: u32, starter: Option<&str>, asker: Option<&str>) -> bool {
-        asker.is_none()
-            || starter == asker
-            || self.owner(run).as_deref().or(starter).is_none_or(|it| Some(it) == asker)
+    pub(super) fn remove_external(&self, dir: &TaskDir) {
+        let _ = fs::remove_file(self.external_dir().join(dir.id()));
     }
 
-    /// Notes whose job `run` is, for a client that tells its hooks more than its servers.
-    pub fn set_owner(&self, run: u32, conversation: &str) {
-        let _ = files::replace(&self.path.join(OWNER), format!("{run} {conversation}").as_bytes());
-    }
-
-    pub fn owner(&self, run: u32) -> Option<String> {
-        let text = files::read(&self.path.join(OWNER)).ok()??;
-        text.strip_prefix(&format!("{run} ")).map(str::to_owned)
+    fn external_dir(&self) -> PathBuf {
+        self.dir().join("away")
     }
 }
 
-/// What has become of the news of an end.
-#[derive(Debug, Clone, Copy)]
-pub enum Mark {
-    /// Its output was read after it ended.
-    Seen,
-    /// Some caller had a notice of it.
-    Notified,
-}
-
-impl Mark {
-    fn file(self) -> &'static str {
-        match self {
-            Self::Seen => "seen",
-            Self::Notified => "told",
-        }
-    }
-}
-
-/// The sole right to start a task, and to change its files while it has no keeper.
-#[derive(Debug)]
-pub struct TaskLock {
-    dir: TaskDir,
-    lock: Lock,
-}
-
-impl TaskLock {
-    pub fn task_dir(&self) -> &TaskDir {
-        &self.dir
+impl Store {
+    /// The folder that [`TaskDir::id`] named, unless `id` is no such name.
+    pub fn task_dir(&self, id: &str) -> Option<TaskDir> {
+        let (project, task) = id.split_once('.')?;
+        (files::is_id(project) && files::is_id(task))
+            .then(|| TaskDir::new(Project::new(self.clone(), project.into()), task.into()))
     }
 
-    /// For a new keeper to hold until it has written its record. If its launcher is killed, nobody
-    /// can then purge the task from under it, or take its port.
-    pub fn share(&self) -> io::Result<fs::File> {
-        self.lock.share()
+    /// The tasks that have a keeper, are about to get one, or have lost theirs unnoticed.
+    pub fn active_task_dirs(&self) -> Result<Vec<TaskDir>> {
+        self.task_dirs_named_in(&self.live_dir(), "")
     }
 
-    /// Reads the record, first writing down and announcing a loss that nobody has recorded.
-    pub fn settle(&self) -> Result<Option<Record>> {
-        let Some(record) = self.dir.read()? else { return Ok(None) };
-        let is_unrecorded = |written: Record| written.state.is_active();
-        if !record.state.is_active() && self.dir.read_as_written()?.is_some_and(is_unrecorded) {
-            self.dir.write(&record)?;
-            self.dir.remove_runtime_files();
-            if record.state == State::Lost {
-                self.dir.record_event(&record, EventKind::ended(&record));
-            }
-        }
-        Ok(Some(record))
+    pub(super) fn live_dir(&self) -> PathBuf {
+        self.root().join("live")
     }
 
-    /// Forgets a task that has no keeper, and removes its logs.
-    pub fn purge(self) -> Result<()> {
-        let dir = &self.dir;
-        if let Ok(Some(record)) = dir.read() {
-            let logs = &record.log.dir;
-            let failure = |cause| Error::io(format_args!("remove {}", logs.display()), &cause);
-            record.log.remove().map_err(failure)?;
-            record.port.into_iter().for_each(|port| dir.store().release_port(port, dir));
-            dir.store().project(&record.origin.project).remove_external(dir);
-        }
-        dir.remove_runtime_files();
-        // The lock goes last, when the turn is dropped.
-        for entry in fs::read_dir(&dir.path).into_iter().flatten().flatten() {
-            if entry.file_name() != TURN && entry.file_name() != STATUS {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
-        let status = dir.path.join(STATUS);
-        match fs::remove_file(&status) {
-            Err(cause) if status.exists() => Err(Error::state("remove", &status, &cause)),
-            _ => Ok(()),
-        }
-    }
-}
-
-impl Drop for TaskLock {
-    /// A start that came to nothing leaves nothing, and nor does a killed keeper.
-    fn drop(&mut self) {
-        let dir = &self.dir;
-        if dir.has_keeper() == Ok(false) {
-            dir.remove_runtime_files();
-            if !dir.path.join(STATUS).exists() {
-                let _ = fs::remove_file(dir.path.join(ALIVE));
-                let _ = fs::remove_file(dir.path.join(TURN));
-                let _ = fs::remove_dir(&dir.path);
-            }
-        }
+    fn task_dirs_named_in(&self, folder: &Path, prefix: &str) -> Result<Vec<TaskDir>> {
+        let ids = files::names(folder)?.into_iter().filter(|id| id.starts_with(prefix));
+        Ok(ids.filter_map(|id| self.task_dir(&id)).collect())
     }
 }

@@ -19,7 +19,7 @@ pub struct End {
     /// It took SIGKILL to end the tree.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forced: bool,
-    /// Even that left some process alive, which `reason` names.
+    /// Even SIGKILL left some process alive, which `reason` names.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_incomplete: bool,
     /// How its `stop_command` failed.

@@ -1,4 +1,4 @@
-//! The vocabulary that every other module speaks: names, definitions, states and ends.
+//! The vocabulary that every other module uses: names, definitions, states and ends.
 
 mod end;
 mod exit;
@@ -7,6 +7,7 @@ mod overlay;
 mod reason;
 mod signal;
 mod spec;
+mod spec_keys;
 mod state;
 mod time;
 
@@ -19,5 +20,6 @@ pub use signal::Signal;
 pub use spec::{
     Command, EnvValue, Kind, Port, PortChoice, Restart, Spec, check_env, compile_pattern,
 };
+pub use spec_keys::SpecKeys;
 pub use state::State;
 pub use time::{Span, Timestamp};

@@ -26,7 +26,7 @@ impl Overlay {
         self.command.is_some() || self.env.is_some() || self.ready_command.is_some()
     }
 
-    /// `earlier`, with what this gives in place of what that gave.
+    /// Combines two overlays. Where both set a field, this one wins.
     pub fn over(self, earlier: Self) -> Self {
         Self {
             command: self.command.or(earlier.command),
@@ -40,7 +40,7 @@ impl Overlay {
         }
     }
 
-    /// Drops what only repeats `entry`, so that a later edit of the entry takes effect.
+    /// Drops the fields that only repeat `entry`, so that a later edit of the entry takes effect.
     pub fn beyond(self, entry: &Spec) -> Self {
         let differs = |given: Option<String>, own: &Option<String>| {
             given.filter(|given| given != own.as_deref().unwrap_or_default())

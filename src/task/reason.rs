@@ -43,8 +43,10 @@ pub enum Reason {
     GaveUp { max_restarts: u32, last: Option<Box<Reason>> },
 
     KeeperLost,
+    KeeperPanicked(String),
     RestartLost,
     ShellLost,
+    LaterVersion,
 
     // Another version gave this sentence, with no typed form that this version knows.
     Unknown(String),
@@ -125,9 +127,15 @@ impl fmt::Display for Reason {
                 write!(f, "{last}gave up after {max_restarts} {noun} in a row (max_restarts)")
             }
             Self::KeeperLost => write!(f, "its keeper was killed, or the machine restarted"),
+            Self::KeeperPanicked(cause) => {
+                write!(f, "its keeper crashed, which is a bug in taskward: {cause}")
+            }
             Self::RestartLost => write!(f, "not restarted: {}", Self::KeeperLost),
             Self::ShellLost => {
                 write!(f, "the shell that kept it was killed, or the host restarted")
+            }
+            Self::LaterVersion => {
+                write!(f, "a later version of taskward started it; upgrade taskward to use it")
             }
             Self::Unknown(sentence) => f.write_str(sentence),
         }

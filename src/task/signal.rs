@@ -3,9 +3,11 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
-use signal_hook::low_level::signal_name;
 
-use crate::error::{Error, excerpt};
+use crate::{
+    error::{Error, excerpt},
+    os::{self, signal_name},
+};
 
 /// A Unix signal. Reads `TERM`, `sigterm` or `15`; prints `SIGTERM`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,9 +15,9 @@ use crate::error::{Error, excerpt};
 pub struct Signal(i32);
 
 impl Signal {
-    pub const CONT: Self = Self(libc::SIGCONT);
-    pub const KILL: Self = Self(libc::SIGKILL);
-    pub const TERM: Self = Self(libc::SIGTERM);
+    pub const CONT: Self = Self(os::SIGCONT);
+    pub const KILL: Self = Self(os::SIGKILL);
+    pub const TERM: Self = Self(os::SIGTERM);
 
     pub fn from_number(number: i32) -> Option<Self> {
         (1..=64).contains(&number).then_some(Self(number))

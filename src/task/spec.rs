@@ -11,6 +11,9 @@ use super::{Name, Signal, Span};
 use crate::error::{Error, Result, excerpt};
 
 /// Everything that a task file or a call can say about a task.
+///
+/// A new key must be left out of the JSON while it is unset, since that is how [`super::SpecKeys`]
+/// and older hosts tell whether a task uses it.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -217,7 +220,7 @@ pub enum Command {
 impl Command {
     const MAX_BYTES: usize = 64 * 1024;
 
-    /// A caller may well give back the text that it was shown for a list of arguments.
+    /// Also true for a list of arguments and its shell text, which a caller may have copied.
     pub fn is_same(&self, other: &Self) -> bool {
         self == other || self.to_string().trim() == other.to_string().trim()
     }
@@ -249,9 +252,12 @@ impl fmt::Display for Command {
             Self::Shell(text) => f.write_str(text),
             Self::Argv(words) => {
                 let is_plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);
-                let quote = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
-                    true => word.clone(),
-                    false => format!("'{}'", word.replace('\'', r"'\''")),
+                let quote = |word: &String| {
+                    if !word.is_empty() && word.chars().all(is_plain) {
+                        word.clone()
+                    } else {
+                        format!("'{}'", word.replace('\'', r"'\''"))
+                    }
                 };
                 f.write_str(&words.iter().map(quote).collect::<Vec<_>>().join(" "))
             }

@@ -36,6 +36,8 @@ pub enum State {
     TimedOut,
     /// Gone without an exit status.
     Lost,
+    /// Recorded by a later version, in a form that this one cannot read.
+    Unknown,
 }
 
 impl State {
@@ -47,7 +49,7 @@ impl State {
         )
     }
 
-    /// Whether a keeper attends to the task: it is alive, or will be again.
+    /// Whether the task has a keeper: it is alive, or waits to be restarted.
     pub(crate) fn is_active(self) -> bool {
         self.is_alive() || self == Self::Backoff
     }
@@ -67,6 +69,7 @@ impl State {
             Self::Stopped => "stopped",
             Self::TimedOut => "timed_out",
             Self::Lost => "lost",
+            Self::Unknown => "unknown",
         }
     }
 }

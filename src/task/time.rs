@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, excerpt};
 
 /// Milliseconds of wall-clock time since 1970, written as RFC 3339 in UTC.
-/// Only for showing: timers run on the monotonic clock.
+/// It is only for display: timers run on the monotonic clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Timestamp(u64);

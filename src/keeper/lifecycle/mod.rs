@@ -3,7 +3,7 @@
 //! ```text
 //! Preparing ──► Up ──► Ending ──► Over
 //!     ▲                  │
-//!     └──── Resting ◄────┘
+//!     └──── Backoff ◄────┘
 //! ```
 //!
 //! Nothing here touches a clock, a file or a process.
@@ -17,10 +17,10 @@ use crate::task::{End, Exit, Kind, Reason, Restart, Signal, Spec, State};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-/// A run that stays well this long clears the count of restarts in a row.
+/// A run that stays healthy this long clears the count of restarts in a row.
 const STABLE: Duration = Duration::from_secs(10);
-/// A starter such as `pg_ctl` waits for its daemon to be ready, and so exits just after we see it.
-const STARTER_LAG: Duration = Duration::from_secs(1);
+/// A launcher such as `pg_ctl` waits for its daemon to be ready, and so exits just after we see it.
+const LAUNCHER_LAG: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 pub struct Lifecycle {
@@ -38,8 +38,8 @@ enum Phase {
         end: End,
         then: Then,
     },
-    /// Between runs, until a timer or a watched file says so.
-    Resting {
+    /// Between runs, until a timer or a watched file starts the next.
+    Backoff {
         reason: Reason,
     },
     Over {
@@ -79,13 +79,13 @@ enum Then {
 /// Why a run begins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
-    /// A caller or a reload asked, and brought orders.
-    Ordered,
+    /// A caller or a reload asked, and sent a new configuration.
+    Requested,
     /// The restart policy or a watched file.
     Automatic,
 }
 
-/// What the evidence of readiness comes to: `starting`, `ready`, `running` or `unhealthy`.
+/// The result of a readiness check: `starting`, `ready`, `running` or `unhealthy`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
     pub state: State,
@@ -109,7 +109,7 @@ pub enum Event {
     Checked(Result<(), Reason>),
     Exited(Exit, Leftovers),
     /// A daemon's last process is gone, with this status if it was ours to collect.
-    Deserted(Option<Exit>),
+    DaemonEnded(Option<Exit>),
     TimedOut,
     Stop {
         reason: Reason,
@@ -125,17 +125,17 @@ pub enum Event {
         stuck: Vec<u32>,
         stop_fault: Option<String>,
     },
-    Rested,
+    BackoffElapsed,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     BeginRun(Occasion),
     Spawn,
-    Attend,
+    Monitor,
     Sweep(Sweep),
     CloseRun(End),
-    Rest(Option<Duration>),
+    Pause(Option<Duration>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -147,7 +147,7 @@ pub enum Sweep {
 }
 
 impl Lifecycle {
-    /// A life whose first run is about to begin.
+    /// The first run is about to begin.
     pub fn new() -> Self {
         Self { phase: Phase::Preparing, restarts_in_a_row: 0 }
     }
@@ -157,7 +157,7 @@ impl Lifecycle {
             Phase::Preparing => self.while_preparing(event, spec, now),
             Phase::Up(up) => self.while_up(up, event, spec, now),
             Phase::Ending { end, then } => self.while_ending(end, then, event, spec),
-            Phase::Resting { .. } => self.while_resting(event),
+            Phase::Backoff { .. } => self.while_in_backoff(event),
             Phase::Over { .. } => Vec::new(),
         }
     }
@@ -169,7 +169,7 @@ impl Lifecycle {
             Phase::Up(Up { health: Health::Bad(why), .. }) => (State::Unhealthy, Some(why.clone())),
             Phase::Up(Up { verdict, .. }) => (verdict.state, verdict.reason.clone()),
             Phase::Ending { end, .. } => (State::Stopping, end.reason.clone()),
-            Phase::Resting { reason } => (State::Backoff, Some(reason.clone())),
+            Phase::Backoff { reason } => (State::Backoff, Some(reason.clone())),
             Phase::Over { state, reason } => (*state, reason.clone()),
         }
     }
@@ -207,12 +207,12 @@ impl Lifecycle {
                     health,
                     is_daemon: false,
                 });
-                vec![Effect::Attend]
+                vec![Effect::Monitor]
             }
             Event::CannotStart(end) => self.close(end, Then::Leave, spec),
             Event::Stop { reason, .. } => self.close(stopped(reason), Then::Leave, spec),
             // An automatic restart has nothing to replace yet.
-            Event::Restart { reason, occasion: occasion @ Occasion::Ordered } => {
+            Event::Restart { reason, occasion: occasion @ Occasion::Requested } => {
                 self.close(stopped(reason), Then::Restart(occasion), spec)
             }
             _ => Vec::new(),
@@ -238,7 +238,7 @@ impl Lifecycle {
                 return self.stay(Up { is_daemon: true, ..up });
             }
             Event::Exited(exit, _) => (End::natural(exit), policy, Sweep::Leftovers),
-            Event::Deserted(exit) if up.is_daemon => {
+            Event::DaemonEnded(exit) if up.is_daemon => {
                 let reason = Some(Reason::DaemonEnded);
                 let end = End { reason, ..End::natural(exit.unwrap_or(Exit::Code(0))) };
                 (end, policy, Sweep::Leftovers)
@@ -264,15 +264,15 @@ impl Lifecycle {
             }
             Event::Stop { reason, signal } => {
                 if end.state == State::Stopped && then != Then::Leave {
-                    // The restart that was its reason will not come.
+                    // The run was stopped for a restart, which will not come now.
                     end.reason = Some(reason);
                 }
                 let kill = (signal == Some(Signal::KILL)).then_some(Sweep::Stop(signal));
                 (Then::Leave, Vec::from_iter(kill.map(Effect::Sweep)))
             }
-            // A changed file must not undo a stop, nor the orders of a caller.
+            // A changed file must not undo a stop, nor a restart that a caller asked for.
             Event::Restart { occasion, .. }
-                if occasion == Occasion::Ordered || matches!(then, Then::Policy { .. }) =>
+                if occasion == Occasion::Requested || matches!(then, Then::Policy { .. }) =>
             {
                 (Then::Restart(occasion), Vec::new())
             }
@@ -290,16 +290,16 @@ impl Lifecycle {
         effects
     }
 
-    fn while_resting(&mut self, event: Event) -> Vec<Effect> {
+    fn while_in_backoff(&mut self, event: Event) -> Vec<Effect> {
         match event {
-            Event::Rested => {
+            Event::BackoffElapsed => {
                 self.phase = Phase::Preparing;
                 vec![Effect::BeginRun(Occasion::Automatic)]
             }
-            Event::Restart { occasion, .. } => vec![self.begin_afresh(occasion)],
+            Event::Restart { occasion, .. } => vec![self.restart_now(occasion)],
             Event::Stop { reason, .. } => {
                 self.phase = Phase::Over { state: State::Stopped, reason: Some(reason) };
-                vec![Effect::Rest(None)]
+                vec![Effect::Pause(None)]
             }
             _ => Vec::new(),
         }
@@ -312,18 +312,18 @@ impl Lifecycle {
 
     fn close(&mut self, end: End, then: Then, spec: &Spec) -> Vec<Effect> {
         let next = match then {
-            Then::Restart(occasion) => self.begin_afresh(occasion),
-            Then::Policy { was_stable } => Effect::Rest(self.apply_policy(&end, was_stable, spec)),
+            Then::Restart(occasion) => self.restart_now(occasion),
+            Then::Policy { was_stable } => Effect::Pause(self.apply_policy(&end, was_stable, spec)),
             Then::Leave => {
                 self.phase = Phase::Over { state: end.state, reason: end.reason.clone() };
-                Effect::Rest(None)
+                Effect::Pause(None)
             }
         };
         let is_replaced = end.state == State::Stopped && matches!(then, Then::Restart(_));
         vec![Effect::CloseRun(End { is_replaced, ..end }), next]
     }
 
-    fn begin_afresh(&mut self, occasion: Occasion) -> Effect {
+    fn restart_now(&mut self, occasion: Occasion) -> Effect {
         *self = Self::new();
         Effect::BeginRun(occasion)
     }
@@ -347,11 +347,11 @@ impl Lifecycle {
                 restart: self.restarts_in_a_row,
                 max_restarts: spec.max_restarts,
             };
-            self.phase = Phase::Resting { reason };
+            self.phase = Phase::Backoff { reason };
             return Some(delay);
         }
         self.phase = if !spec.watch.is_empty() {
-            Phase::Resting { reason: Reason::AwaitingChange(end.outcome()) }
+            Phase::Backoff { reason: Reason::AwaitingChange(end.outcome()) }
         } else if is_due {
             let last = end.reason.clone().map(Box::new);
             let reason = Reason::GaveUp { max_restarts: spec.max_restarts, last };
@@ -367,7 +367,7 @@ impl Up {
     fn has_daemonised(&self, exit: Exit, left: Leftovers, spec: &Spec, now: Instant) -> bool {
         let is_starting = self.verdict.state == State::Starting;
         let is_just_ready =
-            self.verdict.state == State::Ready && now - self.verdict_at < STARTER_LAG;
+            self.verdict.state == State::Ready && now - self.verdict_at < LAUNCHER_LAG;
         spec.kind == Kind::Service
             && exit.is_success()
             && match left {

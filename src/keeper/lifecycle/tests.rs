@@ -11,9 +11,9 @@ use super::*;
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Work {
     Preparing,
-    Attending,
+    Monitoring,
     Sweeping,
-    Resting(Option<Duration>),
+    Backoff(Option<Duration>),
 }
 
 struct Model {
@@ -51,11 +51,11 @@ impl Model {
         match event {
             Event::Stop { .. } | Event::Restart { .. } => true,
             Event::Prepared | Event::CannotStart(_) => self.work == Work::Preparing,
-            Event::Judged(_) | Event::Checked(_) | Event::TimedOut => self.work == Work::Attending,
+            Event::Judged(_) | Event::Checked(_) | Event::TimedOut => self.work == Work::Monitoring,
             Event::Exited(..) => self.has_tree && self.reaped.is_none(),
-            Event::Deserted(_) => self.lifecycle.is_daemon(),
+            Event::DaemonEnded(_) => self.lifecycle.is_daemon(),
             Event::Swept { .. } => self.work == Work::Sweeping && self.reaped.is_some(),
-            Event::Rested => matches!(self.work, Work::Resting(Some(_))),
+            Event::BackoffElapsed => matches!(self.work, Work::Backoff(Some(_))),
             Event::Spawned => false,
         }
     }
@@ -64,7 +64,7 @@ impl Model {
     fn send(&mut self, event: Event) {
         match event {
             Event::Exited(exit, _) => self.reaped = Some(exit),
-            Event::Deserted(exit) => self.reaped = exit.or(self.reaped),
+            Event::DaemonEnded(exit) => self.reaped = exit.or(self.reaped),
             Event::Swept { .. } => self.has_tree = false,
             _ => {}
         }
@@ -84,11 +84,11 @@ impl Model {
                     self.has_tree = true;
                     self.send(Event::Spawned);
                 }
-                Effect::Attend => self.work = Work::Attending,
+                Effect::Monitor => self.work = Work::Monitoring,
                 Effect::Sweep(manner) => {
-                    // The exit of a daemon's starter says nothing of how a stop went.
+                    // The exit of a daemon's launcher says nothing of how a stop went.
                     if was_daemon && manner != Sweep::Leftovers {
-                        self.reaped = Some(STARTER);
+                        self.reaped = Some(LAUNCHER);
                     }
                     self.work = Work::Sweeping;
                 }
@@ -96,13 +96,13 @@ impl Model {
                     assert!(!self.has_tree, "an end was published before the sweep");
                     assert_eq!(
                         end.exit,
-                        self.reaped.take().filter(|exit| *exit != STARTER),
+                        self.reaped.take().filter(|exit| *exit != LAUNCHER),
                         "a status was lost or invented"
                     );
                     assert!(end.state != State::Completed || end.exit == Some(Exit::Code(0)));
                     self.ends.push(end);
                 }
-                Effect::Rest(delay) => self.work = Work::Resting(delay),
+                Effect::Pause(delay) => self.work = Work::Backoff(delay),
             }
         }
         let (state, _) = self.lifecycle.shown();
@@ -113,18 +113,18 @@ impl Model {
     /// Runs for `length`, exits with `code`, and gives the pause before the next run.
     fn live(&mut self, length: Duration, code: i32) -> Option<Duration> {
         if self.work != Work::Preparing {
-            self.send(Event::Rested);
+            self.send(Event::BackoffElapsed);
         }
         self.send(Event::Prepared);
         self.now += length;
         self.send(Event::Exited(Exit::Code(code), Leftovers::None));
         self.send(swept());
-        let Work::Resting(delay) = self.work else { panic!("not at rest: {:?}", self.work) };
+        let Work::Backoff(delay) = self.work else { panic!("not in backoff: {:?}", self.work) };
         delay
     }
 }
 
-const STARTER: Exit = Exit::Code(-1);
+const LAUNCHER: Exit = Exit::Code(-1);
 
 fn swept() -> Event {
     Event::Swept { forced: false, stuck: Vec::new(), stop_fault: None }
@@ -146,14 +146,21 @@ fn any_event() -> impl Strategy<Value = Event> {
     let exits = [Exit::Code(0), Exit::Code(1), Exit::Code(137), Exit::Signal(Signal::KILL)];
     let leftovers = [Leftovers::None, Leftovers::InItsSession, Leftovers::Detached];
     let mut events = vec![Event::Prepared; 6];
-    events.extend([swept(), swept(), swept(), Event::Rested, Event::Rested, Event::TimedOut]);
+    events.extend([
+        swept(),
+        swept(),
+        swept(),
+        Event::BackoffElapsed,
+        Event::BackoffElapsed,
+        Event::TimedOut,
+    ]);
     events.extend([State::Starting, State::Ready, State::Running, State::Unhealthy].map(judged));
     events.extend(exits.iter().flat_map(|&exit| leftovers.map(|left| Event::Exited(exit, left))));
-    events.extend([None, Some(Exit::Code(2))].map(Event::Deserted));
+    events.extend([None, Some(Exit::Code(2))].map(Event::DaemonEnded));
     events.extend([Ok(()), Err(sick())].map(Event::Checked));
     events.extend([None, Some(Signal::KILL)].map(stop));
     events.extend(
-        [Occasion::Ordered, Occasion::Automatic]
+        [Occasion::Requested, Occasion::Automatic]
             .map(|occasion| Event::Restart { reason: Reason::RestartRequested, occasion }),
     );
     events.push(Event::CannotStart(End::because(
@@ -228,9 +235,9 @@ fn each_policy_restarts_what_it_says() {
 fn a_task_that_is_never_healthy_is_given_up_however_long_each_run_lasts() {
     let mut model = Model::with_policy(Restart::Always, 1);
     model.spec.health_command = Some("false".into());
-    for event in [Event::Prepared, Event::Rested, Event::Prepared] {
+    for event in [Event::Prepared, Event::BackoffElapsed, Event::Prepared] {
         model.send(event);
-        if model.work == Work::Attending {
+        if model.work == Work::Monitoring {
             model.now += STABLE * 2;
             let ended = [
                 Event::Checked(Err(sick())),
@@ -249,13 +256,13 @@ fn a_task_that_is_never_healthy_is_given_up_however_long_each_run_lasts() {
 }
 
 #[test]
-fn only_a_starter_daemonises() {
+fn only_a_launcher_daemonises() {
     for (verdict, later, left, is_daemon) in [
         (State::Starting, STABLE, Leftovers::InItsSession, true),
         (State::Starting, STABLE, Leftovers::None, false),
         (State::Ready, Duration::ZERO, Leftovers::Detached, true),
         (State::Ready, Duration::ZERO, Leftovers::InItsSession, false),
-        (State::Ready, STARTER_LAG, Leftovers::Detached, false),
+        (State::Ready, LAUNCHER_LAG, Leftovers::Detached, false),
         (State::Running, Duration::ZERO, Leftovers::Detached, false),
     ] {
         let mut model = Model::new(Spec::default());

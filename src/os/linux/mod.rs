@@ -1,6 +1,7 @@
 //! Linux: subreapers, pidfds, /proc and socket diagnostics.
 //!
-//! What a keeper asks often costs in proportion to its own tree, not to the machine.
+//! The calls that a keeper makes often cost time in proportion to its own process tree, not to
+//! the number of processes on the machine.
 
 mod procfs;
 mod tcp;
@@ -14,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-pub(super) use procfs::{OWN_DESCRIPTORS, pid_scope, status};
+pub(super) use procfs::{OWN_DESCRIPTORS, status};
 use rustix::{
     fs::{Mode, OFlags, open},
     io::Errno,
@@ -28,12 +29,10 @@ use rustix::{
 use tcp::States;
 
 use super::{
-    Connection, Listener, Process,
-    platform::{CpuTime, Platform},
+    identity::{Process, Status, kernel_pid, unless_gone},
+    platform::{Connection, CpuTime, Listener, Platform, ShortPath},
     portable::Portable,
-    process::{Status, kernel_pid, unless_gone},
     raw,
-    socket::Shortcut,
 };
 
 pub(super) const PLATFORM: &dyn Platform = &Linux;
@@ -53,9 +52,9 @@ impl Platform for Linux {
         Ok("/proc/self/exe".into())
     }
 
-    fn shortcut(&self, dir: &Path) -> io::Result<Shortcut> {
+    fn short_path(&self, dir: &Path) -> io::Result<ShortPath> {
         let dir = open(dir, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Shortcut::new(format!("{OWN_DESCRIPTORS}/{}", dir.as_raw_fd()).into(), dir))
+        Ok(ShortPath::new(format!("{OWN_DESCRIPTORS}/{}", dir.as_raw_fd()).into(), dir))
     }
 
     fn pids(&self) -> Vec<u32> {
@@ -76,13 +75,15 @@ impl Platform for Linux {
 
     fn signal(&self, process: &Process, signal: Signal) -> io::Result<()> {
         let Some(pid) = kernel_pid(process.pid) else { return Ok(()) };
-        // Verified after it is opened, the handle can mean no other process.
+        // The identity is checked after the handle is opened, so it refers to no other process.
         match pidfd_open(pid, PidfdFlags::empty()) {
-            Ok(handle) if process.is_alive() => unless_gone(pidfd_send_signal(handle, signal)),
+            Ok(handle) if procfs::is_alive(process) => {
+                unless_gone(pidfd_send_signal(handle, signal))
+            }
             Ok(_) | Err(Errno::SRCH) => Ok(()),
             Err(error @ (Errno::MFILE | Errno::NFILE)) => Err(error.into()),
             // An old kernel or a sandbox has no pidfds.
-            Err(_) => Portable.signal(process, signal),
+            Err(_) => Portable { status }.signal(process, signal),
         }
     }
 
@@ -141,7 +142,7 @@ impl Platform for Linux {
         found
     }
 
-    fn only_lingers(&self, port: u16) -> bool {
+    fn has_only_closed_sockets(&self, port: u16) -> bool {
         let mut sockets = tcp::sockets(States::CONNECTED);
         sockets.retain(|socket| socket.local.port() == port);
         !sockets.is_empty() && sockets.iter().all(|socket| socket.inode == 0 && !socket.is_open())
@@ -172,7 +173,7 @@ pub(super) fn timer(length: Duration) -> io::Result<OwnedFd> {
     Ok(timer)
 }
 
-pub(super) fn widen_pipe(pipe: BorrowedFd) {
+pub(super) fn enlarge_pipe(pipe: BorrowedFd) {
     /// The most that an ordinary user may ask for by default.
     const SIZE: usize = 1 << 20;
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, SIZE);

@@ -1,4 +1,4 @@
-//! Reads processes from /proc. One that vanishes in mid-read simply has nothing to show.
+//! Reads processes from /proc. A process that ends during a read gives an empty result.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -12,12 +12,12 @@ use std::{
 
 use rustix::param::clock_ticks_per_second;
 
-use crate::os::process::{Process, Status};
+use crate::os::identity::{Process, Status};
 
 pub(in crate::os) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
 
 /// The boot and the pid namespace within which pids and start times mean something.
-pub(in crate::os) fn pid_scope() -> (&'static str, u64) {
+fn pid_scope() -> (&'static str, u64) {
     static SCOPE: LazyLock<(String, u64)> = LazyLock::new(|| {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |link| link.ino());
@@ -34,6 +34,10 @@ pub(in crate::os) fn status(pid: u32) -> Option<Status> {
 pub(super) fn stat_of(process: &Process) -> Option<Stat> {
     let stat = Stat::read(&format!("/proc/{}/stat", process.pid))?;
     (stat.status.process() == *process).then_some(stat)
+}
+
+pub(super) fn is_alive(process: &Process) -> bool {
+    stat_of(process).is_some_and(|stat| !stat.status.is_zombie)
 }
 
 /// The `stat` file of a process or a thread.
@@ -63,6 +67,7 @@ impl Stat {
         let (state, threads) = (*fields.first()?, field(20)?);
         let status = Status {
             pid: pid.parse().ok()?,
+            scope: pid_scope(),
             name: name.to_owned(),
             parent: field(4)?.try_into().ok()?,
             session: field(6)?.try_into().ok()?,
@@ -130,7 +135,7 @@ fn numbered_entries(dir: String) -> impl Iterator<Item = u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// These files claim to be empty, so `fs::read` would ask for their size and then sip at them.
+/// These files report a size of 0, so `fs::read` would make many tiny reads.
 fn read(path: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(1024);
     match File::open(path).and_then(|file| file.take(u64::MAX).read_to_end(&mut bytes)) {

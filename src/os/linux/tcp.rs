@@ -70,11 +70,13 @@ pub(super) fn sockets(states: States) -> Vec<Socket> {
     [(libc::AF_INET, "/proc/net/tcp"), (libc::AF_INET6, "/proc/net/tcp6")]
         .into_iter()
         // Sandboxes refuse netlink, and some kernels lack the module.
-        .flat_map(|(family, table)| ask(family, states).unwrap_or_else(|_| read(table, states)))
+        .flat_map(|(family, table)| {
+            query_netlink(family, states).unwrap_or_else(|_| read_proc(table, states))
+        })
         .collect()
 }
 
-fn ask(family: i32, states: States) -> io::Result<Vec<Socket>> {
+fn query_netlink(family: i32, states: States) -> io::Result<Vec<Socket>> {
     let (kind, protocol) = (SocketType::DGRAM, Some(netlink::SOCK_DIAG));
     let kernel = socket_with(AddressFamily::NETLINK, kind, SocketFlags::CLOEXEC, protocol)?;
     send(&kernel, &request(family, states), SendFlags::empty())?;
@@ -141,7 +143,7 @@ fn bytes<const N: usize>(from: &[u8], at: usize) -> Option<[u8; N]> {
     from.get(at..)?.first_chunk().copied()
 }
 
-fn read(table: &str, states: States) -> Vec<Socket> {
+fn read_proc(table: &str, states: States) -> Vec<Socket> {
     let text = fs::read_to_string(table).unwrap_or_default();
     text.lines().filter_map(parse_row).filter(|socket| states.contains(socket.state)).collect()
 }

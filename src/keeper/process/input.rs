@@ -6,35 +6,35 @@ use std::{
     io::ErrorKind,
 };
 
-use tokio::{net::unix::pipe::Sender, sync::Notify};
+use tokio::sync::Notify;
 
 use crate::{
     error::{Error, Result},
-    os::Terminal,
+    os::{PipeWriter, Terminal},
 };
 
-const MOST_UNREAD: usize = 2 << 20;
+const MAX_UNREAD: usize = 2 << 20;
 const END_OF_TRANSMISSION: u8 = 4;
 
 pub struct Input {
     /// Taken by [`Input::feed`], which closes it.
-    sink: Cell<Option<Sender>>,
+    sink: Cell<Option<PipeWriter>>,
     terminal: Terminal,
     queue: RefCell<VecDeque<u8>>,
     is_open: Cell<bool>,
     is_mid_line: Cell<bool>,
-    news: Notify,
+    changed: Notify,
 }
 
 impl Input {
-    pub fn new(sink: Option<Sender>, terminal: Terminal) -> Self {
+    pub fn new(sink: Option<PipeWriter>, terminal: Terminal) -> Self {
         Self {
             is_open: Cell::new(sink.is_some()),
             sink: Cell::new(sink),
             terminal,
             queue: RefCell::default(),
             is_mid_line: Cell::new(false),
-            news: Notify::new(),
+            changed: Notify::new(),
         }
     }
 
@@ -46,7 +46,7 @@ impl Input {
                  interactive or pty, and only until eof",
             ));
         }
-        if self.unread() + bytes.len() > MOST_UNREAD {
+        if self.unread() + bytes.len() > MAX_UNREAD {
             return Err(Error::limit(format!(
                 "the task has not read {} bytes of earlier input; wait until it does",
                 self.unread()
@@ -54,18 +54,18 @@ impl Input {
         }
         self.queue.borrow_mut().extend(bytes);
         self.is_mid_line.set(!matches!(last, b'\n' | b'\r' | END_OF_TRANSMISSION));
-        self.news.notify_one();
+        self.changed.notify_one();
         Ok(())
     }
 
     /// Ends the input after what is queued. A terminal stays open, as it does after Ctrl-D.
     pub fn end(&self) -> Result<()> {
         if self.terminal == Terminal::Stdin {
-            // In mid-line, the first one only sends the line.
+            // In the middle of a line, the first Ctrl-D only sends that line.
             return self.push(&[END_OF_TRANSMISSION; 2][..1 + usize::from(self.is_mid_line.get())]);
         }
         self.is_open.set(false);
-        self.news.notify_one();
+        self.changed.notify_one();
         Ok(())
     }
 
@@ -79,7 +79,7 @@ impl Input {
         while self.is_open.get() || self.unread() > 0 {
             if self.unread() == 0 {
                 self.queue.take();
-                self.news.notified().await;
+                self.changed.notified().await;
                 continue;
             }
             let Ok(()) = sink.writable().await else { break };

@@ -10,29 +10,29 @@ use crate::{
     task::{Spec, compile_pattern},
 };
 
-/// Past this much output, a large chunk is a flood and no announcement.
-const PREAMBLE: usize = 1 << 20;
-const FLOOD_CHUNK: usize = 4096;
+/// Past this much output, a large chunk is bulk output and is not scanned.
+const STARTUP_BYTES: usize = 1 << 20;
+const LARGE_CHUNK: usize = 4096;
 const LONGEST_LINE: usize = 4096;
-const MOST_PORTS: usize = 32;
+const MAX_PORTS: usize = 32;
 /// How PostgreSQL and Redis, and MySQL and MongoDB, say that they serve.
 const BANNERS: [&str; 3] =
     ["eady to accept connections", "ready for connections", "aiting for connections"];
 const DEBUGGER_LINES: [&str; 3] =
     ["Debugger listening on", "DevTools listening on", "dt_socket at address"];
-/// Every line worth a closer look holds one of these.
-static SIGNS: LazyLock<[Finder; 3]> =
+/// Only a line that holds one of these is parsed.
+static NEEDLES: LazyLock<[Finder; 3]> =
     LazyLock::new(|| ["://", " connections", "dt_socket"].map(Finder::new));
 
 #[derive(Default)]
-pub struct Clues {
+pub struct OutputFacts {
     /// The first URL printed for each port, in order.
     pub announcements: Vec<Announcement>,
     pub debugger_ports: Vec<u16>,
     /// A database has said that it accepts connections.
     pub has_banner: bool,
     /// `ready_log`, until it has matched.
-    pub awaited: Option<Regex>,
+    pub ready_log: Option<Regex>,
     scanned: usize,
     /// The unfinished line of each stream.
     partial: [Vec<u8>; 2],
@@ -48,26 +48,27 @@ pub struct Announcement {
     pub path: String,
 }
 
-impl Clues {
+impl OutputFacts {
     pub fn new(spec: &Spec) -> Self {
-        let awaited = spec.ready_log.as_ref().and_then(|it| compile_pattern("ready_log", it).ok());
-        Self { awaited, ..Self::default() }
+        let ready_log =
+            spec.ready_log.as_ref().and_then(|it| compile_pattern("ready_log", it).ok());
+        Self { ready_log, ..Self::default() }
     }
 
-    /// Whether the chunk held a new clue.
+    /// Whether the chunk held a new fact.
     pub fn scan(&mut self, stream: Stream, chunk: &[u8]) -> bool {
         self.scanned = self.scanned.saturating_add(chunk.len());
         let mut text = std::mem::take(&mut self.partial[stream as usize]);
-        if self.scanned > PREAMBLE && chunk.len() > FLOOD_CHUNK && self.awaited.is_none() {
+        if self.scanned > STARTUP_BYTES && chunk.len() > LARGE_CHUNK && self.ready_log.is_none() {
             return false;
         }
-        let before = self.tally();
+        let before = self.summary();
         text.extend_from_slice(chunk);
-        self.awaited.take_if(|pattern| pattern.is_match(&strip_escapes(&text)));
+        self.ready_log.take_if(|pattern| pattern.is_match(&strip_escapes(&text)));
         let whole = memrchr(b'\n', &text).map_or(0, |last| last + 1);
-        for sign in SIGNS.iter() {
+        for needle in NEEDLES.iter() {
             let mut rest = &text[..whole];
-            while let Some(at) = sign.find(rest) {
+            while let Some(at) = needle.find(rest) {
                 let start = memrchr(b'\n', &rest[..at]).map_or(0, |it| it + 1);
                 let end = at + memchr(b'\n', &rest[at..]).unwrap_or(rest.len() - at);
                 self.read_line(&strip_escapes(&rest[start..end.min(start + LONGEST_LINE)]));
@@ -76,7 +77,7 @@ impl Clues {
         }
         self.partial[stream as usize] =
             text[whole.max(text.len().saturating_sub(LONGEST_LINE))..].into();
-        self.tally() != before
+        self.summary() != before
     }
 
     pub fn announcement(&self, port: u16) -> Option<&Announcement> {
@@ -89,22 +90,22 @@ impl Clues {
             let port = line.rsplit(':').next().and_then(|rest| split_port(rest.trim_start()));
             let is_new = |port: &u16| !self.debugger_ports.contains(port);
             let port = port.map(|(port, _)| port).filter(is_new);
-            self.debugger_ports.extend(port.filter(|_| self.debugger_ports.len() < MOST_PORTS));
+            self.debugger_ports.extend(port.filter(|_| self.debugger_ports.len() < MAX_PORTS));
             return;
         }
         for found in line.split_whitespace().filter_map(Announcement::parse) {
-            if self.announcement(found.port).is_none() && self.announcements.len() < MOST_PORTS {
+            if self.announcement(found.port).is_none() && self.announcements.len() < MAX_PORTS {
                 self.announcements.push(found);
             }
         }
     }
 
-    fn tally(&self) -> (usize, usize, bool, bool) {
+    fn summary(&self) -> (usize, usize, bool, bool) {
         (
             self.announcements.len(),
             self.debugger_ports.len(),
             self.has_banner,
-            self.awaited.is_some(),
+            self.ready_log.is_some(),
         )
     }
 }
@@ -135,13 +136,13 @@ mod tests {
     use super::*;
 
     fn urls(output: &str, chunk_size: usize) -> Vec<String> {
-        let mut clues = Clues::default();
+        let mut facts = OutputFacts::default();
         for chunk in output.as_bytes().chunks(chunk_size) {
-            clues.scan(Stream::Stdout, chunk);
+            facts.scan(Stream::Stdout, chunk);
         }
         let show =
             |it: &Announcement| format!("{}://{}:{}{}", it.scheme, it.host, it.port, it.path);
-        clues.announcements.iter().map(show).collect()
+        facts.announcements.iter().map(show).collect()
     }
 
     #[test]
@@ -165,11 +166,11 @@ mod tests {
 
     #[test]
     fn debuggers_name_their_ports() {
-        let mut clues = Clues::default();
+        let mut facts = OutputFacts::default();
         let output = "Debugger listening on ws://127.0.0.1:9230/1f\n\
             Listening for transport dt_socket at address: 8787\n";
-        assert!(clues.scan(Stream::Stderr, output.as_bytes()));
-        assert_eq!(clues.debugger_ports, [9230, 8787]);
+        assert!(facts.scan(Stream::Stderr, output.as_bytes()));
+        assert_eq!(facts.debugger_ports, [9230, 8787]);
     }
 
     #[test]

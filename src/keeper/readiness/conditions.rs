@@ -11,7 +11,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{driver::Keeper, run::Run};
+use super::monitor::Monitor;
 use crate::{
     config,
     error::excerpt,
@@ -21,14 +21,14 @@ use crate::{
 };
 
 /// A first page may have to be compiled.
-const PROBE_LIMIT: Duration = Duration::from_secs(60);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// A pass, with the URL that answered if one did, or a fault that completes a sentence on the probe.
+/// Success, with the URL that answered if one did, or a fault such as "got status 500".
 type Answer = Result<Option<Url>, String>;
 
-/// A question that the keeper puts to its task.
+/// A request or a command that tests the task.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Probe {
     /// A URL, or a path on the task's own port.
@@ -41,13 +41,11 @@ impl Probe {
         http.clone().map(Self::Http).into_iter().chain(command.clone().map(Self::Command)).collect()
     }
 
-    pub async fn ask(&self, keeper: &Keeper, run: &Run, limit: Duration) -> Answer {
+    pub async fn run(&self, monitor: &Monitor, limit: Duration) -> Answer {
         match self {
-            Self::Command(text) => {
-                keeper.children.ask(run.helper(text), limit).await.map(|()| None)
-            }
+            Self::Command(text) => monitor.run.run_helper(text, limit).await.map(|()| None),
             Self::Http(text) => {
-                let asked = timeout(limit, any_answers(urls(text, keeper, run)?)).await;
+                let asked = timeout(limit, any_answers(urls(text, monitor)?)).await;
                 asked.map_err(|_| format!("got no answer within {}", Span::from(limit)))?.map(Some)
             }
         }
@@ -62,39 +60,39 @@ impl Probe {
     }
 }
 
-/// A run's `ready_*` conditions. Each is asked until it holds, and then stays held.
+/// A run's `ready_*` conditions. Each is probed until it holds, and then counts as met.
 pub struct Conditions {
     pub since: Instant,
     probes: Vec<Probe>,
     pattern: Option<String>,
     answers: Rc<RefCell<Vec<Answer>>>,
     /// `ready_http` is a whole URL that answered as the run began: another server may have.
-    is_foregone: Rc<Cell<bool>>,
-    _askers: JoinSet<()>,
+    held_from_start: Rc<Cell<bool>>,
+    _probing: JoinSet<()>,
 }
 
 impl Conditions {
-    pub fn begin(keeper: &Rc<Keeper>, run: &Rc<Run>) -> Self {
-        Self::ask(keeper, run, true)
+    pub fn begin(monitor: &Rc<Monitor>) -> Self {
+        Self::start_probes(monitor, true)
     }
 
-    fn ask(keeper: &Rc<Keeper>, run: &Rc<Run>, run_is_new: bool) -> Self {
-        let spec = keeper.spec();
+    fn start_probes(monitor: &Rc<Monitor>, run_is_new: bool) -> Self {
+        let spec = monitor.task.spec();
         let probes = Probe::declared(&spec.ready_http, &spec.ready_command);
         let answers = Rc::new(RefCell::new(vec![Err("has not answered".into()); probes.len()]));
-        let (mut askers, is_foregone) = (JoinSet::new(), Rc::new(Cell::new(false)));
+        let (mut probing, held_from_start) = (JoinSet::new(), Rc::new(Cell::new(false)));
         for (index, probe) in probes.iter().cloned().enumerate() {
-            let (keeper, run, answers) = (keeper.clone(), run.clone(), answers.clone());
+            let (monitor, answers) = (monitor.clone(), answers.clone());
             let is_whole_url = matches!(&probe, Probe::Http(text) if !text.starts_with('/'));
-            let mut pending = (is_whole_url && run_is_new).then(|| is_foregone.clone());
-            askers.spawn_local(async move {
+            let mut pending = (is_whole_url && run_is_new).then(|| held_from_start.clone());
+            probing.spawn_local(async move {
                 let began = Instant::now();
                 while answers.borrow()[index].is_err() {
                     let asked = Instant::now();
-                    let answer = probe.ask(&keeper, &run, PROBE_LIMIT).await;
-                    pending.take().inspect(|is_foregone| is_foregone.set(answer.is_ok()));
+                    let answer = probe.run(&monitor, PROBE_TIMEOUT).await;
+                    pending.take().inspect(|held_from_start| held_from_start.set(answer.is_ok()));
                     answers.borrow_mut()[index] = answer;
-                    run.attention.wake();
+                    monitor.schedule.wake();
                     let pause = (began.elapsed() / 50).max(asked.elapsed() * 2);
                     sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
                 }
@@ -105,33 +103,33 @@ impl Conditions {
             probes,
             pattern: spec.ready_log.clone(),
             answers,
-            is_foregone,
-            _askers: askers,
+            held_from_start,
+            _probing: probing,
         }
     }
 
     /// Begins again if the conditions were changed, and tells whether they were.
-    pub fn follow(&mut self, keeper: &Rc<Keeper>, run: &Rc<Run>) -> bool {
-        if self.are_those_of(&keeper.spec()) {
+    pub fn restart_if_changed(&mut self, monitor: &Rc<Monitor>) -> bool {
+        if self.are_those_of(&monitor.task.spec()) {
             return false;
         }
-        *self = Self::ask(keeper, run, false);
-        let record = keeper.record();
+        *self = Self::start_probes(monitor, false);
+        let record = monitor.task.record();
         let start = Cursor::at(&record.log, record.log_start);
         let pattern = self.pattern.as_ref().and_then(|it| compile_pattern("ready_log", it).ok());
-        run.clues.borrow_mut().awaited =
+        monitor.output.borrow_mut().ready_log =
             pattern.filter(|it| record.output().find(it, start).line.is_none());
         true
     }
 
-    /// Whether there are any whose holding shows that the task is ready.
+    /// Whether any condition is declared that can prove the task ready.
     pub fn exist(&self) -> bool {
-        self.probes.len() > usize::from(self.is_foregone.get()) || self.pattern.is_some()
+        self.probes.len() > usize::from(self.held_from_start.get()) || self.pattern.is_some()
     }
 
     /// The first condition that does not hold, in words.
-    pub fn unmet(&self, run: &Run) -> Option<String> {
-        let awaited = self.pattern.as_ref().filter(|_| run.clues.borrow().awaited.is_some());
+    pub fn unmet(&self, monitor: &Monitor) -> Option<String> {
+        let awaited = self.pattern.as_ref().filter(|_| monitor.output.borrow().ready_log.is_some());
         let log = awaited.map(|pattern| format!("ready_log to match {:?}", excerpt(pattern, 80)));
         let answers = self.answers.borrow();
         log.or_else(|| {
@@ -143,8 +141,8 @@ impl Conditions {
     }
 
     /// Whether `ready_http` held from the start, and so counts only if the task shows nothing else.
-    pub fn is_foregone(&self) -> bool {
-        self.is_foregone.get()
+    pub fn held_from_start(&self) -> bool {
+        self.held_from_start.get()
     }
 
     /// The URL at which `ready_http` was answered.
@@ -159,15 +157,15 @@ impl Conditions {
 }
 
 /// Where `text` may point. A path goes to the task's URL, or else to each of its ports.
-fn urls(text: &str, keeper: &Keeper, run: &Run) -> Result<Vec<Url>, String> {
-    let lookup = |name: &str| Some(run.variables.get(name)?.to_string_lossy().into_owned());
+fn urls(text: &str, monitor: &Monitor) -> Result<Vec<Url>, String> {
+    let lookup = |name: &str| Some(monitor.run.variables.get(name)?.to_string_lossy().into_owned());
     let expanded = config::expand(&text.replace("$PORT", "${PORT}"), lookup);
     if !expanded.starts_with('/') {
         // The expansion may hold a secret, so the message shows the text.
         let unusable = |_| format!("is no usable URL once {:?} is expanded", excerpt(text, 80));
         return expanded.parse().map(|url| vec![url]).map_err(unusable);
     }
-    let record = keeper.record();
+    let record = monitor.task.record();
     let own = record.url.iter().filter_map(|url| url.parse::<Url>().ok());
     let ports = record.port.map_or_else(|| record.ports.clone(), |port| vec![port]);
     let mut bases: Vec<Url> = own.filter(|url| ports.contains(&url.port())).collect();

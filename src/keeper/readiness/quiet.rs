@@ -1,4 +1,4 @@
-//! How long a tree has printed nothing and used no processor time to speak of.
+//! How long a tree has printed nothing and used almost no processor time.
 
 use std::time::{Duration, Instant};
 
@@ -6,19 +6,19 @@ use crate::os::{self, Process};
 
 /// Work up to this much is a watcher's polling, not a start-up.
 const NEGLIGIBLE: Duration = Duration::from_millis(50);
-/// Reading every thread's state is the dearest part of a look.
+/// Reading every thread's state is the most costly part of a check.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 
-pub struct Calm {
+pub struct QuietTime {
     since: Instant,
     sampled_at: Instant,
     log_end: u64,
     cpu_at_start: Duration,
-    /// On a loaded machine, a busy task gets little time but is always asking for more.
+    /// The time for which it wanted to run. On a loaded machine that is far more than it gets.
     runnable: Duration,
 }
 
-impl Calm {
+impl QuietTime {
     pub fn new(log_end: u64) -> Self {
         let now = Instant::now();
         let zero = Duration::ZERO;

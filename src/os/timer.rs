@@ -6,11 +6,12 @@ use tokio::{net::unix::pipe::Receiver, time::sleep};
 
 use super::native;
 
-/// Wakes once where the system has timers to wait on. The runtime's wheel wakes at each of its levels.
+/// Sleeps with a single wake-up, where the system has timers to wait on. Tokio's own sleep wakes
+/// the process at each level of its timer wheel.
 ///
 /// `length` must not be zero, which would disarm such a timer.
-pub async fn doze(length: Duration) {
-    // "Unchecked" admits a timer, which is awaited as a pipe is.
+pub async fn sleep_without_wakeups(length: Duration) {
+    // The checked form refuses a timer, which can be awaited as a pipe is.
     match native::timer(length).and_then(Receiver::from_owned_fd_unchecked) {
         Ok(timer) => drop(timer.readable().await),
         Err(_) => sleep(length).await,

@@ -10,8 +10,8 @@ use std::{
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    clues::{Announcement, Clues},
-    run::Run,
+    monitor::Monitor,
+    output::{Announcement, OutputFacts},
 };
 use crate::{
     http::{self, Failure, Url},
@@ -19,17 +19,17 @@ use crate::{
 };
 
 /// How long an unannounced port gets to answer HTTP, in an idle tree and in a busy one.
-const BRIEF: Duration = Duration::from_millis(600);
-const BRIEF_WHILE_BUSY: Duration = Duration::from_secs(5);
-/// Just long enough to see a brief attempt out.
-const BRINK: Duration = Duration::from_millis(800);
-/// Tools try a port by listening on it for a moment.
-const LASTING: Duration = Duration::from_millis(150);
+const HTTP_WAIT: Duration = Duration::from_millis(600);
+const HTTP_WAIT_WHILE_BUSY: Duration = Duration::from_secs(5);
+/// A port counts as new for this long, which is enough for an attempt in an idle tree.
+const NEW_PORT_AGE: Duration = Duration::from_millis(800);
+/// A listener counts only after this long, since tools test a port by listening for a moment.
+const MIN_LISTENER_AGE: Duration = Duration::from_millis(150);
 /// A database listens before it serves. Without its banner, it has to fall quiet or grow old.
-const DATABASE_CALM: Duration = Duration::from_millis(300);
+const DATABASE_QUIET: Duration = Duration::from_millis(300);
 const DATABASE_AGE: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(50);
-const MOST_ENDPOINTS: usize = 32;
+const MAX_ENDPOINTS: usize = 32;
 
 /// Node, debugpy and the JVM.
 const DEBUGGER_PORTS: [u16; 3] = [9229, 5678, 5005];
@@ -68,19 +68,19 @@ pub enum Evidence {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
     HttpAnswer,
-    /// Of a server that is sent nothing: its banner, or its falling quiet.
+    /// For a server that must be sent nothing: it prints its banner, or falls quiet.
     Acceptance,
 }
 
 struct Endpoint {
     port: u16,
     address: IpAddr,
-    /// Counts only the time between looks: during one, its attempt cannot go on.
+    /// This counts only the time between checks, since its attempt cannot go on during one.
     age: Duration,
     announcement: Option<Announcement>,
     /// `None` for a server that must be sent nothing.
     attempt: Option<Attempt>,
-    /// Left to finish, since a server that is hung up on logs an error.
+    /// An earlier attempt is left to finish, since a server logs an error for a dropped request.
     _superseded: Option<Attempt>,
     evidence: Evidence,
     /// Its place among the URLs that the task printed.
@@ -93,20 +93,20 @@ struct Attempt {
 }
 
 impl Endpoints {
-    /// `time` has passed since the last look.
-    pub fn grow_older(&mut self, time: Duration) {
+    /// `time` has passed since the last check.
+    pub fn add_age(&mut self, time: Duration) {
         self.0.iter_mut().for_each(|endpoint| endpoint.age += time);
     }
 
     /// Follows the listeners of `members` and whoever has the declared port, debuggers aside.
     pub fn update(
         &mut self,
-        run: &Rc<Run>,
+        monitor: &Rc<Monitor>,
         members: &[Process],
         declared: Option<u16>,
-        calm: Duration,
+        quiet: Duration,
     ) {
-        let clues = run.clues.borrow();
+        let output = monitor.output.borrow();
         let mut listeners = os::listeners_of(members);
         let port_of = |listener: &Listener| listener.address.port();
         if let Some(port) = declared.filter(|&port| !listeners.iter().any(|it| port_of(it) == port))
@@ -116,24 +116,24 @@ impl Endpoints {
         listeners.retain(|listener| {
             let port = port_of(listener);
             let is_debugger =
-                DEBUGGER_PORTS.contains(&port) || clues.debugger_ports.contains(&port);
-            !is_debugger || Some(port) == declared || clues.announcement(port).is_some()
+                DEBUGGER_PORTS.contains(&port) || output.debugger_ports.contains(&port);
+            !is_debugger || Some(port) == declared || output.announcement(port).is_some()
         });
         let mut known = std::mem::take(&mut self.0);
-        for group in listeners.chunk_by(|a, b| port_of(a) == port_of(b)).take(MOST_ENDPOINTS) {
-            let Some(listener) = group.iter().min_by_key(|it| remoteness(it.address.ip())) else {
+        for group in listeners.chunk_by(|a, b| port_of(a) == port_of(b)).take(MAX_ENDPOINTS) {
+            let Some(listener) = group.iter().min_by_key(|it| address_rank(it.address.ip())) else {
                 continue;
             };
-            let announcement = clues.announcement(port_of(listener));
+            let announcement = output.announcement(port_of(listener));
             let earlier = known.extract_if(.., |it| it.port == port_of(listener)).next();
             let mut endpoint = match earlier {
-                Some(earlier) if earlier.stands_for(listener, announcement) => earlier,
+                Some(earlier) if earlier.is_current(listener, announcement) => earlier,
                 earlier => Endpoint {
                     _superseded: earlier.and_then(|it| it.attempt),
-                    ..Endpoint::new(run, listener, group, announcement.cloned())
+                    ..Endpoint::new(monitor, listener, group, announcement.cloned())
                 },
             };
-            endpoint.weigh(&clues, calm);
+            endpoint.classify(&output, quiet);
             self.0.push(endpoint);
         }
     }
@@ -142,9 +142,10 @@ impl Endpoints {
         self.0.iter().map(|endpoint| endpoint.port).collect()
     }
 
-    pub fn are_on_the_brink(&self) -> bool {
+    /// Whether a port has just opened and is not classified yet.
+    pub fn has_new_port(&self) -> bool {
         let is_awaited = |it: &Endpoint| matches!(it.evidence, Evidence::Awaited(..));
-        self.0.iter().any(|endpoint| endpoint.age < BRINK && is_awaited(endpoint))
+        self.0.iter().any(|endpoint| endpoint.age < NEW_PORT_AGE && is_awaited(endpoint))
     }
 
     /// The evidence of `port`, or else of the port that a person would open: an announced one
@@ -164,16 +165,17 @@ impl Endpoints {
 
 impl Endpoint {
     fn new(
-        run: &Rc<Run>,
+        monitor: &Rc<Monitor>,
         listener: &Listener,
         ours: &[Listener],
         announcement: Option<Announcement>,
     ) -> Self {
         let port = listener.address.port();
-        let attempt = (announcement.is_some() || !is_known_not_http(run, listener)).then(|| {
-            let urls = urls(listener, ours, announcement.as_ref());
-            Attempt::begin(run.clone(), urls, announcement.is_some())
-        });
+        let attempt =
+            (announcement.is_some() || !is_known_not_http(monitor, listener)).then(|| {
+                let urls = urls(listener, ours, announcement.as_ref());
+                Attempt::begin(monitor.clone(), urls, announcement.is_some())
+            });
         Self {
             port,
             address: listener.address.ip(),
@@ -186,8 +188,9 @@ impl Endpoint {
         }
     }
 
-    /// An announcement calls for a new attempt, unless it adds nothing to a URL that works.
-    fn stands_for(&self, listener: &Listener, announcement: Option<&Announcement>) -> bool {
+    /// Whether its attempt is still the right one. A new announcement calls for another, unless
+    /// it adds nothing to a URL that works.
+    fn is_current(&self, listener: &Listener, announcement: Option<&Announcement>) -> bool {
         let works = matches!(self.outcome(), Some(Ok(_)));
         (self.address, self.port) == (listener.address.ip(), listener.address.port())
             && (self.announcement.as_ref() == announcement
@@ -198,24 +201,25 @@ impl Endpoint {
         self.attempt.as_ref()?.outcome.borrow().clone()
     }
 
-    fn weigh(&mut self, clues: &Clues, calm: Duration) {
+    fn classify(&mut self, output: &OutputFacts, quiet: Duration) {
         let (port, age) = (self.port, self.age);
-        let has_waited = |length| (age >= length && calm >= LASTING) || age >= BRIEF_WHILE_BUSY;
+        let has_waited =
+            |length| (age >= length && quiet >= MIN_LISTENER_AGE) || age >= HTTP_WAIT_WHILE_BUSY;
         let awaited = || Evidence::Awaited(port, Sign::HttpAnswer);
-        self.order = clues.announcements.iter().position(|it| it.port == port);
+        self.order = output.announcements.iter().position(|it| it.port == port);
         self.evidence = match (self.outcome(), &mut self.attempt) {
             (Some(Ok(url)), _) => Evidence::Http(url),
             _ if self.evidence == Evidence::Tcp => Evidence::Tcp,
             (Some(Err(Failure::TlsUnsupported)), _) => Evidence::Tcp,
             _ if self.announcement.is_some() => awaited(),
-            (Some(Err(_)), _) if has_waited(LASTING) || age >= BRIEF => Evidence::Tcp,
-            (None, Some(attempt)) if has_waited(BRIEF) => {
-                // A server that takes one client at a time must not be left with ours.
+            (Some(Err(_)), _) if has_waited(MIN_LISTENER_AGE) || age >= HTTP_WAIT => Evidence::Tcp,
+            (None, Some(attempt)) if has_waited(HTTP_WAIT) => {
+                // A server that takes one client at a time must not stay blocked by this request.
                 attempt.request.abort_all();
                 Evidence::Tcp
             }
             (_, Some(_)) => awaited(),
-            _ if clues.has_banner || age.min(calm) >= DATABASE_CALM || age >= DATABASE_AGE => {
+            _ if output.has_banner || age.min(quiet) >= DATABASE_QUIET || age >= DATABASE_AGE => {
                 Evidence::Tcp
             }
             _ => Evidence::Awaited(port, Sign::Acceptance),
@@ -224,8 +228,8 @@ impl Endpoint {
 }
 
 impl Attempt {
-    /// Asks until there is an answer if the task promised one, and else once.
-    fn begin(run: Rc<Run>, urls: Vec<String>, is_promised: bool) -> Self {
+    /// Retries until there is an answer if the task printed the URL, and else asks once.
+    fn begin(monitor: Rc<Monitor>, urls: Vec<String>, is_announced: bool) -> Self {
         let outcome = Rc::new(RefCell::new(None));
         let report = outcome.clone();
         let mut request = JoinSet::new();
@@ -237,10 +241,10 @@ impl Attempt {
                     Err(failure) => (Err(failure), None),
                 };
                 report.replace(Some(result));
-                run.attention.wake();
+                monitor.schedule.wake();
                 match answer {
                     Some(answer) => return drop(answer.body(0).await),
-                    None if is_promised => sleep(RETRY.max(began.elapsed() / 20)).await,
+                    None if is_announced => sleep(RETRY.max(began.elapsed() / 20)).await,
                     None => return,
                 }
             }
@@ -261,7 +265,7 @@ async fn first_answer(urls: &[String]) -> Result<(String, http::Answer), Failure
     Err(Failure::Refused)
 }
 
-/// The URLs that may reach `listener`, and cannot reach a stranger on another address of its port.
+/// The URLs that may reach `listener`, and cannot reach another server on another address of its port.
 fn urls(
     listener: &Listener,
     ours: &[Listener],
@@ -291,17 +295,17 @@ fn urls(
 }
 
 /// Orders a port's addresses by how surely every local client can reach them.
-fn remoteness(address: IpAddr) -> (bool, bool) {
+fn address_rank(address: IpAddr) -> (bool, bool) {
     (!(address.is_loopback() || address.is_unspecified()), address.is_ipv6())
 }
 
 /// A socket outside the tree is a container's, so there the command names the server.
-fn is_known_not_http(run: &Run, listener: &Listener) -> bool {
+fn is_known_not_http(monitor: &Monitor, listener: &Listener) -> bool {
     let is_known = |word: &str| NOT_HTTP_PROGRAMS.iter().any(|program| word.starts_with(program));
     match listener.pid.and_then(Process::of).map(|owner| owner.name()) {
         Some(name) => is_known(&name) && name != "postgrest",
         None => {
-            let command = run.spec.command.to_string();
+            let command = monitor.run.spec.command.to_string();
             NOT_HTTP_PORTS.contains(&listener.address.port())
                 || command.split([' ', '/']).any(is_known)
         }

@@ -4,20 +4,20 @@ use std::{path::Path, rc::Rc, time::Duration};
 
 use tokio::time::sleep;
 
-use super::{driver::Keeper, environment::Variables};
+use super::{environment::Variables, live_task::LiveTask, process::Reaper};
 use crate::{
     os::MARKER_VARIABLE,
     store::{EndedRun, Event, EventKind, Mark, Record, Wake},
     task::{End, Kind, Name, State},
 };
 
-const LIMIT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Time for an agent that is waiting anyway to read the end, which makes a wake needless.
 pub const WAKE_DELAY: Duration = Duration::from_secs(1);
 
 /// Whether the end of the record's current run is something to tell an agent.
-pub fn is_news(record: &Record) -> bool {
-    match record.ended_run(record.run).map(|ending| ending.end.state) {
+pub fn is_worth_announcing(record: &Record) -> bool {
+    match record.ended_run(record.run).map(|ended| ended.end.state) {
         None | Some(State::Stopped) => false,
         Some(State::Completed) => !(record.origin.is_dependency && record.spec().kind == Kind::Job),
         Some(_) => true,
@@ -25,36 +25,36 @@ pub fn is_news(record: &Record) -> bool {
 }
 
 /// `record` is as it was when the run was closed.
-pub async fn bid(keeper: Rc<Keeper>, record: Record) {
-    let Some(ending) = record.ended_run(record.run) else { return };
+pub async fn run(task: Rc<LiveTask>, reaper: Rc<Reaper>, record: Record) {
+    let Some(ended) = record.ended_run(record.run) else { return };
     let thread = record.origin.conversation.as_ref().filter(|_| {
         record.origin.wake == Some(Wake::Codex)
             && record.spec().kind == Kind::Job
-            && is_news(&record)
+            && is_worth_announcing(&record)
     });
     if record.spec().on_exit.is_none() && thread.is_none() {
         return;
     }
     let cwd = Some(&*record.spec().cwd).filter(|cwd| cwd.is_dir()).unwrap_or(Path::new("/"));
-    let variables = with_outcome(keeper.variables(), &record, ending);
+    let variables = with_outcome(task.variables(), &record, ended);
     let report = |what: &str, outcome: Result<(), String>| {
         if let Err(fault) = outcome {
-            keeper.dir.record_event(&record, EventKind::Note(format!("ended, and {what} {fault}")));
+            task.dir.record_event(&record, EventKind::Note(format!("ended, and {what} {fault}")));
         }
     };
     let on_exit = async {
         let Some(text) = &record.spec().on_exit else { return };
-        report("its on_exit", keeper.children.run(variables.shell(text, cwd), LIMIT).await);
+        report("its on_exit", reaper.run(variables.shell(text, cwd), TIMEOUT).await);
     };
     let wake = async {
         let Some(thread) = thread else { return };
         sleep(WAKE_DELAY).await;
-        if keeper.dir.has_mark(Mark::Seen, record.run) || keeper.dir.is_removed() {
+        if task.dir.has_mark(Mark::Seen, record.run) || task.dir.is_removed() {
             return;
         }
         let mut command = variables.program("codex", cwd);
-        command.args(codex_arguments(thread, &record.name, &ending.end));
-        report("codex queue", keeper.children.run(command, LIMIT).await);
+        command.args(codex_arguments(thread, &record.name, &ended.end));
+        report("codex queue", reaper.run(command, TIMEOUT).await);
     };
     tokio::join!(on_exit, wake);
 }
@@ -65,11 +65,11 @@ pub fn codex_arguments(thread: &str, name: &Name, end: &End) -> [String; 5] {
     ["queue", "--thread", thread, "--message", &message].map(String::from)
 }
 
-fn with_outcome(mut variables: Variables, record: &Record, ending: &EndedRun) -> Variables {
-    let end = &ending.end;
+fn with_outcome(mut variables: Variables, record: &Record, ended: &EndedRun) -> Variables {
+    let end = &ended.end;
     let outcome = [
         ("TASK_NAME", Some(record.name.to_string())),
-        ("TASK_RUN", Some(ending.run.to_string())),
+        ("TASK_RUN", Some(ended.run.to_string())),
         ("TASK_STATE", Some(end.state.to_string())),
         ("TASK_EXIT_CODE", end.exit.and_then(|exit| Some(exit.code()?.to_string()))),
         ("TASK_SIGNAL", end.exit.and_then(|exit| Some(exit.signal()?.to_string()))),
@@ -78,7 +78,7 @@ fn with_outcome(mut variables: Variables, record: &Record, ending: &EndedRun) ->
     for (name, value) in outcome {
         variables.set(name, value.unwrap_or_default());
     }
-    // It is no part of a run, and no sweep may take it for one.
+    // The hook is no part of a run, so the sweep of a run must not end it.
     variables.remove(MARKER_VARIABLE);
     variables
 }

@@ -1,0 +1,181 @@
+//! The task as its keeper holds it: the record, the configuration and the log.
+
+use std::{
+    cell::{Cell, Ref, RefCell},
+    path::PathBuf,
+};
+
+use tokio::sync::watch;
+
+use super::{
+    environment::{Environment, Variables},
+    idle::Idle,
+    protocol::{Dependency, Launch, RunConfig, Starter},
+};
+use crate::{
+    error::Result,
+    logs::{Stream, Writer},
+    os::Process,
+    store::{EventKind, Record, TaskDir},
+    task::Spec,
+};
+
+pub struct LiveTask {
+    pub dir: TaskDir,
+    pub idle: Idle,
+    /// Fires when the record is published, on output, and when a file watcher is set up.
+    pub changes: watch::Sender<()>,
+    /// Fires when the definition is replaced.
+    pub redefinitions: watch::Sender<()>,
+    pub log: RefCell<Writer>,
+    record: RefCell<Record>,
+    /// The record has changes that the status file lacks.
+    is_unsaved: Cell<bool>,
+    config: RefCell<RunConfig>,
+    environment: RefCell<Environment>,
+    watched: RefCell<WatchedFiles>,
+}
+
+/// The files whose changes restart a task.
+#[derive(Clone, Default, PartialEq)]
+pub struct WatchedFiles {
+    pub root: PathBuf,
+    pub globs: Vec<String>,
+}
+
+impl LiveTask {
+    /// Continues the log, the run numbers and the history of `previous`.
+    pub fn new(launch: Launch, previous: Option<Record>) -> Self {
+        let Launch { dir, name, project, log, config, starter, .. } = launch;
+        // After a purge, a waiter must not find its revision in a new task of the same name.
+        let first_revision = u64::from(log.id) << 20;
+        let (run, written, revision, history) = previous
+            .map(|last| (last.run, last.log_end, last.revision, last.history))
+            .unwrap_or((0, 0, first_revision, Vec::new()));
+        let writer = Writer::open(log.clone(), written, config.log_limit);
+        let record = Record {
+            run,
+            keeper: Process::current(),
+            log_start: written,
+            log_end: written,
+            revision,
+            history,
+            ..Record::new(name, project, log, config.definition.clone(), starter.origin)
+        };
+        Self {
+            dir,
+            idle: Idle::new(),
+            changes: watch::Sender::new(()),
+            redefinitions: watch::Sender::new(()),
+            log: RefCell::new(writer),
+            record: RefCell::new(record),
+            is_unsaved: Cell::new(true),
+            config: RefCell::new(config),
+            environment: RefCell::new(starter.environment),
+            watched: RefCell::default(),
+        }
+    }
+
+    pub fn record(&self) -> Ref<'_, Record> {
+        self.record.borrow()
+    }
+
+    pub fn spec(&self) -> Ref<'_, Spec> {
+        Ref::map(self.record(), Record::spec)
+    }
+
+    pub fn config(&self) -> Ref<'_, RunConfig> {
+        self.config.borrow()
+    }
+
+    /// The environment that a run would get now.
+    pub fn variables(&self) -> Variables {
+        let RunConfig { upstream, env_files, .. } = &*self.config();
+        self.environment.borrow().for_task(&self.dir, &self.record(), upstream, env_files)
+    }
+
+    /// The dependencies to wait for. Automatic restarts after this get none.
+    pub fn take_needs(&self) -> Vec<Dependency> {
+        std::mem::take(&mut self.config.borrow_mut().needs)
+    }
+
+    pub fn set_starter(&self, Starter { origin, environment }: Starter) {
+        self.change(|record| record.origin = origin);
+        self.environment.replace(environment);
+    }
+
+    pub fn set_config(&self, config: RunConfig) {
+        self.change(|record| record.definition = config.definition.clone());
+        self.log.borrow_mut().set_limit(config.log_limit);
+        self.config.replace(config);
+        self.redefinitions.send_replace(());
+        self.dir.reserve_space(&self.record());
+    }
+
+    /// Changes the record in memory. Callers see that after [`LiveTask::publish`].
+    pub fn change(&self, change: impl FnOnce(&mut Record)) {
+        let mut record = self.record.borrow_mut();
+        let before = record.clone();
+        change(&mut record);
+        if *record != before {
+            record.revision += 1;
+            self.is_unsaved.set(true);
+        }
+    }
+
+    /// Writes the record if it has changed, and then wakes those who wait.
+    pub fn publish(&self) {
+        if self.is_unsaved() {
+            let _ = self.save();
+            self.changes.send_replace(());
+        }
+    }
+
+    /// Writes the status file. After a failure, `periodic` tries again.
+    pub fn save(&self) -> Result<()> {
+        let log_end = self.log_end();
+        self.record.borrow_mut().log_end = log_end;
+        let saved = self.dir.write(&self.record());
+        self.is_unsaved.set(saved.is_err());
+        saved
+    }
+
+    pub fn is_unsaved(&self) -> bool {
+        self.is_unsaved.get()
+    }
+
+    /// Adds a note to the project's journal. `text` follows the task's name.
+    pub fn note(&self, text: String) {
+        self.dir.record_event(&self.record(), EventKind::Note(text));
+    }
+
+    pub fn append_output(&self, stream: Stream, bytes: &[u8]) {
+        self.log.borrow_mut().append(stream, bytes);
+        self.idle.note_activity();
+        self.changes.send_replace(());
+    }
+
+    pub fn log_end(&self) -> u64 {
+        self.log.borrow().end()
+    }
+
+    pub fn files_to_watch(&self) -> WatchedFiles {
+        WatchedFiles { root: self.spec().cwd.clone(), globs: self.spec().watch.clone() }
+    }
+
+    /// Notes that the setting up of a watcher for `files` has finished, or failed.
+    pub fn set_watched(&self, files: WatchedFiles) {
+        self.watched.replace(files);
+        self.changes.send_replace(());
+    }
+
+    /// False while a watcher is still being set up.
+    pub fn is_watch_ready(&self) -> bool {
+        self.spec().watch.is_empty() || *self.watched.borrow() == self.files_to_watch()
+    }
+
+    /// Waits until `holds` is true, checking it whenever [`LiveTask::changes`] fires.
+    pub async fn until(&self, holds: impl Fn() -> bool) {
+        let _ = self.changes.subscribe().wait_for(|()| holds()).await;
+    }
+}

@@ -1,0 +1,54 @@
+//! The checks that a keeper makes every few seconds, whatever the phase.
+
+use std::{rc::Rc, time::Duration};
+
+use super::{driver::Keeper, lifecycle::Event};
+use crate::{
+    os,
+    task::{Reason, State},
+};
+
+/// This is the only timer of an idle keeper. Together with a stop that takes its usual 5 s, the
+/// task of a deleted project is gone within 10 s.
+const INTERVAL: Duration = Duration::from_millis(4800);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Never returns.
+pub async fn run(keeper: &Rc<Keeper>) {
+    let task = &keeper.task;
+    let mut redefinitions = task.redefinitions.subscribe();
+    loop {
+        let idle_timeout = task.spec().idle_timeout;
+        let pause = idle_timeout
+            .map_or(INTERVAL, |it| (it.duration() / 4).clamp(SHORTEST_INTERVAL, INTERVAL));
+        tokio::select! {
+            () = os::sleep_without_wakeups(pause) => {}
+            _ = redefinitions.changed() => continue,
+        }
+        if task.is_unsaved() {
+            let _ = task.save();
+        }
+        if let Some(monitor) = keeper.monitor() {
+            monitor.schedule.wake();
+            keeper.check_daemon(None);
+        }
+        let is_ending = task.record().state == State::Stopping || keeper.is_over();
+        if !is_ending && let Some(reason) = reason_to_stop(keeper) {
+            keeper.handle(Event::Stop { reason: reason.clone(), signal: None });
+            task.note(format!("was stopped: {reason}"));
+        }
+    }
+}
+
+fn reason_to_stop(keeper: &Keeper) -> Option<Reason> {
+    let (task, record) = (&keeper.task, keeper.task.record());
+    if record.project.try_exists().is_ok_and(|exists| !exists) {
+        return Some(Reason::ProjectDeleted);
+    }
+    if task.dir.is_removed() {
+        return Some(Reason::StateDeleted);
+    }
+    let limit = record.spec().idle_timeout?;
+    let is_idle = keeper.is_up() && task.idle.measure(&record.ports) >= limit.duration();
+    is_idle.then_some(Reason::Idle(limit))
+}

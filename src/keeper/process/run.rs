@@ -1,0 +1,212 @@
+//! One run: its command, its process tree, and its standard streams.
+
+use std::{
+    cell::{Cell, RefCell},
+    io,
+    process::{Command, Stdio},
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use tokio::task::yield_now;
+
+use super::{input::Input, reaper::Reaper};
+use crate::{
+    error::Error,
+    keeper::{environment::Variables, lifecycle::Leftovers, live_task::LiveTask},
+    logs::Stream,
+    os::{self, PipeReader, Process, Pty, ReadBuffer, Terminal, Tree},
+    task::{self, Exit, Kind, Reason, Signal, Spec},
+};
+
+const PTY_ROWS: u16 = 40;
+const PTY_COLUMNS: u16 = 160;
+/// Half of a usual pipe. With this much waiting, the task is about to be held up.
+const LARGE_READ: usize = 32 * 1024;
+/// A writer that is not ours may hold the pipe, and must not keep the run from ending.
+const LONGEST_DRAIN: usize = 16 << 20;
+
+pub struct Run {
+    /// The command's process, which leads its own session and group.
+    pub pid: u32,
+    pub began: Instant,
+    /// The definition that the run was started with.
+    pub spec: Spec,
+    pub variables: Variables,
+    pub input: Input,
+    pub(super) reaper: Rc<Reaper>,
+    is_reaped: Cell<bool>,
+    tree: RefCell<Tree>,
+    pty: Option<Pty>,
+    stdout: PipeReader,
+    /// A terminal merges this into `stdout`.
+    stderr: Option<PipeReader>,
+}
+
+/// The keeper's ends of a command's standard streams.
+struct Streams {
+    input: Input,
+    stdout: PipeReader,
+    stderr: Option<PipeReader>,
+    pty: Option<Pty>,
+}
+
+impl Run {
+    pub fn spawn(task: &LiveTask, reaper: Rc<Reaper>) -> Result<Self, Reason> {
+        let (spec, variables) = (task.spec().clone(), task.variables());
+        let command = match &spec.command {
+            task::Command::Shell(text) => variables.shell(text, &spec.cwd),
+            task::Command::Argv(words) => {
+                let mut command = variables.program(words.first().map_or("", |it| it), &spec.cwd);
+                command.args(words.iter().skip(1));
+                command
+            }
+        };
+        let mut command = if spec.sudo { variables.as_root(&command, &spec) } else { command };
+        let program = command.get_program().display().to_string();
+        let failure = |cause: io::Error| {
+            if spec.cwd.is_dir() {
+                Reason::CannotRun { program: program.clone(), cause: cause.to_string() }
+            } else {
+                Reason::DirectoryGone(spec.cwd.clone())
+            }
+        };
+        // Whatever can fail comes before the spawn, so that no process is left without an owner.
+        let Streams { input, stdout, stderr, pty } =
+            connect(&mut command, &spec).map_err(failure)?;
+        let pid = command.spawn().map_err(failure)?.id();
+        let (began, is_reaped) = (Instant::now(), Cell::new(false));
+        let tree = RefCell::new(Tree::new(pid, &task.record().marker));
+        Ok(Self {
+            pid,
+            began,
+            spec,
+            variables,
+            input,
+            reaper,
+            is_reaped,
+            tree,
+            pty,
+            stdout,
+            stderr,
+        })
+    }
+
+    pub fn members(&self) -> Vec<Process> {
+        self.tree.borrow_mut().members(&self.reaper.helper_pids())
+    }
+
+    /// Runs a shell command with the run's directory and environment. See [`Reaper::run_capturing`].
+    pub async fn run_helper(&self, text: &str, limit: Duration) -> Result<(), String> {
+        self.reaper.run_capturing(self.variables.shell(text, &self.spec.cwd), limit).await
+    }
+
+    /// The command's exit status, if it is among `reaped`. After that its pid may be reused, so
+    /// this finds a status only once.
+    pub fn take_exit(&self, reaped: &[(u32, Exit)]) -> Option<Exit> {
+        let (_, exit) = reaped.iter().find(|(pid, _)| *pid == self.pid)?;
+        if self.is_reaped.replace(true) { None } else { Some(*exit) }
+    }
+
+    pub fn leftovers(&self) -> Leftovers {
+        let members = self.members();
+        if members.is_empty() {
+            Leftovers::None
+        } else if members.iter().all(|member| member.session() == Some(self.pid)) {
+            Leftovers::InItsSession
+        } else {
+            Leftovers::Detached
+        }
+    }
+
+    /// Signals the foreground group, as a terminal would, or else every process of a daemon.
+    pub fn signal_foreground(&self, signal: Signal) -> io::Result<()> {
+        if self.is_reaped.get() {
+            return self.members().iter().try_for_each(|member| member.signal(signal.number()));
+        }
+        let foreground = self.pty.as_ref().and_then(Pty::foreground_group);
+        os::signal_group(foreground.unwrap_or(self.pid), signal.number())
+    }
+
+    /// Refuses input that the terminal would silently cut.
+    pub fn check_line_lengths(&self, input: &[u8]) -> Result<(), Error> {
+        let longest = input.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::len).max();
+        match self.pty.as_ref().and_then(Pty::line_limit) {
+            Some(limit) if longest > Some(limit) => Err(Error::limit(format!(
+                "the task's terminal takes lines of up to {limit} bytes; split the line, or run the task without pty"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn resize(&self, rows: u16, columns: u16) -> io::Result<()> {
+        self.pty.iter().try_for_each(|pty| pty.resize(rows, columns))
+    }
+
+    /// Feeds the input and passes on the output, until all streams are closed.
+    pub async fn transfer(&self, on_output: impl Fn(Stream, &[u8])) {
+        let stdout = pump(&self.stdout, |chunk| on_output(Stream::Stdout, chunk));
+        let stderr = async {
+            let Some(pipe) = &self.stderr else { return };
+            pump(pipe, |chunk| on_output(Stream::Stderr, chunk)).await;
+        };
+        tokio::join!(biased; stdout, stderr, self.input.feed());
+    }
+
+    /// Passes on what the ended tree has left in its pipes.
+    pub fn drain(&self, on_output: impl Fn(Stream, &[u8])) {
+        let mut buffer = [0; 4096];
+        for (stream, pipe) in
+            [(Stream::Stdout, Some(&self.stdout)), (Stream::Stderr, self.stderr.as_ref())]
+        {
+            let Some(pipe) = pipe else { continue };
+            for _ in 0..LONGEST_DRAIN / buffer.len() {
+                let Ok(count @ 1..) = pipe.read_now(&mut buffer) else { break };
+                on_output(stream, &buffer[..count]);
+            }
+        }
+    }
+}
+
+async fn pump(pipe: &PipeReader, on_output: impl Fn(&[u8])) {
+    let (mut buffer, mut is_enlarged) = (ReadBuffer::default(), false);
+    while let count @ 1.. = pipe.read(&mut buffer, &on_output).await {
+        if count >= LARGE_READ && !is_enlarged {
+            pipe.enlarge();
+            is_enlarged = true;
+        }
+        // Heavy output on one stream must not starve the other, or the socket.
+        yield_now().await;
+    }
+}
+
+fn connect(command: &mut Command, spec: &Spec) -> io::Result<Streams> {
+    if spec.pty {
+        let (pty, theirs) = Pty::open(PTY_ROWS, PTY_COLUMNS)?;
+        command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
+        os::isolate(command, Terminal::Stdin);
+        let input = Input::new(Some(os::pipe_writer(pty.handle()?)?), Terminal::Stdin);
+        return Ok(Streams {
+            input,
+            stdout: PipeReader::new(pty.handle()?)?,
+            stderr: None,
+            pty: Some(pty),
+        });
+    }
+    let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+    command.stdin(Stdio::null()).stdout(their_stdout).stderr(their_stderr);
+    os::isolate(command, Terminal::None);
+    let mut stdin = None;
+    // Watchers such as esbuild's exit when their stdin ends.
+    if spec.kind == Kind::Service || spec.interactive {
+        let (theirs, ours) = io::pipe()?;
+        command.stdin(theirs);
+        stdin = Some(os::pipe_writer(ours.into())?);
+    }
+    Ok(Streams {
+        input: Input::new(stdin, Terminal::None),
+        stdout: PipeReader::new(stdout.into())?,
+        stderr: Some(PipeReader::new(stderr.into())?),
+        pty: None,
+    })
+}

@@ -1,0 +1,23 @@
+//! Chooses the implementation for the system that this program runs on.
+
+use std::{env, sync::LazyLock};
+
+#[cfg(target_os = "linux")]
+pub(super) use super::linux::*;
+#[cfg(target_os = "macos")]
+pub(super) use super::macos::*;
+use super::{platform::Platform, portable::Portable};
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("taskward runs on Linux and macOS; on Windows, use WSL");
+
+/// Set to `1`, this makes Linux use the implementation that macOS uses, for tests.
+pub const PORTABLE_VARIABLE: &str = "TASKWARD_PORTABLE";
+
+pub(super) fn platform() -> &'static dyn Platform {
+    static CHOSEN: LazyLock<&dyn Platform> = LazyLock::new(|| {
+        let is_portable = env::var_os(PORTABLE_VARIABLE).is_some_and(|value| value == "1");
+        if is_portable { &Portable { status } } else { PLATFORM }
+    });
+    *CHOSEN
+}

@@ -1,0 +1,69 @@
+//! A parent's ends of the pipes, or of the terminal, of a child. None of them blocks.
+
+use std::{
+    io::{self, ErrorKind},
+    mem::MaybeUninit,
+    os::fd::AsFd,
+};
+
+use tokio::net::unix::pipe::Receiver;
+pub use tokio::net::unix::pipe::Sender as PipeWriter;
+
+use super::{files::Handle, native};
+
+pub fn pipe_writer(handle: Handle) -> io::Result<PipeWriter> {
+    rustix::io::ioctl_fionbio(&handle, true)?;
+    // The checked form refuses a terminal, which reads and writes as a pipe does.
+    PipeWriter::from_owned_fd_unchecked(handle)
+}
+
+pub struct PipeReader(Receiver);
+
+impl PipeReader {
+    pub fn new(handle: Handle) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&handle, true)?;
+        Receiver::from_owned_fd_unchecked(handle).map(Self)
+    }
+
+    /// Waits for bytes and passes them to `consume`. Gives their number, which is 0 at the end.
+    pub async fn read(&self, buffer: &mut ReadBuffer, consume: impl FnOnce(&[u8])) -> usize {
+        while self.0.readable().await.is_ok() {
+            match self.0.try_io(|| Ok(rustix::io::read(&self.0, buffer.space())?.0)) {
+                Ok(chunk @ [_, ..]) => {
+                    consume(chunk);
+                    return chunk.len();
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                // A terminal reports its end as an error.
+                _ => break,
+            }
+        }
+        0
+    }
+
+    /// Reads what is there now, even if the runtime has not yet seen it arrive.
+    pub fn read_now(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(rustix::io::read(&self.0, buffer)?)
+    }
+
+    /// Lets the pipe hold more, where the system can, so that heavy output takes fewer wake-ups.
+    pub fn enlarge(&self) {
+        native::enlarge_pipe(self.0.as_fd());
+    }
+}
+
+/// It is left uninitialised, so it takes only as much memory as the largest read has filled.
+#[derive(Default)]
+pub struct ReadBuffer(Vec<u8>);
+
+impl ReadBuffer {
+    /// The space is aligned to a page. A large allocation begins 16 bytes into one, and AMD's
+    /// processors copy a pipe's pages to such an address several times slower.
+    fn space(&mut self) -> &mut [MaybeUninit<u8>] {
+        const SIZE: usize = 512 * 1024;
+        const PAGE: usize = 4096;
+        self.0.reserve_exact(SIZE + PAGE);
+        let start = self.0.as_ptr().addr().wrapping_neg() % PAGE;
+        &mut self.0.spare_capacity_mut()[start..start + SIZE]
+    }
+}
