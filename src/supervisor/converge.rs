@@ -112,7 +112,11 @@ impl<'a> Convergence<'a> {
                 return Ok(Some(Converged::untouched(dir, last.clone())));
             }
             (Some(last), _) if last.stays_alive() || matches!(intent, Intent::Reload) => {
-                let changed = wanted.changes_from(&last.definition);
+                let mut changed = wanted.changes_from(&last.definition);
+                // A reload has no environment to give a new keeper, so it leaves the task stale.
+                if !matches!(intent, Intent::Reload) {
+                    changed.extend(last.keeper_keys.missing_for(&wanted.definition.spec));
+                }
                 let is_forced = matches!(intent, Intent::Ensure { force: true, .. });
                 if changed.is_empty() && !is_forced {
                     return self.keep(dir, last, wanted, intent).await;
@@ -192,7 +196,7 @@ impl<'a> Convergence<'a> {
         changed: &[String],
     ) -> Result<Option<Record>> {
         let (call, dir) = (self.call, lock.task_dir());
-        let kept = last.filter(|record| record.state.is_active());
+        let mut kept = last.filter(|record| record.state.is_active());
         if kept.is_none() && dir.has_keeper()? {
             return Ok(None);
         }
@@ -208,6 +212,16 @@ impl<'a> Convergence<'a> {
             _ => Some(self.starter(spec, intent).await),
         };
         let config = self.config(wanted, port, needs)?;
+        let reason = match changed {
+            [] => Reason::RestartRequested,
+            changed => Reason::DefinitionChanged(changed.to_vec()),
+        };
+        let is_too_old = |record: &Record| {
+            starter.is_some() && !record.keeper_keys.missing_for(&config.definition.spec).is_empty()
+        };
+        if let Some(record) = kept.take_if(|record| is_too_old(record)) {
+            keeper::stop_keeper(dir, record, reason.clone(), None).await?;
+        }
         match (kept, starter) {
             (None, Some(starter)) => {
                 let project = last.map_or(&call.project, |last| &last.project).clone();
@@ -224,10 +238,6 @@ impl<'a> Convergence<'a> {
                 keeper::launch(&launch, lock).await
             }
             (_, starter) => {
-                let reason = match changed {
-                    [] => Reason::RestartRequested,
-                    changed => Reason::DefinitionChanged(changed.to_vec()),
-                };
                 let request = Request::Restart { reason, config: Box::new(config), starter };
                 keeper::ask(dir, &request).await?.into_record()
             }

@@ -139,7 +139,9 @@ pub fn is_stale(call: &Call, record: &Record) -> bool {
     }
     match declarations.get(&record.name) {
         _ if moved_dependency(call, record).is_some() => true,
-        Some(_) => entry_differs(call, record),
+        Some(entry) => {
+            entry_differs(call, record) || !record.keeper_keys.missing_for(entry).is_empty()
+        }
         None => {
             declarations.is_current && record.definition.source.as_ref() == Some(&declarations.path)
         }

@@ -70,6 +70,7 @@ impl Perform for List {
             for dir in dirs {
                 match dir.read() {
                     Ok(record) => records.extend(record),
+                    Err(_) if let Some(record) = dir.read_later_version() => records.push(record),
                     Err(error) => hint = Some(format!("A task is missing here: {error}.")),
                 }
             }

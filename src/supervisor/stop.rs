@@ -133,8 +133,9 @@ async fn task_dir_of(call: &Call, name: &str, purges: bool) -> Result<Option<Tas
         Ok(Found::Started(dir, _)) => Ok(Some(dir)),
         Ok(Found::Declared(..)) => Ok(None),
         // Purging is the way out of a record that cannot be read.
-        Err(error) if purges && error.code == ErrorCode::Internal => {
-            Ok(Some(call.task_dir_for_start(&name.parse()?)))
+        Err(error) if error.code == ErrorCode::Internal => {
+            let dir = call.task_dir_for_start(&name.parse()?);
+            if purges || dir.read_later_version().is_some() { Ok(Some(dir)) } else { Err(error) }
         }
         Err(error) => Err(error),
     }

@@ -60,6 +60,9 @@ impl<'a> Stopper<'a> {
         for dir in dirs {
             match keeper::current(&dir).await {
                 Ok(Some(record)) if record.state.is_active() => live.push((dir, record)),
+                Err(_) if let Some(record) = dir.read_later_version() => {
+                    outcome = outcome.and(self.stop_later_version(&dir, record).await);
+                }
                 Err(error) if dir.has_keeper() != Ok(false) => outcome = outcome.and(Err(error)),
                 record => ended.push((dir, record.ok().flatten())),
             }
@@ -83,6 +86,21 @@ impl<'a> Stopper<'a> {
             outcome = outcome.and(self.clear(&dir, record).await);
         }
         outcome
+    }
+
+    /// Only its keeper can stop a task whose record this version cannot read.
+    async fn stop_later_version(&mut self, dir: &TaskDir, record: Record) -> Result<()> {
+        if dir.has_keeper()? {
+            keeper::stop_keeper(dir, &record, self.reason.clone(), self.signal).await?;
+            self.stopped.push(record.name);
+        } else if record.is_alive() {
+            return Err(Error::internal(format!(
+                "cannot stop {}: {}",
+                record.name,
+                Reason::LaterVersion
+            )));
+        }
+        if self.purges { self.clear(dir, None).await } else { Ok(()) }
     }
 
     /// Takes the tasks that none of the others depends on.

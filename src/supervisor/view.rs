@@ -93,7 +93,7 @@ pub struct PastRun {
 
 impl Task {
     pub(crate) fn of(call: &Call, record: &Record) -> Self {
-        let alive = record.state.is_alive();
+        let alive = record.is_alive();
         let ending = record.ended_run(record.run).filter(|_| !alive);
         let past = ending.map(PastRun::from);
         let (exit_code, signal, ended_at) =

@@ -68,7 +68,6 @@ impl TreeWatcher {
 
     /// Waits for a value of [`Self::degraded`] that this method has not returned yet, including
     /// one from the start. It is safe to cancel.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the keeper does not wait on it yet"))]
     pub async fn next_degradation(&mut self) -> String {
         let _ = self.degraded.changed().await;
         self.degraded().unwrap_or_default()

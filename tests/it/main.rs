@@ -27,4 +27,5 @@ mod reload;
 mod remote;
 mod stop;
 mod survival;
+mod versions;
 mod watch;

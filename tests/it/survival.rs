@@ -150,3 +150,87 @@ fn replacing_the_binary_disturbs_neither_servers_nor_keepers() {
     assert_eq!(pid(&new.call("task_ensure", json!({ "name": "a" }))), pid(&before));
     assert_eq!(new.call("task_stop", json!({ "all": true }))["names"], json!(["b", "a"]));
 }
+
+/// A debug build panics when the run number overflows.
+#[cfg(debug_assertions)]
+#[test]
+fn the_cause_of_a_keeper_s_panic_is_shown() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    mcp.call("task_run", json!({ "name": "t", "command": "true", "wait_secs": 20 }));
+    drop(world.succeed_keeper("t"));
+    world.edit_record("t", |record| record["run"] = (u32::MAX - 1).into());
+    // The restart, and so the panic, comes from a timer in a spawned task.
+    let command = "until test -e go; do sleep 0.05; done; exit 3";
+    let arguments = json!({ "name": "t", "command": command, "restart": "always", "wait_secs": 0 });
+    let keeper = parent_of(pid(&mcp.call("task_ensure", arguments.clone())));
+    world.write("go", "");
+    eventually("the keeper has crashed", || !is_alive(keeper));
+    let task = mcp.call("task_status", json!({ "name": "t" }))["task"].take();
+    assert_eq!(json!([task["reason_code"], task["exit_code"]]), json!(["keeper_panicked", 3]));
+    assert!(text(&task["reason"]).contains("overflow at src/keeper/"), "{task}");
+
+    // The next keeper panics before it has written a record.
+    let refusal = mcp.refusal("task_ensure", arguments, "internal");
+    assert!(refusal.contains("overflow at src/keeper/"), "{refusal}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_keeper_answers_while_it_scans_the_watched_tree_and_misses_no_change() {
+    let world = World::new();
+    world.write("src/.gitignore", "");
+    world.write("tasks.toml", "[tasks.t]\ncommand = 'echo up; exec sleep 600'\nwatch = ['**']");
+    // A write lease holds up whoever opens the file, and so makes the scan as slow as we like.
+    let lease = r#"$SIG{IO} = sub { print "opened\n" }; $| = 1; open F, "+<", "src/.gitignore";
+        fcntl F, 1024, 1 or die $!; print "held\n"; sleep while 1"#;
+    let mut mcp = world.mcp();
+    let holder = format!("exec perl -e '{lease}'");
+    mcp.call("task_ensure", json!({ "name": "lease", "command": holder, "ready_log": "held" }));
+    mcp.call("task_ensure", json!({ "name": "t", "wait_secs": 0 }));
+    let opened = mcp.call("task_wait", json!({ "name": "lease", "pattern": "opened" }));
+    assert_eq!(opened["outcome"], "matched");
+
+    let forced = mcp.call("task_ensure", json!({ "name": "t", "force": true, "wait_secs": 0 }));
+    assert_eq!(
+        json!([forced["task"]["run"], forced["task"]["waiting_for"]]),
+        json!([2, "the scan of its watched files"])
+    );
+    mcp.call("task_stop", json!({ "name": "lease" }));
+    mcp.call("task_wait", json!({ "name": "t", "pattern": "up" }));
+    world.write("src/new", "");
+    eventually("it has restarted", || world.json(&["status", "t"])["task"]["run"] == 3);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_keeper_that_watches_nothing_has_one_thread() {
+    let world = World::new();
+    let started = world.json(&["ensure", "t", "--", "fixture http 127.0.0.1:0"]);
+    let threads = fs::read_dir(format!("/proc/{}/task", parent_of(pid(&started)))).unwrap();
+    assert_eq!(threads.count(), 1);
+}
+
+#[test]
+fn an_error_of_the_watcher_after_its_start_is_a_notice() {
+    let world = World::new();
+    world.write("src/a", "");
+    world.write(
+        "tasks.toml",
+        "[tasks.t]\ncommand = 'echo up; exec sleep 600'\nready_log = 'up'\nwatch = ['src/**']",
+    );
+    // Linux lets a user namespace have its own limit on watches.
+    let limit = "echo 20 > /proc/sys/user/max_inotify_watches";
+    let unshared =
+        |script: &str| world.command_of("unshare".as_ref(), &["-Ur", "sh", "-c", script]).output();
+    if !unshared(limit).is_ok_and(|output| output.status.success()) {
+        return eprintln!("skipped: no user namespaces");
+    }
+    assert!(unshared(&format!("{limit} && taskward ensure t")).unwrap().status.success());
+    let mut mcp = world.mcp();
+    assert_eq!(mcp.call("task_list", json!({})).get("notices"), None);
+    (0..40).for_each(|n| fs::create_dir(world.project.join(format!("src/{n}"))).unwrap());
+    eventually("there is a notice", || {
+        mcp.call("task_list", json!({}))["notices"].to_string().contains("t notices changes late")
+    });
+}

@@ -171,6 +171,7 @@ fn lost(record: &Record) -> Finding {
 fn unreadable(dir: &TaskDir, error: &Error) -> Finding {
     let folder = dir.path().to_string_lossy();
     let fix = match dir.has_keeper() {
+        _ if dir.read_later_version().is_some() => "upgrade taskward".into(),
         Ok(false) => {
             format!(
                 "forget the task with `rm -r {}`",

@@ -95,6 +95,15 @@ impl World {
         self.task_folders().find(is_its).unwrap().join("status.json")
     }
 
+    /// Edits the record of a task, and gives the new text.
+    pub fn edit_record(&self, name: &str, edit: impl FnOnce(&mut Value)) -> String {
+        let path = self.status_file(name);
+        let mut record: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        edit(&mut record);
+        fs::write(path, record.to_string()).unwrap();
+        record.to_string()
+    }
+
     /// Whether any process has this home. Known only where there is a /proc.
     fn is_inhabited(&self) -> bool {
         let home = format!("HOME={}\0", self.home.display());
