@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::LazyLock};
 
 use super::{
     keys::Keys,
-    values::{Env, Glob, Pattern, Period, ProbeUrl, Script, Size, Text},
+    values::{Env, Glob, Pattern, Period, ProbeUrl, ProgramName, Script, Size, Text},
 };
 use crate::task::Spec;
 
@@ -53,6 +53,8 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
         |spec, span| spec.stop_timeout = span)
     .key("stop_command", "A shell command that stops what signals cannot reach, such as a container.",
         |spec, Script(text)| spec.stop_command = text)
+    .key("keep", "Names of programs that it starts for others too, and that its end leaves running.",
+        |spec, names| spec.keep = non_empty(names, |ProgramName(name)| name))
     .key("timeout", "The longest that a run may last.",
         |spec, Period(span)| spec.timeout = Some(span))
     .key("idle_timeout", "Stop it after this long with no output, connection or call.",

@@ -56,6 +56,8 @@ pub struct Pattern(pub Option<String>);
 pub struct ProbeUrl(pub Option<String>);
 /// A `watch` glob, which may be empty like [`Text`].
 pub struct Glob(pub Option<String>);
+/// A program's name, without a folder.
+pub struct ProgramName(pub Option<String>);
 /// A length of time above zero.
 pub struct Period(pub Span);
 /// A number of bytes above zero.
@@ -111,6 +113,14 @@ setting!(ProbeUrl, { "type": "string", "pattern": "^(/|https?://|$)" }, |node| {
 });
 
 setting!(Glob, { "type": "string" }, |node| optional(node, check_glob).map(Self));
+
+setting!(ProgramName, { "type": "string", "pattern": "^[^/*]*$" }, |node| {
+    let name = String::read(node)?.trim().to_owned();
+    if name.contains(['/', '*']) {
+        return Err(node.expected("a program's name, with no folder or wildcard"));
+    }
+    Ok(Self(Some(name).filter(|name| !name.is_empty())))
+});
 
 setting!(Name, { "type": "string" }, |node| from_text(node));
 

@@ -3,6 +3,7 @@
 use std::{
     env,
     io::{self, ErrorKind},
+    path::Path,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
@@ -41,7 +42,7 @@ pub async fn launch(launch: &Launch, lock: &TaskLock) -> Result<Option<Record>> 
     let failure = |cause| socket_error("start a keeper", &cause);
     let dir = lock.task_dir();
     dir.forget_panic();
-    let mut connection = Connection::new(spawn_keeper(lock).map_err(failure)?);
+    let mut connection = Connection::new(spawn_keeper(lock, &launch.project).map_err(failure)?);
     let reply = timeout(REPLY_TIMEOUT, dir.resuming_keeper(connection.exchange(launch))).await;
     match reply.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).map_err(failure)? {
         Some(line) => serde_json::from_slice::<Reply>(&line)
@@ -56,12 +57,13 @@ pub async fn launch(launch: &Launch, lock: &TaskLock) -> Result<Option<Record>> 
     }
 }
 
-fn spawn_keeper(lock: &TaskLock) -> io::Result<Socket> {
+fn spawn_keeper(lock: &TaskLock, project: &Path) -> io::Result<Socket> {
     /// The first shows whose descendant the keeper is; the others are for its own use.
     const KEPT: [&str; 4] = [os::MARKER_VARIABLE, os::PORTABLE_VARIABLE, "HOME", "TMPDIR"];
     let (ours, theirs) = os::socket_pair()?;
     let mut command = os::detached_command()?;
     command.env_clear().envs(KEPT.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    command.env(os::CLAIM_VARIABLE, lock.task_dir().claim_key().to_variable(project));
     os::spawn_detached(command, Some(theirs), lock.share()?.into())?;
     Ok(ours)
 }

@@ -14,19 +14,22 @@ use tokio::{
 };
 
 use super::{
-    lifecycle::{Effect, Event, Lifecycle, Occasion},
+    lifecycle::{Effect, Event, Leftovers, Lifecycle, Occasion},
     live_task::LiveTask,
     on_exit, prepare,
-    process::{self, Reaper, Run},
+    process::{self, Daemon, Life, Reaper, Run},
     protocol::{Launch, Reply},
     readiness::{self, Monitor},
 };
 use crate::{
     error::{Error, Result},
-    os::{self, Process, SignalListener},
+    os::{self, SignalListener, files::FileId},
     store::{EventKind, Record},
-    task::{End, Exit, Name, Reason, State, Timestamp},
+    task::{End, Kind, Name, Reason, State, Timestamp},
 };
+
+/// How often to look whether a server's successor has begun to listen.
+const SUCCESSOR_POLL: Duration = Duration::from_millis(100);
 
 pub struct Keeper {
     pub task: Rc<LiveTask>,
@@ -34,6 +37,7 @@ pub struct Keeper {
     lifecycle: RefCell<Lifecycle>,
     /// The run that has processes, if there is one.
     monitor: RefCell<Option<Rc<Monitor>>>,
+    daemon: RefCell<Daemon>,
     /// Moves that run's input and output.
     transfer: RefCell<JoinSet<()>>,
     /// The work of the current phase. Replacing it cancels that work, so that no probe or timer
@@ -44,12 +48,13 @@ pub struct Keeper {
 
 impl Keeper {
     /// Begins the first run. Fails if its status cannot be written.
-    pub fn start(launch: Launch, previous: Option<Record>) -> Result<Rc<Self>> {
+    pub fn start(launch: Launch, previous: Option<Record>, alive: FileId) -> Result<Rc<Self>> {
         let keeper = Rc::new(Self {
-            task: Rc::new(LiveTask::new(launch, previous)),
+            task: Rc::new(LiveTask::new(launch, previous, alive)),
             reaper: Rc::default(),
             lifecycle: RefCell::new(Lifecycle::new()),
             monitor: RefCell::default(),
+            daemon: RefCell::default(),
             transfer: RefCell::default(),
             work: RefCell::default(),
             exit_hooks: RefCell::default(),
@@ -86,11 +91,31 @@ impl Keeper {
         self.task.publish();
     }
 
-    /// Ends the run of a daemon that has no process left.
-    pub fn check_daemon(self: &Rc<Self>, last_exit: Option<Exit>) {
-        let is_daemon = self.lifecycle.borrow().is_daemon();
-        if is_daemon && self.monitor().is_some_and(|it| it.run.members().is_empty()) {
-            self.handle(Event::DaemonEnded(last_exit));
+    /// Handles what a readiness or health check has found.
+    fn handle_finding(self: &Rc<Self>, event: Event) {
+        self.handle(event);
+        let has_new_ports = self.daemon.borrow_mut().note_verdict(&self.task.record());
+        if has_new_ports {
+            self.check_daemon();
+        }
+    }
+
+    /// Ends the run of a service whose command has exited, once the service is gone too.
+    pub fn check_daemon(self: &Rc<Self>) {
+        let Some(monitor) = self.monitor().filter(|_| self.lifecycle.borrow().is_daemon()) else {
+            return;
+        };
+        let life = self.daemon.borrow_mut().life(&monitor.run);
+        match life {
+            Life::Alive => {}
+            Life::Ended(exit) => self.handle(Event::DaemonEnded(exit)),
+            Life::AwaitingSuccessor => {
+                let keeper = self.clone();
+                self.begin_work(async move {
+                    sleep(SUCCESSOR_POLL).await;
+                    keeper.check_daemon();
+                });
+            }
         }
     }
 
@@ -116,7 +141,7 @@ impl Keeper {
     pub async fn until_over(&self) {
         let task = &self.task;
         task.until(|| self.is_over()).await;
-        while task.is_unsaved() && !task.dir.is_removed() && task.save().is_err() {
+        while task.is_unsaved() && !task.is_state_removed() && task.save().is_err() {
             sleep(Duration::from_secs(1)).await;
         }
     }
@@ -135,7 +160,8 @@ impl Keeper {
                 tokio::select! {
                     Some(()) = exits.next() => keeper.reap(),
                     Some(()) = termination.next() => {
-                        keeper.handle(Event::Stop { reason: Reason::KeeperSignalled, signal: None });
+                        let reason = keeper.task.reason_to_leave().unwrap_or(Reason::KeeperSignalled);
+                        keeper.handle(Event::Stop { reason, signal: None });
                     }
                     else => return,
                 }
@@ -146,13 +172,19 @@ impl Keeper {
 
     fn reap(self: &Rc<Self>) {
         let reaped = self.reaper.reap();
-        let (Some(monitor), Some(&(_, last_exit))) = (self.monitor(), reaped.last()) else {
-            return;
-        };
-        match monitor.run.take_exit(&reaped) {
-            Some(exit) => self.handle(Event::Exited(exit, monitor.run.leftovers())),
-            None => self.check_daemon(Some(last_exit)),
+        let Some(monitor) = self.monitor().filter(|_| !reaped.is_empty()) else { return };
+        let run = &monitor.run;
+        if let Some(exit) = run.take_exit(&reaped) {
+            let may_go_on = self.is_up() && exit.is_success() && run.spec.kind == Kind::Service;
+            let left =
+                if may_go_on { self.daemon.borrow_mut().leftovers(run) } else { Leftovers::None };
+            self.handle(Event::Exited(exit, left));
+        } else if self.lifecycle.borrow().is_daemon() {
+            let own =
+                reaped.iter().filter(|(pid, _)| !self.task.ownership.borrow().has_released(*pid));
+            own.for_each(|&(pid, exit)| self.daemon.borrow_mut().note_exit(pid, exit));
         }
+        self.check_daemon();
     }
 
     /// Returns the event that follows at once, if one does.
@@ -167,14 +199,18 @@ impl Keeper {
             }
             Effect::Spawn => return Some(self.spawn()),
             Effect::Monitor => {
-                let (monitor, report) = (self.monitor()?, move |event| keeper.handle(event));
+                let (monitor, report) =
+                    (self.monitor()?, move |event| keeper.handle_finding(event));
                 self.begin_work(readiness::observe(monitor.clone(), report.clone()));
                 self.begin_work(readiness::guard(monitor, report));
             }
             Effect::Sweep(manner) => {
                 let monitor = self.monitor()?;
+                let mut service = self.daemon.borrow().servers().to_vec();
+                service
+                    .extend(monitor.run.process.iter().chain(&self.task.record().adopted).cloned());
                 self.begin_work(async move {
-                    let swept = process::sweep(&keeper.task, &monitor.run, manner).await;
+                    let swept = process::sweep(&keeper.task, &monitor.run, manner, &service).await;
                     // A zombie is no member, so the command's status may not be collected yet.
                     keeper.reap();
                     keeper.handle(swept);
@@ -204,13 +240,14 @@ impl Keeper {
             record.marker = format!("{:016x}", os::random());
             (record.started_at, record.log_start) = (Timestamp::now(), log_start);
             (record.port, record.process, record.restart_at) = (port, None, None);
+            record.adopted.clear();
         });
         task.idle.note_activity();
         let needs = task.take_needs();
-        if needs.is_empty() && task.is_watch_ready() && port.is_none_or(os::is_port_free) {
+        let waiting_for = prepare::describe(task, &needs);
+        if waiting_for.is_none() && port.is_none_or(os::is_port_free) {
             return Some(Event::Prepared);
         }
-        let waiting_for = prepare::describe(task, &needs);
         task.change(|record| record.waiting_for = waiting_for);
         let keeper = self.clone();
         self.begin_work(async move { keeper.handle(prepare::prepare(&keeper.task, needs).await) });
@@ -218,7 +255,7 @@ impl Keeper {
     }
 
     fn spawn(&self) -> Event {
-        let run = match Run::spawn(&self.task, self.reaper.clone()) {
+        let run = match Run::spawn(self.task.clone(), self.reaper.clone()) {
             Ok(run) => run,
             Err(reason) => return Event::CannotStart(End::because(State::Failed, reason)),
         };
@@ -226,9 +263,10 @@ impl Keeper {
         let upstream_ports = self.task.config().upstream.iter().filter_map(given).collect();
         self.task.change(|record| {
             record.upstream_ports = upstream_ports;
-            record.process = Process::of(run.pid);
+            record.process = run.process.clone();
             (record.started_at, record.waiting_for) = (Timestamp::now(), None);
         });
+        self.daemon.take();
         let monitor = Rc::new(Monitor::new(self.task.clone(), run));
         self.monitor.replace(Some(monitor.clone()));
         self.transfer.borrow_mut().spawn_local(async move {
@@ -266,7 +304,7 @@ impl Keeper {
         self.task.publish();
         let record = self.task.record();
         if on_exit::is_worth_announcing(&record) {
-            self.task.dir.record_event(&record, EventKind::ended(&record));
+            self.task.record_event(&record, EventKind::ended(&record));
         }
     }
 

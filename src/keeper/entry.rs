@@ -1,6 +1,7 @@
 //! The start and the end of a keeper process.
 
 use std::{
+    env,
     fs::File,
     io::{self, BufRead, BufReader, Write},
     panic, process,
@@ -12,6 +13,7 @@ use tokio::task::LocalSet;
 use super::{
     driver::Keeper,
     file_watch, periodic,
+    process::drain,
     protocol::{self, Launch, Reply},
     server,
 };
@@ -25,6 +27,9 @@ use crate::{
 /// [`Reply`], and a share of the task lock.
 pub fn main() -> io::Result<()> {
     os::detach()?;
+    if env::args_os().nth(2).is_some_and(|argument| argument == drain::DRAIN_ARGUMENT) {
+        return drain::main();
+    }
     let (launcher, task_lock) = os::take_handles()?;
     let mut launcher = File::from(launcher);
     let mut line = String::new();
@@ -80,7 +85,7 @@ fn start(launch: Launch) -> Result<Option<Started>> {
     }
     let started = server::bind(&dir).and_then(|socket| {
         os::become_subreaper().map_err(|cause| Error::io("adopt orphans", &cause))?;
-        Ok((Keeper::start(launch, previous)?, socket))
+        Ok((Keeper::start(launch, previous, lock.id)?, socket))
     });
     let (keeper, socket) = started.inspect_err(|_| dir.remove_runtime_files())?;
     Ok(Some(Started { keeper, lock, socket }))
@@ -88,7 +93,7 @@ fn start(launch: Launch) -> Result<Option<Started>> {
 
 async fn run(Started { keeper, lock, socket }: Started) {
     let task = &keeper.task;
-    task.dir.reserve_space(&task.record());
+    task.reserve_space();
     tokio::select! {
         () = keeper.until_over() => {}
         () = server::serve(&keeper, socket) => {}
@@ -97,7 +102,10 @@ async fn run(Started { keeper, lock, socket }: Started) {
     }
     // The status is on disk by now. Waiters wake when their connections close, which happens at
     // the yield below, and by then a new keeper must be able to start.
-    task.dir.remove_runtime_files();
+    if !task.is_state_removed() {
+        task.dir.remove_runtime_files();
+    }
+    task.give_up_claim();
     drop(lock);
     tokio::task::yield_now().await;
     keeper.await_exit_hooks().await;

@@ -15,9 +15,9 @@ use super::{
 use crate::{
     error::Result,
     logs::{Stream, Writer},
-    os::Process,
+    os::{Claim, Ownership, Process, files::FileId},
     store::{EventKind, Record, TaskDir},
-    task::Spec,
+    task::{Reason, Spec},
 };
 
 pub struct LiveTask {
@@ -28,6 +28,12 @@ pub struct LiveTask {
     /// Fires when the definition is replaced.
     pub redefinitions: watch::Sender<()>,
     pub log: RefCell<Writer>,
+    /// This outlives each run, since what a run releases stays below the keeper.
+    pub ownership: RefCell<Ownership>,
+    /// The file whose lock shows that this keeper lives.
+    alive: FileId,
+    /// Holds the project's folder open, so that no other folder can get its identity.
+    claim: RefCell<Option<Claim>>,
     record: RefCell<Record>,
     /// The record has changes that the status file lacks.
     is_unsaved: Cell<bool>,
@@ -45,10 +51,11 @@ pub struct WatchedFiles {
 
 impl LiveTask {
     /// Continues the log, the run numbers and the history of `previous`.
-    pub fn new(launch: Launch, previous: Option<Record>) -> Self {
+    pub fn new(launch: Launch, previous: Option<Record>, alive: FileId) -> Self {
         let Launch { dir, name, project, log, config, starter, .. } = launch;
         // After a purge, a waiter must not find its revision in a new task of the same name.
         let first_revision = u64::from(log.id) << 20;
+        let lost_runs = previous.as_ref().map(Record::runs_to_clear).unwrap_or_default();
         let (run, written, revision, history) = previous
             .map(|last| (last.run, last.log_end, last.revision, last.history))
             .unwrap_or((0, 0, first_revision, Vec::new()));
@@ -60,10 +67,14 @@ impl LiveTask {
             log_end: written,
             revision,
             history,
+            lost_runs,
             ..Record::new(name, project, log, config.definition.clone(), starter.origin)
         };
-        Self {
+        let task = Self {
             dir,
+            ownership: RefCell::default(),
+            alive,
+            claim: RefCell::default(),
             idle: Idle::new(),
             changes: watch::Sender::new(()),
             redefinitions: watch::Sender::new(()),
@@ -73,7 +84,40 @@ impl LiveTask {
             config: RefCell::new(config),
             environment: RefCell::new(starter.environment),
             watched: RefCell::default(),
+        };
+        task.claim_project();
+        task
+    }
+
+    /// Binds the task to the folder that its project's path leads to now.
+    fn claim_project(&self) {
+        let Ok(claim) = Claim::open(&self.record().project, self.dir.claim_key()) else { return };
+        claim.take();
+        self.change(|record| record.project_id = Some(claim.folder_id));
+        self.claim.replace(Some(claim));
+    }
+
+    pub fn give_up_claim(&self) {
+        self.claim.take();
+    }
+
+    /// An older keeper of this same task, whose state was deleted or whose project has moved.
+    pub fn forgotten_keeper(&self) -> Option<Process> {
+        let rival = self.claim.borrow().as_ref()?.rival()?;
+        rival.by_age(self.record().keeper.as_ref()?).is_lt().then_some(rival)
+    }
+
+    /// If this is true, the task's folder may be a namesake's, and nothing may be written there.
+    pub fn is_state_removed(&self) -> bool {
+        self.dir.is_removed(self.alive)
+    }
+
+    /// Why nobody can want or reach the task any more, if that is so.
+    pub fn reason_to_leave(&self) -> Option<Reason> {
+        if self.record().is_project_gone() {
+            return Some(Reason::ProjectDeleted);
         }
+        self.is_state_removed().then_some(Reason::StateDeleted)
     }
 
     pub fn record(&self) -> Ref<'_, Record> {
@@ -102,6 +146,7 @@ impl LiveTask {
     pub fn set_starter(&self, Starter { origin, environment }: Starter) {
         self.change(|record| record.origin = origin);
         self.environment.replace(environment);
+        self.claim_project();
     }
 
     pub fn set_config(&self, config: RunConfig) {
@@ -109,7 +154,13 @@ impl LiveTask {
         self.log.borrow_mut().set_limit(config.log_limit);
         self.config.replace(config);
         self.redefinitions.send_replace(());
-        self.dir.reserve_space(&self.record());
+        self.reserve_space();
+    }
+
+    pub fn reserve_space(&self) {
+        if !self.is_state_removed() {
+            self.dir.reserve_space(&self.record());
+        }
     }
 
     /// Changes the record in memory. Callers see that after [`LiveTask::publish`].
@@ -135,7 +186,7 @@ impl LiveTask {
     pub fn save(&self) -> Result<()> {
         let log_end = self.log_end();
         self.record.borrow_mut().log_end = log_end;
-        let saved = self.dir.write(&self.record());
+        let saved = self.dir.write_as_keeper(&self.record(), self.alive);
         self.is_unsaved.set(saved.is_err());
         saved
     }
@@ -146,7 +197,13 @@ impl LiveTask {
 
     /// Adds a note to the project's journal. `text` follows the task's name.
     pub fn note(&self, text: String) {
-        self.dir.record_event(&self.record(), EventKind::Note(text));
+        self.record_event(&self.record(), EventKind::Note(text));
+    }
+
+    pub fn record_event(&self, record: &Record, news: EventKind) {
+        if !self.is_state_removed() {
+            self.dir.record_event(record, news);
+        }
     }
 
     pub fn append_output(&self, stream: Stream, bytes: &[u8]) {

@@ -29,5 +29,5 @@ pub use client::{CAN_KEEP, Follower, ask, current, launch, look, stop_keeper};
 pub use entry::main;
 pub use environment::{Environment, project_bins};
 pub use on_exit::{WAKE_DELAY, codex_arguments};
-pub use process::end_all;
+pub use process::end_survivors;
 pub use protocol::{Dependency, Interest, Launch, Reply, Request, RunConfig, Starter};

@@ -39,7 +39,7 @@ pub async fn run(task: Rc<LiveTask>, reaper: Rc<Reaper>, record: Record) {
     let variables = with_outcome(task.variables(), &record, ended);
     let report = |what: &str, outcome: Result<(), String>| {
         if let Err(fault) = outcome {
-            task.dir.record_event(&record, EventKind::Note(format!("ended, and {what} {fault}")));
+            task.record_event(&record, EventKind::Note(format!("ended, and {what} {fault}")));
         }
     };
     let on_exit = async {
@@ -49,7 +49,7 @@ pub async fn run(task: Rc<LiveTask>, reaper: Rc<Reaper>, record: Record) {
     let wake = async {
         let Some(thread) = thread else { return };
         sleep(WAKE_DELAY).await;
-        if task.dir.has_mark(Mark::Seen, record.run) || task.dir.is_removed() {
+        if task.dir.has_mark(Mark::Seen, record.run) || task.is_state_removed() {
             return;
         }
         let mut command = variables.program("codex", cwd);

@@ -30,7 +30,7 @@ pub async fn run(keeper: &Rc<Keeper>) {
         }
         if let Some(monitor) = keeper.monitor() {
             monitor.schedule.wake();
-            keeper.check_daemon(None);
+            keeper.check_daemon();
         }
         let is_ending = task.record().state == State::Stopping || keeper.is_over();
         if !is_ending && let Some(reason) = reason_to_stop(keeper) {
@@ -42,11 +42,8 @@ pub async fn run(keeper: &Rc<Keeper>) {
 
 fn reason_to_stop(keeper: &Keeper) -> Option<Reason> {
     let (task, record) = (&keeper.task, keeper.task.record());
-    if record.project.try_exists().is_ok_and(|exists| !exists) {
-        return Some(Reason::ProjectDeleted);
-    }
-    if task.dir.is_removed() {
-        return Some(Reason::StateDeleted);
+    if let Some(reason) = task.reason_to_leave() {
+        return Some(reason);
     }
     let limit = record.spec().idle_timeout?;
     let is_idle = keeper.is_up() && task.idle.measure(&record.ports) >= limit.duration();

@@ -1,5 +1,5 @@
-//! What a run waits for before its command starts: its dependencies, its file watcher, and
-//! its port.
+//! What a run waits for before its command starts: the end of any earlier copy, its
+//! dependencies, its file watcher, and its port.
 
 use std::time::{Duration, Instant};
 
@@ -9,20 +9,27 @@ use super::{
     client::Follower,
     lifecycle::Event,
     live_task::LiveTask,
+    process,
     protocol::{Dependency, Interest},
 };
 use crate::{
     error::excerpt,
     os,
     store::{Record, TaskDir},
-    task::{DependencyFault, End, Kind, Reason, State},
+    task::{DependencyFault, End, Kind, Reason, Signal, State},
 };
 
 /// After a restart, a port that Docker held for the last run is released a little late.
 const PORT_TIMEOUT: Duration = Duration::from_secs(1);
+const KEEPER_POLL: Duration = Duration::from_millis(10);
 
 pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
     let prepared = async {
+        end_forgotten_copies(task).await;
+        end_lost_runs(task).await?;
+        let waiting_for = describe(task, &needs);
+        task.change(|record| record.waiting_for = waiting_for);
+        task.publish();
         await_needs(task, needs).await?;
         // Otherwise a file that changes just after the command has read it would go unnoticed.
         task.until(|| task.is_watch_ready()).await;
@@ -33,11 +40,44 @@ pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
 
 /// What a task with these needs is waiting for.
 pub fn describe(task: &LiveTask, needs: &[Dependency]) -> Option<String> {
+    if !task.record().lost_runs.is_empty() {
+        return Some("the processes of its lost run to end".into());
+    }
+    if task.forgotten_keeper().is_some() {
+        return Some("an earlier copy of it to stop".into());
+    }
     if needs.is_empty() {
         return (!task.is_watch_ready()).then(|| "the scan of its watched files".into());
     }
     let names: Vec<_> = needs.iter().map(|need| need.name.as_str()).collect();
     Some(excerpt(&names.join(", "), 200))
+}
+
+/// No caller can reach such a copy's keeper, but a signal makes it stop its task.
+async fn end_forgotten_copies(task: &LiveTask) {
+    let mut signalled = None;
+    while let Some(keeper) = task.forgotten_keeper() {
+        if signalled.as_ref() != Some(&keeper) {
+            let _ = keeper.signal(Signal::TERM.number());
+            let _ = keeper.signal(Signal::CONT.number());
+            signalled = Some(keeper);
+        }
+        sleep(KEEPER_POLL).await;
+    }
+}
+
+/// A lost run stays in the record until it is cleared, in case this keeper is killed too.
+async fn end_lost_runs(task: &LiveTask) -> Result<(), End> {
+    let lost_runs = task.record().lost_runs.clone();
+    for lost in lost_runs {
+        let swept = process::end_survivors(&lost, None).await.unwrap_or_default();
+        if !swept.stuck.is_empty() {
+            let reason = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };
+            return Err(End::because(State::Failed, reason));
+        }
+        task.change(|record| record.note_cleared(lost.run, swept.processes));
+    }
+    Ok(())
 }
 
 async fn await_needs(task: &LiveTask, mut needs: Vec<Dependency>) -> Result<(), End> {

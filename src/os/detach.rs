@@ -9,7 +9,7 @@ use std::{
     io,
     os::{fd::AsFd, unix::process::CommandExt},
     path::PathBuf,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
 };
 
 use rustix::{
@@ -34,15 +34,20 @@ pub fn detached_command() -> io::Result<Command> {
 }
 
 /// Starts `command`, and hands it two open files or sockets. Needs a Tokio runtime.
-pub fn spawn_detached(
+pub fn spawn_detached(command: Command, first: Option<Handle>, second: Handle) -> io::Result<()> {
+    let mut intermediate = spawn_with_handles(command, first, second)?;
+    tokio::task::spawn_blocking(move || intermediate.wait());
+    Ok(())
+}
+
+/// Like [`spawn_detached`], for a caller that reaps the short-lived child itself.
+pub fn spawn_with_handles(
     mut command: Command,
     first: Option<Handle>,
     second: Handle,
-) -> io::Result<()> {
+) -> io::Result<Child> {
     command.stdin(first.map_or_else(Stdio::null, Stdio::from)).stdout(second).stderr(Stdio::null());
-    let mut intermediate = command.spawn()?;
-    tokio::task::spawn_blocking(move || intermediate.wait());
-    Ok(())
+    command.spawn()
 }
 
 /// Cuts every tie to the caller but the three standard streams, and returns in a new process.

@@ -8,6 +8,7 @@ use std::{
 };
 
 use rustix::fs::{Access, access, statvfs};
+use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempDir};
 
 const PRIVATE_FILE: u32 = 0o600;
@@ -45,7 +46,7 @@ pub fn is_private_dir(dir: &Path) -> bool {
 }
 
 /// Tells a file from another that has taken its path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileId {
     device: u64,
     inode: u64,
@@ -54,6 +55,16 @@ pub struct FileId {
 impl FileId {
     pub fn of(metadata: &Metadata) -> Self {
         Self { device: metadata.dev(), inode: metadata.ino() }
+    }
+
+    /// Whether `path` leads to nothing, or to another file. False where that cannot be told.
+    ///
+    /// The system may give a deleted file's number to the next, unless someone holds it open.
+    pub fn is_gone_from(self, path: &Path) -> bool {
+        match fs::metadata(path) {
+            Ok(metadata) => Self::of(&metadata) != self,
+            Err(error) => matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        }
     }
 }
 

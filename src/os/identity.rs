@@ -1,6 +1,6 @@
 //! What identifies a process. A pid alone does not, since the system reuses it.
 
-use std::io;
+use std::{cmp::Ordering, io};
 
 use rustix::{io::Errno, process::Pid};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,13 @@ pub struct Process {
     boot: String,
     namespace: u64,
     started: u64,
+}
+
+impl Process {
+    /// Orders the older first. Within one tick of the system's clock, the pids decide.
+    pub fn by_age(&self, other: &Self) -> Ordering {
+        (self.started, self.pid).cmp(&(other.started, other.pid))
+    }
 }
 
 /// What the kernel says of a process at one moment.

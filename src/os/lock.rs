@@ -12,7 +12,7 @@ use rustix::{
     process::{Flock, FlockType, fcntl_getlk},
 };
 
-use super::files;
+use super::files::{self, FileId};
 
 /// A POSIX record lock, which unlike `flock` can be asked about without being taken.
 ///
@@ -21,6 +21,8 @@ use super::files;
 #[derive(Debug)]
 pub struct LivenessLock {
     _file: File,
+    /// The file that is locked.
+    pub id: FileId,
 }
 
 impl LivenessLock {
@@ -34,7 +36,7 @@ impl LivenessLock {
             }
             // A lock on a file that was removed meanwhile would keep nobody out.
             if files::is_at(&file, path)? {
-                return Ok(Some(Self { _file: file }));
+                return Ok(Some(Self { id: FileId::of(&file.metadata()?), _file: file }));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::{
     ffi::CStr,
     io,
     os::fd::{BorrowedFd, OwnedFd},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use rustix::{
@@ -38,6 +38,11 @@ pub(super) fn status(pid: u32) -> Option<Status> {
         started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
         is_zombie: info.pbi_status == libc::SZOMB,
     })
+}
+
+/// The time that has passed since a process's `started`.
+pub(super) fn time_since(started: u64) -> Duration {
+    (SystemTime::UNIX_EPOCH + Duration::from_micros(started)).elapsed().unwrap_or_default()
 }
 
 /// A socket that is closed on exec.

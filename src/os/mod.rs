@@ -4,6 +4,7 @@
 //! has a better tool than POSIX does, the choice is behind [`platform::Platform`].
 
 mod children;
+mod claim;
 mod detach;
 pub mod files;
 mod identity;
@@ -13,13 +14,16 @@ mod lock;
 #[cfg(target_os = "macos")]
 mod macos;
 mod native;
+mod ownership;
 mod pipe;
 mod platform;
 mod portable;
 mod ports;
 mod process;
+mod program;
 mod pty;
 mod raw;
+mod shared;
 mod signal;
 mod socket;
 mod symlinks;
@@ -30,21 +34,24 @@ mod usage;
 use std::hash::{BuildHasher, RandomState};
 
 pub use children::{Reaped, become_subreaper, has_subreaper, reap};
+pub use claim::{CLAIM_VARIABLE, Claim, ClaimKey};
 pub use detach::{
-    KEEPER_ARGUMENT, detach, detached_command, own_program, spawn_detached, take_handles,
+    KEEPER_ARGUMENT, detach, detached_command, own_program, spawn_detached, spawn_with_handles,
+    take_handles,
 };
 pub use files::Handle;
 pub use identity::Process;
 pub use lock::LivenessLock;
 pub use native::PORTABLE_VARIABLE;
-pub use pipe::{PipeReader, PipeWriter, ReadBuffer, pipe_writer};
-pub use platform::Listener;
+pub use ownership::{Ownership, Shared};
+pub use pipe::{PipeReader, PipeWriter, ReadBuffer, discard_until_closed, pipe_writer};
+pub use platform::{Listener, StreamTarget};
 pub use portable::installed_program;
 pub use ports::{connections_to, is_port_free, listeners_of, listeners_on, port_holder};
 pub use process::signal_group;
 pub use pty::Pty;
 pub use raw::{Terminal, isolate};
-pub use signal::{SIGCONT, SIGKILL, SIGTERM, SignalListener, signal_name};
+pub use signal::{SIGCONT, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SignalListener, signal_name};
 pub use socket::{Socket, SocketListener, bind_in, connect_in, is_denied_by_sandbox, socket_pair};
 pub use symlinks::{ResolvedPath, follow_symlinks};
 pub use timer::sleep_without_wakeups;

@@ -1,6 +1,7 @@
 //! A parent's ends of the pipes, or of the terminal, of a child. None of them blocks.
 
 use std::{
+    fs::File,
     io::{self, ErrorKind},
     mem::MaybeUninit,
     os::fd::AsFd,
@@ -15,6 +16,13 @@ pub fn pipe_writer(handle: Handle) -> io::Result<PipeWriter> {
     rustix::io::ioctl_fionbio(&handle, true)?;
     // The checked form refuses a terminal, which reads and writes as a pipe does.
     PipeWriter::from_owned_fd_unchecked(handle)
+}
+
+/// Reads and drops all that comes through a pipe or a terminal, until its writers have closed it.
+pub fn discard_until_closed(handle: Handle) {
+    let _ = rustix::io::ioctl_fionbio(&handle, false);
+    // A terminal reports its end as an error.
+    let _ = io::copy(&mut File::from(handle), &mut io::sink());
 }
 
 pub struct PipeReader(Receiver);
@@ -44,6 +52,10 @@ impl PipeReader {
     /// Reads what is there now, even if the runtime has not yet seen it arrive.
     pub fn read_now(&self, buffer: &mut [u8]) -> io::Result<usize> {
         Ok(rustix::io::read(&self.0, buffer)?)
+    }
+
+    pub fn handle(&self) -> io::Result<Handle> {
+        self.0.as_fd().try_clone_to_owned()
     }
 
     /// Lets the pipe hold more, where the system can, so that heavy output takes fewer wake-ups.

@@ -28,6 +28,8 @@ pub(super) trait Platform: Sync {
     /// The `NAME=value` entries from when the process began its program.
     fn environment(&self, pid: u32) -> Vec<OsString>;
     fn signal(&self, process: &Process, signal: Signal) -> io::Result<()>;
+    fn catches(&self, process: &Process, signal: i32) -> bool;
+    fn stream(&self, pid: u32, number: u8) -> StreamTarget;
 
     /// One entry for each of `processes` that still exists.
     fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime>;
@@ -38,6 +40,16 @@ pub(super) trait Platform: Sync {
     fn connections_to(&self, ports: &[u16]) -> Vec<Connection>;
     /// Whether the port has sockets, and all are the remains of closed connections.
     fn has_only_closed_sockets(&self, port: u16) -> bool;
+}
+
+/// What a process's standard stream leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamTarget {
+    /// Both ends of a pipe have the same number.
+    Pipe(u64),
+    Null,
+    /// Anything else, and all where the system does not say.
+    Other,
 }
 
 /// The processor time that one process has used.

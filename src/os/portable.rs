@@ -16,7 +16,7 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System,
 use super::{
     files,
     identity::{Process, Status, kernel_pid, unless_gone},
-    platform::{Connection, CpuTime, Listener, Platform, ShortPath},
+    platform::{Connection, CpuTime, Listener, Platform, ShortPath, StreamTarget},
 };
 
 pub(super) struct Portable {
@@ -79,6 +79,14 @@ impl Platform for Portable {
             Some(pid) if self.is_alive(process) => unless_gone(kill_process(pid, signal)),
             _ => Ok(()),
         }
+    }
+
+    fn catches(&self, _: &Process, _: i32) -> bool {
+        false
+    }
+
+    fn stream(&self, _: u32, _: u8) -> StreamTarget {
+        StreamTarget::Other
     }
 
     fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime> {

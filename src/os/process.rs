@@ -1,6 +1,6 @@
 //! Inspecting and signalling a process.
 
-use std::{io, iter, path::PathBuf};
+use std::{io, iter, path::PathBuf, time::Duration};
 
 use rustix::{
     io::Errno,
@@ -10,7 +10,9 @@ use rustix::{
 use super::{
     identity::{Process, Status, kernel_pid, unless_gone},
     native::{self, platform},
+    platform::StreamTarget,
     portable,
+    program::Program,
 };
 
 impl Process {
@@ -47,6 +49,25 @@ impl Process {
             "" => status.name,
             line => line.to_owned(),
         }
+    }
+
+    /// Empty once it is gone.
+    pub fn program(&self) -> Program {
+        self.status().as_ref().map(Program::of).unwrap_or_default()
+    }
+
+    pub fn age(&self) -> Option<Duration> {
+        self.status().map(|status| native::time_since(status.started))
+    }
+
+    /// Whether it has a handler for `signal`. False where the system does not say.
+    pub fn catches(&self, signal: i32) -> bool {
+        platform().catches(self, signal)
+    }
+
+    /// What its standard stream of this number leads to.
+    pub fn stream(&self, number: u8) -> StreamTarget {
+        platform().stream(self.pid, number)
     }
 
     pub fn executable(&self) -> Option<PathBuf> {

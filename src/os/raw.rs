@@ -1,7 +1,14 @@
 //! The system calls that have no safe wrapper. All of the crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
-use std::{fs, io, mem::MaybeUninit, os::unix::process::CommandExt, process::Command, ptr};
+use std::{
+    fs, io,
+    mem::MaybeUninit,
+    ops::Range,
+    os::{fd::AsRawFd, unix::process::CommandExt},
+    process::Command,
+    ptr,
+};
 
 use rustix::{
     process::{ioctl_tiocsctty, setsid},
@@ -76,6 +83,35 @@ fn unblock_signals() -> io::Result<()> {
         libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), ptr::null_mut())
     };
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Takes a shared lock on one byte of `file`. It lasts until that open file is closed, whatever
+/// other descriptors of the same file this process opens and closes.
+pub(super) fn lock_byte(file: &fs::File, offset: u64) -> io::Result<()> {
+    record_lock(file, libc::F_OFD_SETLK, libc::F_RDLCK, offset..offset + 1).map(drop)
+}
+
+/// The offset of some lock that another open file has within `range`.
+pub(super) fn locked_byte(file: &fs::File, range: Range<u64>) -> Option<u64> {
+    let lock = record_lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, range).ok()?;
+    (i64::from(lock.l_type) != i64::from(libc::F_UNLCK)).then(|| lock.l_start.try_into().ok())?
+}
+
+fn record_lock(
+    file: &fs::File,
+    command: i32,
+    kind: impl TryInto<libc::c_short>,
+    range: Range<u64>,
+) -> io::Result<libc::flock> {
+    let invalid = || io::Error::from(io::ErrorKind::InvalidInput);
+    // SAFETY: the struct holds only integers, and these commands require the unused ones to be 0.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    lock.l_type = kind.try_into().map_err(|_| invalid())?;
+    lock.l_start = range.start.try_into().map_err(|_| invalid())?;
+    lock.l_len = (range.end - range.start).try_into().map_err(|_| invalid())?;
+    // SAFETY: the descriptor is open, and both commands take a pointer to one live `flock`.
+    let result = unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) };
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(lock) }
 }
 
 /// One of the real-time signals that the C library leaves to programs.

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGXFSZ};
 pub use signal_hook::{
-    consts::{SIGCONT, SIGKILL, SIGTERM},
+    consts::{SIGCONT, SIGINT, SIGKILL, SIGQUIT, SIGTERM},
     low_level::signal_name,
 };
 use tokio::io::AsyncReadExt;

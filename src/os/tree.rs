@@ -4,7 +4,8 @@
 //! go to init, and are recognised by having been seen before, by their session or by the marker
 //! in their environment. Only a process that sheds all three between two scans escapes.
 //!
-//! A task may start tasks, so keepers nest. Their trees belong to their own runs.
+//! A task may start tasks, so keepers nest. Their trees belong to their own runs. Of the rest,
+//! [`Ownership`] leaves out the shared programs.
 
 use std::{cell::OnceCell, collections::HashSet, ffi::OsString};
 
@@ -12,7 +13,9 @@ use super::{
     detach::KEEPER_ARGUMENT,
     identity::{Process, Status},
     native::{self, platform},
+    ownership::{Found, Ownership},
     process::lineage,
+    program::Program,
 };
 
 /// Holds a value unique to one run, which all of the run's processes inherit.
@@ -21,7 +24,7 @@ pub const MARKER_VARIABLE: &str = "TASKWARD_RUN";
 /// The processes of one run, as its keeper sees them.
 pub struct Tree {
     marker: Marker,
-    /// The members at the last scan.
+    /// All that the last scan found.
     known: HashSet<Process>,
     /// The sessions that members made, and that were still in use at the last scan.
     sessions: HashSet<u32>,
@@ -38,17 +41,22 @@ impl Tree {
     }
 
     /// The run's living processes, less the trees of `except`, the keeper's other children.
-    pub fn members(&mut self, except: &[u32]) -> Vec<Process> {
+    pub fn members(&mut self, ownership: &mut Ownership, except: &[u32]) -> Vec<Process> {
         let Some(keeper) = native::status(std::process::id()) else { return Vec::new() };
-        if platform().has_subreaper() {
-            return Walk::new(except).below(&keeper).processes();
-        }
+        let has_subreaper = platform().has_subreaper();
+        let mut scan = || match has_subreaper {
+            true => Walk::new(except).below(&keeper).oldest_first(),
+            false => self.recognise(&keeper, except),
+        };
+        let found = scan();
+        let members = ownership.select(&found);
         // A process that forks and exits during a scan hides its child from that scan alone.
-        let members = self.recognise(&keeper, except);
-        if members.is_empty() { self.recognise(&keeper, except) } else { members }
+        // Only a walk below a subreaper that finds nothing at all has ruled that out.
+        let is_certain = !members.is_empty() || (has_subreaper && found.is_empty());
+        if is_certain { members } else { ownership.select(&scan()) }
     }
 
-    fn recognise(&mut self, keeper: &Status, except: &[u32]) -> Vec<Process> {
+    fn recognise(&mut self, keeper: &Status, except: &[u32]) -> Vec<Found> {
         let mut walk = Walk::new(except);
         let mut candidates = walk.all_processes().to_vec();
         candidates.retain(|status| status.pid != keeper.pid);
@@ -69,43 +77,44 @@ impl Tree {
         let is_ours = |status: &&Status| {
             status.session == status.pid || self.sessions.contains(&status.session)
         };
-        let sessions: Vec<u32> = walk.found.iter().filter(is_ours).map(|it| it.session).collect();
-        let members = walk.processes();
-        if !members.is_empty() {
+        let statuses = walk.found.iter().map(|found| &found.status);
+        let sessions: Vec<u32> = statuses.filter(is_ours).map(|it| it.session).collect();
+        let found = walk.oldest_first();
+        if !found.is_empty() {
             self.sessions.clear();
         }
         self.sessions.extend(sessions);
-        self.known.extend(members.iter().cloned());
+        self.known.extend(found.iter().map(|found| found.status.process()));
         self.known.retain(|process| process.status().is_some());
-        members
+        found
     }
 }
 
-/// The living processes below a keeper, for a front end.
+/// The run's living processes below its keeper, for a front end.
 ///
 /// Without a subreaper this misses daemons, which [`survivors`] finds by their marker.
-pub fn descendants(keeper: &Process) -> Vec<Process> {
+pub fn descendants(keeper: &Process, ownership: &mut Ownership) -> Vec<Process> {
     let Some(status) = keeper.status() else { return Vec::new() };
     let mut walk = Walk::new(&[]).below(&status);
     if !platform().has_subreaper() {
         walk.add_sessions();
     }
     // This is checked last, to prove that the pid meant this keeper throughout the scan.
-    if keeper.is_alive() { walk.processes() } else { Vec::new() }
+    if keeper.is_alive() { ownership.select(&walk.oldest_first()) } else { Vec::new() }
 }
 
 /// What is left of a run whose keeper was killed, less the calling process. Scans the machine.
-pub fn survivors(root: Option<&Process>, marker: &str) -> Vec<Process> {
+///
+/// A process that has cleared its environment is found only below one that `ownership` claims.
+pub fn survivors(marker: &str, ownership: &mut Ownership) -> Vec<Process> {
     let marker = Marker::new(marker);
     let mut walk = Walk::new(&[]);
-    let marked: Vec<_> =
-        walk.all_processes().iter().filter(|it| marker.matches(it)).cloned().collect();
-    for status in root.and_then(Process::status).into_iter().chain(marked) {
-        walk.visit(status);
-    }
+    let is_top = |it: &&Status| ownership.claims(&it.process()) || marker.matches(it);
+    let tops: Vec<_> = walk.all_processes().iter().filter(is_top).cloned().collect();
+    tops.into_iter().for_each(|status| walk.visit(status));
     walk.add_sessions();
-    walk.found.retain(|status| status.pid != std::process::id());
-    walk.processes()
+    walk.found.retain(|found| found.status.pid != std::process::id());
+    ownership.select(&walk.oldest_first())
 }
 
 /// A run's entry in the environment.
@@ -132,7 +141,7 @@ impl Marker {
     }
 }
 
-fn is_keeper(pid: u32) -> bool {
+pub(super) fn is_keeper(pid: u32) -> bool {
     platform().arguments(pid).get(1).is_some_and(|argument| argument == KEEPER_ARGUMENT)
 }
 
@@ -140,7 +149,7 @@ fn is_keeper(pid: u32) -> bool {
 struct Walk<'a> {
     except: &'a [u32],
     seen: HashSet<u32>,
-    found: Vec<Status>,
+    found: Vec<Found>,
     /// Every process of the machine, read only if nothing cheaper will do.
     all_processes: OnceCell<Vec<Status>>,
 }
@@ -174,12 +183,16 @@ impl<'a> Walk<'a> {
         while let Some(status) = pending.pop() {
             let is_excepted =
                 [status.pid, status.session].iter().any(|it| self.except.contains(it));
-            if !self.seen.insert(status.pid) || is_excepted || is_keeper(status.pid) {
+            if !self.seen.insert(status.pid) || is_excepted {
+                continue;
+            }
+            let program = Program::of(&status);
+            if program.argument(1) == Some(KEEPER_ARGUMENT) {
                 continue;
             }
             pending.extend(self.children(&status));
             if !status.is_zombie {
-                self.found.push(status);
+                self.found.push(Found { status, program });
             }
         }
     }
@@ -188,7 +201,7 @@ impl<'a> Walk<'a> {
     /// only by being forked from a member.
     fn add_sessions(&mut self) {
         let mut next = 0;
-        while let Some(&Status { pid, session, .. }) = self.found.get(next) {
+        while let Some(&Status { pid, session, .. }) = self.found.get(next).map(|it| &it.status) {
             next += 1;
             if pid == session {
                 let members =
@@ -215,9 +228,8 @@ impl<'a> Walk<'a> {
             .get_or_init(|| platform().pids().into_iter().filter_map(native::status).collect())
     }
 
-    /// What was gathered, oldest first.
-    fn processes(mut self) -> Vec<Process> {
-        self.found.sort_by_key(|status| (status.started, status.pid));
-        self.found.iter().map(Status::process).collect()
+    fn oldest_first(mut self) -> Vec<Found> {
+        self.found.sort_by_key(|found| (found.status.started, found.status.pid));
+        self.found
     }
 }

@@ -29,10 +29,19 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 /// Like [`write`], in a folder that must exist.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_if(path, content, || true)
+}
+
+/// Like [`replace`], unless `is_allowed` denies it. That is asked once the new content is in the
+/// folder, so a folder that is deleted and made again after the answer gets nothing.
+pub fn replace_if(path: &Path, content: &[u8], is_allowed: impl Fn() -> bool) -> io::Result<()> {
     // Unlike `tempfile_in`, this keeps the temporary name out of the error.
     let create = |path: &Path| private().write(true).create_new(true).open(path);
     let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), create)?;
     file.as_file_mut().write_all(content)?;
+    if !is_allowed() {
+        return Err(ErrorKind::NotFound.into());
+    }
     file.persist(path)?;
     Ok(())
 }

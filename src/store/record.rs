@@ -7,10 +7,11 @@ use std::{collections::BTreeMap, ops::Not, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::LostRun;
 use crate::{
     http::Url,
     logs::{Cursor, Log, Reader, Tail},
-    os::{self, Process},
+    os::{Process, files::FileId},
     task::{End, Kind, Name, Overlay, Reason, Spec, SpecKeys, State, StoredReason, Timestamp},
 };
 
@@ -53,6 +54,14 @@ pub struct Record {
     pub upstream_ports: BTreeMap<Name, u16>,
     /// The command's process.
     pub process: Option<Process>,
+    /// Shared programs that are this run's own, since they are its service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adopted: Vec<Process>,
+    /// Earlier runs whose keeper was killed, and whose processes may be alive still.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_runs: Vec<LostRun>,
+    /// The folder that `project` led to when a caller last started the task.
+    pub project_id: Option<FileId>,
     pub keeper: Option<Process>,
     /// The keys of a definition that the keeper knows.
     #[serde(default = "SpecKeys::of_first_version")]
@@ -162,6 +171,9 @@ impl Record {
             url: None,
             upstream_ports: BTreeMap::new(),
             process: None,
+            adopted: Vec::new(),
+            lost_runs: Vec::new(),
+            project_id: None,
             keeper: None,
             keeper_keys: SpecKeys::of_this_version(),
             marker: String::new(),
@@ -297,11 +309,11 @@ impl Record {
         Reader::open(&self.log, self.log_end, tail)
     }
 
-    /// The processes that outlived the keeper of a lost run.
-    pub fn survivors(&self) -> Vec<Process> {
-        match self.state {
-            State::Lost => os::survivors(self.process.as_ref(), &self.marker),
-            _ => Vec::new(),
+    /// Whether the project's folder was deleted, even if something has made its path again.
+    pub fn is_project_gone(&self) -> bool {
+        match self.project_id {
+            Some(id) => id.is_gone_from(&self.project),
+            None => self.project.try_exists().is_ok_and(|exists| !exists),
         }
     }
 

@@ -26,7 +26,7 @@ use tokio::time::timeout;
 use super::{Project, Record, Store, files, later_version};
 use crate::{
     error::{Error, Result},
-    os::{LivenessLock, Process},
+    os::{ClaimKey, LivenessLock, Process, files::FileId},
     task::{Name, Reason, Signal},
 };
 
@@ -130,11 +130,23 @@ impl TaskDir {
         let _ = fs::remove_file(self.path.join(PANIC));
     }
 
+    /// For the holder of the task lock.
     pub fn write(&self, record: &Record) -> Result<()> {
+        self.write_if(record, || true)
+    }
+
+    /// For the keeper that locked the file `alive`, which must not write over a successor's record.
+    pub fn write_as_keeper(&self, record: &Record, alive: FileId) -> Result<()> {
+        self.write_if(record, || !self.is_removed(alive))
+    }
+
+    fn write_if(&self, record: &Record, is_allowed: impl Fn() -> bool) -> Result<()> {
         let path = self.path.join(STATUS);
         let text = serde_json::to_vec(record).map_err(io::Error::from);
-        let write = |text: Vec<u8>| match files::replace(&path, &text) {
-            Err(error) if !record.state.is_active() => self.write_over_spare(&text).or(Err(error)),
+        let write = |text: Vec<u8>| match files::replace_if(&path, &text, &is_allowed) {
+            Err(error) if !record.state.is_active() && is_allowed() => {
+                self.write_over_spare(&text).or(Err(error))
+            }
             written => written,
         };
         text.and_then(write).map_err(|cause| Error::state("write", &path, &cause))
@@ -197,9 +209,15 @@ impl TaskDir {
         Ok(lock)
     }
 
-    /// Whether someone deleted the state while the keeper runs, so that nobody can reach it.
-    pub fn is_removed(&self) -> bool {
-        self.path.join(ALIVE).try_exists().is_ok_and(|exists| !exists)
+    /// Whether someone deleted the state under the keeper that locked the file `alive`, so that
+    /// nobody can reach that keeper. A namesake may have made the folder again since.
+    pub fn is_removed(&self, alive: FileId) -> bool {
+        alive.is_gone_from(&self.path.join(ALIVE))
+    }
+
+    /// The same for a task of this name in any project, whatever that project's path is.
+    pub fn claim_key(&self) -> ClaimKey {
+        ClaimKey(files::hash(self.store().root().join(&self.id).as_os_str().as_encoded_bytes()))
     }
 
     /// Removes the files that only an active task needs.

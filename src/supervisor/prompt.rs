@@ -33,7 +33,7 @@ pub fn ends_in_prompt(record: &Record) -> bool {
 }
 
 pub fn is_busy(record: &Record) -> bool {
-    os::any_runnable(&record.keeper.iter().flat_map(os::descendants).collect::<Vec<_>>())
+    os::any_runnable(&record.processes().unwrap_or_default())
 }
 
 /// Three dots alone are Python's prompt for the rest of a statement.

@@ -6,12 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Operation, PastRun, Perform, Place, Task, lookup::Found, output, prompt, view};
-use crate::{
-    error::Result,
-    keeper,
-    os::{self, Meter},
-    store::Record,
-};
+use crate::{error::Result, keeper, os::Meter, store::Record};
 
 const OUTPUT_LINES: usize = 10;
 const HISTORY: usize = 5;
@@ -141,14 +136,10 @@ impl Details {
 
     async fn measure(&mut self, record: &Record) {
         // A keeper in another pid namespace cannot be seen, and zeros would be a lie.
-        let Some(keeper) =
-            record.keeper.as_ref().filter(|it| record.state.is_alive() && it.is_alive())
-        else {
-            return;
-        };
-        let mut meter = Meter::start(&os::descendants(keeper));
+        let Some(members) = record.processes() else { return };
+        let mut meter = Meter::start(&members);
         tokio::time::sleep(CPU_SAMPLE).await;
-        let members = os::descendants(keeper);
+        let members = record.processes().unwrap_or_default();
         let usage = meter.read(&members);
         self.cpu_percent = Some((f64::from(usage.cpu_percent) * 10.0).round() / 10.0);
         (self.memory_bytes, self.processes) = (Some(usage.memory_bytes), Some(members.len()));

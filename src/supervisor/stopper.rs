@@ -1,11 +1,6 @@
 //! Stopping tasks: in order, through their keepers, and past a keeper that is lost.
 
-use std::{
-    cmp::Reverse,
-    collections::HashSet,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{cmp::Reverse, collections::HashSet, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -19,8 +14,6 @@ use crate::{
 
 /// Beyond the task's own timeouts, for the kill and for a busy machine.
 const MARGIN: Duration = Duration::from_secs(20);
-/// A process shows no marker until it has become its program, so one look can miss a newborn.
-const SECOND_LOOK: Duration = Duration::from_millis(100);
 
 /// The stopping of some tasks, and what came of it.
 pub struct Stopper<'a> {
@@ -207,28 +200,17 @@ impl<'a> Stopper<'a> {
 /// Ends the processes that outlived the keeper of a lost run.
 /// `None` if there were none, else whether that took SIGKILL.
 pub async fn clear_survivors(record: &Record, signal: Option<Signal>) -> Result<Option<bool>> {
-    let known = Mutex::new(record.survivors());
-    // One that has cleared its environment is known only by its parent, which may die first.
-    let members = || {
-        let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = record.survivors();
-        known.retain(|process| process.is_alive() && !found.contains(process));
-        known.extend(found);
-        known.clone()
-    };
-    if members().is_empty() {
-        sleep(SECOND_LOOK).await;
-        if members().is_empty() {
-            return Ok(None);
+    let mut forced = None;
+    for lost in record.runs_to_clear() {
+        let Some(swept) = keeper::end_survivors(&lost, signal).await else { continue };
+        if !swept.stuck.is_empty() {
+            let failure = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };
+            let name = &record.name;
+            return Err(Error::internal(format!(
+                "{name} left processes behind, and taskward {failure}"
+            )));
         }
+        forced = forced.max(Some(swept.forced));
     }
-    let spec = record.spec();
-    let swept =
-        keeper::end_all(members, signal.unwrap_or(spec.stop_signal), spec.stop_timeout.duration())
-            .await;
-    if swept.stuck.is_empty() {
-        return Ok(Some(swept.forced));
-    }
-    let failure = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };
-    Err(Error::internal(format!("{} left processes behind, and taskward {failure}", record.name)))
+    Ok(forced)
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Name, Reason, State, StoredReason, exit::Outcome};
+use super::{Exit, Name, Reason, State, StoredReason, SweepReport, exit::Outcome};
 
 /// All that is known of how one run ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct End {
     /// Even SIGKILL left some process alive, which `reason` names.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_incomplete: bool,
+    #[serde(default, skip_serializing_if = "SweepReport::is_empty")]
+    pub processes: SweepReport,
     /// How its `stop_command` failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop_fault: Option<String>,
@@ -57,6 +59,7 @@ impl End {
             reason: None,
             forced: false,
             is_incomplete: false,
+            processes: SweepReport::default(),
             stop_fault: None,
             is_replaced: false,
             blocked_by: None,

@@ -9,6 +9,7 @@ mod signal;
 mod spec;
 mod spec_keys;
 mod state;
+mod sweep_report;
 mod time;
 
 pub use end::End;
@@ -22,4 +23,5 @@ pub use spec::{
 };
 pub use spec_keys::SpecKeys;
 pub use state::State;
+pub use sweep_report::SweepReport;
 pub use time::{Span, Timestamp};

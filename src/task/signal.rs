@@ -19,6 +19,11 @@ impl Signal {
     pub const KILL: Self = Self(os::SIGKILL);
     pub const TERM: Self = Self(os::SIGTERM);
 
+    /// Whether a terminal sends it for a key, and then to a whole process group.
+    pub fn is_from_keyboard(self) -> bool {
+        [os::SIGINT, os::SIGQUIT].contains(&self.0)
+    }
+
     pub fn from_number(number: i32) -> Option<Self> {
         (1..=64).contains(&number).then_some(Self(number))
     }

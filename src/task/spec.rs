@@ -43,6 +43,9 @@ pub struct Spec {
     pub stop_signal: Signal,
     pub stop_timeout: Span,
     pub stop_command: Option<String>,
+    /// Programs that are released, as the well-known shared daemons are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<String>,
     pub timeout: Option<Span>,
     pub idle_timeout: Option<Span>,
     pub pty: bool,
@@ -83,6 +86,7 @@ impl Default for Spec {
             stop_signal: Signal::TERM,
             stop_timeout: Span::from_secs(5),
             stop_command: None,
+            keep: Vec::new(),
             timeout: None,
             idle_timeout: None,
             pty: false,

@@ -18,6 +18,7 @@ mod healing;
 mod hook;
 mod jobs;
 mod logs;
+mod ownership;
 mod policy;
 mod ports;
 mod projects;

@@ -51,6 +51,7 @@ fn every_key_sets_its_own_field_and_no_other() {
         ("stop_signal", "'INT'", json!("SIGINT")),
         ("stop_timeout", "0", json!("0s")),
         ("stop_command", "'s'", json!("s")),
+        ("keep", "['d', '']", json!(["d"])),
         ("timeout", "'1m30s'", json!("1m 30s")),
         ("idle_timeout", "'2h'", json!("2h")),
         ("pty", "true", json!(true)),

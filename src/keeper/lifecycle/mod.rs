@@ -13,14 +13,14 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use crate::task::{End, Exit, Kind, Reason, Restart, Signal, Spec, State};
+use crate::task::{End, Exit, Kind, Reason, Restart, Signal, Spec, State, SweepReport};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A run that stays healthy this long clears the count of restarts in a row.
 const STABLE: Duration = Duration::from_secs(10);
 /// A launcher such as `pg_ctl` waits for its daemon to be ready, and so exits just after we see it.
-const LAUNCHER_LAG: Duration = Duration::from_secs(1);
+pub const LAUNCHER_LAG: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 pub struct Lifecycle {
@@ -30,7 +30,7 @@ pub struct Lifecycle {
 
 #[derive(Debug, Clone)]
 enum Phase {
-    /// Waiting for dependencies or for the port.
+    /// Waiting for earlier processes to end, for dependencies or for the port.
     Preparing,
     Up(Up),
     /// The tree is being ended; `end` lacks only what the sweep will tell.
@@ -98,6 +98,19 @@ pub enum Leftovers {
     None,
     InItsSession,
     Detached,
+    /// The service's listener, a daemon that is the service, or what may be about to become one.
+    Server,
+}
+
+/// How the ending of a tree went.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Swept {
+    /// It took SIGKILL.
+    pub forced: bool,
+    /// The first few pids that even SIGKILL did not end.
+    pub stuck: Vec<u32>,
+    pub stop_fault: Option<String>,
+    pub processes: SweepReport,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -108,7 +121,7 @@ pub enum Event {
     Judged(Verdict),
     Checked(Result<(), Reason>),
     Exited(Exit, Leftovers),
-    /// A daemon's last process is gone, with this status if it was ours to collect.
+    /// A daemon's server, or its last process, is gone, with this status if it was ours to collect.
     DaemonEnded(Option<Exit>),
     TimedOut,
     Stop {
@@ -119,12 +132,7 @@ pub enum Event {
         reason: Reason,
         occasion: Occasion,
     },
-    /// The tree is empty, but for the pids in `stuck`, which even SIGKILL did not end.
-    Swept {
-        forced: bool,
-        stuck: Vec<u32>,
-        stop_fault: Option<String>,
-    },
+    Swept(Swept),
     BackoffElapsed,
 }
 
@@ -276,13 +284,13 @@ impl Lifecycle {
             {
                 (Then::Restart(occasion), Vec::new())
             }
-            Event::Swept { forced, stuck, stop_fault } => {
+            Event::Swept(Swept { forced, stuck, stop_fault, processes }) => {
                 if !stuck.is_empty() {
                     let stopped_for = end.reason.map(Box::new);
                     end.reason = Some(Reason::StopIncomplete { pids: stuck, stopped_for });
                     end.is_incomplete = true;
                 }
-                return self.close(End { forced, stop_fault, ..end }, then, spec);
+                return self.close(End { forced, stop_fault, processes, ..end }, then, spec);
             }
             _ => (then, Vec::new()),
         };
@@ -372,6 +380,7 @@ impl Up {
             && exit.is_success()
             && match left {
                 Leftovers::None => false,
+                Leftovers::Server => true,
                 Leftovers::InItsSession => is_starting,
                 Leftovers::Detached => is_starting || is_just_ready,
             }

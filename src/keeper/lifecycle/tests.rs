@@ -54,7 +54,7 @@ impl Model {
             Event::Judged(_) | Event::Checked(_) | Event::TimedOut => self.work == Work::Monitoring,
             Event::Exited(..) => self.has_tree && self.reaped.is_none(),
             Event::DaemonEnded(_) => self.lifecycle.is_daemon(),
-            Event::Swept { .. } => self.work == Work::Sweeping && self.reaped.is_some(),
+            Event::Swept(_) => self.work == Work::Sweeping && self.reaped.is_some(),
             Event::BackoffElapsed => matches!(self.work, Work::Backoff(Some(_))),
             Event::Spawned => false,
         }
@@ -65,7 +65,7 @@ impl Model {
         match event {
             Event::Exited(exit, _) => self.reaped = Some(exit),
             Event::DaemonEnded(exit) => self.reaped = exit.or(self.reaped),
-            Event::Swept { .. } => self.has_tree = false,
+            Event::Swept(_) => self.has_tree = false,
             _ => {}
         }
         let was_daemon = self.lifecycle.is_daemon();
@@ -127,7 +127,7 @@ impl Model {
 const LAUNCHER: Exit = Exit::Code(-1);
 
 fn swept() -> Event {
-    Event::Swept { forced: false, stuck: Vec::new(), stop_fault: None }
+    Event::Swept(Swept::default())
 }
 
 fn stop(signal: Option<Signal>) -> Event {
@@ -144,7 +144,8 @@ fn judged(state: State) -> Event {
 
 fn any_event() -> impl Strategy<Value = Event> {
     let exits = [Exit::Code(0), Exit::Code(1), Exit::Code(137), Exit::Signal(Signal::KILL)];
-    let leftovers = [Leftovers::None, Leftovers::InItsSession, Leftovers::Detached];
+    let leftovers =
+        [Leftovers::None, Leftovers::InItsSession, Leftovers::Detached, Leftovers::Server];
     let mut events = vec![Event::Prepared; 6];
     events.extend([
         swept(),
@@ -264,6 +265,7 @@ fn only_a_launcher_daemonises() {
         (State::Ready, Duration::ZERO, Leftovers::InItsSession, false),
         (State::Ready, LAUNCHER_LAG, Leftovers::Detached, false),
         (State::Running, Duration::ZERO, Leftovers::Detached, false),
+        (State::Ready, STABLE, Leftovers::Server, true),
     ] {
         let mut model = Model::new(Spec::default());
         model.send(Event::Prepared);

@@ -1,10 +1,14 @@
 //! A run's processes: starting them, their input and output, reaping them and ending them.
 
+mod daemon;
+pub mod drain;
 mod input;
 mod reaper;
 mod run;
+mod stop_order;
 mod sweep;
 
+pub use daemon::{Daemon, Life};
 pub use reaper::Reaper;
 pub use run::Run;
-pub use sweep::{end_all, sweep};
+pub use sweep::{end_survivors, sweep};

@@ -10,12 +10,12 @@ use std::{
 
 use tokio::task::yield_now;
 
-use super::{input::Input, reaper::Reaper};
+use super::{drain, input::Input, reaper::Reaper};
 use crate::{
     error::Error,
-    keeper::{environment::Variables, lifecycle::Leftovers, live_task::LiveTask},
+    keeper::{environment::Variables, live_task::LiveTask},
     logs::Stream,
-    os::{self, PipeReader, Process, Pty, ReadBuffer, Terminal, Tree},
+    os::{self, PipeReader, Process, Pty, ReadBuffer, Shared, Terminal, Tree},
     task::{self, Exit, Kind, Reason, Signal, Spec},
 };
 
@@ -29,6 +29,7 @@ const LONGEST_DRAIN: usize = 16 << 20;
 pub struct Run {
     /// The command's process, which leads its own session and group.
     pub pid: u32,
+    pub process: Option<Process>,
     pub began: Instant,
     /// The definition that the run was started with.
     pub spec: Spec,
@@ -37,6 +38,7 @@ pub struct Run {
     pub(super) reaper: Rc<Reaper>,
     is_reaped: Cell<bool>,
     tree: RefCell<Tree>,
+    task: Rc<LiveTask>,
     pty: Option<Pty>,
     stdout: PipeReader,
     /// A terminal merges this into `stdout`.
@@ -52,7 +54,7 @@ struct Streams {
 }
 
 impl Run {
-    pub fn spawn(task: &LiveTask, reaper: Rc<Reaper>) -> Result<Self, Reason> {
+    pub fn spawn(task: Rc<LiveTask>, reaper: Rc<Reaper>) -> Result<Self, Reason> {
         let (spec, variables) = (task.spec().clone(), task.variables());
         let command = match &spec.command {
             task::Command::Shell(text) => variables.shell(text, &spec.cwd),
@@ -77,8 +79,12 @@ impl Run {
         let pid = command.spawn().map_err(failure)?.id();
         let (began, is_reaped) = (Instant::now(), Cell::new(false));
         let tree = RefCell::new(Tree::new(pid, &task.record().marker));
+        let process = Process::of(pid);
+        task.ownership.borrow_mut().begin_run(process.as_ref(), &spec.keep);
         Ok(Self {
             pid,
+            process,
+            task,
             began,
             spec,
             variables,
@@ -92,8 +98,40 @@ impl Run {
         })
     }
 
+    /// The run's living processes, oldest first. Released programs and their descendants are none.
     pub fn members(&self) -> Vec<Process> {
-        self.tree.borrow_mut().members(&self.reaper.helper_pids())
+        let mut ownership = self.task.ownership.borrow_mut();
+        ownership.set_keep(&self.task.spec().keep);
+        self.tree.borrow_mut().members(&mut ownership, &self.reaper.helper_pids())
+    }
+
+    /// The programs that the run has released, as of the last call of [`Run::members`].
+    pub(super) fn shared(&self) -> Vec<Shared> {
+        self.task.ownership.borrow().shared().to_vec()
+    }
+
+    /// Takes released processes back, since they are the service. Tells whether there were any.
+    pub(super) fn adopt(&self, processes: &[Process]) -> bool {
+        if !processes.is_empty() {
+            self.task.ownership.borrow_mut().claim(processes);
+            self.task.change(|record| record.adopted.extend_from_slice(processes));
+        }
+        !processes.is_empty()
+    }
+
+    /// Whatever the run has started to listen on its declared port is its service.
+    pub(super) fn adopt_holders_of_declared_port(&self) -> bool {
+        let Some(port) = self.task.record().port else { return false };
+        let mut released = self.task.ownership.borrow().released();
+        if released.is_empty() {
+            return false;
+        }
+        // A shared socket counts for the first process that has it, which should be the master.
+        released.sort_by(Process::by_age);
+        let mut listeners = os::listeners_of(&released);
+        listeners.retain(|listener| listener.address.port() == port);
+        released.retain(|process| listeners.iter().any(|it| it.pid == Some(process.pid)));
+        self.adopt(&released)
     }
 
     /// Runs a shell command with the run's directory and environment. See [`Reaper::run_capturing`].
@@ -106,17 +144,6 @@ impl Run {
     pub fn take_exit(&self, reaped: &[(u32, Exit)]) -> Option<Exit> {
         let (_, exit) = reaped.iter().find(|(pid, _)| *pid == self.pid)?;
         if self.is_reaped.replace(true) { None } else { Some(*exit) }
-    }
-
-    pub fn leftovers(&self) -> Leftovers {
-        let members = self.members();
-        if members.is_empty() {
-            Leftovers::None
-        } else if members.iter().all(|member| member.session() == Some(self.pid)) {
-            Leftovers::InItsSession
-        } else {
-            Leftovers::Detached
-        }
     }
 
     /// Signals the foreground group, as a terminal would, or else every process of a daemon.
@@ -153,17 +180,28 @@ impl Run {
         tokio::join!(biased; stdout, stderr, self.input.feed());
     }
 
-    /// Passes on what the ended tree has left in its pipes.
+    /// Passes on what the ended tree has left in its pipes, and hands over those that stay open.
     pub fn drain(&self, on_output: impl Fn(Stream, &[u8])) {
         let mut buffer = [0; 4096];
+        let mut still_open = Vec::new();
         for (stream, pipe) in
             [(Stream::Stdout, Some(&self.stdout)), (Stream::Stderr, self.stderr.as_ref())]
         {
             let Some(pipe) = pipe else { continue };
-            for _ in 0..LONGEST_DRAIN / buffer.len() {
-                let Ok(count @ 1..) = pipe.read_now(&mut buffer) else { break };
-                on_output(stream, &buffer[..count]);
+            let is_closed = (0..LONGEST_DRAIN / buffer.len()).find_map(|_| {
+                match pipe.read_now(&mut buffer) {
+                    Ok(count @ 1..) => on_output(stream, &buffer[..count]),
+                    Err(error) => return Some(error.kind() != io::ErrorKind::WouldBlock),
+                    Ok(0) => return Some(true),
+                }
+                None
+            });
+            if is_closed != Some(true) {
+                still_open.push(pipe);
             }
+        }
+        if let Err(cause) = drain::hand_over(&still_open) {
+            self.task.note(format!("left a process whose output nothing reads now: {cause}"));
         }
     }
 }

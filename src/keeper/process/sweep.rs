@@ -4,19 +4,21 @@ use std::{
     collections::HashSet,
     path::Path,
     process::Command,
+    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use tokio::time::{sleep, timeout};
 
-use super::run::Run;
+use super::{daemon::tops, run::Run, stop_order::StopOrder};
 use crate::{
     keeper::{
-        lifecycle::{Event, Sweep},
+        lifecycle::{Event, Sweep, Swept},
         live_task::LiveTask,
     },
-    os::Process,
-    task::Signal,
+    os::{self, Ownership, Process},
+    store::LostRun,
+    task::{Signal, SweepReport},
 };
 
 /// Time for a pipeline's last stage to write what it still has, as in `make > >(tee log)`.
@@ -24,26 +26,20 @@ const LEFTOVER_GRACE: Duration = Duration::from_millis(100);
 /// A process that outlasts SIGKILL this long is in a stuck system call, or not ours to signal.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const SUDO_TIMEOUT: Duration = Duration::from_secs(3);
+/// A process shows no marker until it has become its program, so one look can miss a newborn.
+const SECOND_LOOK: Duration = Duration::from_millis(100);
 
-/// How the ending of a tree went.
-pub struct Swept {
-    /// It took SIGKILL.
-    pub forced: bool,
-    /// The first few pids that could not be ended.
-    pub stuck: Vec<u32>,
-}
-
-pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep) -> Event {
+/// `service` are the processes that the task is known to consist of, which its end need not name.
+pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep, service: &[Process]) -> Event {
     // During a restart the task's definition is already the next run's, and does not apply here.
     let spec = if task.record().restarting { run.spec.clone() } else { task.spec().clone() };
     let stop_timeout = spec.stop_timeout.duration();
-    let members = || run.members();
     let pause = async |length| drop(timeout(length, run.reaper.exits.notified()).await);
     let began = Instant::now();
     let mut stop_fault = None;
     let signal = match (manner, &spec.stop_command) {
         (Sweep::Leftovers, _) => {
-            while began.elapsed() < LEFTOVER_GRACE && !members().is_empty() {
+            while began.elapsed() < LEFTOVER_GRACE && !run.members().is_empty() {
                 pause(LEFTOVER_GRACE / 10).await;
             }
             None
@@ -66,18 +62,48 @@ pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep) -> Event {
             let _ = run.reaper.run(kill_as_root(run, &denied, signal), SUDO_TIMEOUT).await;
         }
     };
-    let Swept { forced, stuck } = end_tree(members, send, pause, signal, stop_timeout).await;
-    Event::Swept { forced, stuck, stop_fault }
+    // A process that is being ended must not pass for a detached one when its parent dies.
+    let members = || {
+        let mut members = run.members();
+        if run.adopt_holders_of_declared_port() {
+            members = run.members();
+        }
+        task.ownership.borrow_mut().claim(&members);
+        members
+    };
+    let mut swept = end_tree(members, send, pause, signal, stop_timeout, service).await;
+    name_released(&task.ownership.borrow(), &mut swept.processes);
+    Event::Swept(Swept { stop_fault, ..swept })
 }
 
-/// Ends processes that have no keeper, as `members` finds them in each scan.
-pub async fn end_all(
-    members: impl Fn() -> Vec<Process>,
-    signal: Signal,
-    stop_timeout: Duration,
-) -> Swept {
+/// Ends the processes that outlived the keeper of a run. `None` if there were none.
+pub async fn end_survivors(lost: &LostRun, signal: Option<Signal>) -> Option<Swept> {
+    let ownership = Mutex::new(lost.ownership());
+    let ownership = || ownership.lock().unwrap_or_else(PoisonError::into_inner);
+    // One that has cleared its environment is known only by its parent, which may die first.
+    let members = || {
+        let members = os::survivors(&lost.marker, &mut ownership());
+        ownership().claim(&members);
+        members
+    };
+    if members().is_empty() {
+        sleep(SECOND_LOOK).await;
+        if members().is_empty() {
+            return None;
+        }
+    }
     let send = async |processes, signal| drop(signal_each(processes, signal));
-    end_tree(members, send, sleep, signal, stop_timeout).await
+    let (signal, stop_timeout) = (signal.unwrap_or(lost.stop_signal), lost.stop_timeout.duration());
+    let mut swept =
+        end_tree(members, send, sleep, signal, stop_timeout, lost.process.as_slice()).await;
+    name_released(&ownership(), &mut swept.processes);
+    Some(swept)
+}
+
+fn name_released(ownership: &Ownership, report: &mut SweepReport) {
+    for shared in ownership.shared() {
+        report.released.push(shared.process.pid, || shared.label.clone());
+    }
 }
 
 /// Returns the processes that this user may not signal.
@@ -100,29 +126,44 @@ async fn end_tree<Sent: Future<Output = ()>, Pause: Future<Output = ()>>(
     pause: impl Fn(Duration) -> Pause,
     signal: Signal,
     stop_timeout: Duration,
+    service: &[Process],
 ) -> Swept {
     let began = Instant::now();
-    let mut signalled = HashSet::new();
-    let mut forced = false;
+    let mut order = StopOrder::new(signal, stop_timeout);
+    let mut swept = Swept::default();
+    // The processes that the report is to name as soon as they are signalled.
+    let mut detached = None;
     loop {
-        let mut members = members();
+        let members = members();
         let elapsed = began.elapsed();
         if members.is_empty() || elapsed > stop_timeout + KILL_TIMEOUT {
-            let stuck = members.iter().take(10).map(|it| it.pid).collect();
-            return Swept { forced, stuck };
+            return Swept { stuck: members.iter().take(10).map(|it| it.pid).collect(), ..swept };
         }
-        let is_first_round = signalled.is_empty();
-        if signal == Signal::KILL || (elapsed >= stop_timeout && !is_first_round) {
-            forced = true;
-            send(members, Signal::KILL).await;
+        let is_first_round = detached.is_none();
+        let is_kill = signal == Signal::KILL || (elapsed >= stop_timeout && !is_first_round);
+        let due = if is_kill { members.clone() } else { order.next_round(&members) };
+        let detached = detached.get_or_insert_with(|| detached_among(&members));
+        for process in due.iter().filter(|it| detached.remove(it) && !service.contains(it)) {
+            swept.processes.swept.push(process.pid, || process.program().label());
+        }
+        if is_kill {
+            let have_held_out = !swept.forced && signal != Signal::KILL;
+            for process in due.iter().filter(|_| have_held_out) {
+                swept.processes.held_out.push(process.pid, || process.program().label());
+            }
+            swept.forced = true;
+            send(due, Signal::KILL).await;
         } else {
-            // A new process whose parent is still alive is part of that parent's clean-up.
-            let pids: HashSet<u32> = members.iter().map(|member| member.pid).collect();
-            let is_orphan = |it: &Process| it.parent().is_none_or(|parent| !pids.contains(&parent));
-            members.retain(|it| (is_first_round || is_orphan(it)) && signalled.insert(it.clone()));
-            send(members.clone(), signal).await;
-            send(members, Signal::CONT).await;
+            send(due.clone(), signal).await;
+            // A suspended process could not act on a signal, not even on one that is passed on.
+            send(if is_first_round { members } else { due }, Signal::CONT).await;
         }
         pause((elapsed / 8).clamp(Duration::from_millis(2), Duration::from_millis(50))).await;
     }
+}
+
+/// The members that have lost their parent, or have left its session.
+fn detached_among(members: &[Process]) -> HashSet<Process> {
+    let leaders = members.iter().filter(|member| member.session() == Some(member.pid));
+    tops(members).chain(leaders).cloned().collect()
 }

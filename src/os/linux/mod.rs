@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-pub(super) use procfs::{OWN_DESCRIPTORS, status};
+pub(super) use procfs::{OWN_DESCRIPTORS, status, time_since};
 use rustix::{
     fs::{Mode, OFlags, open},
     io::Errno,
@@ -30,7 +30,7 @@ use tcp::States;
 
 use super::{
     identity::{Process, Status, kernel_pid, unless_gone},
-    platform::{Connection, CpuTime, Listener, Platform, ShortPath},
+    platform::{Connection, CpuTime, Listener, Platform, ShortPath, StreamTarget},
     portable::Portable,
     raw,
 };
@@ -85,6 +85,14 @@ impl Platform for Linux {
             // An old kernel or a sandbox has no pidfds.
             Err(_) => Portable { status }.signal(process, signal),
         }
+    }
+
+    fn catches(&self, process: &Process, signal: i32) -> bool {
+        procfs::stat_of(process).is_some_and(|stat| stat.catches(signal))
+    }
+
+    fn stream(&self, pid: u32, number: u8) -> StreamTarget {
+        procfs::stream(pid, number)
     }
 
     fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime> {

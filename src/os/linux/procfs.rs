@@ -10,9 +10,15 @@ use std::{
     time::Duration,
 };
 
-use rustix::param::clock_ticks_per_second;
+use rustix::{
+    param::clock_ticks_per_second,
+    time::{ClockId, clock_gettime},
+};
 
-use crate::os::identity::{Process, Status};
+use crate::os::{
+    identity::{Process, Status},
+    platform::StreamTarget,
+};
 
 pub(in crate::os) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
 
@@ -30,6 +36,13 @@ pub(in crate::os) fn status(pid: u32) -> Option<Status> {
     Stat::read(&format!("/proc/{pid}/stat")).map(|stat| stat.status)
 }
 
+/// The time that has passed since a process's `started`.
+pub(in crate::os) fn time_since(started: u64) -> Duration {
+    let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+    let millis = started.saturating_mul(1000) / clock_ticks_per_second();
+    now.saturating_sub(Duration::from_millis(millis))
+}
+
 /// `None` unless the pid still means this process.
 pub(super) fn stat_of(process: &Process) -> Option<Stat> {
     let stat = Stat::read(&format!("/proc/{}/stat", process.pid))?;
@@ -44,11 +57,17 @@ pub(super) fn is_alive(process: &Process) -> bool {
 pub(super) struct Stat {
     status: Status,
     is_runnable: bool,
+    /// A bit for each signal up to 31 that has a handler.
+    caught_signals: u64,
     pub own_time: Duration,
     pub reaped_time: Duration,
 }
 
 impl Stat {
+    pub fn catches(&self, signal: i32) -> bool {
+        (1..32).contains(&signal) && self.caught_signals & (1 << (signal - 1)) != 0
+    }
+
     fn read(path: &str) -> Option<Self> {
         Self::parse(&String::from_utf8_lossy(&read(path)))
     }
@@ -57,7 +76,7 @@ impl Stat {
         // The name may hold anything, parentheses and spaces included.
         let (pid, rest) = text.split_once(" (")?;
         let (name, rest) = rest.rsplit_once(") ")?;
-        let fields: Vec<&str> = rest.split(' ').take(20).collect();
+        let fields: Vec<&str> = rest.split(' ').take(32).collect();
         // Numbered as in proc_pid_stat(5).
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         let time = |user, system| {
@@ -79,6 +98,7 @@ impl Stat {
         Some(Self {
             status,
             is_runnable: matches!(state, "R" | "D"),
+            caught_signals: field(34).unwrap_or_default(),
             own_time: time(14, 15)?,
             reaped_time: time(16, 17)?,
         })
@@ -117,6 +137,16 @@ pub(super) fn strings(pid: u32, file: &str) -> Vec<OsString> {
         .split_inclusive(|&byte| byte == 0)
         .map(|string| OsStr::from_bytes(string.strip_suffix(b"\0").unwrap_or(string)).to_owned())
         .collect()
+}
+
+pub(super) fn stream(pid: u32, number: u8) -> StreamTarget {
+    let target = fs::read_link(format!("/proc/{pid}/fd/{number}")).unwrap_or_default();
+    let pipe = || target.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok();
+    if target == Path::new("/dev/null") {
+        StreamTarget::Null
+    } else {
+        pipe().map_or(StreamTarget::Other, StreamTarget::Pipe)
+    }
 }
 
 pub(super) fn socket_inodes(pid: u32) -> impl Iterator<Item = u64> {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use tokio::{task::spawn_blocking, time::sleep};
 
 use crate::{
-    os::{self, Meter},
+    os::Meter,
     store::{Record, Store},
 };
 
@@ -70,14 +70,11 @@ impl Gauges {
     fn sample(&self, store: &Store, mut last: HashMap<Key, Meter>) -> HashMap<Key, Meter> {
         let dirs = store.active_task_dirs().unwrap_or_default();
         let mut meters = HashMap::new();
-        for Record { project, name, run, state, keeper, .. } in
-            dirs.iter().filter_map(|dir| dir.read().ok()?)
-        {
+        for record in dirs.iter().filter_map(|dir| dir.read().ok()?) {
             // A keeper in another pid namespace cannot be seen, and zeros would be a lie.
-            let Some(keeper) = keeper.filter(|it| state.is_alive() && it.is_alive()) else {
-                continue;
-            };
-            let (key, members) = ((project, name.to_string(), run), os::descendants(&keeper));
+            let Some(members) = record.processes() else { continue };
+            let Record { project, name, run, .. } = record;
+            let key = (project, name.to_string(), run);
             let Some(mut meter) = last.remove(&key) else {
                 meters.insert(key, Meter::start(&members));
                 continue;

@@ -28,7 +28,7 @@ impl Activity {
     }
 
     pub fn sample(&mut self, record: &Record) {
-        self.members = record.keeper.as_ref().map(os::descendants).unwrap_or_default();
+        self.members = record.processes().unwrap_or_default();
         let (cpu, now) = (os::cpu_time(&self.members), Instant::now());
         let used = self.cpu.replace(cpu).map_or(Duration::ZERO, |last| last.abs_diff(cpu));
         // On a loaded machine, a busy task gets little time but is always asking for more.

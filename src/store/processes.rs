@@ -1,0 +1,69 @@
+//! Finding a task's processes from its record, without its keeper's help.
+
+use serde::{Deserialize, Serialize};
+
+use super::Record;
+use crate::{
+    os::{self, Ownership, Process},
+    task::{Signal, Span, State, SweepReport},
+};
+
+/// All that it takes to find and end the processes of a run whose keeper was killed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LostRun {
+    pub run: u32,
+    pub process: Option<Process>,
+    pub adopted: Vec<Process>,
+    pub marker: String,
+    pub keep: Vec<String>,
+    pub stop_signal: Signal,
+    pub stop_timeout: Span,
+}
+
+impl LostRun {
+    pub fn ownership(&self) -> Ownership {
+        let mut ownership = Ownership::new(self.process.as_ref(), &self.keep);
+        ownership.claim(&self.adopted);
+        ownership
+    }
+}
+
+impl Record {
+    /// The processes of a live run. `None` if its keeper cannot be seen, as in another pid namespace.
+    pub fn processes(&self) -> Option<Vec<Process>> {
+        let keeper = self.keeper.as_ref().filter(|it| self.state.is_alive() && it.is_alive())?;
+        let mut ownership = Ownership::new(self.process.as_ref(), &self.spec().keep);
+        ownership.claim(&self.adopted);
+        Some(os::descendants(keeper, &mut ownership))
+    }
+
+    /// The lost runs that may have left processes, oldest first.
+    pub fn runs_to_clear(&self) -> Vec<LostRun> {
+        let spec = self.spec();
+        let current = (self.state == State::Lost).then(|| LostRun {
+            run: self.run,
+            process: self.process.clone(),
+            adopted: self.adopted.clone(),
+            marker: self.marker.clone(),
+            keep: spec.keep.clone(),
+            stop_signal: spec.stop_signal,
+            stop_timeout: spec.stop_timeout,
+        });
+        self.lost_runs.iter().cloned().chain(current).collect()
+    }
+
+    /// Notes that nothing is left of the lost `run`, and what became of its processes.
+    pub fn note_cleared(&mut self, run: u32, processes: SweepReport) {
+        self.lost_runs.retain(|lost| lost.run != run);
+        let ended = self.history.iter_mut().find(|ended| ended.run == run);
+        if let Some(ended) = ended.filter(|_| !processes.is_empty()) {
+            ended.end.processes = processes;
+        }
+    }
+
+    /// The processes that outlived the keeper of a lost run.
+    pub fn survivors(&self) -> Vec<Process> {
+        let of = |lost: &LostRun| os::survivors(&lost.marker, &mut lost.ownership());
+        self.runs_to_clear().iter().flat_map(of).collect()
+    }
+}
