@@ -10,7 +10,7 @@ use std::{
     io,
     net::{Ipv4Addr, TcpListener},
     os::{
-        fd::{AsFd, OwnedFd},
+        fd::AsFd,
         unix::{fs::MetadataExt, process::CommandExt},
     },
     path::PathBuf,
@@ -72,7 +72,7 @@ pub fn provide(call: &Call, post: &Post, entry: &mut Entry) -> Result<()> {
     if entry.mode == Mode::Relay {
         let bound = bind(entry.port.unwrap_or(0)).or_else(|_| bind(0)).map_err(failure)?;
         entry.port = Some(bound.local_addr().map_err(failure)?.port());
-        listener = OwnedFd::from(bound).into();
+        listener = os::Handle::from(bound).into();
         post.set_entry(entry)?;
     }
     let mut command = Command::new(os::own_program().map_err(failure)?);

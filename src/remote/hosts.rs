@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    env, fs,
+    env,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -135,8 +135,5 @@ fn socket_folder(store: &Store) -> Result<PathBuf> {
 fn overlooked_config() -> Option<PathBuf> {
     let home = env::home_dir()?;
     let config = Some(home.join(".ssh/config")).filter(|path| path.is_file())?;
-    let (accounts, uid) = (fs::read_to_string("/etc/passwd").ok()?, rustix::process::getuid());
-    let mut accounts = accounts.lines().map(|line| line.split(':').collect::<Vec<_>>());
-    let account = accounts.find(|fields| fields.get(2) == Some(&&*uid.as_raw().to_string()))?;
-    (Path::new(account.get(5)?).canonicalize().ok() != home.canonicalize().ok()).then_some(config)
+    (os::account_home()?.canonicalize().ok() != home.canonicalize().ok()).then_some(config)
 }

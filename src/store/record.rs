@@ -252,7 +252,7 @@ impl Record {
     }
 
     /// The record as it stood when `run` had ended, if later runs have begun since.
-    pub fn as_of_run(mut self, run: u32) -> Self {
+    pub fn at_end_of_run(mut self, run: u32) -> Self {
         let Some(ended) = self.ended_run(run).filter(|_| self.run > run).cloned() else {
             return self;
         };

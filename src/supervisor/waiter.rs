@@ -72,7 +72,7 @@ impl<'a> RunWaiter<'a> {
 
     /// The record, as it stood at the end of the run if later ones have begun.
     pub fn into_record(self) -> Record {
-        self.follower.into_record().as_of_run(self.run)
+        self.follower.into_record().at_end_of_run(self.run)
     }
 
     async fn next_before(&mut self, interest: Interest, limit: Instant) -> Result<bool> {

@@ -6,10 +6,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use rustix::{
-    fs::{Access, access, statvfs},
-    process::{Resource, getrlimit},
-};
+use rustix::process::{Resource, getrlimit};
 
 use super::{Finding, Level};
 use crate::{
@@ -88,9 +85,9 @@ fn own_files(state: PathBuf, settings_file: &Path) -> Vec<Finding> {
 /// A folder that is yet to be made is judged by the one that it would be made in.
 fn folder(topic: &'static str, path: &Path, variable: &str) -> Finding {
     let nearest = path.ancestors().find(|it| it.exists()).unwrap_or(path);
-    let free = statvfs(nearest).ok().map(|it| it.f_bavail.saturating_mul(it.f_frsize));
+    let free = os::files::free_space(nearest);
     let elsewhere = format!("or name another folder in {variable}");
-    if !nearest.is_dir() || access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_err() {
+    if !os::files::is_writable_dir(nearest) {
         let message = format!("{} is not a folder that you can write to", nearest.display());
         return Finding::problem(topic, message, format!("make it one, {elsewhere}"));
     }

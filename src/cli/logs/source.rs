@@ -82,7 +82,9 @@ impl Source {
                 let runs = first_run.unwrap_or(record.run).min(record.run)..=record.run;
                 let known =
                     runs.filter(|&run| run == record.run || record.ended_run(run).is_some());
-                Ok(known.map(|run| Task::of(&files.call, &record.clone().as_of_run(run))).collect())
+                Ok(known
+                    .map(|run| Task::of(&files.call, &record.clone().at_end_of_run(run)))
+                    .collect())
             }
             Self::Operations(it) => {
                 if it.task.is_none() {
