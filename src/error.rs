@@ -100,6 +100,14 @@ impl Error {
     }
 }
 
+/// A `config_error` that starts with `PATH:LINE:COLUMN`, which editors and agents can follow.
+pub(crate) fn error_at(path: &Path, text: &str, offset: usize, message: &str) -> Error {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line = before.matches('\n').count() + 1;
+    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+    Error::config(format!("{}:{line}:{column}: {message}", path.display()))
+}
+
 /// The candidate that `word` most plausibly meant.
 pub(crate) fn nearest<'a>(
     word: &str,

@@ -23,36 +23,47 @@
 //! Requests and answers have the JSON form of their tools, through `serde`. Their implementations
 //! of `clap`'s and `schemars`' traits serve the program, and may change in any release.
 
+mod access;
+mod api;
+mod channels;
+mod check;
 mod cli;
 mod config;
+mod context;
 mod diagnose;
+mod doctor;
 mod error;
 #[cfg(test)]
 mod fuzz;
 mod hook;
 mod http;
 mod keeper;
+mod local;
 mod logs;
 mod mcp;
+mod notices;
 mod os;
+mod relay;
 mod remote;
 mod serve;
 mod setup;
 mod store;
 mod supervisor;
 mod task;
+mod text;
+mod view;
 mod watch;
 
 use std::{env, process::ExitCode, sync::atomic::Ordering};
 
+pub use api::{
+    Check, Checked, Details, Ensure, EnsureStatus, Ensured, Input, List, Listing, LogPage, Logs,
+    Operation, Outcome, PastRun, Place, Problem, Ran, Report, Response, Run, Status, Stop,
+    StopStatus, Stopped, Task, Until, Verdict, Wait, Waited,
+};
 pub use error::{Error, ErrorCode, Result};
 pub use mcp::Server;
-pub use supervisor::{
-    Details, Ensure, EnsureStatus, Ensured, Input, List, Listing, LogPage, Logs, Operation,
-    Options, Outcome, PastRun, Place, Ran, Report, Response, Restrictions, Run, Status, Stop,
-    StopStatus, Stopped, Supervisor, Task, Until, Wait, Waited,
-    check::{Check, Checked, Problem, Verdict},
-};
+pub use supervisor::{Options, Restrictions, Supervisor};
 pub use task::{Kind, PortChoice, Restart, State};
 
 /// Must be the first thing in `main` of any program that starts tasks, before a thread exists.
@@ -60,9 +71,12 @@ pub use task::{Kind, PortChoice, Restart, State};
 /// Each task's keeper is the calling program, run again. In such a process this does not return.
 pub fn init() {
     if env::args_os().nth(1).is_some_and(|argument| argument == os::KEEPER_ARGUMENT) {
-        let is_escort = env::args_os().nth(2).is_some_and(|it| it == remote::ESCORT_ARGUMENT);
-        let kept = if is_escort { remote::escort() } else { keeper::main() };
-        std::process::exit(kept.is_err().into());
+        let outcome = match env::args_os().nth(2).as_deref().and_then(|role| role.to_str()) {
+            Some(remote::FORWARDER_ARGUMENT) => remote::forwarder_main(),
+            Some(remote::LINK_ARGUMENT) => remote::link_main(),
+            _ => keeper::main(),
+        };
+        std::process::exit(outcome.is_err().into());
     }
     keeper::CAN_KEEP.store(true, Ordering::Relaxed);
 }

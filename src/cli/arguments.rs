@@ -6,8 +6,8 @@ use clap::{Args, Parser, Subcommand};
 
 use super::{attach, check, completions, hook, logs, mcp, serve, setup, task_file, token, up};
 use crate::{
+    api::{Ensure, Input, List, Place, Run, Status, Stop, Wait},
     error::{Error, Result, excerpt},
-    supervisor::{Ensure, Input, List, Place, Run, Status, Stop, Wait},
     task,
 };
 

@@ -7,11 +7,9 @@ use super::{
     tasks::Session,
 };
 use crate::{
+    api::{Check, Checked, Problem, Verdict},
     error::Result,
-    supervisor::{
-        Options, Supervisor,
-        check::{Check, Checked, Problem, Verdict},
-    },
+    supervisor::{Options, Supervisor},
 };
 
 pub type Arguments = Check;

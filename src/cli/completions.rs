@@ -14,8 +14,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    remote,
-    supervisor::{Caller, Options, Supervisor},
+    supervisor::{Options, Supervisor},
     task::Name,
 };
 
@@ -79,9 +78,7 @@ fn task_names() -> Result<BTreeSet<Name>> {
     let typed = |flag: &str| env::args_os().skip_while(|word| word != flag).nth(1).map(Into::into);
     let options =
         Options { project: typed("--project"), config: typed("--config"), ..Options::default() };
-    let call = Supervisor::new(options)?.own_call(&Caller::default())?;
-    let started = call.task_dirs()?.into_iter().filter_map(|dir| Some(dir.read().ok()??.name));
-    Ok(call.declarations().names().cloned().chain(started).chain(remote::names(&call)).collect())
+    Supervisor::new(options)?.task_names()
 }
 
 /// Bash inserts a candidate as it is, and would also break the word at the colon of `web:dev`.

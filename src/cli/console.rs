@@ -1,32 +1,17 @@
 //! Standard output, standard error and the exit status. A closed output is no error.
 
-use std::{
-    env,
-    fmt::Display,
-    future::{pending, poll_fn},
-    io::{self, Write},
-    process::ExitCode,
-    task::Poll,
-    time::Duration,
-};
+use std::{env, fmt::Display, future::pending, io, io::Write, process::ExitCode, time::Duration};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    io::retry_on_intr,
-    stdio,
-};
 use serde::Serialize;
 use serde_json::json;
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    sync::watch,
-    task::spawn_blocking,
-    time::sleep,
-};
+use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
-use crate::error::{Error, ErrorCode, Result};
+use crate::{
+    error::{Error, ErrorCode, Result},
+    os::{self, Interruptions},
+};
 
 /// A quick command shows no spinner at all.
 const SPINNER_DELAY: Duration = Duration::from_millis(150);
@@ -98,9 +83,7 @@ impl Console {
 
     pub fn refuse(&self, error: &Error) -> Exit {
         let label = style("error:").for_stderr().red().bold();
-        self.show(&json!({ "error": error }), |_| {
-            warn(format_args!("{label} {}", in_shell_words(&error.message)))
-        });
+        self.show(&json!({ "error": error }), |_| warn(format_args!("{label} {}", error.message)));
         error.into()
     }
 
@@ -133,41 +116,16 @@ pub async fn tick<T>(bar: &ProgressBar, progress: &watch::Receiver<String>) -> T
     pending().await
 }
 
-/// The signals that ask a command to end, for one that must tidy up first.
-pub struct Interruptions(Vec<Signal>);
-
-impl Interruptions {
-    pub fn catch() -> Result<Self> {
-        let kinds =
-            [SignalKind::interrupt, SignalKind::terminate, SignalKind::hangup, SignalKind::quit];
-        let signals = kinds.into_iter().map(|kind| signal(kind())).collect::<io::Result<_>>();
-        signals.map(Self).map_err(|cause| Error::io("catch signals", &cause))
-    }
-
-    /// Ctrl-C alone. A terminal that is closed sends several hang-ups, and none is impatience.
-    pub async fn next_key(&mut self) {
-        self.0[0].recv().await;
-    }
-
-    pub async fn next(&mut self) {
-        poll_fn(|context| match self.0.iter_mut().any(|it| it.poll_recv(context).is_ready()) {
-            true => Poll::Ready(()),
-            false => Poll::Pending,
-        })
-        .await;
+/// Returns when nobody reads standard output any more, even if nothing is being written.
+pub async fn output_closed() {
+    if !spawn_blocking(os::wait_until_stdout_is_closed).await.unwrap_or(false) {
+        pending().await
     }
 }
 
-/// Returns when nobody reads standard output any more, even if nothing is being written.
-pub async fn output_closed() {
-    let watch = || {
-        let mut output = [PollFd::from_borrowed_fd(stdio::stdout(), PollFlags::empty())];
-        retry_on_intr(|| poll(&mut output, None)).is_ok()
-            && output[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
-    };
-    if !spawn_blocking(watch).await.unwrap_or(false) {
-        pending().await
-    }
+/// For a command that must tidy up before it ends.
+pub fn catch_interruptions() -> Result<Interruptions> {
+    Interruptions::catch().map_err(|cause| Error::io("catch signals", &cause))
 }
 
 /// A line on standard output.
@@ -182,19 +140,6 @@ pub fn warn(line: impl Display) {
 
 pub fn show_hint(hint: Option<&str>) {
     if let Some(hint) = hint {
-        warn(style(in_shell_words(hint)).for_stderr().dim());
+        warn(style(hint).for_stderr().dim());
     }
-}
-
-/// Messages name tools, as in `task_logs`, where a person wants `taskward logs`.
-pub fn in_shell_words(message: &str) -> String {
-    const COMMANDS: [&str; 9] =
-        ["ensure", "run", "stop", "list", "status", "logs", "wait", "input", "check"];
-    // A task's own output may follow the first line.
-    let (ours, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
-    let ours = ours.replace("task_wait with until \"ready\"", "`taskward wait --until ready`");
-    let rename = |text: String, name: &&str| {
-        text.replace(&format!("task_{name}"), &format!("`taskward {name}`"))
-    };
-    COMMANDS.iter().fold(ours, rename) + rest
 }

@@ -1,9 +1,6 @@
 //! `taskward hook`. It always exits with 0, since a client takes 2 as an order to block.
 
-use std::{
-    io::{self, IsTerminal},
-    time::Duration,
-};
+use std::{io, io::IsTerminal, time::Duration};
 
 use tokio::{task::spawn_blocking, time::timeout};
 

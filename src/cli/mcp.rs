@@ -1,7 +1,7 @@
 //! `taskward mcp`.
 
 use super::{console::Exit, serving::Serving};
-use crate::{error::Result, mcp::Server, store::Wake, supervisor::Options};
+use crate::{api::Wake, error::Result, mcp::Server, supervisor::Options};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,6 +17,6 @@ pub async fn run(Arguments { wake, serving }: Arguments, options: Options) -> Re
     let server = Server::new(supervisor.clone()).waking(wake);
     tokio::select! {
         served = server.serve_stdio() => served.map(|()| Exit::Good),
-        never = serving.attend(&supervisor) => never,
+        never = serving.run_beside_server(&supervisor) => never,
     }
 }

@@ -27,7 +27,7 @@ use console::{Console, Exit};
 
 use crate::{
     error::{Error, Result},
-    remote,
+    relay,
     supervisor::{Options, Supervisor},
 };
 
@@ -80,14 +80,17 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
         Command::Validate(validate) => task_file::validate(validate, session(options)?),
         Command::Schema => Ok(task_file::schema()),
         Command::Setup(setup) => setup::run(setup, session(options)?),
-        Command::Doctor => Ok(doctor::run(options, console)),
+        Command::Doctor => Ok(doctor::run(options, console).await),
         Command::Completions(arguments) => completions::run(arguments),
         Command::Wait(wait) => session(options)?.wait(wait).await,
         Command::Input(input) => session(options)?.input(input).await,
         Command::Mcp(arguments) => mcp::run(arguments, options).await,
         Command::Token(arguments) => token::run(arguments, options, console).await,
         Command::Serve(arguments) => serve::run(arguments, options, console).await,
-        Command::Relay => remote::serve(options).await.map(|()| Exit::Good),
+        Command::Relay => {
+            relay::serve(options).await;
+            Ok(Exit::Good)
+        }
         Command::Hook(arguments) => hook::run(arguments, options, console).await,
         Command::Check(arguments) => check::run(arguments, options, console).await,
     }

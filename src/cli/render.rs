@@ -5,14 +5,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use console::{Alignment, StyledObject, Term, measure_text_width, pad_str, style, truncate_str};
 
-use super::console::{in_shell_words, say, show_hint, warn};
+use super::console::{say, show_hint, warn};
 use crate::{
+    api::{EnsureStatus, Ensured, Listing, PastRun, Report, Response, StopStatus, Stopped, Task},
     error::excerpt,
-    supervisor::{
-        CUT_MARK, EnsureStatus, Ensured, Listing, PastRun, Report, Response, StopStatus, Stopped,
-        Task,
-    },
     task::State,
+    text::count,
 };
 
 const COMMAND_WIDTH: usize = 60;
@@ -58,10 +56,8 @@ pub fn response(response: &Response) {
 }
 
 fn print_output(output: &str) {
-    match output.strip_prefix(CUT_MARK) {
-        Some(lines) => say(in_shell_words(CUT_MARK) + lines),
-        None if output.is_empty() => {}
-        None => say(output),
+    if !output.is_empty() {
+        say(output);
     }
 }
 
@@ -179,11 +175,6 @@ fn columns(task: &Task, name_width: usize, state_width: usize) -> String {
     let parts = [name, pad(state(task.state).to_string(), state_width), detail(task)];
     let parts: Vec<_> = parts.into_iter().chain(reason).filter(|part| !part.is_empty()).collect();
     parts.join("  ").trim_end().to_owned()
-}
-
-/// A number with its noun.
-pub fn count(number: usize, one: &str, several: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { several })
 }
 
 /// Prints rows in aligned columns.

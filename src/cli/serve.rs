@@ -16,7 +16,8 @@ use super::{
 use crate::{
     error::Result,
     http::Url,
-    serve::{Exposure, Identity, MCP_PATH, Presence, Server, sign_in_link},
+    os,
+    serve::{Exposure, Identity, MCP_PATH, Server, sign_in_link},
     supervisor::Options,
 };
 
@@ -48,7 +49,8 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
     let Arguments { listen, open, tls_cert, tls_key, behind_proxy, public_url, serving } =
         arguments;
     let supervisor = serving.supervisor(options)?;
-    if open && let Some(url) = Presence::find(supervisor.store(), listen) {
+    let presence = supervisor.presence(listen);
+    if open && let Some(url) = presence.url() {
         warn(format_args!("Opening the server that is already running at {listen}, as it is."));
         introduce(console, &url, Some(sign_in_link(&supervisor, &url).await?));
         return Ok(Exit::Good);
@@ -61,8 +63,7 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
     };
     let server = Server::bind(supervisor.clone(), exposure).await?;
     let url = server.url();
-    let _presence =
-        (listen.port() != 0).then(|| Presence::record_event(supervisor.store(), listen, url));
+    let _announced = (listen.port() != 0).then(|| presence.announce(url));
     // Only when asked for: this output may go to a log that others can read.
     let link = if open { Some(sign_in_link(&supervisor, url).await?) } else { None };
     introduce(console, url, link);
@@ -71,7 +72,7 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
     }
     tokio::select! {
         never = server.run() => match never {},
-        never = serving.attend(&supervisor) => never,
+        never = serving.run_beside_server(&supervisor) => never,
     }
 }
 
@@ -96,10 +97,11 @@ fn open_browser(link: &str) -> io::Result<()> {
     if program == "none" {
         return Ok(());
     }
-    let mut browser = tokio::process::Command::new(program);
+    let mut browser = std::process::Command::new(program);
     browser.arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    // In a group of its own, so that Ctrl-C on the server does not close the person's browser.
-    browser.process_group(0).spawn().map(drop)
+    // In a session of its own, so that Ctrl-C on the server does not close the person's browser.
+    os::isolate(&mut browser, os::Terminal::None);
+    tokio::process::Command::from(browser).spawn().map(drop)
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

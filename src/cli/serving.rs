@@ -26,8 +26,8 @@ impl Serving {
         Supervisor::new(Options { restrictions: self.restrictions.clone(), ..options })
     }
 
-    /// What a server does beside answering. Never returns.
-    pub async fn attend<T>(&self, supervisor: &Supervisor) -> T {
+    /// Brings the project up and reloads, as the flags say. Never returns.
+    pub async fn run_beside_server<T>(&self, supervisor: &Supervisor) -> T {
         let reload = async {
             if !self.no_reload {
                 supervisor.reload_on_change().await;
@@ -35,20 +35,13 @@ impl Serving {
         };
         let up = async {
             if self.up {
-                bring_up(supervisor)
-                    .await
-                    .unwrap_or_else(|error| warn(format_args!("taskward: --up: {error}")));
+                match supervisor.up(&Caller::default(), &[]).await {
+                    Ok(stack) => stack.note_refusals(),
+                    Err(error) => warn(format_args!("taskward: --up: {error}")),
+                }
             }
         };
         tokio::join!(reload, up);
         pending().await
     }
-}
-
-async fn bring_up(supervisor: &Supervisor) -> Result<()> {
-    let call = supervisor.own_call(&Caller::default())?;
-    for (name, error) in call.up(&[]).await?.refusals {
-        call.note(&name, format!("was not brought up: {error}"));
-    }
-    Ok(())
 }

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    os,
-    setup::{self, Action, Client, Edit, Part, Places, Request, Scope},
+    os, setup,
+    setup::{Action, Client, Edit, Part, Places, Request, Scope},
 };
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub fn run(arguments: Arguments, session: Session) -> Result<Exit> {
         (false, false) => Action::Add,
     };
     let scope = if user { Scope::User } else { Scope::Project };
-    let places = places(session.supervisor.own_call(&session.caller)?.project)?;
+    let places = places(session.supervisor.project())?;
     let program = program()?;
     let edits = setup::plan(Request { client, scope, action, places: &places, program: &program })?;
     if !dry_run {

@@ -9,11 +9,12 @@ use super::{
     render,
 };
 use crate::{
-    error::Result,
-    supervisor::{
-        Caller, Ensure, EnsureStatus, Ensured, Input, List, Operation, Outcome, Run, Status, Stop,
-        Supervisor, Task, Until, Wait, WakeRoute,
+    api::{
+        Audience, Ensure, EnsureStatus, Ensured, Input, List, Operation, Outcome, Run, Status,
+        Stop, Task, Until, Wait, WakeRoute,
     },
+    error::Result,
+    supervisor::{Caller, Supervisor},
     task::{Signal, State},
 };
 
@@ -32,11 +33,10 @@ impl<'a> Session<'a> {
         let conversation = ["CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID"]
             .iter()
             .find_map(|name| env::var(name).ok());
-        Self {
-            supervisor,
-            console,
-            caller: Caller { conversation, wake: WakeRoute::Shell, ..Caller::default() },
-        }
+        // `--json` prints a tool's result, and so names tools.
+        let audience = if console.wants_json { Audience::Agent } else { Audience::Person };
+        let caller = Caller { audience, conversation, wake: WakeRoute::Shell, ..Caller::default() };
+        Self { supervisor, console, caller }
     }
 
     pub async fn perform<O: Operation>(&self, request: O) -> Result<O::Answer> {

@@ -9,8 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    serve::{Scope, Token, Tokens},
-    supervisor::{Caller, Options, Supervisor},
+    supervisor::{Options, Scope, Supervisor, Token},
     task::{Span, Timestamp},
 };
 
@@ -46,14 +45,11 @@ enum Action {
 pub async fn run(arguments: Arguments, options: Options, console: &Console) -> Result<Exit> {
     let names_project = options.project.is_some() || options.config.is_some();
     let supervisor = Supervisor::new(options)?;
-    let tokens = Tokens::of(&supervisor);
+    let tokens = supervisor.tokens();
     match arguments.action {
         Action::Create { name, scope, expires } => {
             let mut token = Token::new(name, scope, expires)?;
-            if names_project {
-                let call = supervisor.own_call(&Caller::default())?;
-                token.project = Some(call.project);
-            }
+            token.project = names_project.then(|| supervisor.project());
             let mut answer = json!(token);
             let secret = tokens.create(token).await?;
             answer["token"] = secret.as_str().into();

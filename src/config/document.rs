@@ -9,7 +9,7 @@ use toml::{
 use toml_parser::{Source, lexer::TokenKind};
 
 use super::text;
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result, error_at, excerpt};
 
 /// Parses `text` and hands its top-level table to `read`.
 pub fn parse<T>(text: &str, path: &Path, read: impl FnOnce(Node) -> Parsed<T>) -> Result<T> {
@@ -20,7 +20,7 @@ pub fn parse<T>(text: &str, path: &Path, read: impl FnOnce(Node) -> Parsed<T>) -
             let value = Spanned::new(0..0, DeValue::Table(table.into_inner()));
             read(Node { key: "the file", key_offset: 0, value: &value })
         })
-        .map_err(|error| text::error_at(path, &text, error.offset, &error.message))
+        .map_err(|error| error_at(path, &text, error.offset, &error.message))
 }
 
 /// The result of reading part of a document.

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 use super::{template, text};
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, error_at},
     task::{EnvValue, check_env},
 };
 
@@ -29,7 +29,7 @@ fn parse(text: &str, path: &Path) -> Result<Vec<(String, EnvValue)>> {
     let mut rest = text.trim_start();
     while !rest.is_empty() {
         let offset = text.len() - rest.len();
-        let refuse = |message: &str| text::error_at(path, text, offset, message);
+        let refuse = |message: &str| error_at(path, text, offset, message);
         if let Some((name, mut value)) = statement(&mut rest).map_err(refuse)? {
             if let Some(earlier) = variables.get(name) {
                 value = template::splice(value, name, earlier);

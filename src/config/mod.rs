@@ -17,9 +17,10 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod validate;
 mod values;
 
-pub use draft::draft;
+pub use draft::{Draft, draft};
 pub use env_file::read_env_file;
 pub use environment::apply_env;
 pub use home::with_home;
@@ -27,5 +28,5 @@ pub use oauth::{OAuth, Subject, secure_url};
 pub use settings::{Host, Limits, Settings};
 pub use task_file::{TASK_FILE, TaskFile, json_schema};
 pub use template::expand;
-pub use text::error_at;
+pub use validate::{Validated, validate};
 pub use values::{check_probe_url, parse_size};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, error_at},
     os::files,
 };
 
@@ -50,12 +50,4 @@ pub fn with_unix_line_ends(text: &str) -> Cow<'_, str> {
     } else {
         text.into()
     }
-}
-
-/// A `config_error` that starts with `PATH:LINE:COLUMN`, which editors and agents can follow.
-pub fn error_at(path: &Path, text: &str, offset: usize, message: &str) -> Error {
-    let before = &text[..text.floor_char_boundary(offset)];
-    let line = before.matches('\n').count() + 1;
-    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-    Error::config(format!("{}:{line}:{column}: {message}", path.display()))
 }

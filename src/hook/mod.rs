@@ -5,20 +5,18 @@
 
 mod advice;
 mod payload;
-mod session;
 mod shell;
 
-use std::{fmt::Display, time::Duration};
+use std::{env, fmt::Display, time::Duration};
 
 use payload::Moment;
 pub use payload::Payload;
 use serde_json::{Value, json};
-use session::Session;
 
 use crate::{
+    api::filled,
     error::Result,
-    store::{AfterEnd, Event},
-    supervisor::Supervisor,
+    supervisor::{Conversation, EndNotice, Supervisor},
 };
 
 const MOST_LISTED: usize = 10;
@@ -29,26 +27,30 @@ pub async fn answer(
     payload: &Payload,
     wait: Duration,
 ) -> Result<Option<Value>> {
-    let session = || Session::new(supervisor, payload);
+    // The event's `cwd` follows the agent's shell, while its server stays where it was launched.
+    let cwd = env::var("CLAUDE_PROJECT_DIR").ok().or_else(|| payload.cwd.clone());
+    let conversation =
+        || supervisor.conversation(payload.session_id.clone().unwrap_or_default(), filled(&cwd));
     let sentences = match payload.moment() {
         Moment::Start => {
-            let session = session()?;
-            let mut news = session.take_news();
+            let conversation = conversation()?;
+            let mut news = conversation.take_news();
             // The list says how a task that was restarted is doing now.
-            news.retain(|event| event.after_end() != AfterEnd::Restart);
-            [running(&session), ended(&news)]
+            news.retain(|end| !end.is_restarted);
+            [running(&conversation), ended(&news)]
         }
-        Moment::Prompt => [ended(&session()?.take_news()), None],
+        Moment::Prompt => [ended(&conversation()?.take_news()), None],
         Moment::BeforeTool => [advice::on(payload), None],
         Moment::AfterTool => {
-            let session = session()?;
-            session.claim_started_jobs();
-            // A subagent shares its parent's session, and must not use up the parent's news.
-            let mut news = if payload.is_of_subagent() { Vec::new() } else { session.take_news() };
-            news.retain(|event| !payload.has_notice(&event.to_string()));
+            let conversation = conversation()?;
+            claim_started_jobs(&conversation, payload);
+            // A subagent shares its parent's conversation, and must not use up the parent's news.
+            let mut news =
+                if payload.is_of_subagent() { Vec::new() } else { conversation.take_news() };
+            news.retain(|end| !payload.has_notice(&end.text));
             [ended(&news), advice::on(payload)]
         }
-        Moment::Stop => return Ok(hold(&session()?, wait).await),
+        Moment::Stop => return Ok(block_stop(&conversation()?, wait).await),
         Moment::Other => return Ok(None),
     };
     Ok(message(sentences).map(|text| {
@@ -58,32 +60,40 @@ pub async fn answer(
 }
 
 /// Keeps the agent going if a job of its has ended unobserved.
-async fn hold(session: &Session<'_>, wait: Duration) -> Option<Value> {
-    session.await_jobs(wait).await;
-    let mut ends = session.take_holds();
+async fn block_stop(conversation: &Conversation, wait: Duration) -> Option<Value> {
+    conversation.await_jobs(wait).await;
+    let mut ends = conversation.take_blocking_ends();
     if ends.is_empty() {
         return None;
     }
     // The other news goes along, so that the next hook has none of this to repeat.
-    let mut news = session.take_news();
+    let mut news = conversation.take_news();
     news.retain(|event| !ends.contains(event));
     ends.extend(news);
     Some(json!({ "decision": "block", "reason": message([ended(&ends)])? }))
 }
 
-fn running(session: &Session) -> Option<String> {
-    let tasks = session.live_tasks().into_iter().map(|(dir, record)| {
-        let whose =
-            if session.is_foreign(&dir, &record) { " (another conversation's job)" } else { "" };
-        format!("{} is {}{whose}", record.name, record.state)
+/// Makes the jobs that the event's tool started this conversation's. The server could not: Gemini
+/// CLI tells it no conversation, and Claude Code one that goes stale.
+fn claim_started_jobs(conversation: &Conversation, payload: &Payload) {
+    if payload.session_id.as_ref().is_some_and(|id| !id.is_empty()) && payload.may_start_jobs() {
+        payload.tool_use_id.iter().for_each(|id| conversation.claim_jobs_of(id));
+        payload.started().iter().for_each(|task| conversation.claim_run(task));
+    }
+}
+
+fn running(conversation: &Conversation) -> Option<String> {
+    let tasks = conversation.live_states().into_iter().map(|(name, state, is_foreign)| {
+        let whose = if is_foreign { " (another conversation's job)" } else { "" };
+        format!("{name} is {state}{whose}")
     });
     let tasks = list(&tasks.collect::<Vec<_>>())?;
     Some(format!("Already started here: {tasks}. task_list has the details."))
 }
 
-fn ended(events: &[Event]) -> Option<String> {
-    let ends = list(events)?;
-    Some(format!("{ends}. {}", Event::REMINDER))
+fn ended(ends: &[EndNotice]) -> Option<String> {
+    let ends = list(&ends.iter().map(|end| &end.text).collect::<Vec<_>>())?;
+    Some(format!("{ends}. {}", EndNotice::REMINDER))
 }
 
 fn list(items: &[impl Display]) -> Option<String> {

@@ -1,17 +1,14 @@
 //! The event that a client writes to its hook, in the dialects of Claude Code, Codex and Gemini CLI.
 
-use std::{
-    io::{BufReader, Read},
-    path::{Path, PathBuf},
-};
+use std::io::{BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 use serde_json::{Deserializer, Value};
 
 use crate::{
+    api::StartedRun,
     error::{Error, Result},
-    task::Name,
 };
 
 /// The limit is this high because a tool's response may hold a whole image.
@@ -42,26 +39,6 @@ pub enum Moment {
     AfterTool,
     Stop,
     Other,
-}
-
-/// The run that a tool call started, as the call's result identifies it.
-#[derive(Deserialize)]
-pub struct StartedRun {
-    pub name: Name,
-    pub run: u32,
-    project: Option<PathBuf>,
-    host: Option<String>,
-}
-
-impl StartedRun {
-    /// The store's key for the run's project. A result omits the project if it is the caller's.
-    pub fn project(&self, caller_project: &Path) -> PathBuf {
-        let project = self.project.as_deref().unwrap_or(caller_project);
-        match &self.host {
-            Some(host) => format!("{host}:{}", project.display()).into(),
-            None => project.into(),
-        }
-    }
 }
 
 impl Payload {

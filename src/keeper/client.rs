@@ -191,6 +191,11 @@ impl Follower {
         Ok(())
     }
 
+    /// Takes the record from its file, without asking the keeper.
+    pub fn reread(&mut self) -> Result<()> {
+        self.update(self.dir.read()?).map(drop)
+    }
+
     /// Stores `record`, and tells whether it differs from the last.
     fn update(&mut self, record: Option<Record>) -> Result<bool> {
         // A task of the same name that was started after a purge has another log, and numbers its runs anew.

@@ -29,8 +29,12 @@ impl Cursor {
         Self::at_position(log.id, offset)
     }
 
-    pub(super) fn at_position(log_id: u32, position: u64) -> Self {
+    pub fn at_position(log_id: u32, position: u64) -> Self {
         Self { log_id, position, partial: [None; 2] }
+    }
+
+    pub fn log_id(&self) -> u32 {
+        self.log_id
     }
 
     pub fn belongs_to(&self, log: &Log) -> bool {

@@ -1,8 +1,11 @@
 //! Formats the lines of a page, with repeat counts, timestamps and cuts.
 
+use std::iter::repeat_n;
+
 use regex::Regex;
 
-use super::{long_lines::shorten, screen::Row, style::paint};
+use super::{Stream, long_lines::shorten, screen::Row, style::paint};
+use crate::task::Timestamp;
 
 /// How a page's lines are formatted.
 #[derive(Clone, Copy)]
@@ -94,6 +97,7 @@ pub struct Size {
 #[derive(Default)]
 pub struct Rendered {
     pub texts: Vec<String>,
+    pub origins: Vec<(Stream, Timestamp)>,
     pub truncated: bool,
     pub lines: usize,
     /// Where the earliest line shown begins.
@@ -105,9 +109,10 @@ impl Rendered {
     pub fn add<'a>(&mut self, entries: impl Iterator<Item = (&'a Entry, usize)>, format: Format) {
         let mut text = String::new();
         for (position, (entry, room)) in entries.enumerate() {
-            if position > 0 {
-                text.push_str(entry.separator());
-            }
+            let separator = if position > 0 { entry.separator() } else { "" };
+            text.push_str(separator);
+            let origin = (entry.row.meta.stream, entry.row.meta.at);
+            self.origins.extend(repeat_n(origin, separator.matches('\n').count().max(1)));
             let (line, was_cut) = entry.render(room, format);
             text.push_str(&line);
             self.truncated |= was_cut;

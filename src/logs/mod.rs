@@ -32,8 +32,6 @@ mod style;
 mod tests;
 mod writer;
 
-use serde::{Deserialize, Serialize};
-
 pub use cursor::Cursor;
 pub use escapes::strip_escapes;
 pub use folder::Log;
@@ -41,9 +39,8 @@ pub use page::{Colour, Layout, Page, Query, Tail, Text, Window};
 pub use reader::Reader;
 #[cfg(test)]
 pub use screen::clean;
+use serde::{Deserialize, Serialize};
 pub use writer::Writer;
-
-pub use crate::os::files::is_private_dir as is_private;
 
 /// One of a task's two outputs. A PTY has only the first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use regex::Regex;
 
 use super::{Cursor, Section, Stream};
+use crate::task::Timestamp;
 
 #[derive(Debug, Clone)]
 pub struct Query {
@@ -63,6 +64,8 @@ pub enum Colour {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Page {
     pub text: Text,
+    /// The stream and time of each line of `text`, in order.
+    pub origins: Vec<(Stream, Timestamp)>,
     /// Where the next read continues.
     pub cursor: Cursor,
     /// A line was cut, or lines that were asked for are left out.
@@ -75,13 +78,6 @@ pub struct Page {
     pub skipped_bytes: u64,
     /// The unfinished line that a forward read held back.
     pub unfinished: Option<String>,
-}
-
-impl Page {
-    pub fn hint(&self) -> Option<String> {
-        let hint = "Only the last matches are shown; raise tail, or narrow grep.";
-        self.has_earlier_matches.then(|| hint.into())
-    }
 }
 
 /// Lines joined by newlines, with none at the end.

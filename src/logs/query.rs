@@ -65,6 +65,7 @@ impl Reader {
         let rendered = entries.render();
         Page {
             text: Text::from_sections(rendered.texts),
+            origins: rendered.origins,
             cursor,
             truncated: rendered.truncated,
             has_earlier_matches: false,
@@ -92,6 +93,7 @@ impl Reader {
         let start = rendered.start.filter(|_| has_all).unwrap_or(window.start);
         Page {
             text: Text::from_sections(rendered.texts),
+            origins: rendered.origins,
             cursor,
             truncated: rendered.truncated,
             has_earlier_matches,

@@ -6,10 +6,17 @@ use serde_json::Value;
 
 use crate::error::{Error, Result, excerpt, nearest};
 
+/// The optional arguments for which an empty text means something: Enter for `input`, and for the
+/// others, that what an earlier call gave is cleared. For any other it means nothing.
+const MEANINGFUL_WHEN_EMPTY: [&str; 7] =
+    ["input", "env", "port", "ready_http", "ready_log", "ready_command", "restart"];
+
 /// Gives each argument the type that `schema` has for it, and refuses unknown and missing ones.
 pub fn tidy(arguments: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
     let none = JsonObject::new();
     let properties = schema.get("properties").and_then(Value::as_object).unwrap_or(&none);
+    let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
+    let required: Vec<_> = required.filter_map(Value::as_str).collect();
     let mut tidy = JsonObject::new();
     for (name, value) in arguments {
         let Some(property) = properties.get(&name) else {
@@ -21,10 +28,11 @@ pub fn tidy(arguments: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
                 "unknown argument {name:?}; did you mean {likeliest:?}? Known: {known}"
             )));
         };
-        tidy.extend(coerce(&name, value, property)?.map(|value| (name, value)));
+        if value != "" || required.contains(&&*name) || MEANINGFUL_WHEN_EMPTY.contains(&&*name) {
+            tidy.extend(coerce(&name, value, property)?.map(|value| (name, value)));
+        }
     }
-    let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
-    match required.filter_map(Value::as_str).find(|name| !tidy.contains_key(*name)) {
+    match required.iter().find(|name| !tidy.contains_key(**name)) {
         Some(name) => Err(Error::invalid(format!("the argument {name:?} is missing; give it"))),
         None => Ok(tidy),
     }
@@ -87,7 +95,7 @@ fn variant(name: &str, text: String, property: &Value) -> Result<Value> {
     let Some(variants) = property["enum"].as_array() else { return Ok(text.into()) };
     let spelled = text.trim().to_lowercase().replace('-', "_");
     // The first variant is the default, to which an empty value goes back.
-    variants.iter().find(|variant| **variant == spelled || spelled.is_empty()).cloned().ok_or_else(
+    variants.iter().find(|variant| **variant == spelled || text.is_empty()).cloned().ok_or_else(
         || {
             let known: Vec<_> = variants.iter().filter_map(Value::as_str).collect();
             Error::invalid(format!(

@@ -18,11 +18,11 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
-use super::{arguments, tickets, tools};
+use super::{tickets, tools};
 use crate::{
+    api::{Answer, EnsureStatus, Request, Wake, WakeRoute},
     error::{Error, Result, excerpt, nearest},
-    store::Wake,
-    supervisor::{Caller, Inbox, Supervisor, WakeRoute},
+    supervisor::{Caller, Inbox, Supervisor, off_thread},
 };
 
 /// Some clients show a model only the first 512 characters, so the first paragraph stands alone.
@@ -47,6 +47,8 @@ pub struct Handler {
     pub(super) supervisor: Supervisor,
     /// Has each job wake the conversation that started it.
     pub(super) wake: Option<Wake>,
+    /// The thread serves other clients too, so a call's file work must stay off it.
+    shares_thread: bool,
     /// What holds for every call, whatever the request says.
     caller: Caller,
     inboxes: Arc<Mutex<Inboxes>>,
@@ -65,10 +67,16 @@ impl Handler {
         Self {
             supervisor,
             wake: None,
+            shares_thread: false,
             caller,
             inboxes: Arc::new(Mutex::new(inboxes)),
             cancelled: tickets::Cancelled::default(),
         }
+    }
+
+    /// The handler of one of a server's many clients.
+    pub fn among_many(supervisor: Supervisor, caller: Caller) -> Self {
+        Self { shares_thread: true, ..Self::new(supervisor, caller) }
     }
 
     fn caller(&self, context: &RequestContext<RoleServer>) -> Caller {
@@ -98,8 +106,8 @@ impl Handler {
     }
 
     /// The result as a tool gives it: one JSON object, as text and as structure.
-    pub(super) fn result(&self, caller: &Caller, outcome: Result<Value>) -> CallToolResult {
-        let mut answer = match outcome {
+    pub(super) fn result(&self, caller: &Caller, outcome: Result<Answer>) -> CallToolResult {
+        let answer = match outcome {
             Ok(answer) => answer,
             Err(error) => {
                 return CallToolResult::error(vec![ContentBlock::text(
@@ -107,14 +115,15 @@ impl Handler {
                 )]);
             }
         };
-        let mut notices = self.supervisor.notices(caller);
-        if let Some(error) = answer["config_error"].as_str() {
-            notices.retain(|notice| !notice.ends_with(error));
-        }
+        let config_error =
+            if let Answer::List(it) = &answer { it.config_error.as_deref() } else { None };
+        let notices = self.supervisor.notices(caller, config_error);
+        let has_failed = matches!(&answer, Answer::Ensure(it) if it.status == EnsureStatus::Failed);
+        let mut answer = json!(answer);
         if !notices.is_empty() {
             answer["notices"] = notices.into();
         }
-        match answer["status"] == "failed" {
+        match has_failed {
             true => CallToolResult::structured_error(answer),
             false => CallToolResult::structured(answer),
         }
@@ -151,25 +160,27 @@ impl ServerHandler for Handler {
             return Err(ErrorData::invalid_params(message, None));
         };
         let mut caller = self.caller(&context);
-        let arguments =
-            match arguments::tidy(request.arguments.unwrap_or_default(), tool.input_schema()) {
-                Ok(arguments) => arguments,
-                Err(error) => return Ok(self.result(&caller, Err(error)).into()),
-            };
+        let request = match tool.request(request.arguments.unwrap_or_default()) {
+            Ok(request) => request,
+            Err(error) => return Ok(self.result(&caller, Err(error)).into()),
+        };
         if supports_tasks(&context)
-            && let Some(task) = self.wait_as_task(tool, &arguments, &caller).await
+            && let Request::Wait(wait) = &request
+            && let Some(task) = self.wait_as_task(wait, &caller).await
         {
             return Ok(CallToolResponse::Task(task));
         }
         let (progress, shown) = watch::channel(String::new());
         caller.progress = Some(progress);
+        let (supervisor, performer) = (self.supervisor.clone(), caller.clone());
+        let work = async move { supervisor.perform_any(&performer, request).await };
         // On its own task, so that a cancelled call leaves no start or stop half done.
-        let performance =
-            tokio::spawn((tool.perform)(self.supervisor.clone(), caller.clone(), arguments));
+        let work =
+            if self.shares_thread { tokio::spawn(off_thread(work)) } else { tokio::spawn(work) };
         tokio::select! {
             biased;
             () = context.ct.cancelled() => Err(ErrorData::internal_error("the call was cancelled", None)),
-            outcome = performance => {
+            outcome = work => {
                 let outcome = outcome.unwrap_or_else(|bug| Err(Error::internal(format!("taskward has a bug: {bug}"))));
                 Ok(self.result(&caller, outcome).into())
             }
@@ -182,7 +193,7 @@ impl ServerHandler for Handler {
         request: GetTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<GetTaskResult, ErrorData> {
-        self.poll_task(&request.task_id, &self.caller(&context)).map(GetTaskResult::new)
+        self.poll_task(&request.task_id, &self.caller(&context)).await.map(GetTaskResult::new)
     }
 
     /// Ends the wait. The job goes on.
@@ -191,7 +202,7 @@ impl ServerHandler for Handler {
         request: CancelTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<(), ErrorData> {
-        self.cancel_wait(request.task_id, &self.caller(&context))
+        self.cancel_wait(request.task_id, &self.caller(&context)).await
     }
 
     /// A wait never asks for input, so there is nothing to take.

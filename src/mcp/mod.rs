@@ -13,8 +13,8 @@ use rmcp::{ServiceExt, service::ServerInitializeError};
 use serde_json::Value;
 
 use crate::{
+    api::Wake,
     error::{Error, Result},
-    store::Wake,
     supervisor::{Caller, Supervisor},
 };
 
@@ -54,6 +54,6 @@ pub fn write_in(message: &Value) -> Option<(&'static str, &Value)> {
     let (name, arguments) = (&message["params"]["name"], &message["params"]["arguments"]);
     let tool = tools::ALL.iter().find(|tool| *name == tool.name)?;
     let given = arguments.as_object().cloned().unwrap_or_default();
-    let writes = (tool.writes)(arguments::tidy(given, tool.input_schema()).unwrap_or_default());
+    let writes = tool.writes(given);
     (writes && message["method"] == "tools/call").then_some((tool.name, arguments))
 }

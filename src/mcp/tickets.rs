@@ -8,13 +8,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use indexmap::IndexSet;
 use rmcp::{
     ErrorData,
-    model::{CreateTaskResult, DetailedTask, JsonObject, Task, TaskPayload, TaskStatus},
+    model::{CreateTaskResult, DetailedTask, Task, TaskPayload, TaskStatus},
 };
 use serde_json::Value;
 
-use super::{Handler, arguments, tools::Tool};
+use super::Handler;
 use crate::{
-    supervisor::{Caller, Perform, Until, Wait},
+    api::{Answer, Until, Wait},
+    error::Result,
+    supervisor::Caller,
     task::Timestamp,
 };
 
@@ -46,16 +48,13 @@ impl Handler {
     /// Any other call, and any that is at fault, takes the ordinary way.
     pub(super) async fn wait_as_task(
         &self,
-        tool: &Tool,
-        arguments: &JsonObject,
+        wait: &Wait,
         caller: &Caller,
     ) -> Option<CreateTaskResult> {
-        let wait: Wait =
-            (tool.name == Wait::TOOL).then(|| arguments::parse(arguments.clone()).ok())??;
         if wait.until() != Until::Exit || wait.wait_secs.is_some() {
             return None;
         }
-        let ticket = self.supervisor.ticket(caller, &wait).await.ok()??;
+        let ticket = self.supervisor.ticket(caller, wait).await.ok()??;
         // The time tells this wait from an earlier, cancelled one for the same run.
         let now = Timestamp::now();
         let task = describe(format!("{ticket}@{}", now.millis()), now, now);
@@ -64,7 +63,11 @@ impl Handler {
         ))
     }
 
-    pub(super) fn poll_task(&self, id: &str, caller: &Caller) -> Result<DetailedTask, ErrorData> {
+    pub(super) async fn poll_task(
+        &self,
+        id: &str,
+        caller: &Caller,
+    ) -> Result<DetailedTask, ErrorData> {
         let (ticket, created) = split(id)?;
         if self.cancelled.ids().contains(id) {
             return Ok(DetailedTask::new(
@@ -72,14 +75,13 @@ impl Handler {
                 TaskPayload::Cancelled,
             ));
         }
-        let Some(waited) = self.supervisor.redeem(caller, ticket).map_err(refusal)? else {
+        let Some(waited) = self.supervisor.redeem(caller, ticket).await.map_err(refusal)? else {
             return Ok(DetailedTask::new(
                 describe(id.into(), created, created),
                 TaskPayload::Working,
             ));
         };
-        let result = serde_json::to_value(waited)
-            .and_then(|answer| serde_json::to_value(self.result(caller, Ok(answer))));
+        let result = serde_json::to_value(self.result(caller, Ok(Answer::Wait(waited))));
         let Ok(Value::Object(result)) = result else {
             return Err(ErrorData::internal_error("the result is not a JSON object", None));
         };
@@ -89,9 +91,10 @@ impl Handler {
         ))
     }
 
-    pub(super) fn cancel_wait(&self, id: String, caller: &Caller) -> Result<(), ErrorData> {
+    pub(super) async fn cancel_wait(&self, id: String, caller: &Caller) -> Result<(), ErrorData> {
         let passive_caller = Caller { is_passive: true, inbox: None, ..caller.clone() };
-        if self.supervisor.redeem(&passive_caller, split(&id)?.0).map_err(refusal)?.is_none() {
+        if self.supervisor.redeem(&passive_caller, split(&id)?.0).await.map_err(refusal)?.is_none()
+        {
             self.cancelled.add(id);
         }
         Ok(())

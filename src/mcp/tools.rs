@@ -1,21 +1,14 @@
 //! The nine tools. Their schemas come from the operations' own types.
 
-use std::{
-    pin::Pin,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
 use schemars::{JsonSchema, SchemaGenerator};
-use serde_json::Value;
 
 use super::{arguments, schema};
 use crate::{
-    error::{Error, Result},
-    supervisor::{
-        Caller, Ensure, Input, List, Logs, Operation, Run, Status, Stop, Supervisor, Wait,
-        check::Check,
-    },
+    api::{Check, Ensure, Input, List, Logs, Operation, Request, Run, Status, Stop, Wait},
+    error::Result,
 };
 
 #[rustfmt::skip]
@@ -54,13 +47,10 @@ pub fn describe_all() -> Vec<model::Tool> {
     ALL.iter().map(|tool| tool.describe(&mut generator)).collect()
 }
 
-type Performance = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
-
 pub struct Tool {
     pub name: &'static str,
-    pub perform: fn(Supervisor, Caller, JsonObject) -> Performance,
-    /// Arguments that cannot be read count as none.
-    pub writes: fn(JsonObject) -> bool,
+    parse: fn(JsonObject) -> Result<Request>,
+    default: fn() -> Request,
     description: &'static str,
     effect: Effect,
     make_input_schema: fn() -> JsonObject,
@@ -86,14 +76,8 @@ impl Tool {
     {
         Self {
             name: O::TOOL,
-            perform: |supervisor, caller, arguments| {
-                Box::pin(async move {
-                    let answer =
-                        supervisor.perform_for(&caller, arguments::parse::<O>(arguments)?).await?;
-                    serde_json::to_value(answer).map_err(|cause| Error::internal(cause.to_string()))
-                })
-            },
-            writes: |arguments| arguments::parse::<O>(arguments).unwrap_or_default().writes(),
+            parse: |arguments| arguments::parse::<O>(arguments).map(Into::into),
+            default: || O::default().into(),
             description,
             effect,
             make_input_schema: schema::input::<O>,
@@ -102,7 +86,16 @@ impl Tool {
         }
     }
 
-    pub fn input_schema(&self) -> &Arc<JsonObject> {
+    pub fn request(&self, arguments: JsonObject) -> Result<Request> {
+        (self.parse)(arguments::tidy(arguments, self.input_schema())?)
+    }
+
+    /// Whether a call would start, stop or send something. Arguments that cannot be read count as none.
+    pub fn writes(&self, arguments: JsonObject) -> bool {
+        self.request(arguments).unwrap_or_else(|_| (self.default)()).writes()
+    }
+
+    fn input_schema(&self) -> &Arc<JsonObject> {
         self.input_schema.get_or_init(|| Arc::new((self.make_input_schema)()))
     }
 

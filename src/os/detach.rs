@@ -77,6 +77,6 @@ pub fn take_handles() -> io::Result<(Handle, Handle)> {
 }
 
 /// A path that runs this very binary; on Linux, even after it was replaced on disk.
-pub fn own_program() -> io::Result<PathBuf> {
+fn own_program() -> io::Result<PathBuf> {
     platform().own_program()
 }

@@ -5,6 +5,7 @@
 
 mod children;
 mod claim;
+mod console;
 mod detach;
 pub mod files;
 mod identity;
@@ -35,11 +36,10 @@ use std::hash::{BuildHasher, RandomState};
 
 pub use children::{Reaped, become_subreaper, has_subreaper, reap};
 pub use claim::{CLAIM_VARIABLE, Claim, ClaimKey};
+pub use console::{Interruptions, RawMode, terminal_size, wait_until_stdout_is_closed};
 pub use detach::{
-    KEEPER_ARGUMENT, detach, detached_command, own_program, spawn_detached, spawn_with_handles,
-    take_handles,
+    KEEPER_ARGUMENT, detach, detached_command, spawn_detached, spawn_with_handles, take_handles,
 };
-pub use files::Handle;
 pub use identity::Process;
 pub use lock::LivenessLock;
 pub use native::PORTABLE_VARIABLE;

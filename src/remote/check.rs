@@ -2,38 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    forward,
-    protocol::{decode, encode},
-    remote_tasks::RemoteTasks,
-    route::Route,
-};
+use super::{forward::forward, registry::RemoteTasks, route::Route};
 use crate::{
+    api::{CURSOR_SEPARATOR, Check, Checked, Verdict},
+    context::Call,
     error::excerpt,
     logs::Cursor,
-    supervisor::{
-        Call, Perform,
-        check::{CURSOR_SEPARATOR, Check, Checked, Verdict},
-    },
     task::{Kind, State},
 };
 
 /// Adds the services on other hosts to a check of the whole project.
-pub async fn everywhere(call: &Call, request: &Check, here: Checked) -> Checked {
-    // Only one service is asked for a path, and one on this machine has been.
-    let mut parts =
-        Vec::from_iter(here.cursor.is_some().then(|| (sole_service(call, &here), here.clone())));
+pub async fn add_remote_checks(call: &Call, request: &Check, here: Checked) -> Checked {
     let (mut places, mut services) = (BTreeSet::new(), RemoteTasks::of(call).own());
     services.retain(|it| it.task.kind == Kind::Service);
+    if services.is_empty() {
+        return here;
+    }
+    let mut parts =
+        Vec::from_iter(here.cursor.is_some().then(|| (sole_service(call, &here), here.clone())));
     for entry in &services {
         if entry.task.state == State::Stopped || !places.insert(entry.place()) {
             continue;
         }
         let mut request = request.clone();
+        // Only the first service is asked for a path.
         request.path.take_if(|_| !parts.is_empty());
         let answer = async {
             let route = Route::to_task(call, entry)?;
-            decode::<Checked>(forward::tool(call, &route, Check::TOOL, encode(&request)).await?)
+            Checked::try_from(forward(call, &route, request.into()).await?)
         };
         let neighbours = services.iter().filter(|it| it.is_live() && it.place() == entry.place());
         let names: Vec<_> = neighbours.map(|it| it.task.name.as_str()).collect();

@@ -1,56 +1,61 @@
 //! One request and its answer, over as many sessions as that takes.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
     hosts::Host,
-    protocol::{Address, Answer, Ask, Reply, Request, encode},
-    receipt::PendingRequestId,
+    link,
+    pending::PendingRequestId,
     session::{Fault, Mode, Session},
     shell,
 };
 use crate::{
+    api::{
+        Task,
+        relay::{Address, Ask, HostAnswer, Message, Reply, encode},
+    },
+    context::Call,
     error::{Error, ErrorCode, Result},
-    supervisor::{Call, DEFAULT_WAIT_SECS, Ensure, Perform, Task, Wait},
 };
 
 /// A host that has said nothing for this long is unreachable.
-pub const REACH: Duration = Duration::from_secs(9);
+pub const REACH_TIMEOUT: Duration = Duration::from_secs(9);
 /// An attempt with less time than this would only replace ssh's reason with our own.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const IDLE_LIFE: Duration = Duration::from_secs(60);
-/// sshd allows ten sessions on one connection.
-const MOST_IDLE: usize = 4;
+/// On a host without channels each is an SSH session, of which sshd allows ten on one connection.
+const MAX_IDLE: usize = 4;
 
 /// Learns of each task that a request has started, before the answer.
-pub type Witness<'a> = &'a (dyn Fn(Mode, Address, Task) + Sync);
+pub type OnStarted<'a> = &'a (dyn Fn(Mode, Address, Task) + Sync);
 
 /// The answer, and what gave it. `needed` is what keeps the task, where that is known.
 pub async fn exchange(
     call: &Call,
     host: &Host,
     mut needed: Option<Mode>,
-    mut request: Request,
-    witness: Witness<'_>,
-) -> Result<(Answer, Mode)> {
-    let (store, pool) = (call.supervisor.store(), call.supervisor.sessions());
-    let pending = PendingRequestId::about(store, host, &request);
+    mut message: Message,
+    on_started: OnStarted<'_>,
+) -> Result<(HostAnswer, Mode)> {
+    let pending = PendingRequestId::of(call.store(), host, &message);
     let earlier_id = pending.as_ref().and_then(PendingRequestId::take);
     let is_in_doubt = earlier_id.is_some();
-    request.id = earlier_id.unwrap_or(request.id);
-    let wait_ends = wait_of(&request).map(|wait| Instant::now() + wait);
+    message.id = earlier_id.unwrap_or(message.id);
+    let (began, wait_secs) = (Instant::now(), wait_secs_of(&mut message.clone()).copied());
     let (mut heard_at, mut pause, mut was_sent) = (Instant::now(), FIRST_PAUSE, false);
     let reason = loop {
         let wanted = needed.unwrap_or(Mode::Relay);
-        let opened = match pool.take(host, wanted) {
+        let opened = match take_idle(host, wanted) {
             Some(session) => Ok(session),
-            None => Session::open(store, host, wanted, heard_at + REACH).await,
+            None => link::open(host, wanted, heard_at + REACH_TIMEOUT).await,
         };
         let fault = match opened {
             Err(fault) => fault,
@@ -64,25 +69,32 @@ pub async fn exchange(
             Ok(mut session) => {
                 let (sent_at, mode) = (Instant::now(), session.mode);
                 (needed, was_sent) = (Some(mode), true);
+                message.is_for_person &= session.has_channels;
                 let outcome = match mode {
-                    Mode::Relay => ask(call, &mut session, &request, witness).await,
-                    Mode::Shell => shell::answer(call, host, &mut session, &request, witness).await,
+                    // The caller takes null to mean that the host cannot do this.
+                    _ if matches!(message.ask, Ask::Read(_)) && !session.has_channels => {
+                        Ok(HostAnswer { value: Value::Null, project: PathBuf::new() })
+                    }
+                    Mode::Relay => ask_relay(call, &mut session, &message, on_started).await,
+                    Mode::Shell => {
+                        shell::answer(call, host, &mut session, &message, on_started).await
+                    }
                 };
                 match outcome {
                     Ok(answer) => {
-                        pool.put(host, session);
+                        keep_idle(host, session);
                         return Ok((answer, mode));
                     }
                     Err(Fault::Refused(error)) => {
-                        pool.put(host, session);
-                        let message = format!("on {}: {}", host.name, error.message);
-                        return Err(Error::new(error.code, message));
+                        keep_idle(host, session);
+                        let text = format!("on {}: {}", host.name, error.message);
+                        return Err(Error::new(error.code, text));
                     }
                     Err(cut) => {
                         if session.heard_at > sent_at + SHORTEST_ATTEMPT / 2 {
                             (heard_at, pause) = (session.heard_at, FIRST_PAUSE);
                         }
-                        pool.idle().retain(|idle| idle.host != *host);
+                        idle_sessions().retain(|(idle, _)| idle != host);
                         cut
                     }
                 }
@@ -91,41 +103,43 @@ pub async fn exchange(
         match fault {
             Fault::Refused(error) => return Err(error),
             Fault::Cut(reason) if !was_sent => break reason,
-            Fault::Cut(reason) if heard_at.elapsed() + pause + SHORTEST_ATTEMPT > REACH => {
+            Fault::Cut(reason) if heard_at.elapsed() + pause + SHORTEST_ATTEMPT > REACH_TIMEOUT => {
                 break reason;
             }
             Fault::Cut(_) => call.show_progress(format!("reconnecting to {}", host.name)),
         }
         sleep(pause).await;
         pause *= 2;
-        if let (Some(end), Ask::Tool { arguments, .. }) = (wait_ends, &mut request.ask) {
-            arguments["wait_secs"] = (end - Instant::now()).as_secs_f64().into();
+        if let (Some(whole @ 0.0..), Some(rest)) = (wait_secs, wait_secs_of(&mut message)) {
+            *rest = (whole - began.elapsed().as_secs_f64()).max(0.0);
         }
     };
     let cure = match pending.filter(|_| was_sent || is_in_doubt) {
         Some(pending) => {
-            pending.keep(&request.id)?;
+            pending.keep(&message.id)?;
             "the job may have started; repeat this very call, which will not start it twice"
         }
         None => "this says nothing of its tasks, so try again when it is back",
     };
-    let message = format!("cannot reach {}: {}; {cure}", host.name, reason.trim_end_matches('.'));
-    Err(Error::new(ErrorCode::Unreachable, message))
+    let text = format!("cannot reach {}: {}; {cure}", host.name, reason.trim_end_matches('.'));
+    Err(Error::new(ErrorCode::Unreachable, text))
 }
 
 /// One attempt, with taskward on the host.
-pub async fn ask(
+pub async fn ask_relay(
     call: &Call,
     session: &mut Session,
-    request: &Request,
-    witness: Witness<'_>,
-) -> Result<Answer, Fault> {
-    session.send(format!("{}\n", encode(request)).as_bytes()).await?;
+    message: &Message,
+    on_started: OnStarted<'_>,
+) -> Result<HostAnswer, Fault> {
+    session.send(format!("{}\n", encode(message)).as_bytes()).await?;
     loop {
         match session.receive().await? {
             Reply::Beat(progress) => call.show_progress(progress),
             Reply::Started(tasks) => {
-                tasks.into_iter().for_each(|(address, task)| witness(Mode::Relay, address, task));
+                tasks
+                    .into_iter()
+                    .for_each(|(address, task)| on_started(Mode::Relay, address, task));
             }
             Reply::Done(answer) => return Ok(answer),
             Reply::Refused(error) => return Err(error.into()),
@@ -133,52 +147,31 @@ pub async fn ask(
     }
 }
 
-/// How long the request may wait, if that is long enough to matter in a repetition.
-fn wait_of(request: &Request) -> Option<Duration> {
-    let Ask::Tool { name, arguments } = &request.ask else { return None };
-    let default = [Ensure::TOOL, Wait::TOOL].contains(&&**name).then_some(DEFAULT_WAIT_SECS);
-    let secs = arguments["wait_secs"].as_f64().or(default)?;
-    Duration::try_from_secs_f64(secs)
-        .ok()
-        .filter(|wait| Instant::now().checked_add(*wait).is_some())
+fn wait_secs_of(message: &mut Message) -> Option<&mut f64> {
+    if let Ask::Tool(request) = &mut message.ask { request.wait_secs_mut() } else { None }
 }
 
-/// Sessions between two requests. With one of these, a call costs a single round trip.
-#[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<Vec<Idle>>>);
-
-struct Idle {
-    host: Host,
-    session: Session,
+/// Sessions between two messages. With one of these, a call costs a single round trip.
+fn idle_sessions() -> MutexGuard<'static, Vec<(Host, Session)>> {
+    static IDLE: Mutex<Vec<(Host, Session)>> = Mutex::new(Vec::new());
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Pool {
-    fn idle(&self) -> MutexGuard<'_, Vec<Idle>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn take_idle(host: &Host, wanted: Mode) -> Option<Session> {
+    let mut idle = idle_sessions();
+    idle.retain_mut(|(_, session)| session.is_open());
+    // A shell never stands in for taskward, which may have been installed since.
+    let index = idle.iter().rposition(|(it, session)| it == host && session.mode == wanted)?;
+    Some(idle.remove(index).1)
+}
 
-    fn take(&self, host: &Host, wanted: Mode) -> Option<Session> {
-        let mut idle = self.idle();
-        idle.retain_mut(|it| it.session.is_open());
-        // A shell never stands in for taskward, which may have been installed since.
-        let fits = |it: &Idle| it.host == *host && it.session.mode == wanted;
-        let index = idle.iter().rposition(fits)?;
-        Some(idle.remove(index).session)
-    }
-
-    fn put(&self, host: &Host, session: Session) {
-        let mut idle = self.idle();
-        if idle.iter().filter(|it| it.host == *host && it.session.mode == session.mode).count()
-            < MOST_IDLE
-        {
-            idle.push(Idle { host: host.clone(), session });
-            let pool = Arc::downgrade(&self.0);
-            tokio::spawn(async move {
-                sleep(IDLE_LIFE).await;
-                if let Some(pool) = pool.upgrade() {
-                    Self(pool).idle().retain(|it| it.session.heard_at.elapsed() < IDLE_LIFE);
-                }
-            });
-        }
+fn keep_idle(host: &Host, session: Session) {
+    let mut idle = idle_sessions();
+    if idle.iter().filter(|(it, kept)| it == host && kept.mode == session.mode).count() < MAX_IDLE {
+        idle.push((host.clone(), session));
+        tokio::spawn(async {
+            sleep(IDLE_LIFE).await;
+            idle_sessions().retain(|(_, session)| session.heard_at.elapsed() < IDLE_LIFE);
+        });
     }
 }

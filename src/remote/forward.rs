@@ -1,104 +1,166 @@
-//! One call on a host, and its answer made true from this machine.
+//! One request on a host, and its answer as it holds on this machine.
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::{
     exchange::exchange,
-    gather,
     hosts::Host,
-    protocol::{Address, Ask, Request, decode, encode},
-    remote_tasks::{Claim, Entry, RemoteTasks},
+    registry::{Claim, Entry, RemoteTasks},
     route::Route,
-    session::Mode,
+    session::{Mode, unique_id},
 };
 use crate::{
+    api::{
+        Answer, Audience, Place, Request, Task, Wait, Waited,
+        relay::{Address, Ask, Entries, Message, decode},
+    },
+    context::Call,
     error::Result,
-    supervisor::{Call, Ensure, List, Logs, Perform, Run, Status, Stop, Task},
-    task::Name,
+    task::{Name, Spec},
 };
 
-/// Performs the tool `tool` by `route`.
-pub async fn tool(call: &Call, route: &Route, tool: &str, arguments: Value) -> Result<Value> {
-    let claim = match (tool, &route.declared) {
-        (Ensure::TOOL, Some(_)) => Claim::Declared,
-        (Ensure::TOOL | Run::TOOL, _) => Claim::Started,
+pub async fn forward(call: &Call, route: &Route, request: Request) -> Result<Answer> {
+    let claim = match (&request, &route.declared) {
+        (Request::Ensure(_), Some(_)) => Claim::Declared,
+        _ if request.starts() => Claim::Started,
         _ => Claim::Saw,
     };
-    claiming(call, route, tool, arguments, claim).await.map(|(answer, _)| answer)
+    forward_with_claim(call, route, request, claim).await
 }
 
-/// The answer, and the address of its task if it has one.
-pub async fn claiming(
+/// Like [`forward`], and has a forwarder store the task's end when that comes.
+pub async fn forward_and_await_end(call: &Call, route: &Route, wait: Wait) -> Result<Waited> {
+    forward_with_claim(call, route, wait.into(), Claim::Awaits).await?.try_into()
+}
+
+async fn forward_with_claim(
     call: &Call,
     route: &Route,
-    tool: &str,
-    mut arguments: Value,
+    mut request: Request,
     claim: Claim,
-) -> Result<(Value, Option<Address>)> {
+) -> Result<Answer> {
     let (host, remote_tasks) = (&route.host, RemoteTasks::of(call));
-    (arguments["host"], arguments["cwd"]) = (Value::Null, encode(&route.cwd));
-    if tool == Run::TOOL {
-        // The host checks it too. This spares a connection, and holds whatever answers there.
-        decode::<Run>(arguments.clone())?
-            .permitted(&call.policy()?.on(&host.entry), Path::new(""))?;
-    }
-    let name = arguments["name"].as_str().and_then(|name| name.parse::<Name>().ok());
-    let mut request = Request::new(call, host, Ask::Tool { name: tool.into(), arguments })?;
-    if let Some(declared) = &route.declared {
-        request = request.with_entries(call, host, |name| name == declared);
-        call.supervisor.follow_task_file_of(&call.project);
-    }
-    let witness = |mode, address, mut task| {
-        let _ = remote_tasks.note(&host.name, mode, address, &mut task, claim);
+    *request.place_mut() = Place { cwd: route.cwd.clone(), host: None };
+    let message = message_by(call, route, Ask::Tool(request.clone()))?;
+    let on_started = |mode, address, mut task| {
+        let _ = remote_tasks.record(&host.name, mode, address, &mut task, claim);
     };
     // A start is seen through even for a caller who has left, so that its task is remembered.
-    let is_start = matches!(claim, Claim::Started | Claim::Declared);
-    let (answer, mode) = tokio::select! {
-        answered = exchange(call, host, route.mode, request, &witness) => answered?,
-        cancelled = call.abandoned(), if !is_start => return Err(cancelled),
+    let (sent, mode) = tokio::select! {
+        answered = exchange(call, host, route.mode, message, &on_started) => answered?,
+        cancelled = call.cancelled(), if !request.starts() => return Err(cancelled),
     };
 
-    let mut value = answer.value;
-    let localise = |shown: &mut Value, claim| -> Result<(Address, Task)> {
-        let mut task: Task = decode(shown.clone())?;
-        let project = task.project.as_ref().map_or_else(|| answer.project.clone(), Into::into);
-        let address = Address { project, name: task.name.parse()? };
-        remote_tasks.note(&host.name, mode, address.clone(), &mut task, claim)?;
-        for (key, value) in [("host", &task.host), ("project", &task.project), ("url", &task.url)] {
-            shown[key] = encode(value);
+    let mut answer = request.decode_answer(sent.value)?;
+    for task in answer.tasks_mut() {
+        let address = record_task(call, host, mode, &sent.project, task, claim)?;
+        if !matches!(request, Request::Status(_) | Request::List(_)) {
+            let entry = remote_tasks.entry_dir(&host.name, &address).entry();
+            call.mark_end_reported(entry.and_then(|it| it.run_end(call.store(), task)));
         }
-        Ok((address, task))
-    };
-    if let Some(tasks) =
-        value.get_mut("tasks").and_then(Value::as_array_mut).filter(|_| tool == List::TOOL)
-    {
-        tasks.iter_mut().try_for_each(|task| localise(task, Claim::Saw).map(drop))?;
     }
-    let shown = value.get_mut("task").map(|task| localise(task, claim)).transpose()?;
     let concerned = || {
-        let is_named = |it: &Entry| name.as_ref().is_none_or(|name| *name == it.address.name);
+        let is_named = |it: &Entry| request.name().is_none_or(|name| name == it.task.name);
         remote_tasks.all().into_iter().filter(move |it| it.host == host.name && is_named(it))
     };
-    match (tool, &shown) {
-        (Stop::TOOL, _) => drop(gather::refresh(call, &host.name, concerned().collect()).await),
-        (Logs::TOOL, _) if value["more"] != true => concerned().for_each(|it| it.observe(call)),
-        (Status::TOOL, _) | (_, None) => {}
-        (_, Some((address, task))) => {
-            remote_tasks.post(&host.name, address).entry().inspect(|it| it.report_end(call, task));
+    match &answer {
+        Answer::Stop(_) => drop(refresh(call, &host.name, concerned().collect()).await),
+        Answer::Logs(page) if !page.more => {
+            concerned()
+                .for_each(|it| call.mark_output_read(it.run_end(call.store(), &it.task).as_ref()));
         }
+        _ => {}
     }
-    Ok((value, shown.map(|(address, _)| address)))
+    Ok(answer)
 }
 
-/// The answer to a request that starts nothing new.
+/// Remembers a task of a host's answer, which is in `project` unless it names another.
+pub fn record_task(
+    call: &Call,
+    host: &Host,
+    mode: Mode,
+    project: &Path,
+    task: &mut Task,
+    claim: Claim,
+) -> Result<Address> {
+    let project = task.project.as_ref().map_or_else(|| project.to_owned(), Into::into);
+    let address = Address { project, name: task.name.parse()? };
+    RemoteTasks::of(call).record(&host.name, mode, address.clone(), task, claim)?;
+    Ok(address)
+}
+
+/// Asks `host` how these tasks are now, and forgets those that it no longer has.
+pub async fn refresh(call: &Call, host: &str, entries: Vec<Entry>) -> Result<Vec<Task>> {
+    let (host, remote_tasks, mut tasks) =
+        (Host::of_task(call, host)?, RemoteTasks::of(call), Vec::new());
+    for mode in [Mode::Relay, Mode::Shell] {
+        let entries: Vec<_> = entries.iter().filter(|entry| entry.mode == mode).collect();
+        if entries.is_empty() {
+            continue;
+        }
+        let show = Ask::Show(entries.iter().map(|entry| entry.address.clone()).collect());
+        let mut message = message(call, &host, show)?;
+        if call.declarations().is_current {
+            let is_live =
+                |name: &_| entries.iter().any(|it| it.is_live() && it.address.name == *name);
+            message.entries = Some(entries_for(call, &host, is_live));
+        }
+        let shown: Vec<Option<Task>> = ask(call, &host, mode, message).await?;
+        for (entry, task) in entries.into_iter().zip(shown) {
+            let Some(mut task) = task else {
+                remote_tasks.forget(entry);
+                continue;
+            };
+            remote_tasks.record(&host.name, mode, entry.address.clone(), &mut task, Claim::Saw)?;
+            tasks.push(task);
+        }
+    }
+    Ok(tasks)
+}
+
+/// The answer to a message that starts nothing new.
 pub async fn ask<T: DeserializeOwned>(
     call: &Call,
     host: &Host,
     mode: Mode,
-    request: Request,
+    message: Message,
 ) -> Result<T> {
-    decode(exchange(call, host, Some(mode), request, &|_, _, _| {}).await?.0.value)
+    decode(exchange(call, host, Some(mode), message, &|_, _, _| {}).await?.0.value)
+}
+
+pub fn message(call: &Call, host: &Host, ask: Ask) -> Result<Message> {
+    Ok(Message {
+        id: unique_id(),
+        dir: host.entry.dir.clone(),
+        policy: call.policy()?.on(&host.entry).to_sent(),
+        conversation: call.caller.conversation.clone(),
+        wake: call.caller.wake,
+        is_passive: call.caller.is_passive,
+        is_for_person: call.caller.audience == Audience::Person,
+        entries: None,
+        ask,
+    })
+}
+
+/// A [`message`] with the entry of the route's task, if the task file declares that.
+pub fn message_by(call: &Call, route: &Route, ask: Ask) -> Result<Message> {
+    let entries =
+        route.declared.as_ref().map(|it| entries_for(call, &route.host, |name| name == it));
+    Ok(Message { entries, ..message(call, &route.host, ask)? })
+}
+
+/// The task file's entries for `host` that `wanted` accepts, and all that those depend on.
+pub fn entries_for(call: &Call, host: &Host, wanted: impl Fn(&Name) -> bool) -> Entries {
+    let declarations = call.declarations();
+    let is_there = |spec: &Spec| spec.host.as_ref() == Some(&host.name);
+    let chosen = declarations.tasks().filter(|(name, spec)| is_there(spec) && wanted(name));
+    let names = chosen.flat_map(|(name, spec)| [vec![name.clone()], declarations.upstream(spec)]);
+    let entry = |name| declarations.get(&name).cloned().map(|spec| (name, spec));
+    let tasks: IndexMap<_, _> = names.flatten().filter_map(entry).collect();
+    let paths = tasks.values().flat_map(|spec| &spec.env_file);
+    let env_files = paths.map(|path| (path.clone(), declarations.env_file(path))).collect();
+    Entries { path: declarations.path.clone(), tasks, env_files }
 }

@@ -5,19 +5,22 @@ use std::{
     path::PathBuf,
 };
 
-use tokio::task::JoinSet;
+use futures_util::future::join_all;
 
 use super::{
-    forward,
+    forward::{ask, entries_for, forward, message, refresh},
     hosts::Host,
-    protocol::{Ask, Request, decode, encode},
-    remote_tasks::{Claim, Entry, RemoteTasks},
+    registry::{Entry, RemoteTasks},
     route::Route,
     session::Mode,
 };
 use crate::{
+    api::{
+        Hint, List, Listing, Stop, StopStatus, Stopped, Task, legend,
+        relay::{Ask, Message},
+    },
+    context::Call,
     error::{Error, ErrorCode, Result, excerpt},
-    supervisor::{Call, Caller, List, Listing, Perform, Stop, StopStatus, Stopped, Task, legend},
     task::{State, Timestamp},
 };
 
@@ -33,45 +36,39 @@ pub struct HostListing {
 
 impl HostListing {
     /// What is missing, and why.
-    pub fn hint(&self) -> Option<String> {
-        let error = self.tasks.as_ref().err()?;
-        Some(format!("Left out: {} ({error}).", excerpt(&self.names.join(", "), 200)))
+    pub fn hint(&self) -> Option<Hint> {
+        Some(Hint::HostSilent {
+            tasks: self.names.clone(),
+            error: self.tasks.as_ref().err()?.clone(),
+        })
     }
 }
 
-/// The tasks of every project on every host.
-pub async fn survey(call: Call) -> Vec<HostListing> {
-    let in_project = |project| {
-        let caller = Caller { project: Some(project), ..call.caller.clone() };
-        call.supervisor.own_call(&caller).ok()
-    };
-    let calls: Vec<_> = RemoteTasks::projects(&call).into_iter().filter_map(in_project).collect();
-    sight(&calls, None).await
-}
-
+/// The tasks of the call's project, or of all projects, on `host` or on every host.
+///
 /// A host is asked only while something lives there, so that an old job costs no connection.
-async fn sight(calls: &[Call], host: Option<&str>) -> Vec<HostListing> {
-    let mut asked = JoinSet::new();
-    for call in calls {
+pub async fn list_hosts(call: Call, all_projects: bool, host: Option<&str>) -> Vec<HostListing> {
+    let calls = if all_projects { RemoteTasks::calls_in_all_projects(&call) } else { vec![call] };
+    let mut asked = Vec::new();
+    for call in &calls {
         for (host, entries) in by_host(call, host) {
-            let call = call.clone();
-            asked.spawn(async move {
+            asked.push(async move {
                 let names = entries.iter().map(|entry| entry.task.name.clone()).collect();
                 let tasks = match entries.iter().any(Entry::is_live) {
-                    true => refresh(&call, &host, entries).await,
-                    false => Host::of_task(&call, &host).map(|_| remembered(&call, &entries)),
+                    true => refresh(call, &host, entries).await,
+                    false => Host::of_task(call, &host).map(|_| remembered(call, &entries)),
                 };
-                HostListing { project: call.project, host, names, tasks }
+                HostListing { project: call.project.clone(), host, names, tasks }
             });
         }
     }
-    let mut host_listings = asked.join_all().await;
+    let mut host_listings = join_all(asked).await;
     host_listings.sort_by(|a, b| (&a.host, &a.project).cmp(&(&b.host, &b.project)));
     host_listings
 }
 
 /// Adds the tasks on `host`, or on all hosts, to what one machine has listed.
-pub async fn list(
+pub async fn add_remote_tasks(
     call: &Call,
     host: Option<&str>,
     request: &List,
@@ -81,13 +78,11 @@ pub async fn list(
         // It cannot learn whether they run, and `declared` would say that they do not.
         listing.tasks.retain(|task| task.host.is_none());
     }
-    let mut host_listings = match request.all && host.is_none() && call.caller.remote.is_none() {
-        true => survey(call.clone()).await,
-        false => sight(std::slice::from_ref(call), host).await,
-    };
+    let mut host_listings = list_hosts(call.clone(), request.all && host.is_none(), host).await;
     host_listings.sort_by_key(|it| it.project != call.project);
     for listed in host_listings {
-        let hints = listing.hint.take().into_iter().chain(listed.hint());
+        let hints =
+            listing.hint.take().into_iter().chain(listed.hint().map(|hint| call.word(hint)));
         listing.hint = hints.reduce(|first, second| format!("{first} {second}"));
         let HostListing { project, host, names, tasks } = listed;
         let is_own = project == call.project;
@@ -118,8 +113,8 @@ pub async fn list(
     Listing { legend: legend(&listing.tasks), ..listing }
 }
 
-/// Also stops the project's tasks on `host`, or on all hosts, dependants first. A failure with one
-/// task spares no other.
+/// Also stops the project's tasks on `host`, or on all hosts, dependants first. If one task
+/// cannot be stopped, the others still are.
 pub async fn stop_all(
     call: &Call,
     host: Option<&str>,
@@ -127,18 +122,14 @@ pub async fn stop_all(
     mut stopped: Stopped,
 ) -> Result<Stopped> {
     let (mut outcome, mut left): (Result<()>, _) = (Ok(()), Vec::new());
-    let depth = |entry: &Entry| {
-        let declarations = call.declarations();
-        declarations.get(&entry.address.name).map(|spec| declarations.upstream(spec).len())
-    };
     for mut entries in by_host(call, host).into_values() {
         entries.retain(|entry| entry.is_live() || request.purge);
-        entries.sort_by_cached_key(depth);
+        entries.sort_by_cached_key(|entry| call.declarations().depth(&entry.address.name));
         while let Some(entry) = &entries.pop() {
             let one = Stop { name: Some(entry.task.name.clone()), all: false, ..request.clone() };
             let answer = async {
                 let route = Route::to_task(call, entry)?;
-                decode::<Stopped>(forward::tool(call, &route, Stop::TOOL, encode(&one)).await?)
+                Stopped::try_from(forward(call, &route, one.into()).await?)
             };
             match answer.await {
                 Ok(one) if one.status == StopStatus::Stopped => {
@@ -172,8 +163,8 @@ pub async fn stop_all(
 
 /// Forgets the tasks that a purge means and whose hosts are no longer known. Since they may still
 /// run, that is not the success that was asked for.
-pub fn forget_hostless(call: &Call, request: &Stop) -> Result<()> {
-    let (remote_tasks, name) = (RemoteTasks::of(call), request.target()?);
+pub fn forget_tasks_of_removed_hosts(call: &Call, request: &Stop) -> Result<()> {
+    let (remote_tasks, name) = (RemoteTasks::of(call), request.name_or_all()?);
     let mut entries = remote_tasks.own();
     entries.retain(|it| {
         name.is_none_or(|name| name == it.task.name)
@@ -193,16 +184,17 @@ pub fn forget_hostless(call: &Call, request: &Stop) -> Result<()> {
     }
 }
 
-/// Applies the task file to its live tasks on other hosts. Their escorts tell what came of it.
+/// Applies the task file to its live tasks on other hosts. Their forwarders tell what came of it.
 pub async fn reload(call: &Call) {
     for (host, mut entries) in by_host(call, None) {
         entries.retain(|entry| entry.is_declared && entry.is_live());
         for project in entries.iter().map(|it| &it.address.project).collect::<BTreeSet<_>>() {
             let applied = async {
                 let host = Host::named(call, &host)?;
-                let request = Request::new(call, &host, Ask::Reload(project.clone()))?;
-                let request = request.with_entries(call, &host, |_| true);
-                forward::ask::<()>(call, &host, Mode::Relay, request).await
+                let entries = Some(entries_for(call, &host, |_| true));
+                let reload =
+                    Message { entries, ..message(call, &host, Ask::Reload(project.clone()))? };
+                ask::<()>(call, &host, Mode::Relay, reload).await
             };
             if let Err(error) = applied.await {
                 for entry in &entries {
@@ -211,35 +203,6 @@ pub async fn reload(call: &Call) {
             }
         }
     }
-}
-
-/// Asks `host` how these tasks are now, and forgets those that it no longer has.
-pub async fn refresh(call: &Call, host: &str, entries: Vec<Entry>) -> Result<Vec<Task>> {
-    let (host, remote_tasks, mut tasks) =
-        (Host::of_task(call, host)?, RemoteTasks::of(call), Vec::new());
-    for mode in [Mode::Relay, Mode::Shell] {
-        let entries: Vec<_> = entries.iter().filter(|entry| entry.mode == mode).collect();
-        if entries.is_empty() {
-            continue;
-        }
-        let ask = Ask::Show(entries.iter().map(|entry| entry.address.clone()).collect());
-        let mut request = Request::new(call, &host, ask)?;
-        if call.declarations().is_current {
-            let is_live =
-                |name: &_| entries.iter().any(|it| it.is_live() && it.address.name == *name);
-            request = request.with_entries(call, &host, is_live);
-        }
-        let shown: Vec<Option<Task>> = forward::ask(call, &host, mode, request).await?;
-        for (entry, task) in entries.into_iter().zip(shown) {
-            let Some(mut task) = task else {
-                remote_tasks.forget(entry);
-                continue;
-            };
-            remote_tasks.note(&host.name, mode, entry.address.clone(), &mut task, Claim::Saw)?;
-            tasks.push(task);
-        }
-    }
-    Ok(tasks)
 }
 
 /// Ended tasks as they were last seen, less those that are past their retention.

@@ -10,10 +10,10 @@ use std::{
 use super::aliases::aliases;
 use crate::{
     config::{self, Settings},
+    context::Call,
     error::{Error, ErrorCode, Result, excerpt},
     os::{self, Terminal},
     store::{Store, files},
-    supervisor::Call,
 };
 
 /// ssh takes the first value of an option, so nothing can undo these.
@@ -36,6 +36,7 @@ pub struct Host {
     pub entry: config::Host,
     /// Where `exec` runs, as `docker compose exec` needs.
     project: PathBuf,
+    store: Store,
 }
 
 impl Host {
@@ -45,8 +46,13 @@ impl Host {
                 "this access is bound to a project on this machine, and reaches no other host",
             ));
         }
-        let host = |entry| Self { name: name.into(), entry, project: call.project.clone() };
-        let mut settings = call.supervisor.settings()?;
+        let host = |entry| Self {
+            name: name.into(),
+            entry,
+            project: call.project.clone(),
+            store: call.store().clone(),
+        };
+        let mut settings = call.workspace.settings()?;
         if let Some(entry) = settings.hosts.remove(name) {
             return Ok(host(entry));
         }
@@ -62,7 +68,7 @@ impl Host {
             "{:?} is not a known host: {known}; the user can add it to ~/.ssh/config, or as \
              [hosts.NAME] to {}",
             excerpt(name, 60),
-            call.supervisor.settings_file().display()
+            call.workspace.folders.settings_file.display()
         )))
     }
 
@@ -77,10 +83,18 @@ impl Host {
         })
     }
 
+    /// The folder of the session that is shared with this host, as it is configured now.
+    pub fn link_dir(&self) -> PathBuf {
+        // A command prefix may lead elsewhere from another project.
+        let project = (!self.entry.exec.is_empty()).then_some(&self.project);
+        let key = format!("{}{:?}{project:?}", self.name, self.entry);
+        links_dir(&self.store).join(files::id(&self.name, key.as_bytes()))
+    }
+
     /// Runs `sh` there. That word is all that the login shell sees, whichever shell that is.
-    pub fn shell(&self, store: &Store) -> Result<Command> {
+    pub fn shell(&self) -> Result<Command> {
         let mut command = match &self.entry.exec[..] {
-            [] => self.ssh(store)?,
+            [] => self.ssh()?,
             [program, arguments @ ..] => {
                 let mut command = Command::new(program);
                 command.args(arguments);
@@ -97,7 +111,7 @@ impl Host {
         Ok(command)
     }
 
-    fn ssh(&self, store: &Store) -> Result<Command> {
+    fn ssh(&self) -> Result<Command> {
         let mut ssh = Command::new("ssh");
         ssh.env("SSH_ASKPASS_REQUIRE", "never");
         ssh.args(FIXED_OPTIONS.iter().flat_map(|option| ["-o", option]));
@@ -106,11 +120,15 @@ impl Host {
         ssh.args(DEFAULT_OPTIONS.iter().flat_map(|option| ["-o", option]));
         // %C covers the address, port and user, but not a key or a jump host.
         let variant = files::hash(format!("{}{:?}", self.name, self.entry).as_bytes()) as u32;
-        let socket = socket_folder(store)?.join(format!("{variant:08x}%C"));
+        let socket = socket_folder(&self.store)?.join(format!("{variant:08x}%C"));
         ssh.arg("-o").arg(format!("ControlPath={}", socket.display()));
         ssh.args(["-T", "--", self.entry.ssh.as_ref().unwrap_or(&self.name)]);
         Ok(ssh)
     }
+}
+
+pub fn links_dir(store: &Store) -> PathBuf {
+    store.root().join("links")
 }
 
 /// The names that a `host` may have.

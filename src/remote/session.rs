@@ -3,34 +3,34 @@
 //! All that it is told travels on its standard input, so no login shell parses any of it, and none
 //! of it is in an argument list. Whatever it prints before a random mark is not ours, and is skipped.
 
-use std::{io::Cursor, process::Stdio, time::Duration};
+use std::{io::ErrorKind, process::Stdio, time::Duration};
 
 use memchr::memmem;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::{Child, ChildStderr, Command},
     sync::watch,
     time::{Instant, timeout, timeout_at},
 };
 
 use super::{
     hosts::Host,
-    protocol::{Greeting, PROTOCOL, VERSION, unique},
     shell::{LIBRARY, path_word},
 };
 use crate::{
-    error::{Error, excerpt},
+    api::relay::{Greeting, PROTOCOL, VERSION},
+    error::{Error, Result, excerpt},
     logs::strip_escapes,
-    store::Store,
+    os::{self, Process, Socket},
 };
 
-/// The far side speaks each second, so this much silence is a cut.
-const SILENCE: Duration = Duration::from_secs(4);
+/// The host speaks each second, so this much silence is a cut.
+pub const SILENCE: Duration = Duration::from_secs(4);
 /// The bytes a second that even a poor link takes, by which a large request earns more time.
 const SLOWEST_LINK: u32 = 32 * 1024;
 /// How long a process whose output has ended gets to say why.
-const LAST_WORDS: Duration = Duration::from_millis(300);
+const EXIT_WAIT: Duration = Duration::from_millis(300);
 const LONGEST_REPLY: usize = 1 << 30;
 /// A login that is not interactive often lacks these on its `PATH`.
 const USUAL_PLACES: &str = r#"taskward "$HOME/.cargo/bin/taskward" "$HOME/.local/bin/taskward""#;
@@ -62,58 +62,66 @@ impl From<Error> for Fault {
     }
 }
 
-/// Dropping it closes the far side's input, which lets that finish what it has begun.
+/// Dropping it closes the host's input, which lets the host finish what it has begun.
 pub struct Session {
     pub mode: Mode,
-    /// Random, and known to the far side's shell as `$mark`.
+    /// What the relay's greeting said.
+    pub has_channels: bool,
+    /// Random, and known to the host's shell as `$mark`.
     pub mark: String,
-    /// When the far side last said anything.
+    /// When the host last said anything.
     pub heard_at: Instant,
-    child: Child,
-    input: ChildStdin,
-    output: ChildStdout,
+    stream: Socket,
+    /// `ssh` or the host's `exec`. A channel of a shared session has none.
+    child: Option<Child>,
+    /// The end of the child's standard error.
+    errors: watch::Receiver<Vec<u8>>,
     unread: Vec<u8>,
-    complaints: watch::Receiver<Vec<u8>>,
-    patience: Duration,
+    silence_limit: Duration,
 }
 
 impl Session {
-    pub async fn open(
-        store: &Store,
-        host: &Host,
-        wanted: Mode,
-        deadline: Instant,
-    ) -> Result<Self, Fault> {
-        let mut session = Self::spawn(host.shell(store)?.into())?;
+    /// A session of this process's own.
+    pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Self, Fault> {
+        let mut session = Self::spawn(host.shell()?.into())?;
         match timeout_at(deadline, session.greet(host, wanted)).await {
             Ok(greeted) => greeted.map(|()| session),
             Err(_) => Err(session.give_up()),
         }
     }
 
+    /// A channel of a shared session, unless that turns out to be cut.
+    pub async fn over_channel(stream: Socket) -> Option<Self> {
+        let mut session = Self::new(stream);
+        let greeting: Greeting = session.receive().await.ok()?;
+        Some(Self { mode: Mode::Relay, has_channels: greeting.has_channels, ..session })
+    }
+
+    fn new(stream: Socket) -> Self {
+        Self {
+            mode: Mode::Shell,
+            has_channels: false,
+            mark: unique_id(),
+            heard_at: Instant::now(),
+            stream,
+            child: None,
+            errors: watch::channel(Vec::new()).1,
+            unread: Vec::new(),
+            silence_limit: SILENCE,
+        }
+    }
+
     fn spawn(mut command: Command) -> Result<Self, Fault> {
         let program = command.as_std().get_program().display().to_string();
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let failure = |cause| Fault::Cut(format!("cannot run {program} on this machine: {cause}"));
+        let (stream, theirs) = os::socket_pair().map_err(failure)?;
+        command.stdin(theirs.try_clone().map_err(failure)?).stdout(theirs).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(failure)?;
-        let (Some(input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(failure(std::io::ErrorKind::BrokenPipe.into()));
-        };
-        let (collected, complaints) = watch::channel(Vec::new());
-        tokio::spawn(collect(errors, collected));
-        Ok(Self {
-            mode: Mode::Shell,
-            mark: unique(),
-            heard_at: Instant::now(),
-            child,
-            input,
-            output,
-            unread: Vec::new(),
-            complaints,
-            patience: SILENCE,
-        })
+        let (collected, errors) = watch::channel(Vec::new());
+        if let Some(stderr) = child.stderr.take() {
+            tokio::spawn(collect(stderr, collected));
+        }
+        Ok(Self { child: Some(child), errors, ..Self::new(stream) })
     }
 
     /// Nothing may follow the first line until it is answered: `sh` would read ahead.
@@ -130,7 +138,7 @@ impl Session {
         );
         self.send(line.as_bytes()).await?;
         // Connecting has a deadline instead.
-        self.patience = Duration::MAX;
+        self.silence_limit = Duration::MAX;
         self.read_until(format!("{mark}:").as_bytes()).await?;
         if self.read_until(b"\n").await? != b"relay" {
             return self.send(LIBRARY.as_bytes()).await;
@@ -138,15 +146,18 @@ impl Session {
         self.mode = Mode::Relay;
         let name = &host.name;
         let fault = match self.receive::<Greeting>().await {
-            Ok(greeting) if greeting.protocol == PROTOCOL => return Ok(()),
-            Ok(Greeting { protocol, version }) if protocol > PROTOCOL => format!(
+            Ok(Greeting { protocol: PROTOCOL, has_channels, .. }) => {
+                self.has_channels = has_channels;
+                return Ok(());
+            }
+            Ok(Greeting { protocol, version, .. }) if protocol > PROTOCOL => format!(
                 "{name} has taskward {version}, which is too new for {VERSION}; upgrade taskward \
                  on this machine to {version}"
             ),
             Ok(Greeting { version, .. }) => format!(
                 "{name} has taskward {version}, which is too old; upgrade it there to {VERSION}"
             ),
-            Err(Fault::Cut(reason)) if self.has_far_side_failed() => format!(
+            Err(Fault::Cut(reason)) if self.has_host_program_failed() => format!(
                 "taskward on {name} does not answer `taskward relay` ({reason}); upgrade it there \
                  to {VERSION}, or correct the host's program"
             ),
@@ -156,10 +167,10 @@ impl Session {
     }
 
     pub async fn send(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        self.patience = SILENCE + Duration::from_secs(bytes.len() as u64) / SLOWEST_LINK;
-        match timeout(self.patience, self.input.write_all(bytes)).await {
+        self.silence_limit = SILENCE + Duration::from_secs(bytes.len() as u64) / SLOWEST_LINK;
+        match timeout(self.silence_limit, self.stream.write_all(bytes)).await {
             Ok(Ok(())) => Ok(()),
-            Ok(Err(_)) => Err(self.last_words().await),
+            Ok(Err(_)) => Err(self.closed().await),
             Err(_) => Err(self.give_up()),
         }
     }
@@ -184,38 +195,45 @@ impl Session {
             }
             searched = self.unread.len().saturating_sub(delimiter.len());
             self.unread.reserve(16 * 1024);
-            match timeout(self.patience, self.output.read_buf(&mut self.unread)).await {
+            match timeout(self.silence_limit, self.stream.read_buf(&mut self.unread)).await {
                 Ok(Ok(1..)) if searched < LONGEST_REPLY => self.heard_at = Instant::now(),
-                Ok(Ok(0) | Err(_)) => return Err(self.last_words().await),
+                Ok(Ok(0) | Err(_)) => return Err(self.closed().await),
                 _ => return Err(self.give_up()),
             }
         }
     }
 
     pub fn is_open(&mut self) -> bool {
-        matches!(self.child.try_wait(), Ok(None))
+        let is_readable = match self.stream.try_read_buf(&mut self.unread) {
+            Ok(count) => count > 0,
+            Err(error) => error.kind() == ErrorKind::WouldBlock,
+        };
+        is_readable && self.child.as_mut().is_none_or(|child| matches!(child.try_wait(), Ok(None)))
     }
 
-    pub fn into_streams(self) -> (impl AsyncRead + Unpin, ChildStdin) {
-        (Cursor::new(self.unread).chain(self.output), self.input)
+    /// The stream, what was read from it ahead of time, and the process behind it.
+    pub fn into_parts(self) -> (Socket, Vec<u8>, Option<Process>) {
+        (self.stream, self.unread, self.child.and_then(|child| Process::of(child.id()?)))
     }
 
     /// ssh's own failures are 255, and it passes on any other status.
-    fn has_far_side_failed(&mut self) -> bool {
-        let status = self.child.try_wait().ok().flatten();
+    fn has_host_program_failed(&mut self) -> bool {
+        let status = self.child.as_mut().and_then(|child| child.try_wait().ok()?);
         status.and_then(|status| status.code()).is_some_and(|code| code != 255)
     }
 
-    async fn last_words(&mut self) -> Fault {
-        // A shared connection may hold the pipe of the errors open for ever.
-        let drained = self.complaints.wait_for(|_| false);
-        let _ =
-            timeout(LAST_WORDS, async { (self.child.wait().await, drained.await.is_ok()) }).await;
+    /// The fault of a stream that has ended.
+    async fn closed(&mut self) -> Fault {
+        if let Some(child) = &mut self.child {
+            // A shared connection may hold the pipe of the errors open for ever.
+            let drained = self.errors.wait_for(|_| false);
+            let _ = timeout(EXIT_WAIT, async { (child.wait().await, drained.await.is_ok()) }).await;
+        }
         self.cut("the connection was closed")
     }
 
     fn give_up(&mut self) -> Fault {
-        let _ = self.child.start_kill();
+        let _ = self.child.as_mut().map(Child::start_kill);
         match self.cut("") {
             Fault::Cut(said) if !said.is_empty() => Fault::Cut(format!("no answer, after: {said}")),
             _ => Fault::Cut("no answer in time".into()),
@@ -224,7 +242,7 @@ impl Session {
 
     /// The reason is in the last lines. Earlier ones are banners.
     fn cut(&self, otherwise: &str) -> Fault {
-        let text = strip_escapes(&self.complaints.borrow());
+        let text = strip_escapes(&self.errors.borrow());
         let lines: Vec<_> = text.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
         if lines.last().is_some_and(|line| line.ends_with(UNNAMED_PEER)) {
             return Fault::Cut(PROXY_FAILED.into());
@@ -246,4 +264,9 @@ async fn collect(mut errors: ChildStderr, collected: watch::Sender<Vec<u8>>) {
         }
     };
     tokio::select! { () = read => {}, () = collected.closed() => {} }
+}
+
+/// A text that no other call of this function gives, on any machine.
+pub fn unique_id() -> String {
+    format!("{:016x}{:016x}", os::random(), os::random())
 }

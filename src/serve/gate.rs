@@ -3,11 +3,7 @@
 //! A grant is looked up again before each piece of its answer goes out, so a revoked token gets
 //! nothing that was produced after the revocation.
 
-use std::{
-    io::{self, Write},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, io::Write, sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, Bytes, HttpBody},
@@ -20,13 +16,13 @@ use futures_util::{StreamExt, stream};
 use tokio::time::sleep;
 
 use super::{
-    App, MCP_PATH, Scope,
-    audit::Entry,
-    grant::{Grant, Holder},
+    App, MCP_PATH,
     refusal::{Fault, Refusal},
-    tokens,
 };
-use crate::error::{Error, ErrorCode};
+use crate::{
+    error::{Error, ErrorCode, Result},
+    supervisor::{AuditEntry, Grant, Holder, Scope, TOKEN_PREFIX},
+};
 
 /// How soon a silent answer is closed after its grant has ended.
 const RECHECK: Duration = Duration::from_millis(250);
@@ -34,7 +30,7 @@ pub const ENDED: &str = "the token was revoked or has expired; ask for a new one
 
 /// On a streamed response: what to send in place of the rest, should the grant end first.
 #[derive(Clone)]
-pub struct LastWords(pub Bytes);
+pub struct FinalEvent(pub Bytes);
 
 /// Hands a request on with its [`Grant`], or refuses it.
 pub async fn guard(
@@ -52,14 +48,14 @@ pub async fn guard(
 
 fn guard_stream(app: Arc<App>, grant: Grant, response: Response) -> Response {
     let (mut head, body) = response.into_parts();
-    let last_words = head.extensions.remove::<LastWords>();
+    let final_event = head.extensions.remove::<FinalEvent>();
     let guarded = stream::unfold(Some((app, grant, body.into_data_stream())), move |open| {
-        let last_words = last_words.clone();
+        let final_event = final_event.clone();
         async move {
             let (app, grant, mut chunks) = open?;
             match app.while_granted(&grant, chunks.next()).await {
                 Some(chunk) => Some((chunk?, Some((app, grant, chunks)))),
-                None => Some((Ok(last_words?.0), None)),
+                None => Some((Ok(final_event?.0), None)),
             }
         }
     });
@@ -68,7 +64,7 @@ fn guard_stream(app: Arc<App>, grant: Grant, response: Response) -> Response {
 
 impl App {
     /// Refuses a write that `grant` does not cover, and records one that it does.
-    pub(super) fn permit_write(&self, grant: &Grant, entry: &Entry) -> Result<(), Refusal> {
+    pub(super) fn permit_write(&self, grant: &Grant, entry: &AuditEntry) -> Result<(), Refusal> {
         if grant.scope != Scope::Write {
             let message =
                 format!("this {} needs the write scope, and the token has only read", entry.tool);
@@ -97,7 +93,7 @@ impl App {
         // An issuer's tokens are meant for the MCP endpoint, and open nothing else.
         if let Some(oauth) = &self.oauth
             && path == MCP_PATH
-            && !secret.starts_with(tokens::PREFIX)
+            && !secret.starts_with(TOKEN_PREFIX)
         {
             return oauth.admit(self, secret).await;
         }

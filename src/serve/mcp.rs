@@ -23,16 +23,12 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    App,
-    audit::Entry,
-    body,
-    gate::{self, LastWords},
-    grant::Grant,
-    listener::Ends,
-    refusal::Refusal,
+use super::{App, body, gate, gate::FinalEvent, listener::Ends, refusal::Refusal};
+use crate::{
+    error::Result,
+    mcp::{self, Handler},
+    supervisor::{AuditEntry, Grant},
 };
-use crate::mcp::{self, Handler};
 
 const MOST_CLIENTS: usize = 2000;
 
@@ -56,13 +52,13 @@ pub async fn answer(
         Err(cause) => return Ok(malformed(ErrorCode::PARSE_ERROR, &format!("not JSON: {cause}"))),
     };
     if let Some((tool, arguments)) = mcp::write_in(&message) {
-        app.permit_write(&grant, &Entry { from: ends.theirs, tool, arguments })?;
+        app.permit_write(&grant, &AuditEntry { from: ends.theirs, tool, arguments })?;
     }
     // rmcp gets the message as it was judged, and not bytes that it might read another way.
     let request = Request::from_parts(head, Body::from(message.to_string()));
     let mut response = service(app.handler_for(&grant)).handle(request).await.map(Body::new);
     let cut_short = failure(&message["id"], ErrorCode::INVALID_REQUEST, gate::ENDED);
-    response.extensions_mut().insert(LastWords(format!("data: {cut_short}\n\n").into()));
+    response.extensions_mut().insert(FinalEvent(format!("data: {cut_short}\n\n").into()));
     Ok(response)
 }
 
@@ -72,7 +68,7 @@ impl App {
         if clients.len() > MOST_CLIENTS {
             clients.clear();
         }
-        let fresh = || Handler::new(self.supervisor.clone(), grant.caller());
+        let fresh = || Handler::among_many(self.supervisor.clone(), grant.caller());
         clients.entry(grant.clone()).or_insert_with(fresh).clone()
     }
 }

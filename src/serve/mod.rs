@@ -9,18 +9,15 @@
 //! mcp, dashboard    what is asked; a write needs the scope for it, and goes into the audit log
 //! ```
 
-mod audit;
 mod body;
 mod dashboard;
 mod gate;
-mod grant;
 mod listener;
 mod mcp;
 mod oauth;
 mod refusal;
 mod site;
 mod tls;
-mod tokens;
 
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
@@ -28,15 +25,13 @@ use axum::{
     middleware::from_fn_with_state,
     routing::{any, get},
 };
-pub use dashboard::{Presence, sign_in_link};
-pub use grant::Scope;
+pub use dashboard::sign_in_link;
 pub use tls::Identity;
-pub use tokens::{Token, Tokens};
 
 use crate::{
     error::{Error, Result},
     http::Url,
-    supervisor::Supervisor,
+    supervisor::{Audit, Supervisor, Tokens},
 };
 
 pub const MCP_PATH: &str = "/mcp";
@@ -63,7 +58,7 @@ struct App {
     site: site::Site,
     tokens: Tokens,
     oauth: Option<oauth::Verifier>,
-    audit: audit::Audit,
+    audit: Audit,
     clients: mcp::Clients,
     gauges: dashboard::Gauges,
 }
@@ -77,15 +72,15 @@ impl Server {
                  --tls-cert and --tls-key, or --behind-proxy if something else protects the traffic"
             )));
         }
-        let (settings, tokens) = (supervisor.settings()?, Tokens::of(&supervisor));
+        let (issuer, tokens) = (supervisor.oauth()?, supervisor.tokens());
         // A damaged file is better reported now than to the first client.
         tokens.list()?;
         let tls = identity.as_ref().map(tls::Acceptor::new).transpose()?;
         let listener = listener::Listener::bind(address, tls).await?;
         let site = site::Site::new(listener.scheme(), listener.address(), &public_urls)?;
-        let oauth = settings.oauth.map(|it| oauth::Verifier::new(it, site.url())).transpose()?;
+        let oauth = issuer.map(|it| oauth::Verifier::new(it, site.url())).transpose()?;
         let app = App {
-            audit: audit::Audit::new(supervisor.store()),
+            audit: supervisor.audit(),
             clients: mcp::Clients::default(),
             gauges: dashboard::Gauges::default(),
             supervisor,

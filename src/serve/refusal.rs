@@ -7,8 +7,11 @@ use axum::{
 };
 use serde_json::json;
 
-use super::{App, Scope};
-use crate::error::{Error, ErrorCode};
+use super::App;
+use crate::{
+    error::{Error, ErrorCode},
+    supervisor::Scope,
+};
 
 #[derive(Debug)]
 pub struct Refusal {

@@ -57,7 +57,7 @@ impl File {
     /// The refusal of a file that is not `format` from byte `offset` of its text.
     pub fn malformed(&self, format: &str, offset: usize, cause: &str) -> Error {
         let message = format!("this is not valid {format} ({cause}); correct it by hand");
-        crate::config::error_at(&self.path, &self.text, offset, &message)
+        crate::error::error_at(&self.path, &self.text, offset, &message)
     }
 }
 

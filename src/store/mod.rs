@@ -29,7 +29,7 @@ pub use journal::{AfterEnd, Event, EventKind, Position};
 pub use lock::Lock;
 pub use marks::Mark;
 pub use processes::LostRun;
-pub use project::Project;
+pub use project::{Project, project_on_host};
 pub use prune::Retention;
 pub use record::{Definition, EndedRun, Origin, Record, Wake};
 pub use root::Store;

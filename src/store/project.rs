@@ -24,11 +24,26 @@ pub struct Project {
     id: String,
 }
 
+/// The path by which events and marks name the project at `root` on another host.
+pub fn project_on_host(host: &str, root: &Path) -> PathBuf {
+    format!("{host}:{}", root.display()).into()
+}
+
 impl Store {
     /// The state of the project whose canonical path is `root`.
     pub fn project(&self, root: &Path) -> Project {
         let label = root.file_name().unwrap_or_default().to_string_lossy();
         Project::new(self.clone(), files::id(&label, root.as_os_str().as_encoded_bytes()))
+    }
+
+    /// The folder that holds a [`Store::remote_tasks_dir`] for each project.
+    pub fn remote_dir(&self) -> PathBuf {
+        self.root().join("remote")
+    }
+
+    /// Where the project at `root` remembers its tasks on other hosts.
+    pub fn remote_tasks_dir(&self, root: &Path) -> PathBuf {
+        self.remote_dir().join(files::id("", root.as_os_str().as_encoded_bytes()))
     }
 
     pub fn projects(&self) -> Result<Vec<Project>> {

@@ -1,160 +1,62 @@
-//! The operations, each once, for every front end.
+//! The one way from a front end to the tasks.
 //!
-//! An operation is a request type with an answer type, in a file of its own. The other files are
-//! what several of them share. Nothing here holds task state: that is on disk, and in keepers.
+//! Every request goes through `dispatch`, which applies the policy, chooses this machine or a host
+//! (`route`), and adds the other hosts' part where a request spans them. The two streams are
+//! `follow` and `watch_tasks`. The other files are the work that takes several operations.
 
-mod admit;
-mod advice;
-mod arguments;
-mod call;
-mod caller;
-pub mod check;
-mod converge;
-mod declarations;
-mod definition;
-mod ensure;
-mod inbox;
-mod input;
-mod job_name;
-mod list;
-mod login_path;
-mod logs;
-mod lookup;
-mod output;
-mod policy;
-mod prompt;
+mod dispatch;
+mod feed;
+mod follow;
+mod hosting;
+mod off_thread;
 mod reload;
-mod run;
-mod status;
-mod stop;
-mod stopper;
+mod route;
+mod task_file;
 mod ticket;
 mod up;
-mod view;
-mod wait;
-mod waiter;
+mod watch_tasks;
 
 use std::{
     collections::BTreeSet,
-    env,
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-pub use arguments::{DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, cursor, deadline, filled};
-pub use call::Call;
-pub use caller::{Caller, RemoteCaller, WakeRoute};
-pub use declarations::{Declarations, EnvFile};
-pub use ensure::{Ensure, EnsureStatus, Ensured};
-pub use inbox::Inbox;
-pub use input::{Input, Response};
-pub use job_name::generate_name;
-pub use list::{List, Listing};
-pub use logs::{LogPage, Logs};
-pub use lookup::canonical_directory;
-pub use output::CUT_MARK;
-pub use policy::{Restrictions, SentPolicy};
-pub use run::{Ran, Run};
-use serde::{Serialize, de::DeserializeOwned};
-pub use status::{Details, Report, Status};
-pub use stop::{Stop, StopStatus, Stopped};
-use tokio::sync::watch;
-pub use up::{Member, Stack, StoppedOwn};
-pub use view::{PastRun, Task, legend};
-pub use wait::{Outcome, QUIET, Until, Wait, Waited};
+pub use follow::{Following, Subscription};
+pub use hosting::{Hosted, answer_other_machine};
+pub use off_thread::off_thread;
+pub use task_file::{draft_task_file, write_task_file};
+pub use up::{Member, Stack};
+pub use watch_tasks::{Projects, TaskChanges};
 
-use crate::{
-    config::{Settings, TASK_FILE},
-    error::{Error, Result},
-    remote,
-    store::Store,
+pub use crate::{
+    access::{
+        Audit, AuditEntry, Grant, Holder, Presence, Scope, TOKEN_PREFIX, Token, Tokens, random_hex,
+    },
+    config::{OAuth, Subject, json_schema as task_file_schema, secure_url},
+    context::{Caller, Inbox, Options, Restrictions},
+    doctor::{Finding, Level, examine},
+    local::{RunKey, Terminal, UsageSampler},
+    notices::{Conversation, EndNotice},
 };
-
-/// A request that a [`Supervisor`] can perform. Each is one MCP tool.
-#[expect(private_bounds, reason = "only this crate implements it")]
-pub trait Operation: Perform + Serialize + DeserializeOwned + Send + 'static {
-    /// The result of the request.
-    type Answer: Serialize + DeserializeOwned + Send + 'static;
-}
-
-pub(crate) trait Perform {
-    /// The name of the MCP tool.
-    const TOOL: &str;
-
-    fn place(&self) -> &Place;
-
-    /// Whether it starts, stops or sends anything.
-    fn writes(&self) -> bool;
-
-    fn perform(self, call: &Call) -> impl Future<Output = Result<Self::Answer>> + Send
-    where
-        Self: Operation;
-}
-
-/// Where a [`Supervisor`] works, and what it may do.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// The folder for state and settings. Default: `TASKWARD_HOME`, else the user's own folders.
-    pub home: Option<PathBuf>,
-    /// The project, in place of the one that the current directory is in.
-    pub project: Option<PathBuf>,
-    /// The task file, in place of the project's `tasks.toml`.
-    pub config: Option<PathBuf>,
-    /// These hold on top of the policy in the user's `config.toml`.
-    pub restrictions: Restrictions,
-}
+use crate::{
+    api::{Answer, Operation, Place, Request, Status},
+    context::{Call, Workspace},
+    error::Result,
+    notices,
+    remote::RemoteTasks,
+    task::Name,
+};
 
 /// Performs operations on the user's tasks. Any number may exist at once, in any processes.
 #[derive(Clone)]
-pub struct Supervisor(Arc<Shared>);
-
-struct Shared {
-    store: Store,
-    settings_file: PathBuf,
-    log_base: Option<PathBuf>,
-    directory: PathBuf,
-    /// Set when the project was named rather than found.
-    project: Option<PathBuf>,
-    config: Option<PathBuf>,
-    restrictions: Restrictions,
-    task_files: declarations::Cache,
-    /// The projects whose task files a reload follows, beyond the supervisor's own.
-    visited: watch::Sender<BTreeSet<PathBuf>>,
-    sessions: remote::Pool,
-}
+pub struct Supervisor(Arc<Workspace>);
 
 impl Supervisor {
     /// Starts nothing and writes nothing.
     pub fn new(options: Options) -> Result<Self> {
-        let Options { home, project, config, restrictions } = options;
-        restrictions.check()?;
-        let (state, settings) = homes(home)?;
-        let config = config.as_deref().map(config_path).transpose()?;
-        let project = project.or_else(|| Some(config.as_ref()?.parent()?.to_owned()));
-        let store = Store::open(state)?;
-        let resolve = |path: PathBuf| {
-            lookup::canonical_directory(&path)
-                .or_else(|error| lookup::deleted_project(&store, &path).ok_or(error))
-        };
-        let project = project.map(resolve).transpose()?;
-        let directory = match (lookup::canonical_directory(Path::new(".")), &project) {
-            (Ok(current), Some(project)) if current.starts_with(project) => current,
-            (_, Some(project)) => project.clone(),
-            (current, None) => current?,
-        };
-        Ok(Self(Arc::new(Shared {
-            store,
-            settings_file: settings.join("config.toml"),
-            log_base: path_variable("TASKWARD_LOG_DIR").map(absolute).transpose()?,
-            directory,
-            project,
-            config,
-            restrictions,
-            task_files: declarations::Cache::default(),
-            visited: watch::Sender::default(),
-            sessions: remote::Pool::default(),
-        })))
+        Workspace::open(options, Path::new(".")).map(Self)
     }
 
     /// Performs one request. Dropping the future ends the wait, never the task.
@@ -168,75 +70,85 @@ impl Supervisor {
         caller: &Caller,
         request: O,
     ) -> Result<O::Answer> {
-        let call = self.call(caller, &request.place().here())?;
-        if request.writes() {
-            call.policy()?.permit_writing()?;
+        self.perform_any(caller, request.into()).await?.try_into()
+    }
+
+    pub(crate) async fn perform_any(&self, caller: &Caller, request: Request) -> Result<Answer> {
+        dispatch::dispatch(&self.call_at(caller, request.place())?, request).await
+    }
+
+    /// The notices that the caller has not had. `shown_error` is a fault of the task file that its
+    /// answer already holds.
+    pub(crate) fn notices(&self, caller: &Caller, shown_error: Option<&str>) -> Vec<String> {
+        match (&caller.inbox, self.call(caller)) {
+            (Some(inbox), Ok(call)) => notices::collect(&call, inbox, shown_error),
+            _ => Vec::new(),
         }
-        remote::perform(&call, request).await
     }
 
-    pub(crate) fn store(&self) -> &Store {
-        &self.0.store
+    /// What a client's hooks can tell the conversation `id`, which works in `cwd`.
+    pub(crate) fn conversation(&self, id: String, cwd: Option<&str>) -> Result<Conversation> {
+        let caller = Caller { is_passive: true, ..Caller::default() };
+        Ok(Conversation::new(Call::new(&self.0, &caller, cwd)?, id))
     }
 
-    pub(crate) fn sessions(&self) -> &remote::Pool {
-        &self.0.sessions
-    }
-
-    /// The one folder of state and settings, unless they are in the user's own two.
-    pub(crate) fn named_home(&self) -> Option<&Path> {
-        self.settings_file().parent().filter(|folder| *folder == self.store().root())
-    }
-
-    pub(crate) fn settings_file(&self) -> &Path {
-        &self.0.settings_file
-    }
-
-    /// Read each time, so that a tightened policy holds at once.
-    pub(crate) fn settings(&self) -> Result<Settings> {
-        Settings::load(self.settings_file())
-    }
-
-    pub(crate) fn log_base(&self) -> Option<&Path> {
-        self.0.log_base.as_deref()
-    }
-
-    /// Where the task file of `project` is, or would be.
-    pub(crate) fn task_file(&self, project: &Path) -> PathBuf {
-        let named = self.0.config.clone().filter(|_| self.0.project.as_deref() == Some(project));
-        named.unwrap_or_else(|| project.join(TASK_FILE))
-    }
-}
-
-/// The folders of the state and of the settings. `XDG_*` has no say, since some clients strip it.
-pub(crate) fn homes(named: Option<PathBuf>) -> Result<(PathBuf, PathBuf)> {
-    if let Some(home) = named.or_else(|| path_variable("TASKWARD_HOME")) {
-        return absolute(home).map(|home| (home.clone(), home));
-    }
-    let missing = || Error::internal("there is no home folder; set HOME or TASKWARD_HOME");
-    let home = absolute(env::home_dir().ok_or_else(missing)?)?;
-    Ok((home.join(".local/state/taskward"), home.join(".config/taskward")))
-}
-
-/// The folder is resolved but not the file, which may be a link that is replaced later.
-fn config_path(path: &Path) -> Result<PathBuf> {
-    let path = absolute(path.to_owned())?;
-    match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if path.is_file() => {
-            Ok(lookup::canonical_directory(folder)?.join(name))
+    /// The terminal of the task that `request` names, if it has one and is on this machine.
+    pub(crate) async fn terminal(
+        &self,
+        caller: &Caller,
+        request: &Status,
+    ) -> Result<Option<Terminal>> {
+        let call = self.call_at(caller, &request.place)?;
+        match route::choose(&call, &request.clone().into())? {
+            Some(_) => Ok(None),
+            None => Terminal::of(call, &request.name).await,
         }
-        _ => Err(Error::config(format!(
-            "{} is not a file; give --config a task file",
-            path.display()
-        ))),
     }
-}
 
-fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
+    /// Refuses if the policy is read-only.
+    pub(crate) fn permit_writing(&self, caller: &Caller) -> Result<()> {
+        self.call(caller)?.policy()?.permit_writing()
+    }
 
-fn absolute(path: PathBuf) -> Result<PathBuf> {
-    let failure = |cause| Error::io(format_args!("resolve {}", path.display()), &cause);
-    lookup::require_utf8(std::path::absolute(&path).map_err(failure)?)
+    /// The project of a call without `cwd`.
+    pub(crate) fn project(&self) -> PathBuf {
+        self.0.project_of(&self.0.directory)
+    }
+
+    /// The names that the project knows, without asking any host.
+    pub(crate) fn task_names(&self) -> Result<BTreeSet<Name>> {
+        let call = self.call(&Caller::default())?;
+        let started = call.task_dirs()?.into_iter().filter_map(|dir| Some(dir.read().ok()??.name));
+        let remote = RemoteTasks::of(&call).own().into_iter().map(|entry| entry.address.name);
+        Ok(call.declarations().names().cloned().chain(started).chain(remote).collect())
+    }
+
+    pub(crate) fn usage_sampler(&self) -> UsageSampler {
+        UsageSampler::new(self.0.store.clone())
+    }
+
+    pub(crate) fn tokens(&self) -> Tokens {
+        Tokens::beside(&self.0.folders.settings_file)
+    }
+
+    pub(crate) fn audit(&self) -> Audit {
+        Audit::new(&self.0.store)
+    }
+
+    pub(crate) fn presence(&self, address: SocketAddr) -> Presence {
+        Presence::at(&self.0.store, address)
+    }
+
+    /// The OAuth issuer in the settings as they are now.
+    pub(crate) fn oauth(&self) -> Result<Option<OAuth>> {
+        Ok(self.0.settings()?.oauth)
+    }
+
+    fn call(&self, caller: &Caller) -> Result<Call> {
+        Call::new(&self.0, caller, None)
+    }
+
+    fn call_at(&self, caller: &Caller, place: &Place) -> Result<Call> {
+        Call::new(&self.0, caller, place.local_cwd())
+    }
 }

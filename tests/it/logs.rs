@@ -176,5 +176,5 @@ fn a_search_says_when_it_leaves_matches_out() {
         |grep| mcp.call("task_logs", json!({ "name": "job", "grep": grep }))["hint"].take();
     assert!(text(&hint("[05]$")).contains("raise tail"));
     assert!(hint("0$").is_null(), "these are just 50");
-    assert!(world.cli(&["logs", "job", "--grep", "1"]).stderr.contains("raise tail"));
+    assert!(world.cli(&["logs", "job", "--grep", "1"]).stderr.contains("raise --tail"));
 }

@@ -11,6 +11,9 @@ use crate::support::{Mcp, World, eventually, is_alive, kill, pid, text};
 
 /// Runs until the file `go` appears.
 const GATED: &str = "echo begun; echo ran >> runs; until [ -e go ]; do sleep 0.05; done; exit 3";
+/// Makes a relay greet like one that has no channels, so that a script can read its messages.
+const WITHOUT_CHANNELS: &str =
+    r#"while read -r it; do printf "%s\n" "$it" | sed s/has_channels/unknown/; done"#;
 /// `box` has taskward, and `bare` has not.
 const HOSTS: [&str; 2] = ["box", "bare"];
 
@@ -35,7 +38,8 @@ impl Pair {
              [ ! -e shut ] || {{ echo 'the door is shut' >&2; exit 255; }}\n\
              echo $$ >> sessions; printf 'Welcome {{\"done\":1}}'; echo Banner >&2\n\
              [ ! -e deaf ] || {{ mv deaf shut; \"$@\" | while read -r line; do\n\
-             case $line in *:relay|*:shell|*protocol*) echo \"$line\";; esac; done; exit 255; }}\n\
+             case $line in *:relay|*:shell|*protocol*) echo \"$line\" | {WITHOUT_CHANNELS};; esac\n\
+             done; exit 255; }}\n\
              exec \"$@\""
         );
         let door = pair.program("door", &door);
@@ -437,6 +441,7 @@ fn a_shell_never_answers_for_a_task_that_taskward_keeps() {
         pair.here.json(&["ensure", "w", "--host", "bare", "--wait-secs", "0", "--", "sleep 600"]);
 
     fs::remove_file(&program).unwrap();
+    pair.cut();
     assert!(
         mcp.refusal("task_stop", json!({ "all": true }), "invalid_argument").contains("is gone")
     );

@@ -1,21 +1,22 @@
 //! `taskward attach`: a person's terminal, connected to a task.
 
 mod raw;
-mod terminal;
+mod screen;
 
-use std::io::{self, IsTerminal};
+use std::{io, io::IsTerminal};
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{
-    console::{Exit, Interruptions, show_hint, warn},
-    logs::{Feed, Following, Scope},
+    console::{Exit, catch_interruptions, show_hint, warn},
+    logs::{Printer, line_form, print_all},
     render,
     tasks::{Session, own_status},
 };
 use crate::{
+    api::{Input, Logs, OutputForm, Place, ReadOutput, Status, Task, Until, Wait},
     error::{Error, Result},
-    supervisor::{Input, Logs, Place, Status, Task, Until, Wait},
+    supervisor::{Following, Subscription},
 };
 
 /// How long the answer to piped input is waited for.
@@ -34,26 +35,26 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     let Arguments { name, place, .. } = &arguments;
-    let call = session.supervisor.call(&session.caller, &Place { host: None, ..place.clone() })?;
-    call.policy()?.permit_writing()?;
-    let task = session.perform(Status { name: name.clone(), place: place.clone() }).await?.task;
+    let Session { supervisor, caller, .. } = &session;
+    supervisor.permit_writing(caller)?;
+    let status = Status { name: name.clone(), place: place.clone() };
+    let task = session.perform(status.clone()).await?.task;
     if !task.summary.state.is_active() {
         return Err(Error::invalid(format!(
-            "{name} is {}, so there is nothing to attach to; task_logs has its output",
-            task.summary.state
+            "{name} is {}, so there is nothing to attach to; {} has its output",
+            task.summary.state,
+            caller.audience.tool::<Logs>()
         )));
     }
     let is_at_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let local = match task.summary.host.is_none() && is_at_terminal {
-        true => Some(call.find_started(name).await?).filter(|(_, record)| record.spec().pty),
-        false => None,
-    };
-    let mut interruptions = Interruptions::catch()?;
+    let terminal = if is_at_terminal { supervisor.terminal(caller, &status).await? } else { None };
+    let mut interruptions = catch_interruptions()?;
     let attached = async {
-        let Some((dir, record)) = local else { return by_lines(&arguments, &session).await };
+        let Some(terminal) = terminal else { return by_lines(&arguments, &session).await };
         let key = arguments.detach_key;
         show_hint(Some(&format!("Attached to {name}; Ctrl-{key} detaches.")));
-        let ended = raw::attach(&call, dir, record, key as u8 & 0x1f).await?;
+        let output = arguments.follow(&session, OutputForm::Raw).await?;
+        let ended = raw::attach(&terminal, output, key as u8 & 0x1f).await?;
         ended.iter().for_each(|task| warn(render::headline(task)));
         Ok(ended)
     };
@@ -67,13 +68,22 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     ))
 }
 
+impl Arguments {
+    async fn follow(&self, session: &Session<'_>, form: OutputForm) -> Result<Following> {
+        let logs = Logs { place: self.place.clone(), ..Logs::new(&self.name) };
+        let read = ReadOutput { logs, form, ..ReadOutput::default() };
+        session
+            .supervisor
+            .follow(&session.caller, vec![Subscription { read, known: None }], None)
+            .await
+    }
+}
+
 /// Follows the output and sends each line of input. Returns the task if it ended meanwhile.
 async fn by_lines(arguments: &Arguments, session: &Session<'_>) -> Result<Option<Task>> {
     let Arguments { name, place, .. } = arguments;
     show_hint(Some(&format!("Attached to {name}, line by line; Ctrl-C or Ctrl-D detaches.")));
-    let request = Logs { place: place.clone(), ..Logs::new(name) };
-    let feed = Feed::open(session, Logs { timestamps: true, ..request.clone() }).await;
-    let following = Following { scope: Scope::Named, is_labelled: false, request };
+    let output = arguments.follow(session, line_form()).await?;
     let send = async {
         let (mut input, mut line) = (BufReader::new(tokio::io::stdin()), Vec::new());
         while input.read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
@@ -81,7 +91,7 @@ async fn by_lines(arguments: &Arguments, session: &Session<'_>) -> Result<Option
             line.clear();
             let input =
                 Input { wait_secs: Some(0.0), place: place.clone(), ..Input::new(name, text) };
-            // The task may be between two runs, or the text too long: neither ends the sitting.
+            // The task may be between two runs, or the text too long: neither is a reason to detach.
             if let Err(error) = session.supervisor.perform_for(&session.caller, input).await {
                 session.console.refuse(&error);
             }
@@ -98,7 +108,7 @@ async fn by_lines(arguments: &Arguments, session: &Session<'_>) -> Result<Option
         Ok(None)
     };
     tokio::select! {
-        ended = following.run(session, vec![feed]) => Ok(ended?.pop()),
+        ended = print_all(output, Printer::new(session.console, None, false)) => Ok(ended?.pop()),
         detached = send => detached,
     }
 }

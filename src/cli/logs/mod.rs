@@ -1,28 +1,21 @@
 //! `taskward logs`, and the following of output that `up` and `attach` share with it.
-//!
-//! ```text
-//! source    one task's pages and changes, from its files or through the operations
-//! feed      those as entries: lines, an unfinished line, news of its state
-//! follow    many feeds at once, until all of their tasks have ended
-//! printer   entries as text or JSON
-//! ```
 
-mod feed;
+mod entries;
 mod follow;
 mod printer;
-mod source;
 
-pub use feed::Feed;
-pub use follow::{Following, Scope};
-use printer::Printer;
+pub use follow::print_all;
+use indexmap::IndexSet;
+pub use printer::Printer;
 
 use super::{
     console::{Exit, say, show_hint},
     tasks::Session,
 };
 use crate::{
+    api::{Batch, List, Logs, OutputForm, ReadOutput, Task},
     error::Result,
-    supervisor::{List, Logs, Task},
+    supervisor::Subscription,
 };
 
 #[derive(clap::Args)]
@@ -44,8 +37,8 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     let Arguments { mut names, follow, request } = arguments;
-    let scope = if names.is_empty() { Scope::Project } else { Scope::Named };
-    if scope == Scope::Project {
+    let is_whole_project = names.is_empty();
+    if is_whole_project {
         names = started_tasks(&session, &request).await?;
     }
     if names.is_empty() {
@@ -60,26 +53,37 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         return Ok(Exit::Good);
     }
 
-    let is_labelled = scope == Scope::Project || names.len() > 1;
-    // Times are what puts the lines of several tasks, and news of their ends, in order.
-    let timed = Logs { timestamps: request.timestamps || is_labelled || follow, ..request.clone() };
-    let mut feeds = Vec::new();
-    for name in indexmap::IndexSet::<_>::from_iter(names) {
-        feeds.push(Feed::open(&session, Logs { name, ..timed.clone() }).await);
-    }
+    let names: IndexSet<_> = names.into_iter().collect();
+    let labels = (is_whole_project || names.len() > 1).then(|| names.clone());
+    let printer = || Printer::new(session.console, labels, request.timestamps);
+    let read = |name| ReadOutput {
+        logs: Logs { name, ..request.clone() },
+        form: line_form(),
+        ..ReadOutput::default()
+    };
+    let Session { supervisor, caller, .. } = &session;
     if follow {
-        let following = Following { scope, is_labelled, request };
-        following.run(&session, feeds).await?;
+        let subscriptions =
+            names.into_iter().map(|name| Subscription { read: read(name), known: None });
+        let newcomers = is_whole_project.then(|| read(String::new()));
+        print_all(supervisor.follow(caller, subscriptions.collect(), newcomers).await?, printer())
+            .await?;
     } else {
-        let mut entries = Vec::new();
-        for feed in &mut feeds {
-            entries.extend(feed.read().await?);
+        let mut batches = Vec::new();
+        for name in names {
+            batches.push(Batch {
+                states: Vec::new(),
+                ..supervisor.read_output(caller, read(name)).await?
+            });
         }
-        entries.sort_by_key(|entry| entry.at);
-        let labels = is_labelled.then_some(&feeds[..]);
-        Printer::new(session.console, labels, request.timestamps).print(entries);
+        printer().print(entries::entries(batches));
     }
     Ok(Exit::Good)
+}
+
+/// Lines in colour, if standard output takes that.
+pub fn line_form() -> OutputForm {
+    if console::colors_enabled() { OutputForm::Coloured } else { OutputForm::Plain }
 }
 
 /// The project's own among those of `taskward list`, if they have the run that is asked for.

@@ -1,20 +1,14 @@
 //! Entries on the screen. A task's lines go to standard output, and ours to standard error.
 
-use std::{
-    fmt::Write as _,
-    io::{self, Write},
-};
+use std::{fmt::Write as _, io, io::Write};
 
 use console::{Alignment, Color, Term, measure_text_width, pad_str, style, truncate_str};
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::{
-    Feed,
-    feed::{Content, Entry},
-};
+use super::entries::{Content, Entry};
 use crate::cli::{
-    console::{Console, in_shell_words, warn},
+    console::{Console, warn},
     render,
 };
 
@@ -34,10 +28,10 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(console: &Console, labelled: Option<&[Feed]>, shows_times: bool) -> Self {
+    pub fn new(console: &Console, labels: Option<IndexSet<String>>, shows_times: bool) -> Self {
         Self {
             wants_json: console.wants_json,
-            labels: labelled.map(|feeds| feeds.iter().map(|it| it.name().to_owned()).collect()),
+            labels,
             shows_times,
             terminal: Some(Term::stdout()).filter(Term::is_term),
             open: None,
@@ -74,7 +68,7 @@ impl Printer {
             }
             Content::State(task) => self.remark(&render::headline(task)),
             Content::Remark(text) => {
-                let text = format!("{}: {}", entry.name, in_shell_words(text));
+                let text = format!("{}: {text}", entry.name);
                 self.remark(&style(text).dim().to_string());
             }
         }

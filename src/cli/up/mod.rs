@@ -10,14 +10,15 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    console::{Exit, Interruptions, in_shell_words, show_hint, warn},
-    logs::{Feed, Following, Scope},
+    console::{Exit, catch_interruptions, show_hint, warn},
+    logs::{Printer, line_form, print_all},
     tasks::Session,
 };
 use crate::{
+    api::{Logs, ReadOutput, Stopped, Task},
     error::Result,
-    supervisor::{Call, Caller, Inbox, Logs, Member, Stack, StoppedOwn, Task},
-    task::{Name, Span, State, Timestamp},
+    supervisor::{Caller, Inbox, Member, Stack, Subscription},
+    task::{Span, State, Timestamp},
 };
 
 const NOTICE_INTERVAL: Duration = Duration::from_millis(300);
@@ -43,16 +44,15 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
-    let call = session.supervisor.own_call(&session.caller)?;
     if arguments.detach {
-        let stack = call.up(&arguments.names).await?;
-        let verdicts = arguments.await_verdicts(&session, &call, &stack).await;
+        let stack = session.supervisor.up(&session.caller, &arguments.names).await?;
+        let verdicts = arguments.await_verdicts(&session, &stack).await;
         return Ok(verdicts.exit(arguments.wait_secs != Some(Duration::ZERO)));
     }
     // From before the first start, so that no Ctrl-C leaves a task behind.
-    let mut interruptions = Interruptions::catch()?;
+    let mut interruptions = catch_interruptions()?;
     let (since, inbox) = (Timestamp::now(), Inbox::without_ends());
-    let stack = call.up(&arguments.names).await?;
+    let stack = session.supervisor.up(&session.caller, &arguments.names).await?;
     let exit = Cell::new(Exit::Good);
     let reload = async {
         if !arguments.no_reload {
@@ -60,11 +60,11 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         }
         pending().await
     };
-    let mut attend = pin!(arguments.attend(&session, &call, &stack, since, &exit).fuse());
+    let mut progress = pin!(arguments.show_progress(&session, &stack, since, &exit).fuse());
     let outcome = tokio::select! {
         never = reload => never,
         never = show_notices(&session, inbox) => never,
-        attended = &mut attend => attended,
+        shown = &mut progress => shown,
         () = interruptions.next() => {
             // Ends the line on which a terminal has echoed the key.
             console::user_attended_stderr().then(|| warn(""));
@@ -73,16 +73,16 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     };
     let exit = exit.get();
     let stopped = tokio::select! {
-        stopped = stack.stop_own(&call) => stopped,
+        stopped = stack.stop_own() => stopped,
         // What they print as they stop is shown too.
-        never = (&mut attend).then(|_| pending()) => never,
+        never = (&mut progress).then(|_| pending()) => never,
         () = interruptions.next_key() => {
             show_hint(Some("Some tasks may still be running; `taskward down` stops them all."));
             return Ok(Exit::Failed);
         }
     };
-    if !attend.is_terminated() {
-        let _ = timeout(LAST_LINES, attend).await;
+    if !progress.is_terminated() {
+        let _ = timeout(LAST_LINES, progress).await;
     }
     show_stopped(&session, stopped?);
     outcome.map(|()| exit)
@@ -90,12 +90,17 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
 
 /// What a reload has done or has failed to do, and the like. Never returns.
 async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
-    let caller = Caller { inbox: Some(inbox.into()), is_passive: true, ..Caller::default() };
+    let caller = Caller {
+        inbox: Some(inbox.into()),
+        is_passive: true,
+        audience: session.caller.audience,
+        ..Caller::default()
+    };
     loop {
         sleep(NOTICE_INTERVAL).await;
-        for notice in session.supervisor.notices(&caller) {
+        for notice in session.supervisor.notices(&caller, None) {
             session.console.show(&json!({ "notices": [&notice] }), |_| {
-                warn(format_args!("{} {}", style("==>").dim(), in_shell_words(&notice)));
+                warn(format_args!("{} {notice}", style("==>").dim()));
             });
         }
     }
@@ -103,38 +108,38 @@ async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
 
 impl Arguments {
     /// Shows the verdicts and then the output, keeping `exit` true for whenever it is cut short.
-    async fn attend(
+    async fn show_progress(
         &self,
         session: &Session<'_>,
-        call: &Call,
         stack: &Stack,
         since: Timestamp,
         exit: &Cell<Exit>,
     ) -> Result<()> {
-        let verdicts = self.await_verdicts(session, call, stack).await;
+        let verdicts = self.await_verdicts(session, stack).await;
         exit.set(verdicts.exit(false));
-        let mut feeds = Vec::new();
-        for member in &stack.members {
-            let name = member.name().to_string();
-            let known = verdicts.task(&name).cloned();
-            let tail =
-                if member.is_started() { LINES_OF_STARTED_TASK } else { LINES_OF_RUNNING_TASK };
-            let record = call.state().task_dir(member.name()).read().ok().flatten();
-            let start =
-                record.filter(|_| member.is_started()).and_then(|it| it.output_since(since));
-            let cursor = start.map(|it| it.to_string());
-            let request = Logs { tail: Some(tail), cursor, timestamps: true, ..Logs::new(name) };
-            feeds.push(Feed::open(session, request).await.knowing(known));
-        }
+        let subscription = |member: &Member| {
+            let (name, is_started) = (member.name().as_str(), member.is_started());
+            let tail = Some(if is_started { LINES_OF_STARTED_TASK } else { LINES_OF_RUNNING_TASK });
+            let (logs, since) = (Logs { tail, ..Logs::new(name) }, is_started.then_some(since));
+            let read = ReadOutput { logs, form: line_form(), since, ..ReadOutput::default() };
+            Subscription { read, known: verdicts.task(name).cloned() }
+        };
         if !session.console.wants_json && verdicts.tasks.iter().any(|it| it.task.alive) {
             show_hint(Some(match stack.members.iter().any(Member::is_started) {
                 true => "Ctrl-C stops what this started.",
                 false => "Ctrl-C leaves them running; `taskward down` stops them.",
             }));
         }
-        let scope = if self.names.is_empty() { Scope::Project } else { Scope::Named };
-        let following = Following { scope, is_labelled: true, request: Logs::default() };
-        let ended = following.run(session, feeds).await?;
+        let subscriptions = stack.members.iter().map(subscription).collect();
+        let newcomers = self
+            .names
+            .is_empty()
+            .then(|| ReadOutput { form: line_form(), ..ReadOutput::default() });
+        let following =
+            session.supervisor.follow(&session.caller, subscriptions, newcomers).await?;
+        let labels = stack.members.iter().map(|member| member.name().to_string()).collect();
+        let ended =
+            print_all(following, Printer::new(session.console, Some(labels), false)).await?;
         let is_good = |task: &Task| matches!(task.state, State::Completed | State::Stopped);
         if exit.get() == Exit::Good && !ended.iter().all(is_good) {
             exit.set(Exit::Failed);
@@ -143,10 +148,8 @@ impl Arguments {
     }
 }
 
-fn show_stopped(session: &Session, stopped: StoppedOwn) {
-    let StoppedOwn { names, hint } = stopped;
-    if !names.is_empty() {
-        let names: Vec<_> = names.iter().map(Name::as_str).collect();
+fn show_stopped(session: &Session, Stopped { names, hint, .. }: Stopped) {
+    if let Some(names) = names.filter(|names| !names.is_empty()) {
         session.console.show(&json!({ "status": "stopped", "names": names }), |_| {
             warn(format_args!("stopped {}", names.join(", ")));
         });

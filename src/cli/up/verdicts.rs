@@ -13,13 +13,14 @@ use tokio::{
 
 use super::Arguments;
 use crate::{
+    api::{Ensured, Status, Task},
     cli::{
-        console::{Exit, in_shell_words, say, show_hint, spinner, tick, warn},
+        console::{Exit, say, show_hint, spinner, tick, warn},
         render,
         tasks::{Session, exit_of},
     },
     error::{Error, ErrorCode, Result},
-    supervisor::{Call, Ensured, Member, Stack, Task},
+    supervisor::{Member, Stack, Supervisor},
     task::Kind,
 };
 
@@ -48,19 +49,19 @@ struct Refusal {
 
 impl Arguments {
     /// Shows a spinner for each task, and in its place the verdict.
-    pub(super) async fn await_verdicts(
-        &self,
-        session: &Session<'_>,
-        call: &Call,
-        stack: &Stack,
-    ) -> Verdicts {
+    pub(super) async fn await_verdicts(&self, session: &Session<'_>, stack: &Stack) -> Verdicts {
         let usual_wait = if self.detach { ENDLESS_WAIT } else { FOREGROUND_WAIT };
         let deadline = Instant::now() + self.wait_secs.unwrap_or(usual_wait);
         let board = Board::new(session, stack, self);
         let mut waits = JoinSet::new();
         for (place, member) in stack.members.iter().cloned().enumerate() {
-            let (call, bar) = (call.clone(), board.bars.add(spinner()));
-            waits.spawn(async move { (place, await_verdict(call, member, bar, deadline).await) });
+            let verdict = await_verdict(
+                session.supervisor.clone(),
+                member,
+                board.bars.add(spinner()),
+                deadline,
+            );
+            waits.spawn(async move { (place, verdict.await) });
         }
         let mut outcomes = Vec::new();
         while let Some(first) = waits.join_next().await {
@@ -91,25 +92,26 @@ impl Arguments {
 }
 
 async fn await_verdict(
-    mut call: Call,
+    supervisor: Supervisor,
     member: Member,
     bar: ProgressBar,
     deadline: Instant,
 ) -> Result<Ensured, Refusal> {
     let name = member.name().to_string();
     let (progress, shown) = watch::channel(format!("{name}: starting"));
-    call.caller.progress = Some(progress);
     let spin = tick(&bar, &shown);
     let verdict =
-        tokio::select! { it = member.verdict(&call, deadline) => it, never = spin => never };
+        tokio::select! { it = member.verdict(progress, deadline) => it, never = spin => never };
     bar.finish_and_clear();
     let error = match verdict {
         Ok(ensured) => return Ok(ensured),
         Err(error) => error,
     };
-    let found = call.find_started(&name).await.ok();
-    let blocked = found.filter(|_| error.code == ErrorCode::DependencyFailed);
-    Err(Refusal { name, error, task: blocked.map(|(_, record)| Task::of(&call, &record).into()) })
+    let mut task = None;
+    if error.code == ErrorCode::DependencyFailed {
+        task = supervisor.perform(Status::new(&name)).await.ok().map(|it| it.task.summary.into());
+    }
+    Err(Refusal { name, error, task })
 }
 
 /// The verdicts, in columns, above the spinners of the tasks that have none yet.
@@ -157,7 +159,7 @@ impl Board {
             }
             Err(Refusal { name, error, .. }) => {
                 let label = style("error:").for_stderr().red().bold();
-                warn(format_args!("{label} {name}: {}", in_shell_words(&error.message)));
+                warn(format_args!("{label} {name}: {error}"));
             }
         });
     }

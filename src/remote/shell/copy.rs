@@ -12,16 +12,13 @@ use super::{
     job::{Job, Key, Run},
 };
 use crate::{
+    api::relay::{Address, encode},
+    context::Call,
     error::Result,
     logs::{Log, Stream, Writer},
     os,
-    remote::{
-        hosts::Host,
-        protocol::{Address, encode},
-        session::Fault,
-    },
+    remote::{hosts::Host, session::Fault},
     store::{Lock, Record, files},
-    supervisor::Call,
 };
 
 /// The offset of a stream's first byte, as in `jobs.sh`.
@@ -108,7 +105,7 @@ fn folder(call: &Call, host: &Host, address: &Address) -> Result<PathBuf> {
 }
 
 fn root(call: &Call) -> Result<PathBuf> {
-    Ok(call.supervisor.store().log_root(call.supervisor.log_base())?.join("remote"))
+    Ok(call.workspace.log_root()?.join("remote"))
 }
 
 impl Copied {

@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use super::job::{Job, Key, Meta};
 use crate::{
-    error::{Error, excerpt},
+    error::{Error, Result, excerpt},
     remote::session::{Fault, Session},
     task::{EnvValue, Signal, Spec},
 };
@@ -25,7 +25,7 @@ pub struct Location {
 }
 
 /// What a stop came to.
-pub struct Halted {
+pub struct StopOutcome {
     pub was_alive: bool,
     pub forced: bool,
     /// The pids that it could not end.
@@ -84,11 +84,11 @@ impl Shell<'_> {
         if fields.is_empty() { Err(Error::internal(fault).into()) } else { Ok(()) }
     }
 
-    pub async fn stop(&mut self, folder: &str, signal: Signal) -> Result<Halted, Fault> {
+    pub async fn stop(&mut self, folder: &str, signal: Signal) -> Result<StopOutcome, Fault> {
         let signal = signal.to_string().replacen("SIG", "", 1);
         let mut fields = self.texts(&format!("stop {} {signal}", quote(folder))).await?.into_iter();
         let mut next = || fields.next().unwrap_or_default().trim().to_owned();
-        Ok(Halted { was_alive: !next().is_empty(), forced: !next().is_empty(), stuck: next() })
+        Ok(StopOutcome { was_alive: !next().is_empty(), forced: !next().is_empty(), stuck: next() })
     }
 
     pub async fn remove(&mut self, folders: &[String]) -> Result<(), Fault> {

@@ -9,10 +9,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    api::{Task, relay::Address},
+    context::Call,
     logs::Log,
-    remote::protocol::Address,
     store::{Definition, EndedRun, Record, files},
-    supervisor::{Call, Task},
     task::{Command, End, Exit, Kind, Name, Reason, Spec, State, Timestamp},
 };
 

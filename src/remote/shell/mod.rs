@@ -1,4 +1,4 @@
-//! Jobs on a host without taskward: `jobs.sh` keeps them there, and all judgement is made here.
+//! Jobs on a host without taskward: `jobs.sh` keeps them there, and this side interprets its files.
 
 mod copy;
 mod host;
@@ -8,23 +8,24 @@ mod write;
 
 use std::path::Path;
 
-use serde_json::Value;
-
 pub use self::host::{LIBRARY, path_word};
 use self::{
     host::{Location, Shell},
     job::{Job, Key},
 };
 use super::{
-    exchange::Witness,
+    exchange::OnStarted,
     hosts::Host,
-    protocol::{Address, Answer, Ask, Request, VERSION, decode, encode},
     session::{Fault, Session},
 };
 use crate::{
-    error::{Error, ErrorCode, excerpt},
+    api::{
+        Answer, Check, Ensure, Input, Request, Run,
+        relay::{Address, Ask, HostAnswer, Message, VERSION, encode},
+    },
+    context::Call,
+    error::{Error, ErrorCode, Result, excerpt},
     store::Record,
-    supervisor::{Call, List, Logs, Perform, Run, Status, Stop, Wait},
 };
 
 /// One attempt at a request.
@@ -40,27 +41,27 @@ pub async fn answer(
     call: &Call,
     host: &Host,
     session: &mut Session,
-    request: &Request,
-    witness: Witness<'_>,
-) -> Result<Answer, Fault> {
+    message: &Message,
+    on_started: OnStarted<'_>,
+) -> Result<HostAnswer, Fault> {
     let mut shell = Shell(session);
-    let (tool, cwd) = match &request.ask {
-        Ask::Tool { name, arguments } => (name.as_str(), arguments["cwd"].as_str()),
-        _ => ("", None),
+    let (starts, cwd) = match &message.ask {
+        Ask::Tool(request) => (request.starts(), request.place().cwd()),
+        _ => (false, None),
     };
-    let at = match (shell.locate(request.dir.as_deref(), cwd).await, cwd.map(Path::new)) {
+    let at = match (shell.locate(message.dir.as_deref(), cwd).await, cwd.map(Path::new)) {
         // The jobs of a project outlast its folder.
         (Err(Fault::Refused(_)), Some(project))
-            if tool != Run::TOOL && !shell.jobs(&Key::project(project)).await?.is_empty() =>
+            if !starts && !shell.jobs(&Key::project(project)).await?.is_empty() =>
         {
             Location { directory: project.into(), project: project.into() }
         }
         (at, _) => at?,
     };
     let mut attempt = Attempt { call, host, shell, at };
-    let value = match &request.ask {
-        Ask::Tool { name, arguments } => {
-            attempt.tool(name, arguments.clone(), &request.id, witness).await?
+    let value = match &message.ask {
+        Ask::Tool(request) => {
+            encode(&attempt.perform(request.clone(), &message.id, on_started).await?)
         }
         Ask::Show(addresses) => {
             let jobs = attempt.shell.jobs(&Key::default()).await?;
@@ -69,27 +70,28 @@ pub async fn answer(
             encode(&addresses.iter().map(show).collect::<Vec<_>>())
         }
         Ask::Watch { task, .. } => encode(&attempt.watch(task).await?),
-        Ask::Reload(_) | Ask::Tunnel(_) => return Err(attempt.needs_taskward("a service")),
+        _ => return Err(attempt.needs_taskward("a service")),
     };
-    Ok(Answer { value, project: attempt.at.project })
+    Ok(HostAnswer { value, project: attempt.at.project })
 }
 
 impl Attempt<'_> {
-    async fn tool(
+    async fn perform(
         &mut self,
-        name: &str,
-        arguments: Value,
+        request: Request,
         id: &str,
-        witness: Witness<'_>,
-    ) -> Result<Value, Fault> {
-        Ok(match name {
-            Run::TOOL => encode(&self.run(decode(arguments)?, id, witness).await?),
-            Stop::TOOL => encode(&self.stop(decode(arguments)?).await?),
-            List::TOOL => encode(&self.list(decode(arguments)?).await?),
-            Status::TOOL => encode(&self.status(decode(arguments)?).await?),
-            Logs::TOOL => encode(&self.logs(decode(arguments)?).await?),
-            Wait::TOOL => encode(&self.wait(decode(arguments)?).await?),
-            _ => return Err(self.needs_taskward(name)),
+        on_started: OnStarted<'_>,
+    ) -> Result<Answer, Fault> {
+        Ok(match request {
+            Request::Run(run) => Answer::Run(self.run(run, id, on_started).await?),
+            Request::Stop(stop) => Answer::Stop(self.stop(stop).await?),
+            Request::List(list) => Answer::List(self.list(list).await?),
+            Request::Status(status) => Answer::Status(self.status(status).await?),
+            Request::Logs(logs) => Answer::Logs(self.logs(logs).await?),
+            Request::Wait(wait) => Answer::Wait(self.wait(wait).await?),
+            Request::Ensure(_) => return Err(self.needs_taskward(&self.call.tool::<Ensure>())),
+            Request::Input(_) => return Err(self.needs_taskward(&self.call.tool::<Input>())),
+            Request::Check(_) => return Err(self.needs_taskward(&self.call.tool::<Check>())),
         })
     }
 
@@ -124,8 +126,9 @@ impl Attempt<'_> {
             "{what} needs taskward on the host, and there is none {place}, or was none when the \
              job began; install {VERSION} there (`cargo install --path .` in its source, or copy \
              this binary to ~/.local/bin if the systems match), or set program in [hosts.{}]. \
-             Without it, task_run runs plain jobs",
-            self.host.name
+             Without it, {} runs plain jobs",
+            self.host.name,
+            self.call.tool::<Run>()
         )))
     }
 }

@@ -9,22 +9,22 @@ use super::{
     job::{Job, Key},
 };
 use crate::{
+    api::{
+        DEFAULT_WAIT_SECS, Hint, List, Listing, LogPage, Logs, Outcome, QUIET, Report, Status,
+        Until, Wait, Waited, deadline, legend, parse_cursor,
+        relay::{Address, Watched},
+    },
+    error::Result,
     logs::Cursor,
-    remote::{
-        protocol::{Address, Watched},
-        session::Fault,
-    },
+    remote::session::Fault,
     store::{AfterEnd, Event, EventKind, Position},
-    supervisor::{
-        self, DEFAULT_WAIT_SECS, List, Listing, LogPage, Logs, Outcome, QUIET, Report, Status,
-        Until, Wait, Waited, deadline, legend,
-    },
     task::{Kind, State},
+    view::log_page,
 };
 
-const QUICKEST_LOOK: Duration = Duration::from_millis(20);
-const SLOWEST_LOOK: Duration = Duration::from_millis(500);
-const ESCORT_LOOK: Duration = Duration::from_secs(1);
+const MIN_POLL: Duration = Duration::from_millis(20);
+const MAX_POLL: Duration = Duration::from_millis(500);
+const FORWARDER_POLL: Duration = Duration::from_secs(1);
 
 impl Attempt<'_> {
     pub async fn list(&mut self, request: List) -> Result<Listing, Fault> {
@@ -37,15 +37,14 @@ impl Attempt<'_> {
 
     pub async fn status(&mut self, request: Status) -> Result<Report, Fault> {
         let job = self.find(&request.name).await?;
-        Ok(Report::unmeasured(job.task(self.call), &self.record(&job).await?))
+        Ok(Report::of(job.task(self.call), Some(&self.record(&job).await?)))
     }
 
     pub async fn logs(&mut self, request: Logs) -> Result<LogPage, Fault> {
         let job = self.find(&request.name).await?;
-        let mut page = request.read(&self.record(&job).await?)?;
+        let mut page = log_page(self.call, &request, &self.record(&job).await?)?;
         if request.timestamps && request.cursor.is_none() {
-            page.hint =
-                Some("The host has no taskward, so these are the times of fetching.".into());
+            page.hint = Some(self.call.word(Hint::TimesAreOfFetching));
         }
         Ok(page)
     }
@@ -55,7 +54,7 @@ impl Attempt<'_> {
             (request.pattern()?, deadline(request.wait_secs, DEFAULT_WAIT_SECS)?);
         let mut job = self.find(&request.name).await?;
         let mut record = self.record(&job).await?;
-        let cursor = supervisor::cursor(request.cursor.as_deref(), &record)?;
+        let cursor = parse_cursor(request.cursor.as_deref(), &record)?;
         let mut searched = cursor.unwrap_or_else(|| Cursor::at(&record.log, record.log_start));
         let (began, mut last_output) = (Instant::now(), (record.log_end, Instant::now()));
         let outcome = loop {
@@ -98,7 +97,7 @@ impl Attempt<'_> {
         deadline: Instant,
     ) -> Result<Job, Fault> {
         self.call.show_progress(format!("{}: running", last.address().name));
-        let pause = (began.elapsed() / 4).clamp(QUICKEST_LOOK, SLOWEST_LOOK);
+        let pause = (began.elapsed() / 4).clamp(MIN_POLL, MAX_POLL);
         sleep_until(deadline.min(Instant::now() + pause)).await;
         // A run that has begun since is not the one that is waited for.
         Ok(self.look_at(last.address()).await?.up_to(last.latest.number))
@@ -109,7 +108,7 @@ impl Attempt<'_> {
         loop {
             let job = self.look_at(address).await?;
             let Some(end) = job.latest.end.clone() else {
-                sleep(ESCORT_LOOK).await;
+                sleep(FORWARDER_POLL).await;
                 continue;
             };
             let event = (end.state != State::Stopped).then(|| Event {

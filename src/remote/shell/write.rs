@@ -5,22 +5,22 @@ use super::{
     job::{Job, Key, Meta},
 };
 use crate::{
-    error::{Error, excerpt},
+    api::{
+        EnsureStatus, Ran, Run, SHORT_WAIT_SECS, Stop, Stopped, deadline, filled,
+        relay::{Address, encode},
+    },
+    context::generate_name,
+    error::{Error, Result, excerpt},
     remote::{
-        exchange::Witness,
-        protocol::{Address, encode},
+        exchange::OnStarted,
         session::{Fault, Mode},
     },
     store::files,
-    supervisor::{
-        EnsureStatus, Ran, Run, SHORT_WAIT_SECS, Stop, StopStatus, Stopped, deadline, filled,
-        generate_name,
-    },
     task::{Name, Signal, Spec},
 };
 
 /// Each failed claim means that another caller has started a job, so few are ever needed.
-const MOST_CLAIMS: usize = 20;
+const MAX_CLAIMS: usize = 20;
 /// One more than a task shows, so that the cut is marked there.
 const LONGEST_COMMAND: usize = 1001;
 
@@ -29,16 +29,15 @@ impl Attempt<'_> {
         &mut self,
         request: Run,
         id: &str,
-        witness: Witness<'_>,
+        on_started: OnStarted<'_>,
     ) -> Result<Ran, Fault> {
         if request.interactive || request.pty {
             return Err(self.needs_taskward("a job that takes input"));
         }
-        let spec =
-            request.permitted(&self.call.policy()?.on(&self.host.entry), &self.at.directory)?;
+        let spec = request.spec(&self.at.directory)?;
         let deadline = deadline(request.wait_secs, SHORT_WAIT_SECS)?;
         let (job, status) = self.converge(&request, &spec, id).await?;
-        witness(Mode::Shell, job.address().clone(), job.task(self.call));
+        on_started(Mode::Shell, job.address().clone(), job.task(self.call));
         let job = self.await_end(job, deadline).await?;
         let record = self.record(&job).await?;
         Ok(Ran::of(self.call, status, job.task(self.call), &record))
@@ -55,7 +54,7 @@ impl Attempt<'_> {
             encode(&(&spec.command, &spec.cwd, &spec.env, spec.sudo)).to_string().as_bytes(),
         );
         let limits = &self.call.policy()?.limits;
-        for _ in 0..MOST_CLAIMS {
+        for _ in 0..MAX_CLAIMS {
             let mut jobs = self.shell.jobs(&Key::default()).await?;
             let own_run =
                 |job: &Job| job.runs().find(|it| it.meta.request == id).map(|it| it.number);
@@ -108,7 +107,7 @@ impl Attempt<'_> {
     }
 
     pub async fn stop(&mut self, request: Stop) -> Result<Stopped, Fault> {
-        let (name, signal) = (request.target()?, request.signal()?.unwrap_or(Signal::TERM));
+        let (name, signal) = (request.name_or_all()?, request.signal()?.unwrap_or(Signal::TERM));
         let jobs = match name {
             Some(name) => vec![self.find(name).await?],
             None => self.shell.jobs(&Key::project(&self.at.project)).await?,
@@ -119,17 +118,17 @@ impl Attempt<'_> {
             // A lost one may have left processes behind.
             if job.latest.ended_at.is_none() {
                 self.call.show_progress(format!("{name}: stopping"));
-                let halted = self.shell.stop(&job.latest.folder, signal).await?;
-                if !halted.stuck.is_empty() {
+                let stop = self.shell.stop(&job.latest.folder, signal).await?;
+                if !stop.stuck.is_empty() {
                     let message = format!(
                         "{name} still runs: could not end pid {}; it needs someone with more rights",
-                        halted.stuck
+                        stop.stuck
                     );
                     outcome = outcome.and(Err(Error::internal(message)));
                     continue;
                 }
-                forced |= halted.forced;
-                names.extend(halted.was_alive.then(|| name.to_string()));
+                forced |= stop.forced;
+                names.extend(stop.was_alive.then(|| name.clone()));
             }
             if request.purge {
                 self.shell
@@ -139,15 +138,7 @@ impl Attempt<'_> {
             }
         }
         outcome?;
-        let status =
-            if names.is_empty() { StopStatus::AlreadyStopped } else { StopStatus::Stopped };
-        Ok(Stopped {
-            status,
-            name: name.map(Into::into),
-            names: request.all.then_some(names),
-            forced,
-            hint: None,
-        })
+        Ok(Stopped { forced, ..request.answer(&names) })
     }
 }
 

@@ -8,13 +8,14 @@ use serde_json::json;
 
 use super::Target;
 use crate::{
-    error::{Error, excerpt},
-    serve::{App, audit::Entry, body, grant::Grant, listener::Ends, refusal::Refusal},
-    supervisor::{Caller, Ensure, Input, Operation, Stop},
+    api::{Ensure, Input, Operation, Stop},
+    error::{Error, Result, excerpt},
+    serve::{App, body, listener::Ends, refusal::Refusal},
+    supervisor::{AuditEntry, Caller, Grant, off_thread},
 };
 
 #[derive(Deserialize)]
-struct Order {
+struct ActionRequest {
     #[serde(flatten)]
     target: Target,
     #[serde(flatten)]
@@ -37,7 +38,7 @@ pub async fn act(
     Extension(ends): Extension<Ends>,
     body: Body,
 ) -> Result<StatusCode, Refusal> {
-    let Order { target, action } = serde_json::from_slice(&body::read(body).await?)
+    let ActionRequest { target, action } = serde_json::from_slice(&body::read(body).await?)
         .map_err(|cause| Error::invalid(excerpt(&cause.to_string(), 300)))?;
     let caller = grant.passive_caller_in(&target.project)?;
     let grant = Grant { project: Some(target.project), ..grant };
@@ -66,10 +67,13 @@ struct Actor {
 impl Actor {
     async fn perform<O: Operation>(self, request: O) -> Result<StatusCode, Refusal> {
         let Self { app, grant, ends, caller } = self;
-        let entry = Entry { from: ends.theirs, tool: O::TOOL, arguments: &json!(request) };
+        let entry = AuditEntry { from: ends.theirs, tool: O::TOOL, arguments: &json!(request) };
         app.permit_write(&grant, &entry)?;
         // On its own task, so that a closed tab leaves no start or stop half done.
-        let work = tokio::spawn(async move { app.supervisor.perform_for(&caller, request).await });
+        let work =
+            tokio::spawn(off_thread(
+                async move { app.supervisor.perform_for(&caller, request).await },
+            ));
         work.await.map_err(|bug| Error::internal(format!("taskward has a bug: {bug}")))??;
         Ok(StatusCode::NO_CONTENT)
     }

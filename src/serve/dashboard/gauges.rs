@@ -5,27 +5,21 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use serde::Serialize;
-use tokio::{task::spawn_blocking, time::sleep};
+use tokio::time::sleep;
 
-use crate::{
-    os::Meter,
-    store::{Record, Store},
-};
+use crate::supervisor::{RunKey, Supervisor, UsageSampler, off_thread};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// The first reading is not kept waiting for a whole interval.
 const FIRST_INTERVAL: Duration = Duration::from_millis(300);
 const SAMPLES: usize = 60;
 const LINGER: Duration = Duration::from_secs(3600);
-
-/// A project, a task's name, and a run.
-type Key = (PathBuf, String, u32);
 
 #[derive(Clone, Default)]
 pub struct Gauges(Arc<Mutex<Shared>>);
@@ -34,7 +28,7 @@ pub struct Gauges(Arc<Mutex<Shared>>);
 struct Shared {
     /// When a page last looked. Absent while the sampler is not running.
     wanted_at: Option<Instant>,
-    histories: HashMap<Key, History>,
+    histories: HashMap<RunKey, History>,
 }
 
 /// Oldest first.
@@ -45,9 +39,9 @@ pub struct History {
 }
 
 impl Gauges {
-    pub fn keep_running(&self, store: &Store) {
+    pub fn keep_running(&self, supervisor: &Supervisor) {
         if self.shared().wanted_at.replace(Instant::now()).is_none() {
-            tokio::spawn(self.clone().run(store.clone()));
+            tokio::spawn(off_thread(self.clone().run(supervisor.usage_sampler())));
         }
     }
 
@@ -55,40 +49,21 @@ impl Gauges {
         self.shared().histories.get(&(project.into(), name.into(), run)).cloned()
     }
 
-    async fn run(self, store: Store) {
-        let (mut meters, mut rest) = (HashMap::new(), FIRST_INTERVAL);
+    async fn run(self, mut sampler: UsageSampler) {
+        let mut pause = FIRST_INTERVAL;
         while self.shared().wanted_at.is_some_and(|at| at.elapsed() < LINGER) {
-            let (gauges, store) = (self.clone(), store.clone());
-            meters =
-                spawn_blocking(move || gauges.sample(&store, meters)).await.unwrap_or_default();
-            sleep(std::mem::replace(&mut rest, INTERVAL)).await;
+            self.add(sampler.sample());
+            sleep(std::mem::replace(&mut pause, INTERVAL)).await;
         }
         *self.shared() = Shared::default();
     }
 
-    /// Takes the meters of the last round, and gives those of the runs that are alive now.
-    fn sample(&self, store: &Store, mut last: HashMap<Key, Meter>) -> HashMap<Key, Meter> {
-        let dirs = store.active_task_dirs().unwrap_or_default();
-        let mut meters = HashMap::new();
-        for record in dirs.iter().filter_map(|dir| dir.read().ok()?) {
-            // A keeper in another pid namespace cannot be seen, and zeros would be a lie.
-            let Some(members) = record.processes() else { continue };
-            let Record { project, name, run, .. } = record;
-            let key = (project, name.to_string(), run);
-            let Some(mut meter) = last.remove(&key) else {
-                meters.insert(key, Meter::start(&members));
-                continue;
-            };
-            let usage = meter.read(&members);
-            self.shared()
-                .histories
-                .entry(key.clone())
-                .or_default()
-                .add(usage.cpu_percent, usage.memory_bytes);
-            meters.insert(key, meter);
+    fn add(&self, samples: HashMap<RunKey, (f64, u64)>) {
+        let histories = &mut self.shared().histories;
+        histories.retain(|key, _| samples.contains_key(key));
+        for (key, (cpu_percent, memory_bytes)) in samples {
+            histories.entry(key).or_default().add(cpu_percent, memory_bytes);
         }
-        self.shared().histories.retain(|key, _| meters.contains_key(key));
-        meters
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
@@ -97,12 +72,12 @@ impl Gauges {
 }
 
 impl History {
-    fn add(&mut self, cpu_percent: f32, memory_bytes: u64) {
+    fn add(&mut self, cpu_percent: f64, memory_bytes: u64) {
         if self.cpu_percent.len() == SAMPLES {
             self.cpu_percent.pop_front();
             self.memory_bytes.pop_front();
         }
-        self.cpu_percent.push_back((f64::from(cpu_percent) * 10.0).round() / 10.0);
+        self.cpu_percent.push_back(cpu_percent);
         self.memory_bytes.push_back(memory_bytes);
     }
 }

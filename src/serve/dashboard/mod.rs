@@ -29,12 +29,13 @@ use futures_util::{Stream, StreamExt};
 pub use gauges::Gauges;
 use serde::Deserialize;
 use serde_json::Value;
-pub use sign_in::{Presence, sign_in_link};
+pub use sign_in::sign_in_link;
 
-use super::{App, grant::Grant};
+use super::App;
 use crate::{
+    api::Audience,
     error::{Error, Result},
-    supervisor::Caller,
+    supervisor::{Caller, Grant},
 };
 
 /// What needs no token: the page, which holds no data, and the way to get one.
@@ -58,9 +59,9 @@ struct Target {
 }
 
 impl Grant {
-    /// A person looks on. What they have seen, the agent has still to be told.
+    /// A person only watches, so the agent must still be told of what they have seen.
     fn passive_caller(&self) -> Caller {
-        Caller { is_passive: true, conversation: None, ..self.caller() }
+        Caller { audience: Audience::Person, is_passive: true, conversation: None, ..self.caller() }
     }
 
     /// Names the project itself, where a `cwd` would be searched from and could move a task.

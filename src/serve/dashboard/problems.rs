@@ -9,12 +9,10 @@ use std::{
 };
 
 use crate::{
+    api::{Check, Logs, Problem, Task},
     error::Result,
-    supervisor::{
-        Caller, Supervisor, Task,
-        check::{Check, Problem},
-    },
-    task::{State, Timestamp},
+    supervisor::{Caller, Supervisor},
+    task::State,
 };
 
 /// How often a task that keeps printing is judged.
@@ -24,15 +22,17 @@ const ROUND: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Problems {
-    this_round: HashMap<(PathBuf, String), Finding>,
-    last_round: HashMap<(PathBuf, String), Finding>,
+    this_round: HashMap<(PathBuf, String), Judged>,
+    last_round: HashMap<(PathBuf, String), Judged>,
     spent: Duration,
 }
 
-struct Finding {
+struct Judged {
     /// The start of the run that was judged, and its state.
     of: (Option<String>, State),
-    log_end: u64,
+    /// Where its output ended, and since when it has been seen to end there.
+    cursor: Option<String>,
+    quiet_since: Instant,
     at: Instant,
     problems: Vec<Problem>,
 }
@@ -62,7 +62,7 @@ impl Problems {
             self.spent += began.elapsed();
         }
         let problems = known.as_ref().map(|it| it.problems.clone()).unwrap_or_default();
-        self.this_round.extend(known.map(|finding| (key, finding)));
+        self.this_round.extend(known.map(|judged| (key, judged)));
         problems
     }
 }
@@ -71,22 +71,21 @@ async fn judge(
     supervisor: &Supervisor,
     caller: &Caller,
     task: &Task,
-    known: Option<Finding>,
-) -> Result<Finding> {
-    let (_, record) = supervisor.own_call(caller)?.find_started(&task.name).await?;
-    let output = record.output();
-    let log_end = output.end();
+    known: Option<Judged>,
+) -> Result<Judged> {
+    let last_line = Logs { tail: Some(1), merged: true, ..Logs::new(&task.name) };
+    let cursor = supervisor.perform_for(caller, last_line).await?.cursor;
+    let known = known.filter(|it| it.cursor == cursor);
+    let quiet_since = known.as_ref().map_or_else(Instant::now, |it| it.quiet_since);
     // A verdict can also change with time alone, in the moments after the last output.
-    let is_settled =
-        output.last_output_at().is_none_or(|at| Timestamp::now().since(at) > 5 * INTERVAL);
-    let problems = match known.filter(|it| it.log_end == log_end && is_settled) {
+    let problems = match known.filter(|_| quiet_since.elapsed() > 5 * INTERVAL) {
         Some(known) => known.problems,
         None => {
             let check = Check { wait_secs: Some(0.0), ..Check::new(&task.name) };
             supervisor.perform_for(caller, check).await?.problems
         }
     };
-    Ok(Finding { of: standing(task), log_end, at: Instant::now(), problems })
+    Ok(Judged { of: standing(task), cursor, quiet_since, at: Instant::now(), problems })
 }
 
 fn standing(task: &Task) -> (Option<String>, State) {

@@ -1,6 +1,6 @@
 //! Signing in by a one-time link, which is exchanged for an ordinary token.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Extension, Json,
@@ -11,16 +11,12 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    os::LivenessLock,
     serve::{
-        App, Scope, Token, Tokens,
+        App,
         gate::undisclosed,
-        grant::{Grant, Holder},
         refusal::{Fault, Refusal},
-        tokens::random_hex,
     },
-    store::{Store, files},
-    supervisor::Supervisor,
+    supervisor::{Grant, Holder, Scope, Supervisor, Token, random_hex},
     task::Span,
 };
 
@@ -31,7 +27,7 @@ const SESSION_PREFIX: &str = "dashboard/";
 
 /// The code is in the fragment, which reaches no proxy's log and which no link preview can spend.
 pub async fn sign_in_link(supervisor: &Supervisor, url: &str) -> Result<String> {
-    Ok(format!("{url}/#code={}", Tokens::of(supervisor).create_link(LINK_LIFE).await?))
+    Ok(format!("{url}/#code={}", supervisor.tokens().create_link(LINK_LIFE).await?))
 }
 
 pub async fn enter(
@@ -57,29 +53,4 @@ pub async fn leave(
         app.tokens.revoke(name).await?;
     }
     Ok(StatusCode::NO_CONTENT)
-}
-
-/// Shows that an address is held by this user's own server, to which a link may safely lead.
-pub struct Presence {
-    _lock: LivenessLock,
-}
-
-impl Presence {
-    pub fn record_event(store: &Store, address: SocketAddr, url: &str) -> Option<Self> {
-        let (url_file, lock_file) = paths(store, address);
-        files::write(&url_file, url).ok()?;
-        LivenessLock::take(&lock_file).ok()?.map(|lock| Self { _lock: lock })
-    }
-
-    /// The URL of the server that is running at `address`.
-    pub fn find(store: &Store, address: SocketAddr) -> Option<String> {
-        let (url_file, lock_file) = paths(store, address);
-        files::read(&url_file).ok()?.filter(|_| LivenessLock::is_held(&lock_file).unwrap_or(false))
-    }
-}
-
-fn paths(store: &Store, address: SocketAddr) -> (PathBuf, PathBuf) {
-    let id = files::id(&address.port().to_string(), address.to_string().as_bytes());
-    let path = store.root().join("servers").join(id);
-    (path.with_extension("url"), path.with_extension("lock"))
 }

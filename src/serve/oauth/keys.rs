@@ -13,9 +13,9 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::{
-    config::secure_url,
     error::{Error, ErrorCode, Result},
     http::{self, Url},
+    supervisor::secure_url,
 };
 
 /// A key that the issuer has withdrawn is trusted for this long.

@@ -7,22 +7,18 @@ mod signatures;
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use jsonwebtoken::{
-    AlgorithmFamily, Validation,
-    errors::{self, ErrorKind},
-};
+use jsonwebtoken::{AlgorithmFamily, Validation, errors, errors::ErrorKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    App, MCP_PATH, Scope,
+    App, MCP_PATH,
     gate::undisclosed,
-    grant::{Grant, Holder},
     refusal::{Fault, Refusal},
 };
 use crate::{
-    config::{OAuth, Subject},
     error::{Error, ErrorCode, Result, excerpt},
+    supervisor::{Grant, Holder, OAuth, Scope, Subject},
 };
 
 /// RFC 9728.
@@ -106,7 +102,7 @@ impl Verifier {
 
     /// From the settings as they are now, so that taking a subject off the list holds at once.
     pub(super) fn subject(&self, app: &App, name: &str) -> Result<Option<Subject>> {
-        let oauth = app.supervisor.settings()?.oauth.filter(|it| it.issuer == self.issuer);
+        let oauth = app.supervisor.oauth()?.filter(|it| it.issuer == self.issuer);
         Ok(oauth.and_then(|mut it| it.subjects.remove(name)))
     }
 

@@ -13,7 +13,10 @@ fn with_far_task() -> (World, World, PathBuf, u32) {
     let home = format!("HOME={}", there.home.display());
     here.settings(&format!("[hosts.box]\nexec = ['env', {home:?}]\ndir = {:?}", there.project));
     let project = here.other_project("shop");
-    here.write(project.join("tasks.toml"), "[tasks.far]\nhost = 'box'\ncommand = 'sleep 600'");
+    here.write(
+        project.join("tasks.toml"),
+        "[tasks.far]\nhost = 'box'\ncommand = 'echo up; sleep 600'",
+    );
     let far = here.mcp().call("task_ensure", json!({ "name": "far", "cwd": project }));
     (here, there, project, pid(&far))
 }
@@ -29,9 +32,7 @@ fn the_board_files_a_remote_task_under_the_project_that_started_it() {
     assert_eq!((text(&row["host"]), &row["alive"]), ("box", &json!(true)));
 
     let logs = format!("/api/logs?project={}&name=far", project.display());
-    assert!(
-        text(&served.get(&writer, &logs).message()["error"]["message"]).contains("runs on box")
-    );
+    assert_eq!(served.get(&writer, &logs).message()["lines"][0][0], "up");
     let stop = json!({ "project": project, "name": "far", "action": "stop" });
     assert_eq!(served.post(&writer, "/api/act", &stop.to_string()).status, 204);
     assert!(!is_alive(far));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Pair, next_notices};
+use super::{Pair, WITHOUT_CHANNELS, next_notices};
 use crate::support::{Mcp, eventually, fetch, is_alive, pid, text};
 
 const STACK: &str = r#"
@@ -120,7 +120,8 @@ fn another_version_says_which_side_to_upgrade() {
     let greet = |protocol| format!("echo '{{\"protocol\":{protocol},\"version\":\"9.9\"}}'; cat");
     let real = env!("CARGO_BIN_EXE_taskward");
     let later_request = format!(
-        "while read -r line; do echo \"$line\" | sed 's/\"all\":/\"novel\":/'; done | {real} relay"
+        "while read -r line; do echo \"$line\" | sed 's/\"all\":/\"novel\":/'; done | {real} relay \
+         | {WITHOUT_CHANNELS}"
     );
     for (script, code, cure) in [
         (greet(2), "internal", "upgrade taskward on this machine to 9.9"),

@@ -188,6 +188,8 @@ impl Drop for World {
         for project in projects.into_iter().filter(|project| project.is_string()) {
             let _ = run(&["stop", "--all", "--signal", "KILL", "--project", text(project)]);
         }
+        // A shared session ends when its socket is gone.
+        let _ = fs::remove_dir_all(self.state().join("links"));
         // A keeper that is still leaving would write into the folder while that is removed.
         let began = Instant::now();
         while self.is_inhabited() && began.elapsed() < Duration::from_secs(3) {

@@ -1,0 +1,109 @@
+//! `task_check`: whether the latest edit broke a running service.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::{Place, filled, parse_cursor};
+use crate::{error::Result, logs::Cursor, store::Record};
+
+/// Between the tasks' cursors in that of a check of several.
+pub const CURSOR_SEPARATOR: &str = ".";
+
+/// Waits for the rebuild that an edit set off, and judges it.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[non_exhaustive]
+pub struct Check {
+    /// Task name (default: every live service of the project)
+    pub name: Option<String>,
+    /// Page to request from the task, such as /about (default: its url)
+    #[arg(long)]
+    pub path: Option<String>,
+    /// Ignore run-time errors from before this cursor
+    #[arg(long)]
+    pub cursor: Option<String>,
+    /// Longest wait (default 25, 0 to 3600). 0 only reads the output so far
+    #[arg(long, value_name = "SECS")]
+    pub wait_secs: Option<f64>,
+    /// Where it applies.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// The answer to [`Check`].
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Checked {
+    /// The worst of the tasks' verdicts.
+    pub verdict: Verdict,
+    /// Each distinct problem once, cause first.
+    pub problems: Vec<Problem>,
+    /// What the verdict rests on, where the problems do not say.
+    pub evidence: Option<String>,
+    /// Where the judged output ends. Absent when there was no task to check.
+    pub cursor: Option<String>,
+    /// What to do next, if something needs attention.
+    pub hint: Option<String>,
+}
+
+/// How a task stands after the latest edit.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// There is evidence that it works, and none against.
+    Ok,
+    /// The evidence is missing, or older than the edit.
+    Unknown,
+    /// Its build failed, or it has ended, lost its listener or answers with errors.
+    Broken,
+}
+
+/// One thing that is wrong with a task.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The task's name.
+    pub task: String,
+    /// One line, in the tool's own words where it has any.
+    pub message: String,
+    /// Relative to the task's directory when inside it.
+    pub file: Option<String>,
+    /// As the tool counts.
+    pub line: Option<u32>,
+    /// As the tool counts.
+    pub column: Option<u32>,
+    /// How often it was reported.
+    pub count: u32,
+}
+
+impl Check {
+    /// A check of the task `name`. The default is one of the whole project.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        filled(&self.name)
+    }
+
+    pub(crate) fn path(&self) -> Option<&str> {
+        filled(&self.path)
+    }
+
+    /// The caller's cursor for `record`. A task that is new since a check of several has none.
+    pub(crate) fn cursor_for(&self, record: &Record) -> Result<Option<Cursor>> {
+        let text = self.cursor.as_deref().unwrap_or_default();
+        let parts = text.split(CURSOR_SEPARATOR).filter(|part| !part.is_empty());
+        let cursors: Vec<Cursor> = parts.map(str::parse).collect::<Result<_>>()?;
+        match cursors.iter().find(|cursor| cursor.belongs_to(&record.log)) {
+            None if self.name().is_some() && cursors.len() == 1 => parse_cursor(Some(text), record),
+            own => Ok(own.copied()),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! What a caller should do next, and the words for that.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Operation, Wake, check::Check, ensure::Ensure, input::Input, list::List, logs::Logs, run::Run,
+    stop::Stop, wait::Wait,
+};
+use crate::{
+    error::{Error, excerpt},
+    task::Name,
+};
+
+/// Who reads an answer. An agent is told of tools and arguments, a person of commands and flags.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Audience {
+    #[default]
+    Agent,
+    Person,
+}
+
+/// How the caller can learn of a job's end after its turn is over.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WakeRoute {
+    #[default]
+    None,
+    /// `task_wait` answers with an MCP task.
+    McpTask,
+    Keeper(Wake),
+    /// The caller is a shell, which can simply wait.
+    Shell,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Hint {
+    // A start.
+    NeverStarted,
+    StillWaiting {
+        what: Option<String>,
+    },
+    StuckOnError,
+    ExitedInstead {
+        may_be_in_background: bool,
+    },
+    ProgramNotFound,
+    NoListener,
+    NeverReady,
+    DependencyMoved(Name),
+    RestartLoop {
+        file: String,
+    },
+    InvalidTaskFile,
+    // A run that goes on.
+    StillRunning(WakeRoute),
+    AwaitsInput,
+    InputUnread {
+        bytes: usize,
+    },
+    // A stop.
+    Survivors(Vec<(u32, String)>),
+    MayStillRun(Vec<Leftover>),
+    // A list.
+    UnreadableTask(Error),
+    OlderTasksLeftOut(usize),
+    HostSilent {
+        tasks: Vec<String>,
+        error: Error,
+    },
+    // Output.
+    LogFilesDeleted,
+    EarlierMatches,
+    TimesAreOfFetching,
+    LinesLimited(u32),
+    // A check.
+    NoService,
+    NotRunning,
+    RunAgain,
+    CheckAgain,
+    NeedsWait,
+    NeedsNoPath,
+    NeedsExistingPath,
+    NeedsPageThatUsesFile,
+    NeedsOkPattern,
+    ReadLogs,
+    MayRunOldCode,
+    ErrorsMayBeOld,
+    /// A request, such as `GET /cart`, that failed when it was last made.
+    RepeatRequest(String),
+    NoRebuild {
+        file: String,
+    },
+    MoreProblems(usize),
+}
+
+/// Why a stop may have left something running.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Leftover {
+    StopCommandFailed { task: Name, fault: String },
+    StopCommandNotRun { task: Name },
+}
+
+impl Audience {
+    /// The name of an operation.
+    pub fn tool<O: Operation>(self) -> String {
+        match self {
+            Self::Agent => O::TOOL.into(),
+            Self::Person => format!("`taskward {}`", O::TOOL.trim_start_matches("task_")),
+        }
+    }
+
+    /// The name of an operation's argument.
+    pub fn argument(self, name: &str) -> String {
+        match self {
+            Self::Agent => name.into(),
+            Self::Person => format!("--{}", name.replace('_', "-")),
+        }
+    }
+
+    #[rustfmt::skip]
+    pub fn word(self, hint: &Hint) -> String {
+        let (ensure, run, stop) = (self.tool::<Ensure>(), self.tool::<Run>(), self.tool::<Stop>());
+        let (list, logs, wait) = (self.tool::<List>(), self.tool::<Logs>(), self.tool::<Wait>());
+        let (input, check) = (self.tool::<Input>(), self.tool::<Check>());
+        let [force, all, tail, grep, path, wait_secs] =
+            ["force", "all", "tail", "grep", "path", "wait_secs"].map(|name| self.argument(name));
+        let (until_ready, cursor) = match self {
+            Self::Agent => ("task_wait with until \"ready\"", "this cursor"),
+            Self::Person => ("`taskward wait --until ready`", "the --cursor that --json shows"),
+        };
+        match hint {
+            Hint::NeverStarted => format!("It was never started; {ensure} starts it."),
+            Hint::StillWaiting { what } => format!("Still waiting for {}; {until_ready} waits on.", what.as_deref().unwrap_or("a verdict")),
+            Hint::StuckOnError => "It printed an error and has not come up; fix that, then ensure it again.".into(),
+            Hint::ExitedInstead { may_be_in_background: true } => format!("It exited with 0; if it went into the background, run it in the foreground instead, and if it is meant to end, use {run}."),
+            Hint::ExitedInstead { .. } => format!("It exited instead of staying up; {run} is for commands that end."),
+            Hint::ProgramNotFound => "A program was not found; install it, or give its path.".into(),
+            Hint::NoListener => format!("It listens on no port; {check} shows why."),
+            Hint::NeverReady => "It listens on no port; if it is not meant to, wait for a pattern in its output instead.".into(),
+            Hint::DependencyMoved(name) => format!("It was given a port that {name} has since left; {force} restarts it with the new one."),
+            Hint::RestartLoop { file } => format!("It keeps restarting, last since {file} changed; if it writes that file, leave it out of watch."),
+            Hint::InvalidTaskFile => format!("The task file is invalid, so its last good definitions apply; {list} shows the error."),
+
+            Hint::StillRunning(WakeRoute::None) => format!("Still running; {wait} waits for its end, and nothing wakes you if you end your turn."),
+            Hint::StillRunning(WakeRoute::Keeper(_)) => "Still running; you may end your turn, since a message will tell you when it ends.".into(),
+            Hint::StillRunning(WakeRoute::Shell) => format!("Still running; {wait} waits for its end."),
+            Hint::StillRunning(WakeRoute::McpTask) => format!("Still running; call {wait} with just its name and end your turn, to be woken when it ends."),
+            Hint::AwaitsInput => format!("It seems to be waiting for input; answer with {input}."),
+            Hint::InputUnread { bytes } => format!("It is not reading its input; {bytes} bytes are queued for it."),
+
+            Hint::Survivors(processes) => format!("Still alive from this run: pid {}; {stop} or {ensure} ends them.", join(processes.iter().map(|(pid, name)| format!("{pid} ({name})")), ", ")),
+            Hint::MayStillRun(causes) => format!("Something may still run, since {}.", excerpt(&join(causes.iter().map(Leftover::to_string), ", and "), 600)),
+
+            Hint::UnreadableTask(error) => format!("A task is missing here: {error}."),
+            Hint::OlderTasksLeftOut(count) => format!("{count} older ended tasks are left out; {all} lists them."),
+            Hint::HostSilent { tasks, error } => format!("Left out: {} ({error}).", excerpt(&tasks.join(", "), 200)),
+
+            Hint::LogFilesDeleted => "Its log files were deleted; these last lines of both streams were kept.".into(),
+            Hint::EarlierMatches => format!("Only the last matches are shown; raise {tail}, or narrow {grep}."),
+            Hint::TimesAreOfFetching => "The host has no taskward, so these are the times of fetching.".into(),
+            Hint::LinesLimited(count) => format!("Only the last {count} lines can be shown."),
+
+            Hint::NoService => format!("{ensure} starts one."),
+            Hint::NotRunning => format!("It is not running; {ensure} starts it."),
+            Hint::RunAgain => "Run it again.".into(),
+            Hint::CheckAgain => format!("Check again, or give a longer {wait_secs}."),
+            Hint::NeedsWait => format!("Give {wait_secs} above 0."),
+            Hint::NeedsNoPath => format!("Leave {path} out."),
+            Hint::NeedsExistingPath => format!("Give a {path} that exists."),
+            Hint::NeedsPageThatUsesFile => format!("Check with the {path} of a page that uses it."),
+            Hint::NeedsOkPattern => format!("Read {logs}, or give the task an ok_pattern."),
+            Hint::ReadLogs => format!("Read {logs}."),
+            Hint::MayRunOldCode => format!("It may be running old code; {ensure} with {force} restarts it."),
+            Hint::ErrorsMayBeOld => format!("It still answers; check with {cursor} to leave these errors behind."),
+            Hint::RepeatRequest(request) => match request.strip_prefix("GET ") {
+                Some(page) => format!("Check with {path} {page:?}, or with {cursor} to leave it behind."),
+                None => format!("Check after repeating that request, or with {cursor} to leave it behind."),
+            },
+            Hint::NoRebuild { file } => format!("{file} set off no rebuild."),
+            Hint::MoreProblems(count) => format!("At least {count} more are in {logs}."),
+        }
+    }
+}
+
+impl fmt::Display for Leftover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StopCommandFailed { task, fault } => {
+                write!(f, "the stop_command of {task} {fault}")
+            }
+            Self::StopCommandNotRun { task } => {
+                write!(f, "{task} was lost, with nobody to run its stop_command")
+            }
+        }
+    }
+}
+
+fn join(parts: impl Iterator<Item = String>, separator: &str) -> String {
+    parts.collect::<Vec<_>>().join(separator)
+}

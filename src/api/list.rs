@@ -1,0 +1,38 @@
+//! `task_list`: the project's tasks.
+
+use std::{collections::BTreeMap, ops::Not};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{arguments::Place, task::Task};
+
+/// Lists the project's live and declared tasks, and those that ended by themselves.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[non_exhaustive]
+pub struct List {
+    /// Every project's tasks, and stopped ones too
+    #[arg(long, short)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub all: bool,
+    /// Where it applies.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// The answer to [`List`].
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Declared tasks in file order, then the others by project and name.
+    pub tasks: Vec<Task>,
+    /// The meaning of those states in this answer that are easy to misread.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub legend: BTreeMap<String, String>,
+    /// What is wrong with the task file.
+    pub config_error: Option<String>,
+    /// What is missing from the list, and why.
+    pub hint: Option<String>,
+}

@@ -1,0 +1,131 @@
+//! A task as callers see it.
+
+use std::{collections::BTreeMap, ops::Not, path::PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    store::EndedRun,
+    task::{Exit, Kind, Name, Reason, State},
+};
+
+/// A named command in a project, at one moment.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Task {
+    /// Unique within its project.
+    pub name: String,
+    /// As shell text, cut at 1,000 characters.
+    pub command: String,
+    /// The working directory.
+    pub cwd: String,
+    /// Whether a run is under way.
+    pub alive: bool,
+    /// 0 unless it is alive.
+    pub uptime_secs: u64,
+    /// Where it is in its life.
+    pub state: State,
+    /// Whether it is meant to stay up or to end.
+    pub kind: Kind,
+    /// From the task file.
+    pub description: Option<String>,
+    /// The command's process, of the current or last run.
+    pub pid: Option<u32>,
+    /// The number of the current or last run, from 1.
+    pub run: Option<u32>,
+    /// Only ever one that the system reported.
+    pub exit_code: Option<i32>,
+    /// The signal that ended it, such as `SIGKILL`.
+    pub signal: Option<String>,
+    /// Why it is in its state.
+    pub reason: Option<String>,
+    /// A stable word for `reason`.
+    pub reason_code: Option<String>,
+    /// What stands between it and a verdict.
+    pub waiting_for: Option<String>,
+    /// A URL that has answered.
+    pub url: Option<String>,
+    /// The TCP ports that it listens on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
+    /// RFC 3339, UTC.
+    pub started_at: Option<String>,
+    /// RFC 3339, UTC.
+    pub ended_at: Option<String>,
+    /// Its automatic restarts since a caller last started it.
+    pub restarts: Option<u32>,
+    /// Its definition has changed since it started.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub stale: bool,
+    /// Its project, when that is not the caller's own.
+    pub project: Option<String>,
+    /// Its host, when that is not this machine.
+    pub host: Option<String>,
+}
+
+/// How an earlier run ended.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PastRun {
+    /// Its number.
+    pub run: u32,
+    /// `completed`, `failed`, `stopped`, `timed_out` or `lost`.
+    pub state: State,
+    /// Only ever one that the system reported.
+    pub exit_code: Option<i32>,
+    /// The signal that ended it.
+    pub signal: Option<String>,
+    /// Why it ended.
+    pub reason: Option<String>,
+    /// A stable word for `reason`.
+    pub reason_code: Option<String>,
+    /// RFC 3339, UTC.
+    pub ended_at: Option<String>,
+}
+
+impl From<&EndedRun> for PastRun {
+    fn from(ended: &EndedRun) -> Self {
+        Self {
+            run: ended.run,
+            state: ended.end.state,
+            exit_code: ended.end.exit.and_then(Exit::code),
+            signal: ended.end.exit.and_then(Exit::signal).map(String::from),
+            reason: ended.end.reason.as_ref().map(Reason::to_string),
+            reason_code: ended.end.reason.as_ref().map(|it| it.code().into()),
+            ended_at: ended.ended_at.map(String::from),
+        }
+    }
+}
+
+/// The part of a [`Task`] that identifies its run.
+#[derive(Deserialize)]
+pub struct StartedRun {
+    pub name: Name,
+    pub run: u32,
+    /// Absent for the caller's own.
+    pub project: Option<PathBuf>,
+    pub host: Option<String>,
+}
+
+/// Explains those states among `tasks` that are easy to misread.
+pub fn legend<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> BTreeMap<String, String> {
+    let explain = |task: &Task| {
+        let meaning = match task.state {
+            State::Running if task.kind == Kind::Service => {
+                "alive, with no sign that it serves anything"
+            }
+            State::Unhealthy => "alive, but failing its checks",
+            State::Backoff => "ended, and waiting to be restarted",
+            State::Completed if task.kind == Kind::Service => "exited with 0, and is not running",
+            State::Lost => {
+                "gone without an exit status, which does not mean that it failed; its output remains"
+            }
+            _ => return None,
+        };
+        Some((task.state.to_string(), meaning.to_owned()))
+    };
+    tasks.into_iter().filter_map(explain).collect()
+}

@@ -1,0 +1,158 @@
+//! What a task is meant to be: its entry or last definition, overlaid with a call's arguments.
+
+use std::path::Path;
+
+use super::{Call, declarations::Declarations};
+use crate::{
+    api::{Ensure, relay::EnvFile},
+    config,
+    error::Result,
+    store::{Definition, Record, files},
+    task::{Command, Kind, Name, Overlay, Spec, State},
+};
+
+/// A definition, with the content of its env files.
+pub struct Wanted {
+    pub definition: Definition,
+    pub env_files: Vec<EnvFile>,
+}
+
+impl Wanted {
+    pub fn inline(spec: Spec) -> Result<Self> {
+        Self::load(Definition::inline(spec), config::read_env_file)
+    }
+
+    /// The definition of `name` after a call that gives `given`.
+    pub fn resolve(
+        call: &Call,
+        name: &Name,
+        last: Option<&Record>,
+        given: &Overlay,
+    ) -> Result<Self> {
+        let declarations = call.declarations();
+        let standing = last.filter(|record| record.state != State::Stopped && !record.leaving);
+        if let Some(entry) = declarations.get(name) {
+            let earlier =
+                standing.map(|record| record.definition.overlay.clone()).unwrap_or_default();
+            return Self::declared(declarations, entry, given.clone().over(earlier));
+        }
+        let command = given.command.clone().map(Command::Shell);
+        let mut definition = match (last, &command) {
+            (None, None) => {
+                let cure = format!("; {} with a command starts a new one", call.tool::<Ensure>());
+                return Err(call.not_found(name, &cure));
+            }
+            (Some(last), _)
+                if command.as_ref().is_none_or(|it| it.is_same(&last.spec().command)) =>
+            {
+                last.definition.clone()
+            }
+            (last, _) => {
+                let cwd = last.map_or(&call.directory, |last| &last.spec().cwd).clone();
+                Definition::inline(Spec { cwd, ..Spec::default() })
+            }
+        };
+        if declarations.is_current && definition.source.as_ref() == Some(&declarations.path) {
+            // Its entry was removed, and so it is an inline task from here on.
+            (definition.source, definition.overlay) = (None, Overlay::default());
+            definition.spec.depends_on.retain(|name| declarations.get(name).is_some());
+        }
+        if call.has_cwd && definition.source.is_none() {
+            definition.spec.cwd.clone_from(&call.directory);
+        }
+        if command.is_some()
+            && definition.source.is_none()
+            && !last.is_some_and(|it| it.state.is_active())
+        {
+            (definition.spec.kind, definition.spec.timeout) = (Kind::Service, None);
+        }
+        if given.env.is_some() && definition.source.is_none() {
+            definition.spec.env.clear();
+        }
+        given.apply(&mut definition.spec);
+        Self::load(definition, |path| declarations.env_file(path))
+    }
+
+    fn declared(declarations: &Declarations, entry: &Spec, overlay: Overlay) -> Result<Self> {
+        let overlay = overlay.beyond(entry);
+        let mut spec = entry.clone();
+        overlay.apply(&mut spec);
+        let source = Some(declarations.path.clone());
+        let definition = Definition { spec, source, overlay, env_digest: None };
+        Self::load(definition, |path| declarations.env_file(path))
+    }
+
+    fn load(mut definition: Definition, read: impl Fn(&Path) -> Result<EnvFile>) -> Result<Self> {
+        let read = definition.spec.env_file.iter().map(|path| read(path));
+        let env_files = read.collect::<Result<Vec<_>>>()?;
+        let digest = || files::hash(&serde_json::to_vec(&env_files).unwrap_or_default());
+        definition.env_digest = env_files.iter().any(|file| !file.is_empty()).then(digest);
+        Ok(Self { definition, env_files })
+    }
+
+    /// The fields in which it differs from `running` and that only a restart can apply.
+    pub fn changes_from(&self, running: &Definition) -> Vec<String> {
+        let (new, old) = (&self.definition.spec, &running.spec);
+        let differences = [
+            ("command", !new.command.is_same(&old.command)),
+            ("cwd", new.cwd != old.cwd),
+            ("env", new.env != old.env),
+            ("env_file", self.definition.env_digest != running.env_digest),
+            ("port", new.port != old.port),
+            ("pty", new.pty != old.pty),
+            ("kind", new.kind != old.kind),
+            ("sudo", new.sudo != old.sudo),
+            ("host", new.host != old.host),
+        ];
+        differences
+            .into_iter()
+            .filter(|(_, differs)| *differs)
+            .map(|(field, _)| field.into())
+            .collect()
+    }
+}
+
+/// A live dependency that is no longer on the port that the task was given.
+pub fn moved_dependency<'a>(call: &Call, record: &'a Record) -> Option<&'a Name> {
+    let has_moved = |(name, port): &(&Name, &u16)| {
+        let dir = call.store().project(&record.project).task_dir(name);
+        let other = dir.read().ok().flatten().filter(|it| it.state.is_alive());
+        other.is_some_and(|it| {
+            it.main_port().is_some_and(|now| now != **port) && !it.ports.contains(port)
+        })
+    };
+    record
+        .upstream_ports
+        .iter()
+        .filter(|_| record.state.is_alive())
+        .find(has_moved)
+        .map(|(name, _)| name)
+}
+
+/// Whether a live task no longer runs as a new start would have it.
+pub fn is_stale(call: &Call, record: &Record) -> bool {
+    let declarations = call.declarations();
+    if !record.state.is_active() || record.project != call.project {
+        return false;
+    }
+    match declarations.get(&record.name) {
+        _ if moved_dependency(call, record).is_some() => true,
+        Some(entry) => {
+            entry_differs(call, record) || !record.keeper_keys.missing_for(entry).is_empty()
+        }
+        None => {
+            declarations.is_current && record.definition.source.as_ref() == Some(&declarations.path)
+        }
+    }
+}
+
+/// Whether the task's entry has changed in a way that only a new run can follow.
+pub fn entry_differs(call: &Call, record: &Record) -> bool {
+    let (declarations, running) = (call.declarations(), &record.definition);
+    let may_differ = |entry: &&Spec| **entry != running.spec || !entry.env_file.is_empty();
+    let wanted = declarations
+        .get(&record.name)
+        .filter(may_differ)
+        .and_then(|entry| Wanted::declared(declarations, entry, running.overlay.clone()).ok());
+    wanted.is_some_and(|wanted| !wanted.changes_from(running).is_empty())
+}

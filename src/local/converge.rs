@@ -1,0 +1,310 @@
+//! Makes tasks be what they are meant to be, dependencies first, without waiting for any.
+//!
+//! A task's lock is held while its dependencies are converged, so that concurrent callers agree
+//! on whether it had to be started, and its jobs run once. Locks are therefore always taken from
+//! dependant to dependency, which cannot deadlock.
+
+use std::{pin::Pin, time::Duration};
+
+use indexmap::IndexMap;
+use tokio::time::{Instant, sleep};
+
+use super::{admit, login_path, stopper};
+use crate::{
+    api::EnsureStatus,
+    context::{Call, RunEnd, Wanted},
+    error::{Error, ErrorCode, Result},
+    keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
+    store::{EndedRun, Origin, Record, TaskDir, TaskLock},
+    task::{Kind, Name, Overlay, Reason, Spec, State},
+};
+
+/// How long to retry while a keeper is starting or leaving, and so can be neither asked nor replaced.
+const HANDOVER: Duration = Duration::from_secs(10);
+
+/// What is asked of one task.
+pub enum Intent {
+    Ensure {
+        given: Overlay,
+        force: bool,
+    },
+    /// Start this job, unless it is running.
+    Job(Box<Spec>),
+    Dependency,
+    /// Apply the task file to the task if it is live.
+    Reload,
+}
+
+impl Intent {
+    /// What an ensure asks that gives nothing but the name.
+    pub fn as_declared() -> Self {
+        Self::Ensure { given: Overlay::default(), force: false }
+    }
+}
+
+/// A task that has been started or found running. It may have no verdict yet.
+#[derive(Clone)]
+pub struct Converged {
+    pub dir: TaskDir,
+    pub record: Record,
+    pub status: EnsureStatus,
+    pub changed: Vec<String>,
+    /// How the run before ended, if the task was dead.
+    pub previous: Option<EndedRun>,
+}
+
+/// One pass over a project's tasks, which converges each at most once.
+pub struct Convergence<'a> {
+    call: &'a Call,
+    /// In the order in which they were converged: dependencies first.
+    pub done: IndexMap<Name, Converged>,
+}
+
+impl<'a> Convergence<'a> {
+    pub fn new(call: &'a Call) -> Self {
+        Self { call, done: IndexMap::new() }
+    }
+
+    pub async fn converge(&mut self, name: &Name, intent: &Intent) -> Result<Converged> {
+        if let Some(done) = self.done.get(name) {
+            return Ok(done.clone());
+        }
+        let lock = self.call.task_dir_for_start(name).lock().await?;
+        self.converge_locked(&lock, name, intent).await
+    }
+
+    /// [`Convergence::converge`], for a caller that holds the task's lock.
+    pub async fn converge_locked(
+        &mut self,
+        lock: &TaskLock,
+        name: &Name,
+        intent: &Intent,
+    ) -> Result<Converged> {
+        let deadline = Instant::now() + HANDOVER;
+        while Instant::now() < deadline {
+            if let Some(converged) = self.attempt(lock, name, intent).await? {
+                self.done.insert(name.clone(), converged.clone());
+                return Ok(converged);
+            }
+            sleep(Duration::from_millis(2)).await;
+            lock.task_dir().resume_keeper();
+        }
+        Err(Error::internal(format!(
+            "the keeper of {name} neither answers nor ends; task_status may show why"
+        )))
+    }
+
+    /// `None` if a keeper came or went meanwhile.
+    async fn attempt(
+        &mut self,
+        lock: &TaskLock,
+        name: &Name,
+        intent: &Intent,
+    ) -> Result<Option<Converged>> {
+        let dir = lock.task_dir();
+        let last = match lock.settle() {
+            Err(_) => keeper::current(dir).await?,
+            settled => settled?,
+        };
+        if last.is_none() && matches!(intent, Intent::Reload) {
+            return Err(Error::new(ErrorCode::NotFound, format!("{name} was purged meanwhile")));
+        }
+        let wanted = self.wanted(name, last.as_ref(), intent)?;
+        let (status, changed) = match (&last, intent) {
+            (Some(last), Intent::Reload) if !last.is_reloadable() => {
+                return Ok(Some(Converged::untouched(dir, last.clone())));
+            }
+            (Some(last), _) if last.stays_alive() || matches!(intent, Intent::Reload) => {
+                let mut changed = wanted.changes_from(&last.definition);
+                // A reload has no environment to give a new keeper, so it leaves the task stale.
+                if !matches!(intent, Intent::Reload) {
+                    changed.extend(last.keeper_keys.missing_for(&wanted.definition.spec));
+                }
+                let is_forced = matches!(intent, Intent::Ensure { force: true, .. });
+                if changed.is_empty() && !is_forced {
+                    return self.keep(dir, last, wanted, intent).await;
+                }
+                if matches!(intent, Intent::Job(_)) {
+                    return Err(Error::invalid(format!(
+                        "{name} is running with another {}; stop it first, or choose another name",
+                        changed.join(" and ")
+                    )));
+                }
+                (EnsureStatus::Restarted, changed)
+            }
+            _ => (EnsureStatus::Started, Vec::new()),
+        };
+        let record = self.start(lock, name, last.as_ref(), wanted, intent, &changed).await?;
+        let previous = last
+            .as_ref()
+            .filter(|_| status == EnsureStatus::Started)
+            .and_then(|it| it.ended_run(it.run).cloned());
+        if let (Some(previous), Some(last), Some(_), Intent::Ensure { .. } | Intent::Job(_)) =
+            (&previous, &last, &record, intent)
+            && previous.end.state != State::Stopped
+        {
+            self.call.mark_output_read(RunEnd::of(dir, last, previous.run).as_ref());
+        }
+        Ok(record.map(|record| Converged { dir: dir.clone(), record, status, changed, previous }))
+    }
+
+    fn wanted(&self, name: &Name, last: Option<&Record>, intent: &Intent) -> Result<Wanted> {
+        let wanted = match intent {
+            Intent::Job(spec) => Wanted::inline((**spec).clone())?,
+            Intent::Ensure { given, .. } => Wanted::resolve(self.call, name, last, given)?,
+            Intent::Dependency | Intent::Reload => {
+                Wanted::resolve(self.call, name, last, &Overlay::default())?
+            }
+        };
+        match &wanted.definition.spec.host {
+            Some(host) => Err(Error::invalid(format!(
+                "{name} is declared for the host {host}; stop it here, then ensure it again"
+            ))),
+            None => Ok(wanted),
+        }
+    }
+
+    /// Leaves the process alone, and applies what needs no restart.
+    async fn keep(
+        &mut self,
+        dir: &TaskDir,
+        last: &Record,
+        wanted: Wanted,
+        intent: &Intent,
+    ) -> Result<Option<Converged>> {
+        if !matches!(intent, Intent::Reload) {
+            self.keep_services_up(&wanted.definition.spec).await?;
+        }
+        if wanted.definition == last.definition {
+            self.call.touch(dir, last).await;
+            return Ok(Some(Converged::untouched(dir, last.clone())));
+        }
+        self.call.policy()?.permit_commands(&wanted.definition.spec)?;
+        let request =
+            Request::Update { config: Box::new(self.config(wanted, last.port, Vec::new())?) };
+        let record = keeper::ask(dir, &request).await?.into_record()?;
+        let is_as_it_was =
+            |record: &Record| matches!(intent, Intent::Reload) || record.stays_alive();
+        Ok(record.filter(is_as_it_was).map(|record| Converged::untouched(dir, record)))
+    }
+
+    /// Begins a run, through the task's keeper if it has one.
+    async fn start(
+        &mut self,
+        lock: &TaskLock,
+        name: &Name,
+        last: Option<&Record>,
+        wanted: Wanted,
+        intent: &Intent,
+        changed: &[String],
+    ) -> Result<Option<Record>> {
+        let (call, dir) = (self.call, lock.task_dir());
+        let mut kept = last.filter(|record| record.state.is_active());
+        if kept.is_none() && dir.has_keeper()? {
+            return Ok(None);
+        }
+        admit::check(call, &wanted.definition)?;
+        if let Some(lost) = last.filter(|record| record.state == State::Lost) {
+            stopper::clear_survivors(lost, None).await?;
+        }
+        let spec = &wanted.definition.spec;
+        let (port, log) = admit::admit(call, lock, spec, last).await?;
+        let needs = self.bring_up_dependencies(spec).await?;
+        let starter = match intent {
+            Intent::Reload => None,
+            _ => Some(self.starter(spec, intent).await),
+        };
+        let config = self.config(wanted, port, needs)?;
+        let reason = match changed {
+            [] => Reason::RestartRequested,
+            changed => Reason::DefinitionChanged(changed.to_vec()),
+        };
+        let is_too_old = |record: &Record| {
+            starter.is_some() && !record.keeper_keys.missing_for(&config.definition.spec).is_empty()
+        };
+        if let Some(record) = kept.take_if(|record| is_too_old(record)) {
+            keeper::stop_keeper(dir, record, reason.clone(), None).await?;
+        }
+        match (kept, starter) {
+            (None, Some(starter)) => {
+                let project = last.map_or(&call.project, |last| &last.project).clone();
+                let after_run = last.map(|record| record.run);
+                let launch = Launch {
+                    dir: dir.clone(),
+                    name: name.clone(),
+                    project,
+                    log,
+                    after_run,
+                    config,
+                    starter,
+                };
+                keeper::launch(&launch, lock).await
+            }
+            (_, starter) => {
+                let request = Request::Restart { reason, config: Box::new(config), starter };
+                keeper::ask(dir, &request).await?.into_record()
+            }
+        }
+    }
+
+    async fn bring_up_dependencies(&mut self, spec: &Spec) -> Result<Vec<Dependency>> {
+        let mut needs = Vec::new();
+        for name in &spec.depends_on {
+            let run = self.converge_dependency(name).await?.record.target_run();
+            needs.push(Dependency { name: name.clone(), run });
+        }
+        Ok(needs)
+    }
+
+    /// For a task that is running: its jobs have done their work, but its services must be up.
+    async fn keep_services_up(&mut self, spec: &Spec) -> Result<()> {
+        let declarations = self.call.declarations();
+        for name in declarations.upstream(spec) {
+            if declarations.get(&name).is_some_and(|spec| spec.kind == Kind::Service) {
+                self.converge_dependency(&name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Boxed, since it recurses.
+    fn converge_dependency<'s>(
+        &'s mut self,
+        name: &'s Name,
+    ) -> Pin<Box<dyn Future<Output = Result<Converged>> + Send + 's>> {
+        Box::pin(self.converge(name, &Intent::Dependency))
+    }
+
+    async fn starter(&self, spec: &Spec, intent: &Intent) -> Starter {
+        let more_path = login_path::needed_for(spec, &self.call.project).await;
+        let origin =
+            Origin { is_dependency: matches!(intent, Intent::Dependency), ..self.call.origin() };
+        Starter { origin, environment: Environment::inherit(&more_path) }
+    }
+
+    fn config(
+        &self,
+        wanted: Wanted,
+        port: Option<u16>,
+        needs: Vec<Dependency>,
+    ) -> Result<RunConfig> {
+        let Wanted { definition, env_files } = wanted;
+        let policy = self.call.policy()?;
+        Ok(RunConfig {
+            port,
+            env_files,
+            needs,
+            upstream: self.call.declarations().upstream(&definition.spec),
+            log_limit: definition.spec.log_limit.unwrap_or(u64::MAX).min(policy.limits.log_limit),
+            retention: policy.retention(),
+            definition,
+        })
+    }
+}
+
+impl Converged {
+    fn untouched(dir: &TaskDir, record: Record) -> Self {
+        let status = EnsureStatus::AlreadyRunning;
+        Self { dir: dir.clone(), record, status, changed: Vec::new(), previous: None }
+    }
+}

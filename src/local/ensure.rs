@@ -1,0 +1,129 @@
+//! Ensuring a task, and waiting for a verdict on it.
+
+use tokio::time::Instant;
+
+use super::{
+    advice::{STUCK_QUIET, hint, restart_loop, stuck_on},
+    converge::{Converged, Convergence, Intent},
+};
+use crate::{
+    api::{DEFAULT_WAIT_SECS, Ensure, EnsureStatus, Ensured, PastRun, Task, deadline},
+    context::{Call, RunEnd, RunWaiter},
+    error::{Error, ErrorCode, Result},
+    keeper::{self, Interest, Request},
+    store::{Record, TaskDir},
+    task::{Kind, Name, State},
+    view::output,
+};
+
+const OUTPUT_LINES: usize = 20;
+
+pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
+    let (name, given) = (request.name.parse::<Name>()?, request.overlay()?);
+    let deadline = deadline(request.wait_secs, DEFAULT_WAIT_SECS)?;
+    let mut convergence = Convergence::new(call);
+    let converged =
+        convergence.converge(&name, &Intent::Ensure { given, force: request.force }).await?;
+
+    if converged.status == EnsureStatus::AlreadyRunning {
+        // The keeper of a running task no longer waits for its dependencies, so this call does.
+        let revived =
+            convergence.done.into_values().filter(|it| it.status != EnsureStatus::AlreadyRunning);
+        for dependency in
+            revived.filter(|it| it.record.spec().kind == Kind::Service).collect::<Vec<_>>()
+        {
+            let record = await_verdict(call, &dependency, deadline).await?;
+            if !record.state.is_alive() {
+                return Err(dependency_failed(call, &name, dependency.dir, record));
+            }
+        }
+    }
+    verdict(call, converged, deadline).await
+}
+
+/// Waits for a verdict on a task that was converged, and puts the answer together.
+pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Result<Ensured> {
+    let record = await_verdict(call, &converged, deadline).await?;
+    let Converged { dir, status, changed, previous, .. } = converged;
+    call.skip_notice(previous.as_ref().and_then(|it| RunEnd::of(&dir, &record, it.run)).as_ref());
+    let end = record.ended_run(record.run).filter(|_| !record.restarting).map(|ended| &ended.end);
+    if end.is_some_and(|end| end.blocked_by.is_some()) {
+        return Err(dependency_failed(call, &record.name.clone(), dir, record));
+    }
+    let has_done_its_job = |state| record.spec().kind == Kind::Job && state == State::Completed;
+    let status = if end.is_some_and(|end| !has_done_its_job(end.state)) {
+        EnsureStatus::Failed
+    } else {
+        status
+    };
+    let is_unchanged = status == EnsureStatus::AlreadyRunning
+        && record.state != State::Unhealthy
+        && end.is_none()
+        && stuck_on(&record).is_empty();
+    let (output, cursor) = if is_unchanged || record.state == State::Ready || record.restarting {
+        (None, record.output().end_cursor().to_string())
+    } else {
+        let excerpt = match record.state.is_alive() {
+            true => {
+                output::excerpt_after(&output::causes(&record, None), &record, None, OUTPUT_LINES)
+            }
+            false => output::excerpt(&record, None, OUTPUT_LINES),
+        };
+        (excerpt.text, excerpt.cursor.to_string())
+    };
+    call.mark_end_reported(RunEnd::of_current(&dir, &record));
+    let (task, previous) = (Task::of(call, &record), previous.as_ref().map(PastRun::from));
+    let hint = hint(call, &record).map(|hint| call.word(hint));
+    Ok(Ensured { status, changed, task, output, previous, cursor, hint })
+}
+
+async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) -> Result<Record> {
+    let mut record = converged.record.clone();
+    let is_service = record.spec().kind == Kind::Service;
+    if converged.status == EnsureStatus::AlreadyRunning && is_service {
+        // The last look may be seconds old.
+        record =
+            keeper::ask(&converged.dir, &Request::Look).await?.into_record()?.unwrap_or(record);
+    }
+    let mut waiter = RunWaiter::new(call, converged.dir.clone(), record, deadline);
+    let has_verdict = |record: &Record| {
+        is_service && matches!(record.state, State::Ready | State::Running | State::Unhealthy)
+    };
+    let interest = if is_service { Interest::Readiness } else { Interest::State };
+    while !waiter.is_over() && !has_verdict(waiter.record()) && Instant::now() < deadline {
+        let has_changed = waiter.next_within(interest, STUCK_QUIET / 3).await?;
+        if restart_loop(waiter.record()).is_some()
+            || !(has_changed || stuck_on(waiter.record()).is_empty())
+        {
+            break;
+        }
+    }
+    Ok(waiter.into_record())
+}
+
+/// Follows the chain of dependencies from `record` to the one that failed by itself.
+fn dependency_failed(call: &Call, dependant: &Name, mut dir: TaskDir, mut record: Record) -> Error {
+    const MAX_CHAIN: usize = 1000;
+    for _ in 0..MAX_CHAIN {
+        call.mark_end_reported(RunEnd::of_current(&dir, &record));
+        let blocker = record.history.first().and_then(|ended| ended.end.blocked_by.as_ref());
+        let next =
+            blocker.filter(|_| !record.state.is_alive()).map(|name| dir.project().task_dir(name));
+        let Some((Ok(Some(next_record)), next)) = next.map(|dir| (dir.read(), dir)) else {
+            break;
+        };
+        (dir, record) = (next, next_record);
+    }
+    let fate = match record.ended_run(record.run) {
+        Some(ended) => ended.end.to_string(),
+        None => format!("is {}", record.state),
+    };
+    let reason = record.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let output = output::excerpt(&record, None, OUTPUT_LINES).text;
+    let output = output.map(|text| format!(". Its output:\n{text}")).unwrap_or_default();
+    let name = &record.name;
+    let message = format!(
+        "{dependant} needs {name}, which {fate}{reason}; fix that and ensure {dependant} again{output}"
+    );
+    Error::new(ErrorCode::DependencyFailed, message)
+}

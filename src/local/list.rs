@@ -1,0 +1,89 @@
+//! Listing tasks, from files alone.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use crate::{
+    api::{Hint, List, Listing, Task, legend},
+    context::Call,
+    error::Result,
+    store::{Record, TaskDir},
+    task::State,
+};
+
+/// A project in which jobs have run for days must not fill the caller's context.
+const MAX_ENDED: usize = 100;
+
+pub fn list(call: &Call, request: &List) -> Result<Listing> {
+    let (mut own, mut hint) = (Vec::new(), None);
+    let mut read = |dirs: Vec<TaskDir>, records: &mut Vec<Record>| {
+        for dir in dirs {
+            match dir.read() {
+                Ok(record) => records.extend(record),
+                Err(_) if let Some(record) = dir.read_later_version() => records.push(record),
+                Err(error) => hint = Some(Hint::UnreadableTask(error)),
+            }
+        }
+    };
+    let (own_dirs, mut others) = (call.task_dirs()?, Vec::new());
+    if request.all && call.caller.confined_to.is_none() {
+        for project in call.store().projects()?.into_iter().filter(|it| *it != call.state()) {
+            read(
+                project.task_dirs()?.into_iter().filter(|dir| !own_dirs.contains(dir)).collect(),
+                &mut others,
+            );
+        }
+    } else {
+        others.extend(call.external_tasks()?.into_iter().map(|(_, record)| record));
+    }
+    read(own_dirs, &mut own);
+    prune_expired(call, [&mut own, &mut others]);
+
+    let declarations = call.declarations();
+    // Of two records with one name, the live one comes last and so stands for the entry.
+    own.sort_by_key(|record| record.state.is_active());
+    let (declared, inline): (Vec<_>, Vec<_>) =
+        own.into_iter().partition(|it| declarations.get(&it.name).is_some());
+    let declared: HashMap<_, _> = declared.iter().map(|record| (&record.name, record)).collect();
+    let entries = declarations.tasks().map(|(name, spec)| match declared.get(name) {
+        Some(record) => Task::of(call, record),
+        None => Task::declared(call, &call.project, name, spec),
+    });
+
+    others.extend(inline);
+    if !request.all {
+        let left_out = keep_recent(&mut others);
+        hint = hint.or((left_out > 0).then_some(Hint::OlderTasksLeftOut(left_out)));
+    }
+    others.sort_by(|a, b| {
+        (a.project != call.project, &a.project, &a.name).cmp(&(
+            b.project != call.project,
+            &b.project,
+            &b.name,
+        ))
+    });
+    let tasks: Vec<_> = entries.chain(others.iter().map(|record| Task::of(call, record))).collect();
+    let config_error = declarations.error.as_ref().map(|error| error.message.clone());
+    let hint = hint.map(|hint| call.word(hint));
+    Ok(Listing { legend: legend(&tasks), tasks, config_error, hint })
+}
+
+/// Keepers prune as they leave. This covers the days on which none does.
+fn prune_expired(call: &Call, lists: [&mut Vec<Record>; 2]) {
+    let Ok(retention) = call.policy().map(|policy| policy.retention()) else { return };
+    if lists.iter().any(|records| records.iter().any(|record| retention.has_expired(record)))
+        && call.policy().is_ok_and(|policy| policy.permit_writing().is_ok())
+    {
+        let _ = call.store().prune(retention);
+        lists
+            .into_iter()
+            .for_each(|records| records.retain(|record| !retention.has_expired(record)));
+    }
+}
+
+/// Drops the stopped tasks and the oldest ended ones, and counts the latter.
+fn keep_recent(records: &mut Vec<Record>) -> usize {
+    records.retain(|record| record.state != State::Stopped);
+    records.sort_by_key(|record| Reverse((record.state.is_active(), record.started_at)));
+    let shown = records.iter().filter(|record| record.state.is_active()).count() + MAX_ENDED;
+    records.drain(shown.min(records.len())..).count()
+}

@@ -1,0 +1,39 @@
+//! The operations on this machine's tasks, each in a file of its own.
+//!
+//! Nothing here holds task state: that is on disk, and in keepers. `converge` starts tasks and
+//! `stopper` ends them, for every operation that does either.
+
+mod admit;
+mod advice;
+mod converge;
+mod ensure;
+mod input;
+mod list;
+mod login_path;
+mod logs;
+mod news;
+mod receipt;
+mod reload;
+mod run;
+mod status;
+mod stop;
+mod stopper;
+mod terminal;
+mod usage;
+mod wait;
+
+pub use converge::{Converged, Convergence, Intent};
+pub use ensure::{ensure, verdict};
+pub use input::input;
+pub use list::list;
+pub use logs::{OutputReader, logs};
+pub use news::next_news;
+pub use receipt::{Earlier, Receipt};
+pub use reload::{apply_task_file, note_once, retry_failed_restarts};
+pub use run::run;
+pub use status::status;
+pub use stop::stop;
+pub use stopper::Stopper;
+pub use terminal::Terminal;
+pub use usage::{RunKey, UsageSampler};
+pub use wait::{ended_wait, wait};

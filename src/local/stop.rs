@@ -1,0 +1,38 @@
+//! Stopping the task that a request names, or all of a project's.
+
+use super::stopper::Stopper;
+use crate::{
+    api::{Stop, Stopped},
+    context::{Call, Found},
+    error::{ErrorCode, Result},
+    store::TaskDir,
+    task::Reason,
+};
+
+pub async fn stop(call: &Call, request: &Stop) -> Result<Stopped> {
+    let mut stopper = Stopper::new(call, Reason::StopRequested, request.signal()?);
+    stopper.purges = request.purge;
+
+    let dirs = match request.name_or_all()? {
+        None => {
+            call.state().mark_down();
+            call.task_dirs()?
+        }
+        Some(name) => task_dir_of(call, name, request.purge).await?.into_iter().collect(),
+    };
+    stopper.stop(dirs).await?;
+    Ok(stopper.answer(request))
+}
+
+async fn task_dir_of(call: &Call, name: &str, purges: bool) -> Result<Option<TaskDir>> {
+    match call.find(name).await {
+        Ok(Found::Started(dir, _)) => Ok(Some(dir)),
+        Ok(Found::Declared(..)) => Ok(None),
+        // Purging is the way out of a record that cannot be read.
+        Err(error) if error.code == ErrorCode::Internal => {
+            let dir = call.task_dir_for_start(&name.parse()?);
+            if purges || dir.read_later_version().is_some() { Ok(Some(dir)) } else { Err(error) }
+        }
+        Err(error) => Err(error),
+    }
+}

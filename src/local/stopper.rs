@@ -1,0 +1,221 @@
+//! Stopping tasks: in order, through their keepers, and directly where a keeper is lost.
+
+use std::{cmp::Reverse, collections::HashSet, time::Duration};
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::{
+    api::{Hint, Leftover, Status, Stop, Stopped},
+    context::Call,
+    error::{Error, ErrorCode, Result},
+    keeper::{self, Follower, Interest, Request},
+    store::{Record, TaskDir},
+    task::{Name, Overlay, Reason, Signal, State},
+};
+
+/// Beyond the task's own timeouts, for the kill and for a busy machine.
+const MARGIN: Duration = Duration::from_secs(20);
+
+/// The stopping of some tasks, and what came of it.
+pub struct Stopper<'a> {
+    call: &'a Call,
+    reason: Reason,
+    signal: Option<Signal>,
+    pub purges: bool,
+    stopped: Vec<Name>,
+    forced: bool,
+    /// Why something may still be running.
+    leftovers: Vec<Leftover>,
+}
+
+impl<'a> Stopper<'a> {
+    pub fn new(call: &'a Call, reason: Reason, signal: Option<Signal>) -> Self {
+        Self {
+            call,
+            reason,
+            signal,
+            purges: false,
+            stopped: Vec::new(),
+            forced: false,
+            leftovers: Vec::new(),
+        }
+    }
+
+    /// What came of it, as the answer to `request`.
+    pub fn answer(self, request: &Stop) -> Stopped {
+        let has_leftovers = !self.leftovers.is_empty();
+        let hint = has_leftovers.then(|| self.call.word(Hint::MayStillRun(self.leftovers)));
+        Stopped { forced: self.forced, hint, ..request.answer(&self.stopped) }
+    }
+
+    /// Dependants go before what they depend on, and all others together. If one task cannot be
+    /// stopped, the others still are.
+    pub async fn stop(&mut self, dirs: Vec<TaskDir>) -> Result<()> {
+        let (mut live, mut ended) = (Vec::new(), Vec::new());
+        let mut outcome = Ok(());
+        for dir in dirs {
+            match keeper::current(&dir).await {
+                Ok(Some(record)) if record.state.is_active() => live.push((dir, record)),
+                Err(_) if let Some(record) = dir.read_later_version() => {
+                    outcome = outcome.and(self.stop_later_version(&dir, record).await);
+                }
+                Err(error) if dir.has_keeper() != Ok(false) => outcome = outcome.and(Err(error)),
+                record => ended.push((dir, record.ok().flatten())),
+            }
+        }
+        live.sort_by_key(|(_, record)| Reverse(record.started_at));
+        while !live.is_empty() {
+            let mut followers = Vec::new();
+            for (dir, record) in self.next_wave(&mut live) {
+                let request = Request::Stop { reason: self.reason.clone(), signal: self.signal };
+                let asked = keeper::ask(&dir, &request).await.and_then(|reply| reply.into_record());
+                followers.push((dir, record, asked));
+            }
+            for (dir, before, asked) in followers {
+                match self.await_end(&dir, before, asked).await {
+                    Ok(record) => ended.extend(record.map(|record| (dir, Some(record)))),
+                    Err(error) => outcome = outcome.and(Err(error)),
+                }
+            }
+        }
+        for (dir, record) in ended {
+            outcome = outcome.and(self.clear(&dir, record).await);
+        }
+        outcome
+    }
+
+    /// Only its keeper can stop a task whose record this version cannot read.
+    async fn stop_later_version(&mut self, dir: &TaskDir, record: Record) -> Result<()> {
+        if dir.has_keeper()? {
+            keeper::stop_keeper(dir, &record, self.reason.clone(), self.signal).await?;
+            self.stopped.push(record.name);
+        } else if record.is_alive() {
+            return Err(Error::internal(format!(
+                "cannot stop {}: {}",
+                record.name,
+                Reason::LaterVersion
+            )));
+        }
+        if self.purges { self.clear(dir, None).await } else { Ok(()) }
+    }
+
+    /// Takes the tasks that none of the others depends on.
+    fn next_wave(&self, live: &mut Vec<(TaskDir, Record)>) -> Vec<(TaskDir, Record)> {
+        let upstream =
+            |(_, record): &(TaskDir, Record)| self.call.declarations().upstream(record.spec());
+        let needed: HashSet<Name> = live.iter().flat_map(upstream).collect();
+        let wave: Vec<_> =
+            live.extract_if(.., |(_, record)| !needed.contains(&record.name)).collect();
+        // Definitions from different versions of the file can form a cycle.
+        if wave.is_empty() { std::mem::take(live) } else { wave }
+    }
+
+    /// `None` if someone has purged the task since it ended.
+    async fn await_end(
+        &mut self,
+        dir: &TaskDir,
+        before: Record,
+        asked: Result<Option<Record>>,
+    ) -> Result<Option<Record>> {
+        let record = asked?.unwrap_or(before);
+        let (run, name) = (record.run, record.name.clone());
+        let deadline = Instant::now() + 2 * record.spec().stop_timeout.duration() + MARGIN;
+        self.call.show_progress(format!("{name}: stopping"));
+        let mut follower = Follower::new(dir.clone(), record);
+        while follower.record().state.is_active() && follower.record().run == run {
+            match timeout_at(deadline, follower.changed(Interest::State)).await {
+                Ok(Err(error)) if error.code == ErrorCode::NotFound => {
+                    self.stopped.push(name);
+                    return Ok(None);
+                }
+                Ok(changed) => changed?,
+                Err(_) => {
+                    let message = format!(
+                        "{name} is still stopping; {} shows when it has",
+                        self.call.tool::<Status>()
+                    );
+                    return Err(Error::internal(message));
+                }
+            }
+        }
+        let record = follower.into_record();
+        let end = record.ended_run(run).map(|ended| &ended.end);
+        if let Some(reason) =
+            end.filter(|end| end.is_incomplete).and_then(|end| end.reason.as_ref())
+        {
+            return Err(Error::internal(format!(
+                "{name} was {reason}; it needs someone with more rights"
+            )));
+        }
+        self.forced |= end.is_some_and(|end| end.forced);
+        let fault = end.and_then(|end| end.stop_fault.clone());
+        self.leftovers
+            .extend(fault.map(|fault| Leftover::StopCommandFailed { task: name.clone(), fault }));
+        self.stopped.push(name);
+        Ok(Some(record))
+    }
+
+    /// What is left to do once a task has no keeper.
+    async fn clear(&mut self, dir: &TaskDir, record: Option<Record>) -> Result<()> {
+        let needs_clearing = |record: &Record| {
+            record.state == State::Lost
+                || (record.state != State::Stopped
+                    && record.definition.overlay != Overlay::default())
+        };
+        if !self.purges && !dir.may_be_lost() && !record.as_ref().is_some_and(needs_clearing) {
+            return Ok(());
+        }
+        let lock = dir.lock().await?;
+        let deadline = Instant::now() + MARGIN;
+        let is_leaving = || {
+            Ok::<_, Error>(dir.has_keeper()? && !dir.read()?.is_some_and(|it| it.state.is_active()))
+        };
+        while is_leaving()? {
+            if Instant::now() > deadline {
+                return Err(Error::internal(
+                    "the task has ended, but its keeper has not; try again",
+                ));
+            }
+            sleep(Duration::from_millis(1)).await;
+            dir.resume_keeper();
+        }
+        if dir.has_keeper()? {
+            // Someone has started it again since.
+            return Ok(());
+        }
+        if let Ok(Some(mut record)) = lock.settle() {
+            if record.state == State::Lost && record.spec().stop_command.is_some() {
+                self.leftovers.push(Leftover::StopCommandNotRun { task: record.name.clone() });
+            }
+            if record.state == State::Lost
+                && let Some(forced) = clear_survivors(&record, self.signal).await?
+            {
+                self.forced |= forced;
+                self.stopped.retain(|name| *name != record.name);
+                self.stopped.push(record.name.clone());
+            }
+            if std::mem::take(&mut record.definition.overlay) != Overlay::default() {
+                dir.write(&record)?;
+            }
+        }
+        if self.purges { lock.purge() } else { Ok(()) }
+    }
+}
+
+/// Ends the processes that outlived the keeper of a lost run.
+/// `None` if there were none, else whether that took SIGKILL.
+pub async fn clear_survivors(record: &Record, signal: Option<Signal>) -> Result<Option<bool>> {
+    let mut forced = None;
+    for lost in record.runs_to_clear() {
+        let Some(swept) = keeper::end_survivors(&lost, signal).await else { continue };
+        if !swept.stuck.is_empty() {
+            let failure = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };
+            let name = &record.name;
+            return Err(Error::internal(format!(
+                "{name} left processes behind, and taskward {failure}"
+            )));
+        }
+        forced = forced.max(Some(swept.forced));
+    }
+    Ok(forced)
+}

@@ -1,0 +1,95 @@
+//! The answers to a run, a wait and a status.
+
+use super::{output, prompt};
+use crate::{
+    api::{
+        Details, EnsureStatus, Hint, Outcome, PastRun, Ran, Report, Task, Waited, WakeRoute, legend,
+    },
+    context::Call,
+    error::excerpt,
+    logs::Cursor,
+    store::Record,
+    task::Kind,
+};
+
+const RUN_LINES: usize = 40;
+/// A wait that ran out is likely to be repeated, so it shows little.
+const LINES_WHILE_ALIVE: usize = 10;
+const STATUS_LINES: usize = 10;
+const STATUS_HISTORY: usize = 5;
+
+impl Ran {
+    pub(crate) fn of(call: &Call, status: EnsureStatus, task: Task, record: &Record) -> Self {
+        let excerpt = output::excerpt(record, None, RUN_LINES);
+        let hint = record.state.is_alive().then(|| call.word(unfinished_job(call, record)));
+        let (output, cursor) = (excerpt.marked_text(call), excerpt.cursor.to_string());
+        Self { status, task, output, cursor, hint }
+    }
+}
+
+impl Waited {
+    pub(crate) fn of(
+        call: &Call,
+        task: Task,
+        record: &Record,
+        outcome: Outcome,
+        from: Option<Cursor>,
+    ) -> Self {
+        let lines = match (from, outcome) {
+            (Some(_), _) => output::ALL_LINES,
+            (None, Outcome::Timeout | Outcome::Ready) => LINES_WHILE_ALIVE,
+            (None, _) => RUN_LINES,
+        };
+        let excerpt = output::excerpt(record, from.map(|cursor| cursor.offset()), lines);
+        let hint = match (outcome, record.spec().kind) {
+            (Outcome::Timeout, Kind::Job) => Some(unfinished_job(call, record)),
+            (Outcome::Timeout | Outcome::Quiet, _) if prompt::awaits_input(record) => {
+                Some(Hint::AwaitsInput)
+            }
+            _ => None,
+        };
+        let (output, cursor) = (excerpt.marked_text(call), excerpt.cursor.to_string());
+        Self { outcome, task, output, cursor, hint: hint.map(|hint| call.word(hint)) }
+    }
+
+    pub(crate) fn matched(task: Task, line: &str, resume: Cursor) -> Self {
+        let (output, cursor) = (excerpt(line, 2000), resume.to_string());
+        Self { outcome: Outcome::Matched, task, output, cursor, hint: None }
+    }
+}
+
+impl Report {
+    /// All that the record and the log tell, without measuring any process.
+    pub(crate) fn of(task: Task, record: Option<&Record>) -> Self {
+        let history = record.iter().flat_map(|it| it.history.iter().take(STATUS_HISTORY).rev());
+        let output = record.and_then(|it| output::excerpt(it, None, STATUS_LINES).text);
+        Self {
+            legend: legend([&task]),
+            task: Details {
+                summary: task,
+                cpu_percent: None,
+                memory_bytes: None,
+                processes: None,
+                log_path: None,
+                history: history.map(PastRun::from).collect(),
+            },
+            output: output.unwrap_or_default(),
+            hint: None,
+        }
+    }
+}
+
+fn unfinished_job(call: &Call, record: &Record) -> Hint {
+    if prompt::awaits_input(record) { Hint::AwaitsInput } else { still_running(call, record) }
+}
+
+/// How this caller can learn of the end of a job that is still running.
+pub fn still_running(call: &Call, record: &Record) -> Hint {
+    // Only the conversation that started the job is woken.
+    let has_waker = record.origin.wake.is_some() || call.caller.remote.is_some();
+    let is_woken = has_waker && record.origin.conversation == call.caller.conversation;
+    Hint::StillRunning(match call.caller.wake {
+        WakeRoute::Keeper(_) if !is_woken => WakeRoute::None,
+        route => route,
+    })
+}

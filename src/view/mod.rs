@@ -1,0 +1,14 @@
+//! Answers, made from a task's record and log.
+//!
+//! Tasks of this machine and jobs that a host's shell keeps both have a record, and so share this.
+
+mod answers;
+mod batch;
+pub mod output;
+mod page;
+pub mod prompt;
+mod task;
+
+pub use answers::still_running;
+pub use batch::batch;
+pub use page::log_page;

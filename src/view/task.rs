@@ -1,0 +1,75 @@
+//! A task's record, as callers see it.
+
+use std::path::Path;
+
+use crate::{
+    api::{PastRun, Task},
+    context::{Call, is_stale},
+    error::excerpt,
+    store::Record,
+    task::{Name, Reason, Spec, State, Timestamp},
+};
+
+/// A script given as a command would otherwise come back with every answer.
+const MAX_COMMAND_CHARS: usize = 1000;
+
+impl Task {
+    pub(crate) fn of(call: &Call, record: &Record) -> Self {
+        let alive = record.is_alive();
+        let ended = record.ended_run(record.run).filter(|_| !alive);
+        let past = ended.map(PastRun::from);
+        let (exit_code, signal, ended_at) =
+            past.map(|it| (it.exit_code, it.signal, it.ended_at)).unwrap_or_default();
+        Self {
+            alive,
+            uptime_secs: if alive {
+                Timestamp::now().since(record.started_at).as_secs()
+            } else {
+                0
+            },
+            state: record.state,
+            pid: record.process.as_ref().map(|it| it.pid).or_else(|| ended?.pid),
+            run: Some(record.run),
+            exit_code,
+            signal,
+            reason: record.reason.as_ref().map(Reason::to_string),
+            reason_code: record.reason.as_ref().map(|it| it.code().into()),
+            waiting_for: record.waiting_for.clone().filter(|_| record.state == State::Starting),
+            url: record.url.clone(),
+            ports: record.ports.clone(),
+            started_at: Some(record.started_at.to_string()),
+            ended_at,
+            restarts: Some(record.restarts).filter(|&count| count > 0),
+            stale: is_stale(call, record),
+            ..Self::declared(call, &record.project, &record.name, record.spec())
+        }
+    }
+
+    pub(crate) fn declared(call: &Call, project: &Path, name: &Name, spec: &Spec) -> Self {
+        Self {
+            name: name.to_string(),
+            command: excerpt(&spec.command.to_string(), MAX_COMMAND_CHARS),
+            cwd: spec.cwd.to_string_lossy().into_owned(),
+            alive: false,
+            uptime_secs: 0,
+            state: State::Declared,
+            kind: spec.kind,
+            description: spec.description.as_deref().map(|text| excerpt(text, 200)),
+            pid: None,
+            run: None,
+            exit_code: None,
+            signal: None,
+            reason: None,
+            reason_code: None,
+            waiting_for: None,
+            url: None,
+            ports: Vec::new(),
+            started_at: None,
+            ended_at: None,
+            restarts: None,
+            stale: false,
+            project: (project != call.own_project).then(|| project.to_string_lossy().into_owned()),
+            host: spec.host.clone(),
+        }
+    }
+}
