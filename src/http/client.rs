@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Empty};
 use hyper::{
-    Request,
+    HeaderMap, Request,
     body::{Bytes, Incoming},
     client::conn::http1,
     header,
 };
 use hyper_util::rt::TokioIo;
-use tokio::{task::JoinSet, time::timeout};
+use tokio::{net::TcpStream, task::JoinSet, time::timeout};
 
 use super::{
     Failure, Url,
@@ -24,13 +24,42 @@ const DRAIN_TIME: Duration = Duration::from_secs(1);
 const MAX_DRAIN_BYTES: usize = 16 << 20;
 
 /// Requests `url`, and returns once the headers have come. The caller sets the time limit.
+///
+/// A server on this machine may have any certificate, since dev servers sign their own.
 pub async fn get(url: &Url) -> Result<Answer, Failure> {
+    get_on(connect(url).await?, url).await
+}
+
+/// Like [`get`], on a connection that the caller has opened.
+pub async fn get_on(stream: TcpStream, url: &Url) -> Result<Answer, Failure> {
+    let (own, peer) = stream
+        .local_addr()
+        .and_then(|own| Ok((own.ip(), stream.peer_addr()?.ip())))
+        .map_err(|it| Failure::from(&it))?;
+    let is_local = peer == own || peer.to_canonical().is_loopback();
+    send(stream, url, if is_local { Trust::Any } else { Trust::System }).await
+}
+
+/// Like [`get`], for an answer that must be authentic. Only a loopback URL may have any certificate.
+pub async fn get_verified(url: &Url) -> Result<Answer, Failure> {
+    send(connect(url).await?, url, if url.is_local() { Trust::Any } else { Trust::System }).await
+}
+
+/// Which certificates are accepted.
+pub(super) enum Trust {
+    Any,
+    System,
+}
+
+#[cfg_attr(not(feature = "tls"), expect(unused_variables))]
+async fn send(stream: TcpStream, url: &Url, trust: Trust) -> Result<Answer, Failure> {
     if !url.is_https() {
-        return exchange(Box::new(connect(url).await?), url).await;
+        return exchange(Box::new(stream), url).await;
     }
     // The handshake is boxed so that plain probes do not carry its large state.
     #[cfg(feature = "tls")]
-    return exchange(Box::new(Box::pin(super::tls::connect(url)).await?), url).await;
+    return exchange(Box::new(Box::pin(super::tls::handshake(stream, url, trust)).await?), url)
+        .await;
     #[cfg(not(feature = "tls"))]
     Err(Failure::TlsUnsupported)
 }
@@ -52,26 +81,35 @@ pub(super) async fn exchange(stream: Box<dyn Stream>, url: &Url) -> Result<Answe
         .await?;
     let mut driver = JoinSet::new();
     driver.spawn(connection);
-    let (status, body) = match sender.send_request(request).await {
-        Ok(response) => (response.status().as_u16(), Some(response.into_body())),
+    let (status, headers, body) = match sender.send_request(request).await {
+        Ok(response) => {
+            let (head, body) = response.into_parts();
+            (head.status.as_u16(), head.headers, Some(body))
+        }
         // hyper rejects some answers that browsers accept, such as HTTP/1.0 with chunks.
         // Their status is all that a probe needs.
         Err(error) if error.is_parse() => {
-            (first_status.try_recv().or(Err(Failure::NotHttp))?, None)
+            (first_status.try_recv().or(Err(Failure::NotHttp))?, HeaderMap::new(), None)
         }
         Err(error) => return Err(error.into()),
     };
-    Ok(Answer { status, body, _driver: driver })
+    Ok(Answer { status, headers, body, _driver: driver })
 }
 
 /// A server's answer, with its body still unread. Dropping it closes the connection.
 pub struct Answer {
     pub status: u16,
+    headers: HeaderMap,
     body: Option<Incoming>,
     _driver: JoinSet<hyper::Result<()>>,
 }
 
 impl Answer {
+    /// A header's value, or nothing if it is missing or is not text.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
     /// The first `limit` bytes of the body, or as many as came before the connection ended.
     ///
     /// This waits for those bytes without a time limit. It then discards the rest for up to a
@@ -97,7 +135,8 @@ impl Answer {
         }
     }
 
-    async fn next_chunk(&mut self) -> Option<Bytes> {
+    /// The next part of the body, or `None` at its end.
+    pub async fn next_chunk(&mut self) -> Option<Bytes> {
         self.body.as_mut()?.frame().await?.ok()?.into_data().ok()
     }
 }

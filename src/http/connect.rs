@@ -23,7 +23,7 @@ pub async fn connect(url: &Url) -> Result<TcpStream, Failure> {
     Err(failure)
 }
 
-async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
+pub async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
     let stream = TcpStream::connect(address).await?;
     // When a closed local port is tried often enough, the kernel picks that same port for our end,
     // and the socket connects to itself. Closing with a reset frees the port at once.

@@ -13,6 +13,8 @@ pub enum Failure {
     Closed,
     #[error("the server's answer is not HTTP")]
     NotHttp,
+    #[error("the server gave no answer")]
+    TimedOut,
     #[error("https needs a taskward built with the `tls` feature")]
     #[cfg_attr(feature = "tls", expect(dead_code))]
     TlsUnsupported,

@@ -10,6 +10,7 @@ mod tls;
 mod url;
 mod wire;
 
-pub use client::{Answer, get};
+pub use client::{Answer, get, get_on, get_verified};
+pub use connect::connect_to;
 pub use failure::Failure;
 pub use url::Url;

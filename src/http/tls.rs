@@ -1,7 +1,4 @@
 //! TLS for probes.
-//!
-//! The certificate of a loopback name or address is not checked: dev servers sign their own, and a
-//! probe asks only whether they are alive. Any other server must satisfy the system's trust store.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,18 +14,22 @@ use tokio_rustls::{
     },
 };
 
-use super::{Failure, Url, connect};
+use super::{Failure, Url, client::Trust};
 
-pub async fn connect(url: &Url) -> Result<TlsStream<TcpStream>, Failure> {
-    let tcp = connect::connect(url).await?;
+pub(super) async fn handshake(
+    tcp: TcpStream,
+    url: &Url,
+    trust: Trust,
+) -> Result<TlsStream<TcpStream>, Failure> {
     let name = ServerName::try_from(url.hostname()).map_err(failed)?;
     let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()
         .map_err(failed)?;
-    let builder = if url.is_local() {
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate))
-    } else {
-        builder.with_root_certificates(Arc::clone(&SYSTEM_ROOTS))
+    let builder = match trust {
+        Trust::Any => {
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate))
+        }
+        Trust::System => builder.with_root_certificates(Arc::clone(&SYSTEM_ROOTS)),
     };
     let connector = TlsConnector::from(Arc::new(builder.with_no_client_auth()));
     connector.connect(name, tcp).await.map_err(|error| match Failure::from(&error) {

@@ -19,7 +19,7 @@ use super::{
     on_exit, prepare,
     process::{self, Daemon, Life, Reaper, Run},
     protocol::{Launch, Reply},
-    readiness::{self, Monitor},
+    readiness::{self, DeclaredPort, Monitor},
 };
 use crate::{
     error::{Error, Result},
@@ -245,7 +245,7 @@ impl Keeper {
         task.idle.note_activity();
         let needs = task.take_needs();
         let waiting_for = prepare::describe(task, &needs);
-        if waiting_for.is_none() && port.is_none_or(os::is_port_free) {
+        if waiting_for.is_none() && prepare::taken_port(task).is_none() {
             return Some(Event::Prepared);
         }
         task.change(|record| record.waiting_for = waiting_for);
@@ -255,6 +255,7 @@ impl Keeper {
     }
 
     fn spawn(&self) -> Event {
+        let declared_port = self.task.record().port.map(DeclaredPort::new);
         let run = match Run::spawn(self.task.clone(), self.reaper.clone()) {
             Ok(run) => run,
             Err(reason) => return Event::CannotStart(End::because(State::Failed, reason)),
@@ -267,7 +268,7 @@ impl Keeper {
             (record.started_at, record.waiting_for) = (Timestamp::now(), None);
         });
         self.daemon.take();
-        let monitor = Rc::new(Monitor::new(self.task.clone(), run));
+        let monitor = Rc::new(Monitor::new(self.task.clone(), run, declared_port));
         self.monitor.replace(Some(monitor.clone()));
         self.transfer.borrow_mut().spawn_local(async move {
             monitor
@@ -291,7 +292,7 @@ impl Keeper {
         task.change(|record| {
             (record.log_end, record.url) = (log_end, None);
             (record.waiting_for, record.owes_answer) = (None, false);
-            record.ports.clear();
+            (record.ports, record.listeners) = Default::default();
             record.close_run(end, Some(Timestamp::now()), last_lines);
         });
         let mut hooks = self.exit_hooks.borrow_mut();

@@ -3,7 +3,10 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use super::{
     client::Follower,
@@ -16,12 +19,14 @@ use crate::{
     error::excerpt,
     os,
     store::{Record, TaskDir},
-    task::{DependencyFault, End, Kind, Reason, Signal, State},
+    task::{DependencyFault, End, Kind, Reason, Signal, State, Timestamp},
 };
 
 /// After a restart, a port that Docker held for the last run is released a little late.
 const PORT_TIMEOUT: Duration = Duration::from_secs(1);
 const KEEPER_POLL: Duration = Duration::from_millis(10);
+/// A dependency with a URL on the wrong port has failed once it has printed nothing for this long.
+const WRONG_PORT_SILENCE: Duration = Duration::from_secs(10);
 
 pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
     let prepared = async {
@@ -106,12 +111,29 @@ async fn await_need(dir: TaskDir, run: u32) -> Result<(), DependencyFault> {
     let is_job = record.spec().kind == Kind::Job;
     let mut follower = Follower::new(dir, record);
     loop {
-        if let Some(outcome) = judge(follower.record(), run) {
+        let patience = patience_with_wrong_port(follower.record());
+        if let Some(outcome) = judge(follower.record(), run).filter(|_| patience.is_none()) {
             return outcome;
         }
         let interest = if is_job { Interest::State } else { Interest::Readiness };
-        follower.changed(interest).await.map_err(|_| DependencyFault::Gone)?;
+        let changed = timeout(patience.unwrap_or(Duration::MAX), follower.changed(interest)).await;
+        changed.ok().transpose().map_err(|_| DependencyFault::Gone)?;
     }
+}
+
+/// How much longer to wait for a dependency that listens only on other ports than its declared one.
+///
+/// Those may be a helper's, so it has until its `ready_timeout`. One that has printed a URL of its
+/// own there has most likely ignored its port, and gets less.
+fn patience_with_wrong_port(record: &Record) -> Option<Duration> {
+    let Some(Reason::WrongPort { .. }) = record.reason else { return None };
+    let since = |time| Timestamp::now().since(time);
+    let mut left = record.spec().ready_timeout.duration().saturating_sub(since(record.started_at));
+    if record.url.is_some() {
+        let last_output = record.output().last_output_at().unwrap_or(record.started_at);
+        left = left.min(WRONG_PORT_SILENCE.saturating_sub(since(last_output)));
+    }
+    Some(left).filter(|left| !left.is_zero())
 }
 
 /// `None` while the dependency may still succeed, perhaps after a restart.
@@ -129,13 +151,19 @@ fn judge(record: &Record, run: u32) -> Option<Result<(), DependencyFault>> {
     }
 }
 
-/// Any listener on a declared port counts as the task's, so the port has to be free first.
+/// The task's declared port, if another has it on an address that the task needs.
+pub fn taken_port(task: &LiveTask) -> Option<u16> {
+    let port = task.record().port?;
+    (!os::is_port_free_on(port, &task.spec().addresses_for(port))).then_some(port)
+}
+
+/// Any new listener on a declared port counts as the task's, so the port has to be free first.
 async fn await_port(task: &LiveTask) -> Result<(), End> {
-    let Some(port) = task.record().port else { return Ok(()) };
     let began = Instant::now();
-    while !os::is_port_free(port) {
+    while let Some(port) = taken_port(task) {
         if began.elapsed() > PORT_TIMEOUT {
-            let holder = os::port_holder(port).map(|it| (it.pid, it.name()));
+            let holder = os::port_holder(port, &task.spec().addresses_for(port));
+            let holder = holder.map(|it| (it.pid, it.name()));
             return Err(End::because(State::Failed, Reason::PortInUse { port, holder }));
         }
         sleep(PORT_TIMEOUT / 50).await;

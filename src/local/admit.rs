@@ -47,13 +47,13 @@ pub async fn admit(
             }
         },
         Some(Port::Fixed(port)) => {
-            claim(&admission, port, running)?.map(|()| Some(port)).map_err(|it| (port, it))
+            claim(&admission, spec, port, running)?.map(|()| Some(port)).map_err(|it| (port, it))
         }
     };
     let log = log_for(call, dir, last)?;
     // Naming a holder scans the machine, which nobody else should wait for.
     drop(admission);
-    let port = port.map_err(|(port, refusal)| port_in_use(call, port, refusal))?;
+    let port = port.map_err(|(port, refusal)| port_in_use(call, spec, port, refusal))?;
     call.declarations().remember(&call.state())?;
     if call.project != call.own_project {
         call.store().project(&call.own_project).add_external(dir)?;
@@ -63,13 +63,14 @@ pub async fn admit(
 
 fn claim(
     admission: &Admission,
+    spec: &Spec,
     port: u16,
     running: Option<&Record>,
 ) -> Result<Result<(), PortRefusal>> {
     // The run that is about to be stopped may be the holder. The keeper looks again after that.
     match running.is_some_and(|it| it.port == Some(port) || it.ports.contains(&port)) {
         true => admission.record_claim(port).map(Ok),
-        false => admission.claim_port(port),
+        false => admission.claim_port(port, &spec.addresses_for(port)),
     }
 }
 
@@ -85,8 +86,8 @@ fn log_for(call: &Call, dir: &TaskDir, last: Option<&Record>) -> Result<Log> {
     Ok(Log { dir, id: log.map_or_else(|| os::random() as u32, |log| log.id) })
 }
 
-fn port_in_use(call: &Call, port: u16, refusal: PortRefusal) -> Error {
-    let process = os::port_holder(port);
+fn port_in_use(call: &Call, spec: &Spec, port: u16, refusal: PortRefusal) -> Error {
+    let process = os::port_holder(port, &spec.addresses_for(port));
     let task = match refusal {
         PortRefusal::Promised(dir) => dir.read().ok().flatten(),
         PortRefusal::Bound => process.as_ref().and_then(|process| task_of(call, process)),

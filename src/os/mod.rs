@@ -47,7 +47,10 @@ pub use ownership::{Ownership, Shared};
 pub use pipe::{PipeReader, PipeWriter, ReadBuffer, discard_until_closed, pipe_writer};
 pub use platform::{Listener, StreamTarget};
 pub use portable::installed_program;
-pub use ports::{connections_to, is_port_free, listeners_of, listeners_on, port_holder};
+pub use ports::{
+    LOCALHOST, accepts_connections, connections_to, is_own_address, is_port_free, is_port_free_on,
+    listeners_of, listeners_on, port_holder, sees_every_listener, waiting_clients,
+};
 pub use process::signal_group;
 pub use pty::Pty;
 pub use raw::{Terminal, isolate};

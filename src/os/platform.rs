@@ -37,6 +37,8 @@ pub(super) trait Platform: Sync {
 
     fn listeners_of(&self, pids: &[u32]) -> Vec<Listener>;
     fn listeners_on(&self, port: u16) -> Vec<Listener>;
+    fn sees_every_listener(&self) -> bool;
+    fn waiting_clients(&self, port: u16) -> Option<u32>;
     fn connections_to(&self, ports: &[u16]) -> Vec<Connection>;
     /// Whether the port has sockets, and all are the remains of closed connections.
     fn has_only_closed_sockets(&self, port: u16) -> bool;

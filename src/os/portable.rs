@@ -115,6 +115,15 @@ impl Platform for Portable {
         all_listeners().into_iter().filter(|listener| listener.address.port() == port).collect()
     }
 
+    /// Sockets are found through their processes, and another user's cannot be read.
+    fn sees_every_listener(&self) -> bool {
+        false
+    }
+
+    fn waiting_clients(&self, _port: u16) -> Option<u32> {
+        None
+    }
+
     /// Sees only sockets that some process has open, and not their peers.
     fn connections_to(&self, ports: &[u16]) -> Vec<Connection> {
         tcp_sockets(SocketState::Established)

@@ -70,6 +70,12 @@ impl Process {
         platform().stream(self.pid, number)
     }
 
+    /// Its `NAME=value` entries, if this user may read them. They may hold secrets.
+    pub fn environment(&self) -> Vec<String> {
+        let entries = platform().environment(self.pid);
+        entries.iter().map(|entry| entry.to_string_lossy().into_owned()).collect()
+    }
+
     pub fn executable(&self) -> Option<PathBuf> {
         portable::executable(self.pid).filter(|_| self.is_alive())
     }

@@ -1,6 +1,11 @@
 //! What all of a user's projects share: the number of live tasks, and the ports.
 
-use std::{fs, ops::Range, path::PathBuf};
+use std::{
+    fs,
+    net::{IpAddr, Ipv4Addr},
+    ops::Range,
+    path::PathBuf,
+};
 
 use super::{Lock, Record, Store, TaskDir, TaskLock, files};
 use crate::{
@@ -12,6 +17,9 @@ use crate::{
 const AUTO_PORTS: Range<u16> = 20000..30000;
 /// At most this many ports are skipped because an ended task had them and may want them back.
 const MAX_SKIPPED_CLAIMS: usize = 100;
+
+/// An automatic port is shared with no other task, whichever addresses the two would use.
+const ANY: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 
 /// A lock over the count of live tasks and the port claims, held briefly before a task starts.
 pub struct Admission<'a> {
@@ -49,10 +57,14 @@ impl Admission<'_> {
         files::touch(&self.dir.live_entry())
     }
 
-    pub fn claim_port(&self, port: u16) -> Result<Result<(), PortRefusal>> {
-        match self.other_claimant(port) {
-            Some(other) if holds(&other, port) => Ok(Err(PortRefusal::Promised(other))),
-            _ if !os::is_port_free(port) => Ok(Err(PortRefusal::Bound)),
+    /// Claims `port` on the addresses `hosts`. Others may have it on other addresses.
+    pub fn claim_port(&self, port: u16, hosts: &[IpAddr]) -> Result<Result<(), PortRefusal>> {
+        let is_free = os::is_port_free_on(port, hosts);
+        match self.other_claimant(port).filter(|other| holds(other, port)) {
+            Some(other) if !is_free || may_take(&other, port, hosts) => {
+                Ok(Err(PortRefusal::Promised(other)))
+            }
+            _ if !is_free => Ok(Err(PortRefusal::Bound)),
             _ => self.record_claim(port).map(Ok),
         }
     }
@@ -65,7 +77,7 @@ impl Admission<'_> {
         let last = last.filter(|port| AUTO_PORTS.contains(port));
         for (tried, port) in last.into_iter().chain(sequence).enumerate() {
             let is_claimed = tried < MAX_SKIPPED_CLAIMS && self.other_claimant(port).is_some();
-            if !is_claimed && self.claim_port(port)?.is_ok() {
+            if !is_claimed && os::is_port_free(port) && self.claim_port(port, &[ANY])?.is_ok() {
                 return Ok(port);
             }
         }
@@ -116,6 +128,17 @@ fn is_live(dir: &TaskDir) -> bool {
     }
     let Ok(Some(lock)) = dir.try_lock() else { return true };
     lock.settle().is_ok_and(is_active)
+}
+
+/// Whether a claimant that does not listen yet may come to listen on one of `hosts`.
+fn may_take(claimant: &TaskDir, port: u16, hosts: &[IpAddr]) -> bool {
+    let record = claimant.read().ok().flatten();
+    let Some(record) = record.filter(|it| it.state.is_active()) else { return true };
+    let overlaps = |theirs: &IpAddr| {
+        theirs.is_unspecified() || hosts.iter().any(|it| it.is_unspecified() || it == theirs)
+    };
+    let listens = record.ports.contains(&port) && !os::listeners_on(port).is_empty();
+    !listens && record.spec().addresses_for(port).iter().any(overlaps)
 }
 
 /// Whether a claim is still in force. The claimant may have ended, or moved to another port.

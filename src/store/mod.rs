@@ -14,6 +14,7 @@ mod admission;
 pub mod files;
 mod journal;
 mod later_version;
+mod listeners;
 mod lock;
 mod marks;
 mod processes;
@@ -26,6 +27,7 @@ mod task_lock;
 
 pub use admission::{Admission, PortRefusal};
 pub use journal::{AfterEnd, Event, EventKind, Position};
+pub use listeners::Listeners;
 pub use lock::Lock;
 pub use marks::Mark;
 pub use processes::LostRun;

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, ops::Not, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::LostRun;
+use super::{Listeners, LostRun};
 use crate::{
     http::Url,
     logs::{Cursor, Log, Reader, Tail},
@@ -49,6 +49,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<u16>,
     pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "Listeners::is_empty")]
+    pub listeners: Listeners,
     /// The ports of its dependencies, as the run was given them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub upstream_ports: BTreeMap<Name, u16>,
@@ -169,6 +171,7 @@ impl Record {
             port: None,
             ports: Vec::new(),
             url: None,
+            listeners: Listeners::default(),
             upstream_ports: BTreeMap::new(),
             process: None,
             adopted: Vec::new(),
@@ -215,14 +218,17 @@ impl Record {
         self.is_wanted() && !(has_exited && self.spec().kind == Kind::Job)
     }
 
-    /// Whether it is alive, listens on no port, and its keeper has found fault with that.
+    /// Whether it is alive, and its keeper has found that its main listener is gone.
     ///
     /// A keeper of another version may give only a sentence, which could mean something else. So a
     /// caller may wait for the listener or quote the reason, but may not say that one was lost.
     pub fn lacks_listener(&self) -> bool {
         self.state == State::Running
-            && self.ports.is_empty()
-            && matches!(self.reason, Some(Reason::ListenerLost(_) | Reason::Unknown(_)))
+            && match self.reason {
+                Some(Reason::ListenerLost(_)) => true,
+                Some(Reason::Unknown(_)) => self.ports.is_empty(),
+                _ => false,
+            }
     }
 
     /// When it ended. A lost one counts from its last output, or else from its start.
@@ -239,7 +245,9 @@ impl Record {
     /// The port that dependants connect to.
     pub fn main_port(&self) -> Option<u16> {
         let of_url = || Some(self.url.as_ref()?.parse::<Url>().ok()?.port());
-        self.port.or_else(of_url).or(self.ports.first().copied())
+        let first =
+            || self.ports.iter().copied().find(|it| !self.listeners.side_ports.contains(it));
+        self.port.or_else(of_url).or_else(first)
     }
 
     pub fn ended_run(&self, run: u32) -> Option<&EndedRun> {
@@ -342,6 +350,7 @@ impl Record {
             restart_at: None,
             ports: Vec::new(),
             url: None,
+            listeners: Listeners::default(),
             ..self
         }
     }

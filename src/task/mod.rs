@@ -1,5 +1,6 @@
 //! The vocabulary that every other module uses: names, definitions, states and ends.
 
+mod addresses;
 mod end;
 mod exit;
 mod name;

@@ -102,7 +102,7 @@ fn racing_tasks_never_get_the_same_port() {
 #[test]
 fn a_task_that_ignores_its_port_is_told_so_at_once() {
     let world = World::new();
-    let arguments = json!({ "name": "web", "command": "fixture http 127.0.0.1:0", "port": 0, "wait_secs": 600 });
+    let arguments = json!({ "name": "web", "command": "fixture http 127.0.0.1:0 announce", "port": 0, "wait_secs": 600 });
     let result = world.mcp().call("task_ensure", arguments);
     assert_eq!(result["task"]["state"], "unhealthy");
     assert!(

@@ -11,7 +11,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::monitor::Monitor;
+use super::{monitor::Monitor, purpose::find_port};
 use crate::{
     config,
     error::excerpt,
@@ -127,6 +127,23 @@ impl Conditions {
         self.probes.len() > usize::from(self.held_from_start.get()) || self.pattern.is_some()
     }
 
+    /// Whether `ready_http` is a path, and so names no port.
+    pub fn has_path(&self) -> bool {
+        self.probes.iter().any(|it| matches!(it, Probe::Http(text) if text.starts_with('/')))
+    }
+
+    /// Whether a request or a command tests the task, and not only its output.
+    pub fn have_probe(&self) -> bool {
+        !self.probes.is_empty()
+    }
+
+    /// Whether `ready_http` or `ready_command` is about `port`.
+    pub fn name_port(&self, port: u16) -> bool {
+        let names =
+            |(Probe::Http(text) | Probe::Command(text)): &Probe| find_port(text, port).is_some();
+        self.probes.iter().any(names) || self.answered_url().is_some_and(|url| url.port() == port)
+    }
+
     /// The first condition that does not hold, in words.
     pub fn unmet(&self, monitor: &Monitor) -> Option<String> {
         let awaited = self.pattern.as_ref().filter(|_| monitor.output.borrow().ready_log.is_some());
@@ -156,7 +173,7 @@ impl Conditions {
     }
 }
 
-/// Where `text` may point. A path goes to the task's URL, or else to each of its ports.
+/// Where `text` may point. A path goes to the declared port, or else to each that may be asked.
 fn urls(text: &str, monitor: &Monitor) -> Result<Vec<Url>, String> {
     let lookup = |name: &str| Some(monitor.run.variables.get(name)?.to_string_lossy().into_owned());
     let expanded = config::expand(&text.replace("$PORT", "${PORT}"), lookup);
@@ -165,13 +182,12 @@ fn urls(text: &str, monitor: &Monitor) -> Result<Vec<Url>, String> {
         let unusable = |_| format!("is no usable URL once {:?} is expanded", excerpt(text, 80));
         return expanded.parse().map(|url| vec![url]).map_err(unusable);
     }
-    let record = monitor.task.record();
-    let own = record.url.iter().filter_map(|url| url.parse::<Url>().ok());
-    let ports = record.port.map_or_else(|| record.ports.clone(), |port| vec![port]);
-    let mut bases: Vec<Url> = own.filter(|url| ports.contains(&url.port())).collect();
-    for port in ports {
-        if !bases.iter().any(|base| base.port() == port) {
-            bases.extend(format!("http://localhost:{port}").parse());
+    let mut bases = monitor.origins.borrow().clone();
+    if let Some(declared) = &*monitor.declared_port.borrow() {
+        bases.retain(|base| base.port() == declared.port);
+        // A firewall rule can forward a port that has no listener.
+        if bases.is_empty() && !declared.is_shared() {
+            bases.extend(format!("http://localhost:{}", declared.port).parse());
         }
     }
     bases

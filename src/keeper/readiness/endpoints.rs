@@ -1,313 +1,174 @@
-//! What a run listens on, and whether each port answers HTTP.
+//! The ports that a run listens on, and which of them may be sent a request.
 
 use std::{
-    cell::RefCell,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     rc::Rc,
     time::{Duration, Instant},
 };
 
-use tokio::{task::JoinSet, time::sleep};
-
 use super::{
+    conditions::Conditions,
+    endpoint::{Endpoint, Evidence},
     monitor::Monitor,
-    output::{Announcement, OutputFacts},
+    owner::Owner,
+    purpose::{Purpose, is_ephemeral},
+    quiet::{Activity, SETTLED_AGE},
 };
 use crate::{
-    http::{self, Failure, Url},
+    http::Url,
     os::{self, Listener, Process},
 };
 
-/// How long an unannounced port gets to answer HTTP, in an idle tree and in a busy one.
-const HTTP_WAIT: Duration = Duration::from_millis(600);
-const HTTP_WAIT_WHILE_BUSY: Duration = Duration::from_secs(5);
-/// A port counts as new for this long, which is enough for an attempt in an idle tree.
-const NEW_PORT_AGE: Duration = Duration::from_millis(800);
-/// A listener counts only after this long, since tools test a port by listening for a moment.
-const MIN_LISTENER_AGE: Duration = Duration::from_millis(150);
-/// A database listens before it serves. Without its banner, it has to fall quiet or grow old.
-const DATABASE_QUIET: Duration = Duration::from_millis(300);
-const DATABASE_AGE: Duration = Duration::from_secs(15);
-const RETRY: Duration = Duration::from_millis(50);
 const MAX_ENDPOINTS: usize = 32;
-
-/// Node, debugpy and the JVM.
-const DEBUGGER_PORTS: [u16; 3] = [9229, 5678, 5005];
-/// Servers that would log a complaint about an HTTP request, or about any stray connection.
-const NOT_HTTP_PROGRAMS: [&str; 14] = [
-    "postgres",
-    "postmaster",
-    "pgbouncer",
-    "redis",
-    "valkey",
-    "keydb",
-    "dragonfly",
-    "mysql",
-    "mariadb",
-    "mongo",
-    "memcached",
-    "mosquitto",
-    "nats-server",
-    "sshd",
-];
-const NOT_HTTP_PORTS: [u16; 11] = [22, 25, 1433, 1883, 3306, 5432, 5672, 6379, 9092, 11211, 27017];
+/// A server may print the line that `ready_log` matches this long before it listens.
+const LISTENER_LAG: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Endpoints(Vec<Endpoint>);
-
-/// What one port, or the best of them, shows.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Evidence {
-    Http(String),
-    /// A lasting listener, and no sign that it speaks HTTP.
-    Tcp,
-    /// It is too early to say what this port is, and this would tell.
-    Awaited(u16, Sign),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sign {
-    HttpAnswer,
-    /// For a server that must be sent nothing: it prints its banner, or falls quiet.
-    Acceptance,
-}
-
-struct Endpoint {
-    port: u16,
-    address: IpAddr,
-    /// This counts only the time between checks, since its attempt cannot go on during one.
-    age: Duration,
-    announcement: Option<Announcement>,
-    /// `None` for a server that must be sent nothing.
-    attempt: Option<Attempt>,
-    /// An earlier attempt is left to finish, since a server logs an error for a dropped request.
-    _superseded: Option<Attempt>,
-    evidence: Evidence,
-    /// Its place among the URLs that the task printed.
-    order: Option<usize>,
-}
-
-struct Attempt {
-    outcome: Rc<RefCell<Option<Result<String, Failure>>>>,
-    request: JoinSet<()>,
+pub struct Endpoints {
+    /// In the order of their opening.
+    all: Vec<Endpoint>,
+    /// When the declared conditions were first seen to hold.
+    conditions_held_at: Option<Instant>,
+    /// The port that was then taken for the one that they are about.
+    presumed_port: Option<u16>,
 }
 
 impl Endpoints {
     /// `time` has passed since the last check.
     pub fn add_age(&mut self, time: Duration) {
-        self.0.iter_mut().for_each(|endpoint| endpoint.age += time);
+        self.all.iter_mut().for_each(|endpoint| endpoint.age += time);
     }
 
-    /// Follows the listeners of `members` and whoever has the declared port, debuggers aside.
-    pub fn update(
-        &mut self,
-        monitor: &Rc<Monitor>,
-        members: &[Process],
-        declared: Option<u16>,
-        quiet: Duration,
-    ) {
-        let output = monitor.output.borrow();
-        let mut listeners = os::listeners_of(members);
+    /// Follows the listeners of the run's processes, and whoever has the declared port.
+    pub fn update(&mut self, monitor: &Rc<Monitor>, conditions: &Conditions, activity: &Activity) {
+        self.follow(monitor, activity.members);
+        let has_usual_url = self.all.iter().any(|it| {
+            it.printed().is_some() && !is_ephemeral(it.port) && it.purpose() < Purpose::Admin
+        });
+        for endpoint in &mut self.all {
+            endpoint.is_internal = has_usual_url && endpoint.is_anonymous();
+        }
+        let ports = self.ports_to_ask(monitor, conditions);
+        for endpoint in &mut self.all {
+            if ports.contains(&endpoint.port) {
+                endpoint.ask(monitor);
+            }
+            endpoint.update(activity);
+        }
+    }
+
+    /// All but those of debuggers and sign-ins.
+    pub fn shown(&self) -> impl Iterator<Item = &Endpoint> + Clone {
+        self.all.iter().filter(|it| it.purpose() != Purpose::Private)
+    }
+
+    /// Those that may be the service, or one of its servers.
+    pub fn candidates(&self) -> impl Iterator<Item = &Endpoint> + Clone {
+        self.all.iter().filter(|it| it.may_be_service())
+    }
+
+    pub fn on(&self, port: u16) -> Option<&Endpoint> {
+        self.all.iter().find(|it| it.port == port)
+    }
+
+    /// Those that are taken for the service, best first.
+    pub fn confirmed(&self) -> Vec<&Endpoint> {
+        let serves =
+            |it: &&Endpoint| it.is_confirmed && !matches!(it.evidence, Evidence::Awaited(_));
+        let mut confirmed: Vec<_> = self.candidates().filter(serves).collect();
+        confirmed.sort_by_key(|it| it.rank());
+        confirmed
+    }
+
+    /// Where the path of `ready_http` or `health_http` may be requested, best first.
+    pub fn origins(&self) -> Vec<Url> {
+        let mut endpoints: Vec<_> = self.shown().filter(|it| it.is_asked()).collect();
+        if endpoints.is_empty() && self.conditions_held_at.is_some() {
+            endpoints.extend(self.candidates());
+        }
+        endpoints.sort_by_key(|it| it.rank());
+        endpoints.iter().filter_map(|it| it.origin()).collect()
+    }
+
+    pub fn is_any_worth_waiting_for(&self) -> bool {
+        self.all.iter().any(Endpoint::is_worth_waiting_for)
+    }
+
+    /// Whether time alone may change what some port is taken for.
+    pub fn is_any_undecided(&self) -> bool {
+        self.candidates().any(|it| !it.is_confirmed && it.age <= SETTLED_AGE * 2)
+    }
+
+    fn follow(&mut self, monitor: &Monitor, members: &[Process]) {
         let port_of = |listener: &Listener| listener.address.port();
-        if let Some(port) = declared.filter(|&port| !listeners.iter().any(|it| port_of(it) == port))
+        let mut listeners = os::listeners_of(members);
+        let mut declared = monitor.declared_port.borrow_mut();
+        if let Some(declared) = &mut *declared
+            && !listeners.iter().any(|it| port_of(it) == declared.port)
         {
-            listeners.extend(os::listeners_on(port));
+            listeners.extend(declared.listeners(members));
         }
-        listeners.retain(|listener| {
-            let port = port_of(listener);
-            let is_debugger =
-                DEBUGGER_PORTS.contains(&port) || output.debugger_ports.contains(&port);
-            !is_debugger || Some(port) == declared || output.announcement(port).is_some()
-        });
-        let mut known = std::mem::take(&mut self.0);
-        for group in listeners.chunk_by(|a, b| port_of(a) == port_of(b)).take(MAX_ENDPOINTS) {
-            let Some(listener) = group.iter().min_by_key(|it| address_rank(it.address.ip())) else {
-                continue;
-            };
-            let announcement = output.announcement(port_of(listener));
-            let earlier = known.extract_if(.., |it| it.port == port_of(listener)).next();
-            let mut endpoint = match earlier {
-                Some(earlier) if earlier.is_current(listener, announcement) => earlier,
-                earlier => Endpoint {
-                    _superseded: earlier.and_then(|it| it.attempt),
-                    ..Endpoint::new(monitor, listener, group, announcement.cloned())
-                },
-            };
-            endpoint.classify(&output, quiet);
-            self.0.push(endpoint);
+        let groups = || listeners.chunk_by(|a, b| port_of(a) == port_of(b));
+        self.all.retain(|endpoint| groups().any(|group| endpoint.is_of(group)));
+        for group in groups() {
+            let Some(first) = group.first() else { continue };
+            if self.on(port_of(first)).is_none() && self.all.len() < MAX_ENDPOINTS {
+                let owner = Owner::of(first, members, &monitor.run.spec.command.to_string());
+                self.all.push(Endpoint::new(port_of(first), group, owner));
+            }
+        }
+        let mut output = monitor.output.borrow_mut();
+        output.open_ports = self.all.iter().map(|it| it.port).collect();
+        for endpoint in &mut self.all {
+            endpoint.is_declared = declared.as_ref().is_some_and(|it| it.port == endpoint.port);
+            endpoint.mention = output.mention_of(endpoint.port).cloned();
         }
     }
 
-    pub fn ports(&self) -> Vec<u16> {
-        self.0.iter().map(|endpoint| endpoint.port).collect()
-    }
-
-    /// Whether a port has just opened and is not classified yet.
-    pub fn has_new_port(&self) -> bool {
-        let is_awaited = |it: &Endpoint| matches!(it.evidence, Evidence::Awaited(..));
-        self.0.iter().any(|endpoint| endpoint.age < NEW_PORT_AGE && is_awaited(endpoint))
-    }
-
-    /// The evidence of `port`, or else of the port that a person would open: an announced one
-    /// before the others, and one that answers HTTP before one that does not.
-    pub fn best(&self, port: Option<u16>) -> Option<&Evidence> {
-        let rank = |Endpoint { evidence, order, .. }: &&Endpoint| match (evidence, *order) {
-            (Evidence::Http(_), Some(order)) => (0, order),
-            (Evidence::Awaited(..), Some(order)) => (1, order),
-            (Evidence::Http(_), None) => (2, 0),
-            (Evidence::Awaited(..), None) => (3, 0),
-            (Evidence::Tcp, _) => (4, 0),
+    /// A request can use up a listener, so a task that has said where to look is asked only there,
+    /// and at the URLs that it printed.
+    fn ports_to_ask(&mut self, monitor: &Monitor, conditions: &Conditions) -> Vec<u16> {
+        let has_port = monitor.declared_port.borrow().is_some();
+        let is_unguided = !has_port && !conditions.exist();
+        let is_pointed_at = |it: &&Endpoint| {
+            it.is_declared
+                || it.printed().is_some()
+                || conditions.name_port(it.port)
+                || it.is_asked()
         };
-        let candidates = self.0.iter().filter(|it| port.is_none_or(|port| port == it.port));
-        candidates.min_by_key(rank).map(|endpoint| &endpoint.evidence)
-    }
-}
-
-impl Endpoint {
-    fn new(
-        monitor: &Rc<Monitor>,
-        listener: &Listener,
-        ours: &[Listener],
-        announcement: Option<Announcement>,
-    ) -> Self {
-        let port = listener.address.port();
-        let attempt =
-            (announcement.is_some() || !is_known_not_http(monitor, listener)).then(|| {
-                let urls = urls(listener, ours, announcement.as_ref());
-                Attempt::begin(monitor.clone(), urls, announcement.is_some())
-            });
-        Self {
-            port,
-            address: listener.address.ip(),
-            age: Duration::ZERO,
-            announcement,
-            attempt,
-            _superseded: None,
-            evidence: Evidence::Awaited(port, Sign::Acceptance),
-            order: None,
+        let open = self.shown().filter(|it| !it.is_internal);
+        let mut ports: Vec<_> =
+            open.filter(|it| is_unguided || is_pointed_at(it)).map(|it| it.port).collect();
+        if has_port || is_unguided {
+            return ports;
         }
+        if conditions.unmet(monitor).is_none() {
+            self.conditions_held_at.get_or_insert_with(Instant::now);
+        }
+        if conditions.has_path() {
+            // The path is to be asked of some port, and the task has not said of which.
+            ports.extend(self.likeliest().iter().map(|it| it.port));
+        } else if self.candidates().all(|it| !ports.contains(&it.port)) {
+            self.presumed_port = self.subject_of_conditions().or(self.presumed_port);
+        }
+        ports.extend(self.presumed_port);
+        ports
     }
 
-    /// Whether its attempt is still the right one. A new announcement calls for another, unless
-    /// it adds nothing to a URL that works.
-    fn is_current(&self, listener: &Listener, announcement: Option<&Announcement>) -> bool {
-        let works = matches!(self.outcome(), Some(Ok(_)));
-        (self.address, self.port) == (listener.address.ip(), listener.address.port())
-            && (self.announcement.as_ref() == announcement
-                || (works && announcement.is_some_and(|it| it.path.is_empty())))
-    }
-
-    fn outcome(&self) -> Option<Result<String, Failure>> {
-        self.attempt.as_ref()?.outcome.borrow().clone()
-    }
-
-    fn classify(&mut self, output: &OutputFacts, quiet: Duration) {
-        let (port, age) = (self.port, self.age);
-        let has_waited =
-            |length| (age >= length && quiet >= MIN_LISTENER_AGE) || age >= HTTP_WAIT_WHILE_BUSY;
-        let awaited = || Evidence::Awaited(port, Sign::HttpAnswer);
-        self.order = output.announcements.iter().position(|it| it.port == port);
-        self.evidence = match (self.outcome(), &mut self.attempt) {
-            (Some(Ok(url)), _) => Evidence::Http(url),
-            _ if self.evidence == Evidence::Tcp => Evidence::Tcp,
-            (Some(Err(Failure::TlsUnsupported)), _) => Evidence::Tcp,
-            _ if self.announcement.is_some() => awaited(),
-            (Some(Err(_)), _) if has_waited(MIN_LISTENER_AGE) || age >= HTTP_WAIT => Evidence::Tcp,
-            (None, Some(attempt)) if has_waited(HTTP_WAIT) => {
-                // A server that takes one client at a time must not stay blocked by this request.
-                attempt.request.abort_all();
-                Evidence::Tcp
-            }
-            (_, Some(_)) => awaited(),
-            _ if output.has_banner || age.min(quiet) >= DATABASE_QUIET || age >= DATABASE_AGE => {
-                Evidence::Tcp
-            }
-            _ => Evidence::Awaited(port, Sign::Acceptance),
+    /// The one listener that conditions which name no port can be about, once they hold.
+    fn subject_of_conditions(&self) -> Option<u16> {
+        let (held_at, &[only]) = (self.conditions_held_at?, &self.likeliest()[..]) else {
+            return None;
         };
+        // A server that was found before may come back on another port.
+        let is_expected = held_at.elapsed() < LISTENER_LAG || self.presumed_port.is_some();
+        let is_timely = is_expected && (!only.is_anonymous() || only.age < LISTENER_LAG);
+        (is_timely || only.mention.is_some()).then_some(only.port)
     }
-}
 
-impl Attempt {
-    /// Retries until there is an answer if the task printed the URL, and else asks once.
-    fn begin(monitor: Rc<Monitor>, urls: Vec<String>, is_announced: bool) -> Self {
-        let outcome = Rc::new(RefCell::new(None));
-        let report = outcome.clone();
-        let mut request = JoinSet::new();
-        request.spawn_local(async move {
-            let began = Instant::now();
-            loop {
-                let (result, answer) = match first_answer(&urls).await {
-                    Ok((url, answer)) => (Ok(url), Some(answer)),
-                    Err(failure) => (Err(failure), None),
-                };
-                report.replace(Some(result));
-                monitor.schedule.wake();
-                match answer {
-                    Some(answer) => return drop(answer.body(0).await),
-                    None if is_announced => sleep(RETRY.max(began.elapsed() / 20)).await,
-                    None => return,
-                }
-            }
-        });
-        Self { outcome, request }
-    }
-}
-
-async fn first_answer(urls: &[String]) -> Result<(String, http::Answer), Failure> {
-    for text in urls {
-        // A token in the query may be good for one use only.
-        let Some(Ok(url)) = text.split('?').next().map(str::parse::<Url>) else { continue };
-        match http::get(&url).await {
-            Err(Failure::Refused) => {}
-            result => return result.map(|answer| (text.clone(), answer)),
-        }
-    }
-    Err(Failure::Refused)
-}
-
-/// The URLs that may reach `listener`, and cannot reach another server on another address of its port.
-fn urls(
-    listener: &Listener,
-    ours: &[Listener],
-    announcement: Option<&Announcement>,
-) -> Vec<String> {
-    let port = listener.address.port();
-    let is_ours = |it: &Listener| ours.iter().any(|own| own.address == it.address);
-    let is_shared = !os::listeners_on(port).iter().all(is_ours);
-    let (v4, v6) = (IpAddr::from(Ipv4Addr::LOCALHOST), IpAddr::from(Ipv6Addr::LOCALHOST));
-    let addresses = match listener.address.ip().to_canonical() {
-        IpAddr::V4(any) if any.is_unspecified() => vec![v4],
-        IpAddr::V6(any) if any.is_unspecified() && is_shared => vec![v6],
-        IpAddr::V6(any) if any.is_unspecified() => vec![v4, v6],
-        address => vec![address],
-    };
-    // Cookies and allowed origins go by name, so a printed one is kept where it is sure to work.
-    let printed = announcement.map(|it| it.host.as_str());
-    let name =
-        printed.filter(|it| !is_shared && (*it == "localhost" || it.ends_with(".localhost")));
-    let (scheme, path) = announcement.map_or(("http", ""), |it| (it.scheme, &it.path));
-    let url = |address: IpAddr| match (name, address) {
-        (Some(name), _) if address == v4 => format!("{scheme}://{name}:{port}{path}"),
-        (_, IpAddr::V4(address)) => format!("{scheme}://{address}:{port}{path}"),
-        (_, IpAddr::V6(address)) => format!("{scheme}://[{address}]:{port}{path}"),
-    };
-    addresses.iter().copied().map(url).collect()
-}
-
-/// Orders a port's addresses by how surely every local client can reach them.
-fn address_rank(address: IpAddr) -> (bool, bool) {
-    (!(address.is_loopback() || address.is_unspecified()), address.is_ipv6())
-}
-
-/// A socket outside the tree is a container's, so there the command names the server.
-fn is_known_not_http(monitor: &Monitor, listener: &Listener) -> bool {
-    let is_known = |word: &str| NOT_HTTP_PROGRAMS.iter().any(|program| word.starts_with(program));
-    match listener.pid.and_then(Process::of).map(|owner| owner.name()) {
-        Some(name) => is_known(&name) && name != "postgrest",
-        None => {
-            let command = monitor.run.spec.command.to_string();
-            NOT_HTTP_PORTS.contains(&listener.address.port())
-                || command.split([' ', '/']).any(is_known)
-        }
+    /// The candidates that the output names, or else those on a port that someone chose, or all.
+    fn likeliest(&self) -> Vec<&Endpoint> {
+        let tier = |it: &Endpoint| (it.mention.is_none(), it.is_anonymous());
+        let best = self.candidates().map(tier).min();
+        self.candidates().filter(|it| Some(tier(it)) == best).collect()
     }
 }

@@ -2,8 +2,9 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use super::{output::OutputFacts, schedule::Schedule};
+use super::{declared_port::DeclaredPort, output::OutputFacts, schedule::Schedule};
 use crate::{
+    http::Url,
     keeper::{live_task::LiveTask, process::Run},
     logs::Stream,
 };
@@ -13,12 +14,16 @@ pub struct Monitor {
     pub run: Run,
     pub schedule: Schedule,
     pub(super) output: RefCell<OutputFacts>,
+    pub(super) declared_port: RefCell<Option<DeclaredPort>>,
+    /// The listeners that may be asked for the path of `ready_http` or `health_http`.
+    pub(super) origins: RefCell<Vec<Url>>,
 }
 
 impl Monitor {
-    pub fn new(task: Rc<LiveTask>, run: Run) -> Self {
+    pub fn new(task: Rc<LiveTask>, run: Run, declared_port: Option<DeclaredPort>) -> Self {
         let output = RefCell::new(OutputFacts::new(&run.spec));
-        Self { task, schedule: Schedule::new(run.spec.kind), output, run }
+        let (declared_port, origins) = (RefCell::new(declared_port), RefCell::default());
+        Self { task, schedule: Schedule::new(run.spec.kind), output, declared_port, origins, run }
     }
 
     pub fn scan_output(&self, stream: Stream, chunk: &[u8]) {

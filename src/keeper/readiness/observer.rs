@@ -1,24 +1,23 @@
 //! The readiness check: what a run shows, and the verdict that follows from that.
 
-use std::{
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{rc::Rc, time::Instant};
 
 use super::{
     conditions::Conditions,
-    endpoints::{Endpoints, Evidence, Sign},
+    endpoint::{Endpoint, Evidence, Kind, Sign},
+    endpoints::Endpoints,
     monitor::Monitor,
-    quiet::QuietTime,
+    purpose::Purpose,
+    quiet::{Activity, LONG_QUIET, QuietTime, SETTLED_AGE, SETTLED_QUIET},
+    served::Served,
 };
 use crate::{
     keeper::lifecycle::{Event, Verdict},
+    store::Listeners,
     task::{Reason, State},
 };
 
-/// A tree has settled once it was quiet this long, or is this old.
-const SETTLED_QUIET: Duration = Duration::from_secs(1);
-const SETTLED_AGE: Duration = Duration::from_secs(15);
+const MAX_FOREIGN_URLS: usize = 4;
 
 /// Checks the run again and again, and passes each verdict to `report`. Never returns.
 pub async fn observe(monitor: Rc<Monitor>, report: impl Fn(Event)) {
@@ -26,16 +25,22 @@ pub async fn observe(monitor: Rc<Monitor>, report: impl Fn(Event)) {
     schedule.until_enabled().await;
     let mut observer = Observer::new(monitor.clone());
     schedule.until_first_check().await;
+    let mut is_caller_waiting = false;
     loop {
         let began = Instant::now();
+        if schedule.has_requests() && !is_caller_waiting {
+            observer.endpoints.shown().for_each(Endpoint::repeat_request);
+        }
         report(Event::Judged(observer.check()));
         observer.last_check_ended = Instant::now();
-        // A caller should rather wait a moment to learn what a new port is.
-        let has_new_port = observer.endpoints.has_new_port();
-        if !has_new_port {
+        let is_worth_waiting = observer.endpoints.is_any_worth_waiting_for();
+        if !is_worth_waiting {
             schedule.answer_requests();
         }
-        let expects_change = has_new_port || observer.state == State::Starting;
+        is_caller_waiting = schedule.has_requests();
+        let expects_change = is_worth_waiting
+            || observer.state == State::Starting
+            || observer.endpoints.is_any_undecided();
         schedule.until_next_check(began.elapsed(), expects_change).await;
     }
 }
@@ -45,9 +50,8 @@ struct Observer {
     state: State,
     quiet: QuietTime,
     endpoints: Endpoints,
+    served: Served,
     conditions: Conditions,
-    /// A port on which it was seen ready.
-    served_on: Option<u16>,
     last_check_ended: Instant,
 }
 
@@ -56,9 +60,13 @@ enum Finding {
     Ready,
     /// It has settled on other ports than its declared one.
     WrongPort(u16),
-    /// Something that it declared or announced has yet to come.
+    /// The port on which it was ready has closed.
+    Lost(u16),
+    /// A port has yet to show this.
+    Awaiting(u16, Sign),
+    /// Something else has yet to come.
     Pending(String),
-    /// It declares no condition, and has no listener.
+    /// It declares no condition, and has no listener that may be the service.
     Nothing,
 }
 
@@ -68,83 +76,136 @@ impl Observer {
             state: State::Starting,
             quiet: QuietTime::new(monitor.task.log_end()),
             endpoints: Endpoints::default(),
+            served: Served::default(),
             conditions: Conditions::begin(&monitor),
-            served_on: None,
             last_check_ended: Instant::now(),
             monitor,
         }
     }
 
-    /// Also puts the URL, the ports and what the run is waiting for into the record.
+    /// Also puts the URLs, the ports and what the run is waiting for into the record.
     fn check(&mut self) -> Verdict {
-        let Monitor { task, run, .. } = &*self.monitor;
+        let monitor = self.monitor.clone();
+        let Monitor { task, run, .. } = &*monitor;
         self.endpoints.add_age(self.last_check_ended.elapsed());
-        if self.conditions.restart_if_changed(&self.monitor) {
+        if self.conditions.restart_if_changed(&monitor) {
             self.state = State::Starting;
         }
-        let (members, declared) = (run.members(), task.record().port);
-        let quiet = match self.state {
-            State::Ready => SETTLED_QUIET,
-            _ => self.quiet.measure(&members, task.log_end()),
+        let members = run.members();
+        let is_ready = self.state == State::Ready;
+        let (is_talking, has_banner) = {
+            let output = monitor.output.borrow();
+            (output.is_talking(), output.has_banner)
         };
-        self.endpoints.update(&self.monitor, &members, declared, quiet);
-        let has_settled = self.state != State::Starting
-            || quiet >= SETTLED_QUIET
-            || run.began.elapsed() >= SETTLED_AGE;
-        let (verdict, waiting_for) = self.judge(self.find(declared, has_settled), has_settled);
+        let activity = Activity {
+            members: &members,
+            quiet: if is_ready {
+                SETTLED_QUIET
+            } else {
+                self.quiet.measure(&members, task.log_end())
+            },
+            is_talking,
+            has_banner,
+            is_ready: is_ready
+                || (self.conditions.exist() && self.conditions.unmet(&monitor).is_none()),
+        };
+        self.endpoints.update(&monitor, &self.conditions, &activity);
+        monitor.origins.replace(self.endpoints.origins());
+        self.served.follow(&self.endpoints);
 
+        let finding = self.find(&activity);
+        let owes_answer = !self.conditions.exist()
+            && matches!(finding, Finding::Awaiting(_, Sign::HttpAnswer | Sign::EndOfLoading));
+        let (verdict, waiting_for) = self.judge(finding, self.has_settled(&activity));
         self.state = verdict.state;
-        let ports = self.endpoints.ports();
         if self.state == State::Ready {
-            let own = declared.filter(|port| ports.contains(port)).or(ports.first().copied());
-            self.served_on = own.or(self.served_on);
+            self.served.add(&self.endpoints.confirmed());
         }
-        let url = self.url(declared, &ports);
-        let owes_answer = waiting_for.is_some()
-            && !self.conditions.exist()
-            && matches!(
-                self.endpoints.best(declared),
-                Some(Evidence::Awaited(_, Sign::HttpAnswer))
-            );
+        let url = self.url();
+        let (ports, listeners) = (sorted_ports(self.endpoints.shown()), self.listeners(&url));
         task.change(|record| {
-            (record.url, record.ports) = (url, ports);
-            (record.waiting_for, record.owes_answer) = (waiting_for, owes_answer);
+            (record.url, record.ports, record.listeners) = (url, ports, listeners);
+            record.owes_answer = owes_answer && waiting_for.is_some();
+            record.waiting_for = waiting_for;
         });
         verdict
     }
 
-    fn find(&self, declared: Option<u16>, has_settled: bool) -> Finding {
-        let evidence = self.endpoints.best(declared);
-        let unmet = self.conditions.unmet(&self.monitor);
-        let serves_elsewhere = evidence.is_none()
-            && has_settled
-            && matches!(self.endpoints.best(None), Some(Evidence::Http(_) | Evidence::Tcp));
-        let has_lost_listener = self.served_on.is_some() && self.endpoints.best(None).is_none();
-        match (declared, unmet) {
-            (Some(port), Some(_)) if serves_elsewhere => Finding::WrongPort(port),
-            (_, Some(condition)) => Finding::Pending(condition),
-            _ if has_lost_listener => Finding::Nothing,
-            _ if self.conditions.exist()
-                && self.state == State::Starting
-                && self.endpoints.has_new_port() =>
-            {
-                Finding::Pending("its URL".into())
-            }
-            _ if self.conditions.exist() => Finding::Ready,
-            _ => match (evidence, declared) {
-                (Some(Evidence::Awaited(port, sign)), _) if !self.still_serves() => {
-                    Finding::Pending(match sign {
-                        Sign::HttpAnswer => format!("an HTTP answer on port {port}"),
-                        Sign::Acceptance => format!("port {port} to accept connections"),
-                    })
-                }
-                (Some(_), _) => Finding::Ready,
-                (None, Some(port)) if serves_elsewhere => Finding::WrongPort(port),
-                (None, Some(port)) => Finding::Pending(format!("a listener on port {port}")),
-                (None, None) if has_settled && self.conditions.held_from_start() => Finding::Ready,
-                (None, None) => Finding::Nothing,
-            },
+    fn has_settled(&self, activity: &Activity) -> bool {
+        // A side port is a sign that a server is starting.
+        let has_side_port = self.endpoints.shown().any(|it| !it.may_be_service());
+        self.state != State::Starting
+            || activity.quiet >= if has_side_port { LONG_QUIET } else { SETTLED_QUIET }
+            || self.monitor.run.began.elapsed() >= SETTLED_AGE
+    }
+
+    fn find(&self, activity: &Activity) -> Finding {
+        let declared = self.monitor.task.record().port;
+        if let Some(port) = self.served.lost_main() {
+            return match self.endpoints.on(port) {
+                Some(endpoint) if !self.conditions.exist() => awaiting(endpoint),
+                _ => Finding::Lost(port),
+            };
         }
+        let missing = declared.filter(|&port| self.endpoints.on(port).is_none());
+        let wrong_port =
+            missing.filter(|_| self.serves_elsewhere(activity)).map(Finding::WrongPort);
+        if let Some(condition) = self.conditions.unmet(&self.monitor) {
+            return wrong_port.unwrap_or(Finding::Pending(condition));
+        }
+        if self.conditions.exist() {
+            return self.find_once_conditions_hold();
+        }
+        if let Some(port) = missing {
+            return wrong_port.unwrap_or(Finding::Pending(format!("a listener on port {port}")));
+        }
+        let candidates =
+            self.endpoints.candidates().filter(|it| declared.is_none() || it.is_declared);
+        let best =
+            self.endpoints.confirmed().into_iter().find(|it| declared.is_none() || it.is_declared);
+        let Some(best) = best else {
+            return match candidates.min_by_key(|it| (it.printed().is_none(), it.rank())) {
+                Some(endpoint) => awaiting(endpoint),
+                None if self.has_settled(activity) && self.conditions.held_from_start() => {
+                    Finding::Ready
+                }
+                None => Finding::Nothing,
+            };
+        };
+        // The first server to answer is often the API, and the site is still building its page.
+        let may_be_better = |it: &&Endpoint| match it.evidence {
+            Evidence::Awaited(Sign::EndOfLoading) => true,
+            Evidence::Awaited(_) if best.kind() == Kind::Site && best.printed().is_some() => false,
+            Evidence::Awaited(_) => {
+                it.is_worth_waiting_for() || (it.printed().is_some() && activity.quiet < LONG_QUIET)
+            }
+            _ => false,
+        };
+        let better = candidates.clone().find(may_be_better).filter(|_| self.state != State::Ready);
+        better.map_or(Finding::Ready, awaiting)
+    }
+
+    fn find_once_conditions_hold(&self) -> Finding {
+        // A line of output cannot tell that a loading page has ended, but a probe can.
+        let is_loading = |it: &&Endpoint| {
+            it.evidence == Evidence::Awaited(Sign::EndOfLoading) && !self.conditions.have_probe()
+        };
+        match self.endpoints.candidates().find(is_loading) {
+            _ if self.state != State::Starting => Finding::Ready,
+            Some(endpoint) => awaiting(endpoint),
+            None if self.endpoints.is_any_worth_waiting_for() => Finding::Pending("its URL".into()),
+            None => Finding::Ready,
+        }
+    }
+
+    /// Whether a task that lacks its declared port has come to rest on another.
+    fn serves_elsewhere(&self, activity: &Activity) -> bool {
+        self.endpoints.confirmed().iter().any(|endpoint| {
+            let is_offered = endpoint.mention.is_some() && endpoint.purpose() < Purpose::Admin;
+            self.state == State::Unhealthy
+                || activity.quiet >= LONG_QUIET
+                || (is_offered && self.has_settled(activity))
+        })
     }
 
     /// The verdict, and what it is waiting for.
@@ -158,10 +219,19 @@ impl Observer {
                 let command_names_port = self.monitor.run.spec.command.to_string().contains("PORT");
                 let reason = Reason::WrongPort {
                     declared,
-                    ports: self.endpoints.ports(),
+                    ports: sorted_ports(self.endpoints.candidates()),
                     command_names_port,
                 };
                 verdict(State::Unhealthy, Some(reason))
+            }
+            Finding::Lost(port) => verdict(State::Running, Some(Reason::ListenerLost(port))),
+            Finding::Awaiting(port, sign) => {
+                let what = match sign {
+                    Sign::HttpAnswer => format!("an HTTP answer on port {port}"),
+                    Sign::EndOfLoading => format!("port {port} to answer other than 503"),
+                    Sign::Acceptance => format!("port {port} to accept connections"),
+                };
+                self.judge(Finding::Pending(what), has_settled)
             }
             Finding::Pending(what) if matches!(self.state, State::Ready | State::Running) => {
                 waiting(State::Running, what)
@@ -175,31 +245,79 @@ impl Observer {
             Finding::Nothing if !has_settled => {
                 waiting(State::Starting, "a listener, or a second of quiet".into())
             }
-            Finding::Nothing => verdict(State::Running, self.served_on.map(Reason::ListenerLost)),
+            Finding::Nothing => verdict(State::Running, None),
         }
     }
 
-    /// Whether the port on which it was ready is still open, whatever a newer port does.
-    fn still_serves(&self) -> bool {
-        self.state == State::Ready
-            && self.served_on.is_some_and(|port| self.endpoints.best(Some(port)).is_some())
-    }
-
-    fn url(&self, declared: Option<u16>, ports: &[u16]) -> Option<String> {
-        if let Some(Evidence::Http(url)) =
-            self.endpoints.best(declared).or(self.endpoints.best(None))
-        {
-            return Some(url.clone());
+    fn url(&self) -> Option<String> {
+        if self.served.lost_main().is_some() {
+            return None;
         }
-        let record = self.monitor.task.record();
-        let current =
-            record.url.clone().filter(|_| record.main_port().is_some_and(|it| ports.contains(&it)));
+        let confirmed = self.endpoints.confirmed();
+        let declared = self.endpoints.shown().find(|it| it.is_declared);
+        let main = declared.or(confirmed.first().copied());
+        if let Some(reply) = main.and_then(Endpoint::reply) {
+            return Some(reply.url.clone());
+        }
         // Where `ready_http` was answered, if that is the task's own port or, for a task with no
         // listener of its own, such as a container, on this machine.
-        let answered = self
-            .conditions
-            .answered_url()
-            .filter(|url| ports.contains(&url.port()) || (ports.is_empty() && url.is_local()));
-        current.or(answered.map(|url| url.origin())).filter(|_| self.state == State::Ready)
+        let answered = self.conditions.answered_url().filter(|url| {
+            self.endpoints.on(url.port()).is_some() || (confirmed.is_empty() && url.is_local())
+        });
+        answered.map(|url| url.origin()).filter(|_| self.state == State::Ready)
     }
+
+    fn listeners(&self, url: &Option<String>) -> Listeners {
+        let mut answering = self.endpoints.confirmed();
+        if !answering.is_empty() {
+            answering.extend(
+                self.endpoints.shown().filter(|it| !it.may_be_service() && !it.is_internal),
+            );
+        }
+        let mut urls = Vec::from_iter(url.clone());
+        let replies = answering.iter().filter_map(|it| it.reply()).map(|it| &it.url);
+        urls.extend(replies.filter(|it| Some(*it) != url.as_ref()).cloned());
+        Listeners {
+            urls: if urls.len() > usize::from(url.is_some()) { urls } else { Vec::new() },
+            side_ports: sorted_ports(self.endpoints.shown().filter(|it| !it.may_be_service())),
+            closed_ports: self.served.closed(),
+            unavailable_ports: sorted_ports(
+                self.endpoints.candidates().filter(|it| it.is_unavailable()),
+            ),
+            foreign_urls: self.foreign_urls(),
+        }
+    }
+
+    /// Beside a printed URL of the task's own, any other is that of a server which it uses.
+    fn foreign_urls(&self) -> Vec<String> {
+        let has_own = self.endpoints.candidates().any(|it| it.printed().is_some());
+        let closed = self.served.closed();
+        let output = self.monitor.output.borrow();
+        let printed = output.mentions.iter().filter_map(|(it, _)| it.url.as_ref());
+        let foreign = printed.filter(|url| match self.endpoints.on(url.port) {
+            Some(endpoint) => endpoint.is_printed_url_shared(),
+            None => url.is_local() && !has_own && !closed.contains(&url.port),
+        });
+        let answered = self.conditions.answered_url();
+        let answered =
+            answered.filter(|url| url.is_local() && self.endpoints.on(url.port()).is_none());
+        let origins = foreign.map(|url| format!("{}://{}:{}", url.scheme, url.host, url.port));
+        origins.chain(answered.map(|url| url.origin())).take(MAX_FOREIGN_URLS).collect()
+    }
+}
+
+fn awaiting(endpoint: &Endpoint) -> Finding {
+    match endpoint.evidence {
+        Evidence::Awaited(sign) => Finding::Awaiting(endpoint.port, sign),
+        _ => Finding::Pending(format!(
+            "it to settle, since port {} may be a helper's",
+            endpoint.port
+        )),
+    }
+}
+
+fn sorted_ports<'a>(endpoints: impl Iterator<Item = &'a Endpoint>) -> Vec<u16> {
+    let mut ports: Vec<_> = endpoints.map(|it| it.port).collect();
+    ports.sort_unstable();
+    ports
 }

@@ -1,10 +1,15 @@
 //! What a run's output says about its readiness, picked up as it passes.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Instant};
 
-use memchr::{memchr, memmem::Finder, memrchr};
+use memchr::{
+    memchr,
+    memmem::{self, Finder},
+    memrchr,
+};
 use regex::Regex;
 
+use super::{mention::Mention, purpose::Purpose, quiet::SETTLED_QUIET};
 use crate::{
     logs::{Stream, strip_escapes},
     task::{Spec, compile_pattern},
@@ -14,38 +19,43 @@ use crate::{
 const STARTUP_BYTES: usize = 1 << 20;
 const LARGE_CHUNK: usize = 4096;
 const LONGEST_LINE: usize = 4096;
-const MAX_PORTS: usize = 32;
+/// More than a run can have endpoints.
+const MAX_MENTIONS: usize = 64;
 /// How PostgreSQL and Redis, and MySQL and MongoDB, say that they serve.
 const BANNERS: [&str; 3] =
     ["eady to accept connections", "ready for connections", "aiting for connections"];
-const DEBUGGER_LINES: [&str; 3] =
-    ["Debugger listening on", "DevTools listening on", "dt_socket at address"];
+const SERVING_WORDS: [&str; 3] = ["listening", "ready", "serving"];
 /// Only a line that holds one of these is parsed.
-static NEEDLES: LazyLock<[Finder; 3]> =
-    LazyLock::new(|| ["://", " connections", "dt_socket"].map(Finder::new));
+static NEEDLES: LazyLock<[Finder; 10]> = LazyLock::new(|| {
+    [
+        "://",
+        " connections",
+        "isten",
+        " port",
+        "Port",
+        "\"port",
+        "PORT",
+        "localhost:",
+        ".0.1:",
+        ".0.0:",
+    ]
+    .map(Finder::new)
+});
 
 #[derive(Default)]
 pub struct OutputFacts {
-    /// The first URL printed for each port, in order.
-    pub announcements: Vec<Announcement>,
-    pub debugger_ports: Vec<u16>,
+    /// The ports that it has named, each with its place in the order of all that it ever named.
+    pub mentions: Vec<(Mention, usize)>,
+    /// The mentions of these are kept, however many others follow.
+    pub open_ports: Vec<u16>,
     /// A database has said that it accepts connections.
     pub has_banner: bool,
     /// `ready_log`, until it has matched.
     pub ready_log: Option<Regex>,
+    talked_at: Option<Instant>,
     scanned: usize,
     /// The unfinished line of each stream.
     partial: [Vec<u8>; 2],
-}
-
-/// An http(s) URL with a port that the task printed.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Announcement {
-    pub scheme: &'static str,
-    pub host: String,
-    pub port: u16,
-    /// Empty, unless it is a base such as `/app/` or carries a token in its query.
-    pub path: String,
 }
 
 impl OutputFacts {
@@ -62,73 +72,84 @@ impl OutputFacts {
         if self.scanned > STARTUP_BYTES && chunk.len() > LARGE_CHUNK && self.ready_log.is_none() {
             return false;
         }
-        let before = self.summary();
+        self.note_talk(chunk);
         text.extend_from_slice(chunk);
-        self.ready_log.take_if(|pattern| pattern.is_match(&strip_escapes(&text)));
+        let mut is_news =
+            self.ready_log.take_if(|pattern| pattern.is_match(&strip_escapes(&text))).is_some();
         let whole = memrchr(b'\n', &text).map_or(0, |last| last + 1);
-        for needle in NEEDLES.iter() {
-            let mut rest = &text[..whole];
-            while let Some(at) = needle.find(rest) {
-                let start = memrchr(b'\n', &rest[..at]).map_or(0, |it| it + 1);
-                let end = at + memchr(b'\n', &rest[at..]).unwrap_or(rest.len() - at);
-                self.read_line(&strip_escapes(&rest[start..end.min(start + LONGEST_LINE)]));
-                rest = &rest[end..];
-            }
+        for line in lines_with_needles(&text[..whole]) {
+            is_news |= self.read_line(&strip_escapes(&line[..line.len().min(LONGEST_LINE)]));
         }
         self.partial[stream as usize] =
             text[whole.max(text.len().saturating_sub(LONGEST_LINE))..].into();
-        self.summary() != before
+        is_news
     }
 
-    pub fn announcement(&self, port: u16) -> Option<&Announcement> {
-        self.announcements.iter().find(|announcement| announcement.port == port)
+    pub fn mention_of(&self, port: u16) -> Option<&(Mention, usize)> {
+        self.mentions.iter().find(|(mention, _)| mention.port == port)
     }
 
-    fn read_line(&mut self, line: &str) {
-        self.has_banner |= BANNERS.iter().any(|banner| line.contains(banner));
-        if DEBUGGER_LINES.iter().any(|words| line.contains(words)) {
-            let port = line.rsplit(':').next().and_then(|rest| split_port(rest.trim_start()));
-            let is_new = |port: &u16| !self.debugger_ports.contains(port);
-            let port = port.map(|(port, _)| port).filter(is_new);
-            self.debugger_ports.extend(port.filter(|_| self.debugger_ports.len() < MAX_PORTS));
+    /// Whether it has lately printed something that does not say that it serves.
+    pub fn is_talking(&self) -> bool {
+        self.talked_at.is_some_and(|at| at.elapsed() < SETTLED_QUIET)
+    }
+
+    fn note_talk(&mut self, chunk: &[u8]) {
+        let last = chunk.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        let last = &last[..last.len().min(LONGEST_LINE)];
+        // An access log shows our own request.
+        if last.is_empty() || memmem::find(last, b"GET /").is_some() {
             return;
         }
-        for found in line.split_whitespace().filter_map(Announcement::parse) {
-            if self.announcement(found.port).is_none() && self.announcements.len() < MAX_PORTS {
-                self.announcements.push(found);
+        let last = String::from_utf8_lossy(last).to_ascii_lowercase();
+        let says_it_serves = SERVING_WORDS.iter().any(|word| last.contains(word))
+            && Purpose::in_output(&last) < Purpose::Admin;
+        self.talked_at = if says_it_serves { None } else { Some(Instant::now()) };
+    }
+
+    /// Whether the line held a banner or a new URL. A bare port is not worth a check of its own,
+    /// since an access log names a new one in every line.
+    fn read_line(&mut self, line: &str) -> bool {
+        let mut is_news = !self.has_banner && BANNERS.iter().any(|banner| line.contains(banner));
+        self.has_banner |= is_news;
+        for found in Mention::all_in(line) {
+            if let Some((known, _)) = self.mentions.iter_mut().find(|(it, _)| it.port == found.port)
+            {
+                let url = known.url.clone();
+                known.merge(found);
+                is_news |= known.url != url;
+            } else {
+                is_news |= found.url.is_some() && self.mentions.len() < MAX_MENTIONS;
+                self.add(found);
             }
         }
+        is_news
     }
 
-    fn summary(&self) -> (usize, usize, bool, bool) {
-        (
-            self.announcements.len(),
-            self.debugger_ports.len(),
-            self.has_banner,
-            self.ready_log.is_some(),
-        )
-    }
-}
-
-impl Announcement {
-    fn parse(word: &str) -> Option<Self> {
-        let (before, rest) = word.split_once("://")?;
-        let scheme = ["http", "https"].into_iter().find(|scheme| before.ends_with(scheme))?;
-        let host_end =
-            if rest.starts_with('[') { rest.find(']')? + 1 } else { rest.find([':', '/'])? };
-        let (host, rest) = rest.split_at(host_end);
-        let (port, path) = split_port(rest.strip_prefix(':')?)?;
-        let path = path.split(['"', '\'', '<', '>', ')']).next()?.trim_end_matches(['.', ',', ';']);
-        let is_needed = (path.len() > 1 && path.ends_with('/')) || path.contains("token=");
-        let path = if is_needed && path.starts_with('/') && path.len() <= 300 { path } else { "" };
-        Some(Self { scheme, host: host.to_ascii_lowercase(), port, path: path.into() })
+    fn add(&mut self, mention: Mention) {
+        let order = self.mentions.last().map_or(0, |(_, order)| order + 1);
+        if self.mentions.len() >= MAX_MENTIONS {
+            let worth = |it: &Mention| (self.open_ports.contains(&it.port), it.url.is_some());
+            let least = (0..self.mentions.len()).min_by_key(|&at| worth(&self.mentions[at].0));
+            self.mentions.remove(least.unwrap_or_default());
+        }
+        self.mentions.push((mention, order));
     }
 }
 
-fn split_port(text: &str) -> Option<(u16, &str)> {
-    let (digits, rest) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    Some((digits.parse().ok()?, rest))
+fn lines_with_needles(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut lines = Vec::new();
+    for needle in NEEDLES.iter() {
+        let mut from = 0;
+        while let Some(at) = needle.find(&text[from..]).map(|at| from + at) {
+            let start = memrchr(b'\n', &text[..at]).map_or(0, |it| it + 1);
+            from = memchr(b'\n', &text[at..]).map_or(text.len(), |end| at + end);
+            lines.push((start, from));
+        }
+    }
+    lines.sort_unstable();
+    lines.dedup();
+    lines.into_iter().map(|(start, end)| &text[start..end])
 }
 
 #[cfg(test)]
@@ -140,9 +161,7 @@ mod tests {
         for chunk in output.as_bytes().chunks(chunk_size) {
             facts.scan(Stream::Stdout, chunk);
         }
-        let show =
-            |it: &Announcement| format!("{}://{}:{}{}", it.scheme, it.host, it.port, it.path);
-        facts.announcements.iter().map(show).collect()
+        facts.mentions.iter().filter_map(|(it, _)| Some(it.url.as_ref()?.to_string())).collect()
     }
 
     #[test]
@@ -165,12 +184,12 @@ mod tests {
     }
 
     #[test]
-    fn debuggers_name_their_ports() {
-        let mut facts = OutputFacts::default();
-        let output = "Debugger listening on ws://127.0.0.1:9230/1f\n\
-            Listening for transport dt_socket at address: 8787\n";
-        assert!(facts.scan(Stream::Stderr, output.as_bytes()));
-        assert_eq!(facts.debugger_ports, [9230, 8787]);
+    fn the_most_useful_url_of_a_port_is_kept_through_any_number_of_other_ports() {
+        let mut output =
+            "http://0.0.0.0:5000\nhttp://10.0.0.5:5000\nhttp://localhost:5000\n".to_owned();
+        output.extend((40_000..41_000).map(|port| format!("127.0.0.1:{port} connected\n")));
+        output += "http://localhost:6000\n";
+        assert_eq!(urls(&output, 100), ["http://localhost:5000", "http://localhost:6000"]);
     }
 
     #[test]

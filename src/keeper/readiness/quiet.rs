@@ -4,10 +4,27 @@ use std::time::{Duration, Instant};
 
 use crate::os::{self, Process};
 
+/// A tree has settled once it was quiet this long, or is this old.
+pub const SETTLED_QUIET: Duration = Duration::from_secs(1);
+pub const SETTLED_AGE: Duration = Duration::from_secs(15);
+/// The quiet that is needed instead when a port suggests that a server is still to come.
+pub const LONG_QUIET: Duration = Duration::from_secs(4);
 /// Work up to this much is a watcher's polling, not a start-up.
 const NEGLIGIBLE: Duration = Duration::from_millis(50);
 /// Reading every thread's state is the most costly part of a check.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
+
+/// What a run is doing at one check.
+pub struct Activity<'a> {
+    pub members: &'a [Process],
+    pub quiet: Duration,
+    /// It has lately printed something that does not say that it serves.
+    pub is_talking: bool,
+    /// A database has said that it accepts connections.
+    pub has_banner: bool,
+    /// It is ready already, so that a further port decides nothing.
+    pub is_ready: bool,
+}
 
 pub struct QuietTime {
     since: Instant,

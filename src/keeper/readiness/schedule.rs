@@ -86,6 +86,10 @@ impl Schedule {
         let _ = timeout(PAUSE_WHILE_AWAITED, self.wakes.notified()).await;
     }
 
+    pub(super) fn has_requests(&self) -> bool {
+        !self.requests.borrow().is_empty()
+    }
+
     pub(super) fn answer_requests(&self) {
         for request in self.requests.take() {
             let _ = request.send(());
@@ -96,7 +100,7 @@ impl Schedule {
     /// something new without any event.
     pub(super) async fn until_next_check(&self, cost: Duration, expects_change: bool) {
         let had_output = self.has_output.take();
-        let pause = if self.waiters.get() > 0 || !self.requests.borrow().is_empty() {
+        let pause = if self.waiters.get() > 0 || self.has_requests() {
             PAUSE_WHILE_AWAITED
         } else if expects_change {
             PAUSE_WHILE_STARTING

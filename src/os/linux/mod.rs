@@ -133,6 +133,16 @@ impl Platform for Linux {
             .collect()
     }
 
+    /// The table is always empty under WSL 1 and in some sandboxes.
+    fn sees_every_listener(&self) -> bool {
+        !tcp::sockets(States::LISTENING).is_empty()
+    }
+
+    fn waiting_clients(&self, port: u16) -> Option<u32> {
+        let listeners = tcp::sockets(States::LISTENING).into_iter();
+        listeners.filter(|it| it.local.port() == port).map(|it| it.receive_queue).max()
+    }
+
     fn connections_to(&self, ports: &[u16]) -> Vec<Connection> {
         let connection = |socket: tcp::Socket| {
             if ports.contains(&socket.local.port()) {

@@ -34,6 +34,8 @@ pub(super) struct Socket {
     pub peer: SocketAddr,
     /// 0 if no process has it open.
     pub inode: u64,
+    /// For a listener, the connections that it has yet to accept.
+    pub receive_queue: u32,
     state: u8,
 }
 
@@ -136,7 +138,8 @@ fn decode(body: &[u8]) -> Option<Socket> {
         Some(SocketAddr::new(host, u16::from_be_bytes(bytes(body, port_at)?)))
     };
     let inode = u32::from_ne_bytes(bytes(body, 68)?).into();
-    Some(Socket { local: address(8, 4)?, peer: address(24, 6)?, inode, state })
+    let receive_queue = u32::from_ne_bytes(bytes(body, 56)?);
+    Some(Socket { local: address(8, 4)?, peer: address(24, 6)?, inode, receive_queue, state })
 }
 
 fn bytes<const N: usize>(from: &[u8], at: usize) -> Option<[u8; N]> {
@@ -154,7 +157,8 @@ fn parse_row(row: &str) -> Option<Socket> {
         local: parse_address(columns.next()?)?,
         peer: parse_address(columns.next()?)?,
         state: u8::from_str_radix(columns.next()?, 16).ok()?,
-        inode: columns.nth(5)?.parse().ok()?,
+        receive_queue: u32::from_str_radix(columns.next()?.split_once(':')?.1, 16).ok()?,
+        inode: columns.nth(4)?.parse().ok()?,
     })
 }
 

@@ -126,7 +126,7 @@ fn fits(key: &Jwk, header: &Header) -> bool {
 
 async fn document(url: &Url) -> Result<Value> {
     let exchange = async {
-        let answer = http::get(url).await.map_err(|failure| failure.to_string())?;
+        let answer = http::get_verified(url).await.map_err(|failure| failure.to_string())?;
         if answer.status != 200 {
             return Err(format!("the status is {}", answer.status));
         }
