@@ -14,6 +14,7 @@ pub struct Idle {
     active_at: Cell<Instant>,
     called_at: Cell<Instant>,
     open_calls: Cell<usize>,
+    own_connections: Cell<usize>,
     /// The peers at the last check. A closed connection stays listed for a minute, which is how
     /// one that came and went between two checks is seen.
     peers: RefCell<Vec<u16>>,
@@ -22,12 +23,16 @@ pub struct Idle {
 /// A call that is being answered.
 pub struct Call<'a>(&'a Idle);
 
+/// A request of the keeper's own that awaits its answer, and does not count as a use.
+pub struct OwnConnection<'a>(&'a Idle);
+
 impl Idle {
     pub fn new() -> Self {
         Self {
             active_at: Cell::new(Instant::now()),
             called_at: Cell::new(Instant::now()),
             open_calls: Cell::new(0),
+            own_connections: Cell::new(0),
             peers: RefCell::default(),
         }
     }
@@ -39,6 +44,11 @@ impl Idle {
     pub fn call(&self) -> Call<'_> {
         self.open_calls.update(|count| count + 1);
         Call(self)
+    }
+
+    pub fn own_connection(&self) -> OwnConnection<'_> {
+        self.own_connections.update(|count| count + 1);
+        OwnConnection(self)
     }
 
     pub fn measure(&self, ports: &[u16]) -> Duration {
@@ -63,9 +73,19 @@ impl Idle {
     fn check_connections(&self, ports: &[u16]) {
         let connections = os::connections_to(ports);
         let known = self.peers.replace(connections.iter().map(|it| it.peer_port).collect());
-        if connections.iter().any(|it| it.open || !known.contains(&it.peer_port)) {
+        let mut open = connections.iter().filter(|it| it.open);
+        // Without their peers, our own connections cannot be told from others.
+        let is_in_use =
+            open.clone().count() > self.own_connections.get() || open.any(|it| it.peer_port == 0);
+        if is_in_use || connections.iter().any(|it| !it.open && !known.contains(&it.peer_port)) {
             self.note_activity();
         }
+    }
+}
+
+impl Drop for OwnConnection<'_> {
+    fn drop(&mut self) {
+        self.0.own_connections.update(|count| count - 1);
     }
 }
 

@@ -123,7 +123,7 @@ fn a_port_that_is_known_for_a_helpers_never_makes_a_service_ready() {
         format!("echo 'HMR server on port {labelled}'; {}", serve("other", labelled)),
         format!("METRICS_PORT={flagged} {}", serve("other", flagged)),
         format!(
-            "JAVA_OPTS=-agentlib:jdwp=address={debugger} fixture tcp 127.0.0.1:$(({debugger})) >sent"
+            "JAVA_OPTS=-agentlib:jdwp=address={debugger} fixture tcp 127.0.0.1:{debugger} >sent"
         ),
     ];
     let task =

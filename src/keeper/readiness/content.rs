@@ -18,8 +18,10 @@ pub enum Content {
     Unclear,
     /// JSON, or the way to an API's documentation.
     Data,
-    /// It serves other paths or other methods, as an API or a WebSocket server does.
+    /// It serves other paths or other methods, as an API does.
     NotHere,
+    /// It takes only WebSockets.
+    UpgradeRequired,
     /// Status 503.
     Unavailable,
     /// Metrics, or a debugger's refusal.
@@ -55,7 +57,8 @@ impl Content {
             }
             300..400 if has(location, &["/docs", "swagger", "/graphql", "/api/"]) => Self::Data,
             300..400 => Self::Unclear,
-            400 | 404 | 405 | 426 | 501 => Self::NotHere,
+            426 => Self::UpgradeRequired,
+            400 | 404 | 405 | 501 => Self::NotHere,
             _ if has(kind, &["version=0.0.4", "openmetrics"]) => Self::Helper,
             _ if starts(&["# help ", "# type "]) => Self::Helper,
             _ if kind.contains("json") || starts(&["{", "["]) => Self::Data,

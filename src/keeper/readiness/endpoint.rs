@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     http::{Failure, Url},
-    os::{self, Listener},
+    os::{self, Listener, Process},
 };
 
 /// How long a port whose URL was not printed holds up the verdict without an answer: if it does
@@ -26,6 +26,9 @@ const ANSWER_WAIT_WHILE_BUSY: Duration = Duration::from_secs(5);
 const WORTH_WAITING: Duration = Duration::from_millis(800);
 /// A listener counts only after this long, since tools test a port by listening for a moment.
 const MIN_LISTENER_AGE: Duration = Duration::from_millis(150);
+/// A port of the system's choosing is asked once the tree has rested this long. Programs open one
+/// for a child that they are starting, as debugpy does, and would take us for that child.
+const REST_BEFORE_ASKING: Duration = Duration::from_millis(20);
 /// A database listens before it serves. Without its banner, it has to fall quiet or grow old.
 const DATABASE_QUIET: Duration = Duration::from_millis(300);
 
@@ -49,8 +52,12 @@ pub struct Endpoint {
     /// An earlier request is left to finish, since a server logs an error for a dropped one.
     _superseded: Option<Request>,
     has_had_sibling: bool,
-    /// The tree was seen waiting at some check since the port opened.
+    /// The tree was waiting at some check since the port opened.
     has_seen_rest: bool,
+    /// The age since which the tree was waiting at every check.
+    rests_since: Option<Duration>,
+    /// Its age when it was first asked, or so far if the request is being put off.
+    asked_at: Option<Duration>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,6 +104,8 @@ impl Endpoint {
             _superseded: None,
             has_had_sibling: false,
             has_seen_rest: false,
+            rests_since: None,
+            asked_at: None,
         }
     }
 
@@ -119,6 +128,13 @@ impl Endpoint {
 
     pub fn reply(&self) -> Option<&Reply> {
         if let Evidence::Http(reply) = &self.evidence { Some(reply) } else { None }
+    }
+
+    /// Its URL, if there is anything to open or to call there.
+    pub fn useful_url(&self) -> Option<&String> {
+        let is_bare_socket =
+            self.content() == Some(Content::UpgradeRequired) && self.printed().is_none();
+        self.reply().map(|reply| &reply.url).filter(|_| !is_bare_socket && !self.is_internal)
     }
 
     /// Where a path on this port is to be requested.
@@ -173,7 +189,7 @@ impl Endpoint {
             (Some(Content::Data | Content::Helper), _) => Kind::Api,
             (Some(Content::Page), Purpose::Api) => Kind::Unclear,
             (Some(Content::Page), _) | (_, Purpose::Site) => Kind::Site,
-            (Some(Content::NotHere), _) | (_, Purpose::Api) => Kind::Api,
+            (Some(Content::NotHere | Content::UpgradeRequired), _) | (_, Purpose::Api) => Kind::Api,
             _ => Kind::Unclear,
         }
     }
@@ -187,8 +203,13 @@ impl Endpoint {
         (first, !is_for_people, is_silent, kind, purpose, order)
     }
 
-    pub fn is_asked(&self) -> bool {
+    pub fn has_request(&self) -> bool {
         self.request.is_some()
+    }
+
+    /// Whether it has been sent a request, or is about to be.
+    pub fn is_asked(&self) -> bool {
+        self.asked_at.is_some()
     }
 
     /// Sends a request, unless one was sent for the same URL or the server must be sent nothing.
@@ -201,6 +222,13 @@ impl Endpoint {
         );
         if is_current || is_answered || (self.owner.is_not_http && printed.is_none()) {
             return;
+        }
+        if self.request.is_none() {
+            self.asked_at = Some(self.age);
+            let has_rested = self.rests_since.is_some_and(|it| self.age >= it + REST_BEFORE_ASKING);
+            if self.is_anonymous() && !has_rested && self.age < ANSWER_WAIT_WHILE_BUSY {
+                return;
+            }
         }
         let (sockets, is_forwarder) = (self.sockets.clone(), self.owner.is_forwarder);
         let recipient = Recipient { sockets, printed: printed.clone(), is_forwarder };
@@ -226,24 +254,36 @@ impl Endpoint {
         matches!(self.outcome(), Some(Outcome::Answered(it)) if it.content == Content::Unavailable)
     }
 
+    /// This comes before [`Endpoint::ask`], whose request makes the server work.
+    pub fn note_activity(&mut self, activity: &Activity, possible_servers: &[Process]) {
+        if self.is_confirmed || !self.may_be_service() {
+            return;
+        }
+        let is_resting = !os::any_runnable(activity.members);
+        self.rests_since = self.rests_since.or(Some(self.age)).filter(|_| is_resting);
+        self.has_seen_rest |= is_resting;
+        self.has_had_sibling =
+            self.has_had_sibling || self.owner.has_sibling_among(possible_servers);
+    }
+
     pub fn update(&mut self, activity: &Activity) {
         self.evidence = self.classify(activity);
         if !self.is_confirmed && self.may_be_service() {
-            self.has_seen_rest = self.has_seen_rest || !os::any_runnable(activity.members);
-            self.has_had_sibling =
-                self.has_had_sibling || self.owner.has_sibling_among(activity.members);
             self.is_confirmed = self.is_convincing(activity);
         }
     }
 
     fn classify(&self, activity: &Activity) -> Evidence {
         let Activity { quiet, has_banner, .. } = *activity;
-        let age = self.age;
+        let age = self.age - self.asked_at.unwrap_or_default();
         let has_waited =
             |length| (age >= length && quiet >= MIN_LISTENER_AGE) || age >= ANSWER_WAIT_WHILE_BUSY;
         let tcp_if =
             |is_known, sign| if is_known { Evidence::Tcp } else { Evidence::Awaited(sign) };
         let Some((request, printed)) = &self.request else {
+            if self.is_asked() {
+                return Evidence::Awaited(Sign::HttpAnswer);
+            }
             let accepts = has_banner || age.min(quiet) >= DATABASE_QUIET || age >= SETTLED_AGE;
             let is_known = if self.owner.is_not_http { accepts } else { age >= MIN_LISTENER_AGE };
             return tcp_if(is_known || self.evidence == Evidence::Tcp, Sign::Acceptance);
@@ -296,7 +336,11 @@ impl Endpoint {
             // Its URL is usually printed in the same breath.
             Kind::Site if !self.is_anonymous() => self.has_seen_rest || self.age >= SETTLED_QUIET,
             _ if is_mentioned => is_alone,
-            _ => is_alone && is_at_rest && self.content() != Some(Content::NotHere),
+            _ => {
+                is_alone
+                    && is_at_rest
+                    && !matches!(self.content(), Some(Content::NotHere | Content::UpgradeRequired))
+            }
         }
     }
 

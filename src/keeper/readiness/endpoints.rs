@@ -48,11 +48,25 @@ impl Endpoints {
             endpoint.is_internal = has_usual_url && endpoint.is_anonymous();
         }
         let ports = self.ports_to_ask(monitor, conditions);
+        let is_debugger = |member: &Process| {
+            let owns = |it: &Endpoint| it.owner.process.as_ref() == Some(member);
+            self.all.iter().any(|it| owns(it) && it.purpose() == Purpose::Private)
+        };
+        let possible_servers: Vec<_> =
+            activity.members.iter().filter(|it| !is_debugger(it)).cloned().collect();
         for endpoint in &mut self.all {
+            endpoint.note_activity(activity, &possible_servers);
             if ports.contains(&endpoint.port) {
                 endpoint.ask(monitor);
             }
             endpoint.update(activity);
+        }
+    }
+
+    /// Once the run is ready, a further port decides nothing and needs no proof.
+    pub fn confirm_all(&mut self) {
+        for endpoint in self.all.iter_mut().filter(|it| it.may_be_service()) {
+            endpoint.is_confirmed |= !matches!(endpoint.evidence, Evidence::Awaited(_));
         }
     }
 
@@ -81,8 +95,8 @@ impl Endpoints {
 
     /// Where the path of `ready_http` or `health_http` may be requested, best first.
     pub fn origins(&self) -> Vec<Url> {
-        let mut endpoints: Vec<_> = self.shown().filter(|it| it.is_asked()).collect();
-        if endpoints.is_empty() && self.conditions_held_at.is_some() {
+        let mut endpoints: Vec<_> = self.shown().filter(|it| it.has_request()).collect();
+        if !self.shown().any(Endpoint::is_asked) && self.conditions_held_at.is_some() {
             endpoints.extend(self.candidates());
         }
         endpoints.sort_by_key(|it| it.rank());

@@ -119,6 +119,7 @@ impl Observer {
         let (verdict, waiting_for) = self.judge(finding, self.has_settled(&activity));
         self.state = verdict.state;
         if self.state == State::Ready {
+            self.endpoints.confirm_all();
             self.served.add(&self.endpoints.confirmed());
         }
         let url = self.url();
@@ -175,10 +176,9 @@ impl Observer {
         // The first server to answer is often the API, and the site is still building its page.
         let may_be_better = |it: &&Endpoint| match it.evidence {
             Evidence::Awaited(Sign::EndOfLoading) => true,
+            Evidence::Awaited(_) if it.is_worth_waiting_for() => !it.is_anonymous(),
             Evidence::Awaited(_) if best.kind() == Kind::Site && best.printed().is_some() => false,
-            Evidence::Awaited(_) => {
-                it.is_worth_waiting_for() || (it.printed().is_some() && activity.quiet < LONG_QUIET)
-            }
+            Evidence::Awaited(_) => it.printed().is_some() && activity.quiet < LONG_QUIET,
             _ => false,
         };
         let better = candidates.clone().find(may_be_better).filter(|_| self.state != State::Ready);
@@ -270,12 +270,10 @@ impl Observer {
     fn listeners(&self, url: &Option<String>) -> Listeners {
         let mut answering = self.endpoints.confirmed();
         if !answering.is_empty() {
-            answering.extend(
-                self.endpoints.shown().filter(|it| !it.may_be_service() && !it.is_internal),
-            );
+            answering.extend(self.endpoints.shown().filter(|it| !it.may_be_service()));
         }
         let mut urls = Vec::from_iter(url.clone());
-        let replies = answering.iter().filter_map(|it| it.reply()).map(|it| &it.url);
+        let replies = answering.iter().filter_map(|it| it.useful_url());
         urls.extend(replies.filter(|it| Some(*it) != url.as_ref()).cloned());
         Listeners {
             urls: if urls.len() > usize::from(url.is_some()) { urls } else { Vec::new() },

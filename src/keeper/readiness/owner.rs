@@ -29,7 +29,7 @@ const MANAGED_RUNTIMES: [&str; 2] = ["beam.smp", "java"];
 
 pub struct Owner {
     /// `None` for a socket outside the run's tree, such as a container's.
-    process: Option<Process>,
+    pub process: Option<Process>,
     /// What its arguments and variables say of the port, if they name it.
     pub purpose: Option<Purpose>,
     pub is_forwarder: bool,

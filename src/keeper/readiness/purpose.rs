@@ -76,8 +76,10 @@ impl Purpose {
         {
             return Some(Self::Private);
         }
+        let is_argument = find_port(&line, port).is_some();
         let settings = owner.environment().into_iter().chain([line]);
-        settings.filter_map(|text| Self::in_settings(&text, port)).min()
+        let stated = settings.filter_map(|text| Self::in_settings(&text, port)).min();
+        stated.or(is_argument.then_some(Self::Unstated))
     }
 
     /// What a port of this number is usually for.
@@ -92,6 +94,9 @@ impl Purpose {
             let word = words[at];
             let is_value = !word.starts_with('-') && !word.contains('=');
             let flag = words[..at].last().filter(|it| is_value && it.starts_with('-'));
+            if is_value && flag.is_none() {
+                return None;
+            }
             // A URL's path may hold any word, and so only what comes before the port is read.
             let setting = format!("{} {}", flag.unwrap_or(&""), &word[..find_port(word, port)?]);
             let setting = setting.to_ascii_lowercase();
@@ -155,7 +160,7 @@ mod tests {
             ("JAVA_TOOL_OPTIONS=-Xmx1g -Dcom.sun.management.jmxremote.port=7000", Some(Private)),
             ("app --metrics-addr :7000 --port 8000", Some(Side)),
             ("METRICS_PORT=7000", Some(Side)),
-            ("node --inspect metrics.js 7000", Some(Unstated)),
+            ("node --inspect metrics.js 7000", None),
             ("app --metrics --port=7000", Some(Unstated)),
             ("app --port 17000 --inspect=70001", None),
         ] {

@@ -122,7 +122,11 @@ impl Recipient {
         let targets = self.sockets.targets(self.printed.as_ref()).await;
         let began = Instant::now();
         loop {
-            let (outcome, answer) = match self.ask(&targets).await {
+            let asked = {
+                let _connection = monitor.task.idle.own_connection();
+                self.ask(&targets).await
+            };
+            let (outcome, answer) = match asked {
                 Ok((reply, answer)) => (Outcome::Answered(reply), Some(answer)),
                 Err(Failure::Closed) if self.is_forwarder && hangs_up(&targets).await => {
                     (Outcome::HungUp, None)
