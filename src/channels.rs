@@ -177,3 +177,60 @@ async fn deliver_chunks(
     }
     let _ = writer.shutdown().await;
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::copy;
+
+    use super::*;
+
+    /// Runs both sides. Each stream that is sent in gets a channel, whose far end comes out.
+    fn connect() -> (UnboundedSender<DuplexStream>, UnboundedReceiver<DuplexStream>) {
+        let (near, far) = duplex(4096);
+        let ((opener, mut to_open), (acceptor, opened)) =
+            (unbounded_channel(), unbounded_channel());
+        let (mut near, mut far) = (Channels::over(near), Channels::over(far));
+        tokio::spawn(async move {
+            loop {
+                tokio::select! {
+                    Some(stream) = to_open.recv() => near.open(stream),
+                    _ = near.next() => {}
+                    received = far.next() => if let Some(Received::Opened(stream)) = received {
+                        acceptor.send(stream).unwrap();
+                    },
+                }
+            }
+        });
+        (opener, opened)
+    }
+
+    #[tokio::test]
+    async fn a_channel_that_is_not_read_holds_up_only_its_own_writer() {
+        let (opener, mut opened) = connect();
+        let mut open = async || {
+            let (ours, theirs) = duplex(4096);
+            opener.send(theirs).unwrap();
+            (ours, opened.recv().await.unwrap())
+        };
+        let ((mut stalled, stalled_end), (mut other, mut other_end)) = (open().await, open().await);
+        let flood =
+            tokio::spawn(async move { copy(&mut tokio::io::repeat(0), &mut stalled).await });
+        let sent: Vec<u8> = (0..3 * WINDOW * CHUNK_BYTES).map(|at| (at % 251) as u8).collect();
+        let mut received = Vec::new();
+        let send = async { other.write_all(&sent).await.and(other.shutdown().await) };
+        tokio::try_join!(send, other_end.read_to_end(&mut received)).unwrap();
+        assert!(received == sent && !flood.is_finished());
+
+        drop(stalled_end);
+        assert!(flood.await.unwrap().is_err());
+    }
+
+    #[tokio::test]
+    async fn other_output_is_skipped_and_a_lost_frame_ends_the_stream() {
+        let (mut raw, stream) = duplex(4096);
+        let mut channels = Channels::over(stream);
+        raw.write_all(b"You have mail.\n[0,1,\"open\"]\n{\n[2,1,\"end\"]\n").await.unwrap();
+        assert!(matches!(channels.next().await, Some(Received::Opened(_))));
+        assert!(channels.next().await.is_none());
+    }
+}

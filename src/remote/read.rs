@@ -78,15 +78,17 @@ impl OutputReader {
         } else {
             self.perform(call, Status::new(name)).await?.task.summary
         };
+        // Times put the lines of several tasks in order, but a shell does not know them.
+        let timestamps = read.logs.timestamps || self.route.mode != Some(Mode::Shell);
         let request = Logs {
             merged: true,
-            timestamps: true,
+            timestamps,
             tail: tail.map(|lines| lines.clamp(1, MAX_LINES)),
             max_bytes: max_bytes.or(Some(MAX_PAGE_BYTES)),
             ..read.logs.clone()
         };
         let mut page = self.perform(call, request).await?;
-        let lines = timed_lines(&page.output.take().unwrap_or_default());
+        let lines = split_lines(&page.output.take().unwrap_or_default(), timestamps);
         if cursor.is_none() && *tail > Some(MAX_LINES) && lines.len() >= MAX_LINES as usize {
             page.hint = Some(call.word(Hint::LinesLimited(MAX_LINES)));
         }
@@ -100,12 +102,12 @@ impl OutputReader {
     }
 }
 
-/// The lines of a page that was read with `timestamps`.
-fn timed_lines(text: &str) -> Vec<Line> {
+fn split_lines(text: &str, has_times: bool) -> Vec<Line> {
     let mut at = Timestamp::now();
     let line = |line: &str| {
         let timed = line
             .split_once(' ')
+            .filter(|_| has_times)
             .and_then(|(time, rest)| Some((time.to_owned().try_into().ok()?, rest)));
         let (time, text) = timed.unwrap_or((at, line));
         at = time;

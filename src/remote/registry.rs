@@ -206,6 +206,12 @@ impl<'a> RemoteTasks<'a> {
 }
 
 impl Entry {
+    /// The entry in the folder `remote/PROJECT/TASK`.
+    pub fn read(store: &Store, project: &str, task: &str) -> Option<Self> {
+        let dir = EntryDir(store.remote_dir().join(project).join(task));
+        (files::is_id(project) && files::is_id(task)).then(|| dir.entry())?
+    }
+
     pub fn is_live(&self) -> bool {
         self.task.state.is_active()
     }

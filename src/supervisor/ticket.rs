@@ -119,6 +119,11 @@ async fn with_output_from(
 
 fn parse(store: &Store, text: &str) -> Option<Ticket> {
     let [dir, log, run, offset] = text.split('/').collect::<Vec<_>>()[..] else { return None };
+    // A client may still hold one that format 1 gave out for a task on a host.
+    if let ["remote", project, task, run] = [dir, log, run, offset] {
+        let dir = Entry::read(store, project, task)?.marks(store);
+        return Some(Ticket { dir, log: 0, run: run.parse().ok()?, offset: None });
+    }
     Some(Ticket {
         dir: store.task_dir(dir)?,
         log: u32::from_str_radix(log, 16).ok()?,

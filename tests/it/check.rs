@@ -200,3 +200,22 @@ fn the_nine_tools_are_described_in_10_kib() {
     assert_eq!(tools.len(), 9);
     assert!(size <= 10 * 1024, "{size} bytes");
 }
+
+#[test]
+fn a_task_that_is_purged_during_a_check_of_the_project_is_left_out() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    for name in ["kept", "purged"] {
+        start(&mut mcp, name, "fixture http 127.0.0.1:0");
+    }
+    let stall = world.stall_check("purged");
+    let call = mcp.begin("task_check", json!({ "wait_secs": 50 }));
+    let stall = std::fs::File::create(stall).unwrap();
+    assert_eq!(world.json(&["stop", "purged", "--purge"])["status"], "stopped");
+    drop(stall);
+    let checked = mcp.finish(call);
+    assert_eq!(
+        (&checked["verdict"], &checked["evidence"]),
+        (&json!("ok"), &json!("GET / answered 200"))
+    );
+}

@@ -11,6 +11,8 @@ mod up;
 
 use std::process::Command;
 
+pub use running::Running;
+
 use crate::support::{World, text};
 
 /// A task that prints each line of its input.

@@ -17,6 +17,7 @@ mod excerpts;
 mod healing;
 mod hook;
 mod jobs;
+mod layers;
 mod listeners;
 mod logs;
 mod ownership;

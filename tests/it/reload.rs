@@ -287,3 +287,19 @@ fn a_fault_that_comes_back_is_reported_again() {
         eventually("the reload has seen it mended", || task(&world, "web")["run"] == 2);
     }
 }
+
+#[test]
+fn a_new_entry_with_an_unknown_host_is_a_notice_and_later_saves_apply() {
+    let world = World::new();
+    world.write("tasks.toml", entry("web", "old"));
+    world.cli(&["up", "-d"]);
+    let mut mcp = world.mcp();
+    mcp.call("task_list", json!({}));
+    let stray = "[tasks.far]\nhost = 'typo'\ncommand = 'sleep 600'\n";
+    world.replace("tasks.toml", &(entry("web", "old") + stray));
+    let notices = await_notice(&mut mcp, "far is new in the task file, and was not started");
+    assert!(notices[0].contains("\"typo\" is not a known host"), "{notices:?}");
+
+    world.replace("tasks.toml", &(entry("web", "new") + stray));
+    assert_eq!(await_greeting(&world, "web", "new"), 2);
+}

@@ -1,7 +1,9 @@
 //! Tasks on other hosts. Here a host is a command prefix that gives a shell with another home.
 
 mod relayed;
+mod shared_session;
 mod shell;
+mod streams;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 

@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -133,6 +135,29 @@ def test_a_page_comes_through_the_url_before_and_after_the_host_was_away(box, ag
     box.sshd.start()
     assert fetch(task["url"]) == (200, page)
     assert box.world.json("status", "web")["task"]["url"] == task["url"]
+
+
+def test_vite_on_the_host_gives_a_url_that_works_here(box, world, agent):
+    world.link_packages(box.project)
+    (box.project / "package.json").write_text('{"scripts": {"dev": "vite"}}')
+    (box.project / "index.html").write_text("<h1>hello from vite</h1>")
+    path = {"PATH": world.env["PATH"]}
+    task = agent.ensure("web", "npm run dev", host="box", env=path)["task"]
+    assert "hello from vite" in fetch(task["url"]).text
+    assert agent.call("task_check")["verdict"] == "ok"
+
+
+def test_more_tasks_and_connections_than_sshd_allows_sessions(box, agent):
+    (box.project / "index.html").write_text("hello")
+    command = f"{sys.executable} -m http.server --bind 127.0.0.1 0"
+    urls = [agent.ensure(f"web{n}", command, host="box")["task"]["url"] for n in range(12)]
+    port = urlsplit(urls[0]).port
+    with ExitStack() as stack:
+        for _ in range(12):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+        assert [fetch(url) for url in urls] == [(200, "hello")] * 12
+    assert box.sshd.logins() == 1
+    assert "no more sessions" not in (box.sshd.folder / "log").read_text()
 
 
 def test_a_wait_goes_on_when_its_connection_falls_silent(box, agent):

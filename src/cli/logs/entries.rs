@@ -33,14 +33,17 @@ pub fn entries(batches: Vec<Batch>) -> Vec<Entry> {
         for remark in [gap, cut, page.hint.clone()].into_iter().flatten() {
             add(at, Content::Remark(remark));
         }
-        for line in lines {
+        for line in &lines {
             // Sorting must never swap two lines of one task, whatever the clock did.
             at = at.max(line.at);
-            add(at, Content::Line(line.text));
+            add(at, Content::Line(line.text.clone()));
         }
         for task in states {
             let ended_at = task.ended_at.clone().and_then(|at| at.try_into().ok());
-            add(ended_at.unwrap_or_else(Timestamp::now), Content::State(task.into()));
+            // A host's shell gives whole seconds, and its end must still follow its lines.
+            let own_lines = lines.iter().filter(|line| line.run <= task.run).map(|line| line.at);
+            let at = own_lines.fold(ended_at.unwrap_or_else(Timestamp::now), Ord::max);
+            add(at, Content::State(task.into()));
         }
     }
     entries.sort_by_key(|entry| entry.at);

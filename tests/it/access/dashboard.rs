@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::served::{Answer, Served, token};
-use crate::support::{World, text};
+use crate::support::{World, eventually, text};
 
 fn logs_of(project: &Path, name: &str) -> String {
     format!("/api/logs?project={}&name={name}", project.display())
@@ -167,4 +167,32 @@ fn what_the_person_has_seen_is_still_news_to_the_agent() {
 
     let notices = world.mcp().call("task_list", json!({}))["notices"].to_string();
     assert!(notices.contains("job"), "{notices}");
+}
+
+#[test]
+fn looking_at_a_task_does_not_keep_it_from_going_idle() {
+    let world = World::new();
+    world.write("tasks.toml", "[tasks.t]\ncommand = 'echo up; sleep 600'\nidle_timeout = 2");
+    let (served, writer) = (Served::start(&world, &[]), token(&world, "w", "write", &[]));
+    world.cli(&["ensure", "t", "--wait-secs", "0"]);
+    let mut feed = served.get(&writer, &logs_of(&world.project, "t"));
+    batches_until(&mut feed, "up");
+    let _board = served.get(&writer, "/api/board");
+    eventually("it is idle", || world.json(&["list"])["tasks"][0]["reason_code"] == "idle");
+}
+
+#[test]
+fn a_call_that_is_stuck_in_file_work_holds_up_no_other_client() {
+    let world = World::new();
+    let (served, writer) = (Served::start(&world, &[]), token(&world, "w", "write", &[]));
+    world.cli(&["ensure", "web", "--", "fixture http 127.0.0.1:0"]);
+    let stall = world.stall_check("web");
+    std::thread::scope(|scope| {
+        let check = scope.spawn(|| served.call(&writer, "task_check", json!({})));
+        let stall = std::fs::File::create(stall).unwrap();
+        assert_eq!(served.call(&writer, "task_list", json!({}))["tasks"][0]["name"], "web");
+        assert!(!check.is_finished());
+        drop(stall);
+        assert_eq!(check.join().unwrap()["verdict"], "ok");
+    });
 }

@@ -160,3 +160,20 @@ fn reading_an_ended_job_observes_it() {
     assert_eq!(succeed(&world, &["logs", "job"]), "done\n");
     assert!(is_seen());
 }
+
+#[test]
+fn a_person_is_told_of_commands_and_flags_and_their_own_names_stay_as_typed() {
+    let world = World::new();
+    world.write("tasks.toml", "[tasks.task_runner]\ncommand = 'sleep 600'");
+    let missing = world.cli(&["logs", "task_list_app"]).stderr;
+    assert!(
+        missing.contains("no task task_list_app in") && missing.contains("are task_runner"),
+        "{missing}"
+    );
+
+    let refusal = "task_runner is declared but was never started;";
+    let person = world.cli(&["wait", "task_runner"]).stderr;
+    assert!(person.contains(&format!("{refusal} `taskward ensure` starts it")), "{person}");
+    let agent = world.json(&["wait", "task_runner"])["error"]["message"].take();
+    assert_eq!(agent, format!("{refusal} task_ensure starts it"));
+}

@@ -142,3 +142,18 @@ fn a_wait_that_makes_no_sense_is_refused() {
     }
     assert!(mcp.refusal("task_wait", json!({ "name": "jbo" }), "not_found").contains("job"));
 }
+
+#[test]
+fn an_empty_optional_argument_is_as_if_left_out() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    mcp.call(
+        "task_ensure",
+        json!({ "name": "t", "command": "echo up; sleep 600", "wait_secs": 0 }),
+    );
+    let wait = json!({ "name": "t", "pattern": "up", "until": "", "cursor": "", "wait_secs": "", "host": "" });
+    assert_eq!(mcp.call("task_wait", wait)["outcome"], "matched");
+    let ensure =
+        json!({ "name": "t", "command": "", "pty": "", "force": "", "cwd": "", "wait_secs": 0 });
+    assert_eq!(mcp.call("task_ensure", ensure)["status"], "already_running");
+}

@@ -95,6 +95,14 @@ impl World {
         self.task_folders().find(is_its).unwrap().join("status.json")
     }
 
+    /// Makes the next check of a task block in reading a file. Opening the returned path for
+    /// writing waits until it does, and closing that lets it go on.
+    pub fn stall_check(&self, name: &str) -> PathBuf {
+        let path = self.status_file(name).with_file_name("failing");
+        assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
+        path
+    }
+
     /// Edits the record of a task, and gives the new text.
     pub fn edit_record(&self, name: &str, edit: impl FnOnce(&mut Value)) -> String {
         let path = self.status_file(name);

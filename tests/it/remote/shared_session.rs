@@ -1,0 +1,74 @@
+//! All that this machine says to a host's taskward goes through one session.
+
+use std::{fs, net::TcpStream, process::Command};
+
+use serde_json::json;
+
+use super::{Pair, start_gated};
+use crate::{
+    cli::Running,
+    support::{fetch, kill, pid, text},
+};
+
+fn sessions(pair: &Pair) -> usize {
+    pair.there.read("../sessions").lines().count()
+}
+
+#[test]
+fn many_tasks_callers_followers_and_connections_share_one_session() {
+    let pair = Pair::new();
+    let mut mcp = pair.here.mcp();
+    let ensure = |number| {
+        let command = "fixture http 127.0.0.1:0 announce";
+        mcp.begin("task_ensure", json!({ "name": format!("s{number}"), "host": "box", "command": command, "wait_secs": 60 }))
+    };
+    let calls: Vec<_> = (0..12).map(ensure).collect();
+    let servers: Vec<_> = calls.into_iter().map(|call| mcp.finish(call)).collect();
+    let mut following = Running::piped(&pair.here, &["logs", "-f", "s0"]);
+    following.expect("listening on");
+    let url = |server| text(&servers[server as usize]["task"]["url"]).trim_end_matches('/');
+    let _idle: Vec<_> =
+        (0..12).map(|_| TcpStream::connect(&url(0)["http://".len()..]).unwrap()).collect();
+    for server in 1..12 {
+        assert_eq!(fetch(url(server)), pid(&servers[server as usize]).to_string());
+    }
+    assert_eq!(pair.here.json(&["list"])["tasks"].as_array().unwrap().len(), 12);
+    assert_eq!(sessions(&pair), 1);
+    assert!(pair.here.cli(&["doctor"]).stdout.contains("a shared session is open to box"));
+}
+
+#[test]
+fn a_wait_outlives_the_process_that_holds_the_session() {
+    let pair = Pair::new();
+    let mut mcp = pair.here.mcp();
+    start_gated(&mut mcp, &pair, "box");
+    let wait = mcp.begin("task_wait", json!({ "name": "job", "wait_secs": 60 }));
+    mcp.call("task_status", json!({ "name": "job" }));
+    let processes = Command::new("ps").args(["-eww", "-o", "pid=,args="]).output().unwrap().stdout;
+    let own_link = format!(" link {}/links/", pair.here.state().display());
+    let processes = String::from_utf8_lossy(&processes);
+    let link = processes.lines().find(|line| line.contains(&own_link)).unwrap();
+    kill(link.split_whitespace().next().unwrap().parse().unwrap());
+    pair.there.write("go", "");
+    assert_eq!(mcp.finish(wait)["task"]["exit_code"], 3);
+    assert_eq!(sessions(&pair), 2);
+}
+
+#[test]
+fn an_upgrade_on_the_host_takes_over_at_the_next_call() {
+    let pair = Pair::new();
+    let install = || {
+        let draft = pair.there.root.join("bin/draft");
+        assert!(
+            Command::new("cp").arg(&pair.there.program).arg(&draft).status().unwrap().success()
+        );
+        fs::rename(draft, pair.there.root.join("bin/taskward")).unwrap();
+    };
+    let list = || assert_eq!(pair.here.json(&["list", "--host", "box"])["tasks"], json!([]));
+    install();
+    (0..2).for_each(|_| list());
+    assert_eq!(sessions(&pair), 1);
+    install();
+    list();
+    assert_eq!(sessions(&pair), 2);
+}
