@@ -132,7 +132,7 @@ pub fn the_end_of_a_job_is_a_notice(local: &Path, remote: &Path) {
     assert_notice_of_job(&mut mcp);
 }
 
-/// The released escorts go on running here: they hold the forwarded port, and bring the news.
+/// The released forwarders go on running here: they hold the forwarded port, and bring the news.
 pub fn remote_tasks_outlast_an_upgrade_of_this_machine(released: &Path, current: &Path) {
     let (mut here, there) = machines(released, released);
     let first = ensure_web(&mut here.mcp(), HOST);

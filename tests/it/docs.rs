@@ -14,8 +14,9 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 fn pages() -> Vec<(PathBuf, String)> {
     let manual =
         fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths =
-        manual.chain(["README.md", "ARCHITECTURE.md"].map(|name| Path::new(ROOT).join(name)));
+    let paths = manual.chain(
+        ["README.md", "ARCHITECTURE.md", "CHANGELOG.md"].map(|name| Path::new(ROOT).join(name)),
+    );
     let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "md"));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }

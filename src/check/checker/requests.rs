@@ -1,4 +1,4 @@
-//! The requests of an inquiry: the page, and whatever makes an on-demand tool compile the edits.
+//! The requests of a check: the page, and whatever makes an on-demand tool compile the edits.
 
 use std::{cmp::Reverse, net::SocketAddr, pin::pin, time::Duration};
 
