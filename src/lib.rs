@@ -25,6 +25,7 @@
 
 mod access;
 mod api;
+mod browser;
 mod channels;
 mod check;
 mod cli;

@@ -16,7 +16,7 @@ const LAYERS: [&[&str]; 7] = [
     &["supervisor"],
     &["local", "remote", "check", "notices", "access", "doctor"],
     &["api", "context", "view"],
-    &["keeper", "store", "logs", "diagnose", "config", "watch"],
+    &["keeper", "store", "logs", "diagnose", "config", "watch", "browser"],
     &["task", "error", "text", "http", "channels"],
     &["os"],
 ];

@@ -151,6 +151,7 @@ impl World {
         command
             .env("PATH", env::join_paths(own.into_iter().chain(env::split_paths(&path))).unwrap());
         command.env("HOME", &self.home).env("TMPDIR", self.root.join("tmp"));
+        command.env("TASKWARD_BROWSER", "none");
         command.envs(env::var_os("TASKWARD_PORTABLE").map(|value| ("TASKWARD_PORTABLE", value)));
         command
     }
@@ -196,8 +197,9 @@ impl Drop for World {
         for project in projects.into_iter().filter(|project| project.is_string()) {
             let _ = run(&["stop", "--all", "--signal", "KILL", "--project", text(project)]);
         }
-        // A shared session ends when its socket is gone.
+        // A shared session ends when its socket is gone, and so does the browser's helper.
         let _ = fs::remove_dir_all(self.state().join("links"));
+        let _ = fs::remove_dir_all(self.state().join("browser"));
         // A keeper that is still leaving would write into the folder while that is removed.
         let began = Instant::now();
         while self.is_inhabited() && began.elapsed() < Duration::from_secs(3) {
