@@ -1,6 +1,6 @@
 //! What a caller should do next, and the words for that.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,14 @@ pub enum Hint {
     ProgramNotFound,
     NoListener,
     NeverReady,
+    PortsClosed(Vec<u16>),
+    /// They have answered only with 503.
+    PortsUnavailable(Vec<u16>),
+    /// `task` is a name and a project, unless the caller may not know them.
+    UrlOfOtherTask {
+        url: String,
+        task: Option<(Name, PathBuf)>,
+    },
     DependencyMoved(Name),
     RestartLoop {
         file: String,
@@ -139,6 +147,10 @@ impl Audience {
             Hint::ProgramNotFound => "A program was not found; install it, or give its path.".into(),
             Hint::NoListener => format!("It listens on no port; {check} shows why."),
             Hint::NeverReady => "It listens on no port; if it is not meant to, wait for a pattern in its output instead.".into(),
+            Hint::PortsClosed(ports) => format!("It no longer listens on port {}; {logs} may show why, and {ensure} with {force} restarts it.", join(ports.iter().map(u16::to_string), ", ")),
+            Hint::PortsUnavailable(ports) => format!("Port {} still answers 503, and may be loading or broken; {logs} may show which.", join(ports.iter().map(u16::to_string), ", ")),
+            Hint::UrlOfOtherTask { url, task: Some((name, project)) } => format!("{url} leads to the task {name} of {}; if this task was meant to serve there, give it another port.", project.display()),
+            Hint::UrlOfOtherTask { url, task: None } => format!("{url} leads to something outside this project; if this task was meant to serve there, give it another port."),
             Hint::DependencyMoved(name) => format!("It was given a port that {name} has since left; {force} restarts it with the new one."),
             Hint::RestartLoop { file } => format!("It keeps restarting, last since {file} changed; if it writes that file, leave it out of watch."),
             Hint::InvalidTaskFile => format!("The task file is invalid, so its last good definitions apply; {list} shows the error."),

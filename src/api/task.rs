@@ -47,6 +47,9 @@ pub struct Task {
     pub waiting_for: Option<String>,
     /// A URL that has answered.
     pub url: Option<String>,
+    /// Every URL that has answered, if there is one beside `url`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub urls: Vec<String>,
     /// The TCP ports that it listens on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<u16>,

@@ -172,7 +172,8 @@ fn columns(task: &Task, name_width: usize, state_width: usize) -> String {
     let awaited = task.waiting_for.as_ref().map(|what| format!("waiting for {what}"));
     let reason = task.reason.clone().or(awaited).map(|text| format!("({})", one_line(&text)));
     let name = pad(style(&task.name).bold().to_string(), name_width);
-    let parts = [name, pad(state(task.state).to_string(), state_width), detail(task)];
+    let detail = if task.urls.is_empty() { detail(task) } else { task.urls.join("  ") };
+    let parts = [name, pad(state(task.state).to_string(), state_width), detail];
     let parts: Vec<_> = parts.into_iter().chain(reason).filter(|part| !part.is_empty()).collect();
     parts.join("  ").trim_end().to_owned()
 }
@@ -201,7 +202,11 @@ fn detail(task: &Task) -> String {
     let ports: Vec<_> = task.ports.iter().map(u16::to_string).collect();
     let noun = if ports.len() == 1 { "port" } else { "ports" };
     let ports = (!ports.is_empty()).then(|| format!("{noun} {}", ports.join(", ")));
-    task.url.clone().or(ports).or_else(|| exit(task.exit_code, &task.signal)).unwrap_or_default()
+    let url = task.url.as_ref().map(|url| match task.urls.len() {
+        0 | 1 => url.clone(),
+        count => format!("{url} +{}", count - 1),
+    });
+    url.or(ports).or_else(|| exit(task.exit_code, &task.signal)).unwrap_or_default()
 }
 
 fn past_run(run: &PastRun) -> String {

@@ -11,6 +11,6 @@ mod url;
 mod wire;
 
 pub use client::{Answer, get, get_on, get_verified};
-pub use connect::connect_to;
+pub use connect::{connect, connect_to};
 pub use failure::Failure;
 pub use url::Url;

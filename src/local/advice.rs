@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::listeners;
 use crate::{
     api::Hint,
     context::{Call, moved_dependency},
@@ -32,7 +33,7 @@ pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
         (Kind::Service, State::Completed) => {
             Hint::ExitedInstead { may_be_in_background: !os::has_subreaper() }
         }
-        (_, State::Running) if record.lacks_listener() => Hint::NoListener,
+        _ if let Some(hint) = listeners::hint(call, record) => hint,
         (_, State::Failed) if exit.is_some_and(|exit| exit.code() == Some(127)) => {
             Hint::ProgramNotFound
         }
@@ -51,7 +52,8 @@ pub fn stuck_on(record: &Record) -> Vec<Problem> {
             .last_output_at()
             .is_some_and(|at| at >= record.started_at && Timestamp::now().since(at) >= STUCK_QUIET)
     };
-    if record.state != State::Starting || !record.ports.is_empty() || !is_quiet() {
+    let has_listener = record.ports.len() > record.listeners.side_ports.len();
+    if record.state != State::Starting || has_listener || !is_quiet() {
         return Vec::new();
     }
     let causes = output::causes(record, None);

@@ -9,6 +9,7 @@ mod converge;
 mod ensure;
 mod input;
 mod list;
+mod listeners;
 mod login_path;
 mod logs;
 mod news;

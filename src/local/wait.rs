@@ -3,6 +3,7 @@
 use regex::Regex;
 use tokio::time::Instant;
 
+use super::listeners;
 use crate::{
     api::{
         DEFAULT_WAIT_SECS, Hint, Outcome, QUIET, Task, Until, Wait, Waited, deadline, parse_cursor,
@@ -48,7 +49,11 @@ pub async fn wait(call: &Call, request: &Wait) -> Result<Waited> {
     };
     let outcome =
         if waiter.is_over() { Outcome::Exited } else { outcome.unwrap_or(Outcome::Timeout) };
-    let mut waited = answer(call, &dir, &waiter.into_record(), outcome, cursor);
+    let record = waiter.into_record();
+    let mut waited = answer(call, &dir, &record, outcome, cursor);
+    if request.until() == Until::Ready {
+        waited.hint = waited.hint.or_else(|| Some(call.word(listeners::hint(call, &record)?)));
+    }
     let Task { kind, state, ports, .. } = &waited.task;
     let serves_nothing = (*kind, *state) == (Kind::Service, State::Running) && ports.is_empty();
     if request.until() == Until::Ready && outcome == Outcome::Timeout && serves_nothing {

@@ -3,6 +3,8 @@
 //! It forwards a loopback port to the task's URL, copies the host's news of the task into the project's
 //! journal, and wakes the agent at its end. Killing it costs the task nothing: the next call that
 //! sees the task starts another, which goes on where this one was.
+//!
+//! Each further URL of the task has another, which only forwards its port.
 
 use std::{
     env,
@@ -38,7 +40,7 @@ use crate::{
     keeper::{WAKE_DELAY, codex_arguments},
     os,
     store::{Event, EventKind, Mark, Wake, files},
-    task::{End, Kind, Timestamp},
+    task::{End, Kind, State, Timestamp},
 };
 
 /// The second argument of a forwarder's process.
@@ -58,28 +60,72 @@ pub fn start_if_needed(call: &Call, entry_dir: &EntryDir, entry: &mut Entry) -> 
     if !entry.needs_forwarder {
         return Ok(());
     }
-    let failure = |cause| Error::io(format_args!("follow {}", entry.address.name), &cause);
-    let alive = files::open(&entry_dir.0.join("alive"), files::private().write(true))?;
-    match alive.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => return Ok(()),
-        Err(TryLockError::Error(cause)) => return Err(failure(cause)),
-    }
-    let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    let Some(alive) = take_lock(entry_dir, "alive")? else { return Ok(()) };
     let mut listener = None;
     if entry.mode == Mode::Relay {
-        let bound = bind(entry.port.unwrap_or(0)).or_else(|_| bind(0)).map_err(failure)?;
-        entry.port = Some(bound.local_addr().map_err(failure)?.port());
-        listener = Some(bound.into());
+        let (bound, port) = listen(entry.port)?;
+        (listener, entry.port) = (Some(bound), Some(port));
         entry_dir.set_entry(entry)?;
     }
+    spawn(call, entry_dir, listener, alive)
+}
+
+/// The port of this machine that leads to `port` on the host, where the task has a further URL.
+/// The caller holds the entry's lock.
+///
+/// A forwarder cannot be handed a listener once it runs, so each such port gets one of its own.
+pub fn forward_other_port(
+    call: &Call,
+    entry_dir: &EntryDir,
+    entry: &mut Entry,
+    port: u16,
+) -> Result<Option<u16>> {
+    if !entry.needs_forwarder {
+        return Ok(None);
+    }
+    let last = entry.other_ports.get(&port).copied();
+    let Some(alive) = take_lock(entry_dir, &format!("alive-{port}"))? else { return Ok(last) };
+    let (listener, local) = listen(last)?;
+    entry.other_ports.retain(|_, it| *it != local);
+    entry.other_ports.insert(port, local);
+    entry_dir.set_entry(entry)?;
+    spawn(call, entry_dir, Some(listener), alive).map(|()| Some(local))
+}
+
+/// `None` if a forwarder holds it.
+fn take_lock(entry_dir: &EntryDir, name: &str) -> Result<Option<File>> {
+    let path = entry_dir.0.join(name);
+    let file = files::open(&path, files::private().write(true))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(cause)) => Err(Error::state("lock", &path, &cause)),
+    }
+}
+
+/// Listens on the `last` port if that is free, so that a URL stays the same.
+fn listen(last: Option<u16>) -> Result<(TcpListener, u16)> {
+    let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    let bound = bind(last.unwrap_or(0)).or_else(|_| bind(0));
+    bound
+        .and_then(|listener| listener.local_addr().map(|address| (listener, address.port())))
+        .map_err(|cause| Error::io("open a port for a task on a host", &cause))
+}
+
+fn spawn(
+    call: &Call,
+    entry_dir: &EntryDir,
+    listener: Option<TcpListener>,
+    alive: File,
+) -> Result<()> {
+    let failure = |cause| Error::io("follow a task on a host", &cause);
     let mut command = os::detached_command().map_err(failure)?;
     command
         .arg(FORWARDER_ARGUMENT)
         .arg(&entry_dir.0)
         .arg(&call.project)
         .args(call.workspace.folders.named_home());
-    os::spawn_detached(command, listener, alive.into()).map_err(failure)
+    os::spawn_detached(command, listener.map(Into::into), alive.into()).map_err(failure)
 }
 
 /// Replaces the project's forwarders that a reboot or a kill has ended.
@@ -87,13 +133,17 @@ pub fn revive_forwarders(call: &Call) {
     let remote_tasks = RemoteTasks::of(call);
     for entry in remote_tasks.all().iter().filter(|entry| entry.needs_forwarder) {
         let entry_dir = remote_tasks.entry_dir(&entry.host, &entry.address);
+        let ports = &entry.task.ports;
         if let (Ok(_lock), Some(mut entry)) = (entry_dir.lock(), entry_dir.entry()) {
             let _ = start_if_needed(call, &entry_dir, &mut entry);
+            for port in entry.other_ports.clone().into_keys().filter(|it| ports.contains(it)) {
+                let _ = forward_other_port(call, &entry_dir, &mut entry, port);
+            }
         }
     }
 }
 
-/// Becomes the forwarder that [`start_if_needed`] has started.
+/// Becomes the forwarder that [`spawn`] has started.
 pub fn main() -> io::Result<()> {
     os::detach()?;
     let (listener, alive) = os::take_handles()?;
@@ -103,11 +153,16 @@ pub fn main() -> io::Result<()> {
     let options =
         Options { project: arguments.next(), home: arguments.next(), ..Options::default() };
     let workspace = Workspace::open(options, Path::new(".")).map_err(io::Error::other)?;
-    let forwarder = Forwarder { workspace, entry_dir, alive: Arc::new(alive) };
+    let local = listener.local_addr().ok().map(|address| address.port());
+    let entry = entry_dir.entry().filter(|entry| entry.port != local);
+    let mut others = entry.into_iter().flat_map(|entry| entry.other_ports);
+    let other_port = others.find(|(_, here)| Some(*here) == local).map(|(there, _)| there);
+    let forwarder = Forwarder { workspace, entry_dir, alive: Arc::new(alive), other_port };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let ended = tokio::select! {
-            ended = forwarder.follow() => ended,
+            ended = forwarder.follow(), if other_port.is_none() => ended,
+            () = forwarder.until_port_is_gone(), if other_port.is_some() => None,
             () = forwarder.forward_port(listener) => None,
             () = forwarder.until_unneeded() => None,
         };
@@ -124,6 +179,8 @@ struct Forwarder {
     workspace: Arc<Workspace>,
     entry_dir: EntryDir,
     alive: Arc<File>,
+    /// The host's port of a further URL, if forwarding that is all that this process does.
+    other_port: Option<u16>,
 }
 
 impl Forwarder {
@@ -250,7 +307,11 @@ impl Forwarder {
     async fn connect(self, mut stream: TcpStream) -> Result<(), Fault> {
         let (call, Some(entry)) = (self.call()?, self.entry_dir.entry()) else { return Ok(()) };
         let host = Host::named(&call, &entry.host)?;
-        let tunnel = message(&call, &host, Ask::Tunnel(entry.address))?;
+        let ask = match self.other_port {
+            Some(port) => Ask::TunnelToPort { task: entry.address, port },
+            None => Ask::Tunnel(entry.address),
+        };
+        let tunnel = message(&call, &host, ask)?;
         let mut session = link::open(&host, Mode::Relay, Instant::now() + REACH_TIMEOUT).await?;
         if session.mode != Mode::Relay {
             return Ok(());
@@ -262,6 +323,24 @@ impl Forwarder {
             let _ = copy_bidirectional(&mut stream, &mut to_host).await;
         }
         Ok(())
+    }
+
+    /// Returns when the task is over, or was last seen ready without the further port.
+    async fn until_port_is_gone(&self) {
+        let is_needed = |entry: Entry| {
+            let has_port = self.other_port.is_some_and(|port| entry.task.ports.contains(&port));
+            entry.needs_forwarder && (has_port || entry.task.state != State::Ready)
+        };
+        loop {
+            sleep(TICK).await;
+            if !self.entry_dir.entry().is_some_and(is_needed) {
+                // Under the lock, no call can be handing out this port.
+                let _lock = self.entry_dir.lock();
+                if !self.entry_dir.entry().is_some_and(is_needed) {
+                    return drop(self.alive.unlock());
+                }
+            }
+        }
     }
 
     /// Whether the task was forgotten. A later one of its name has another forwarder.

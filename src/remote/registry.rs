@@ -4,11 +4,12 @@
 //! remote/PROJECT/TASK/entry.json   where the task is, and how it was last seen
 //!                     turn         locked by whoever changes the entry
 //!                     alive        locked for as long as a forwarder lives
+//!                     alive-PORT   the same, for the forwarder of a further port
 //!                     position     how much of the host's news the forwarder has passed on
 //!                     end.json     what a wait for its end answered
 //! ```
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -47,6 +48,9 @@ pub struct Entry {
     pub needs_forwarder: bool,
     /// The port of this machine that leads to its URL.
     pub port: Option<u16>,
+    /// For the host's port of each further URL, the port of this machine that leads there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_ports: BTreeMap<u16, u16>,
 }
 
 /// How a call relates to a task in its answer.
@@ -132,7 +136,7 @@ impl<'a> RemoteTasks<'a> {
         EntryDir(self.dir.join(files::id(task.name.as_str(), key.as_bytes())))
     }
 
-    /// Notes how `task` was seen, gives it a forwarder if it needs one, and makes its URL work from here.
+    /// Notes how `task` was seen, gives it a forwarder if it needs one, and makes its URLs work from here.
     pub fn record(
         &self,
         host: &str,
@@ -144,11 +148,14 @@ impl<'a> RemoteTasks<'a> {
         address.label(task, host);
         let entry_dir = self.entry_dir(host, &address);
         if task.run.is_none()
-            || (claim == Claim::Saw && task.url.is_none() && !entry_dir.0.exists())
+            || (claim == Claim::Saw
+                && task.url.is_none()
+                && task.urls.is_empty()
+                && !entry_dir.0.exists())
         {
             return Ok(());
         }
-        let seen = Task { uptime_secs: 0, url: None, ..task.clone() };
+        let seen = Task { uptime_secs: 0, url: None, urls: Vec::new(), ..task.clone() };
         let _lock = entry_dir.lock()?;
         let known = entry_dir.entry();
         let mut entry = known.clone().unwrap_or_else(|| Entry {
@@ -161,6 +168,7 @@ impl<'a> RemoteTasks<'a> {
             claimed_at: Timestamp::now(),
             needs_forwarder: false,
             port: None,
+            other_ports: BTreeMap::new(),
         });
         let marks = entry.marks(self.call.store());
         let is_new_run = entry.origin.is_none() || !entry.is_live() || seen.run != entry.task.run;
@@ -183,12 +191,17 @@ impl<'a> RemoteTasks<'a> {
             entry_dir.write(ENTRY, &entry)?;
         }
         forwarder::start_if_needed(self.call, &entry_dir, &mut entry)?;
-        if let Some(url) = task.url.take() {
-            let through =
-                url.parse::<Url>().ok().zip(entry.port).map(|(it, port)| it.through(port));
-            // As the host gave it: with a path, or without even a slash.
-            let path = url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..]);
-            task.url = through.map(|it| it.origin() + path);
+        let main = task.url.take();
+        task.url = main.as_ref().zip(entry.port).and_then(|(url, port)| through(url, port));
+        for url in std::mem::take(&mut task.urls) {
+            let port = match url.parse::<Url>() {
+                _ if main.as_ref() == Some(&url) => entry.port,
+                Ok(url) => {
+                    forwarder::forward_other_port(self.call, &entry_dir, &mut entry, url.port())?
+                }
+                Err(_) => None,
+            };
+            task.urls.extend(port.and_then(|port| through(&url, port)));
         }
         Ok(())
     }
@@ -203,6 +216,13 @@ impl<'a> RemoteTasks<'a> {
             let _ = fs::remove_dir(&self.dir);
         }
     }
+}
+
+/// A host's `url`, as it is reached through `port` of this machine.
+fn through(url: &str, port: u16) -> Option<String> {
+    // As the host gave it: with a path, or without even a slash.
+    let path = url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..]);
+    Some(url.parse::<Url>().ok()?.through(port).origin() + path)
 }
 
 impl Entry {

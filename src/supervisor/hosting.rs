@@ -23,7 +23,7 @@ use crate::{
     config::{TaskFile, with_home},
     context::{Call, Declarations, RemoteCaller, Workspace},
     error::{Error, Result},
-    http::Url,
+    http::{self, Url},
     local::{self, Earlier, Receipt},
     store::{Record, TaskDir},
 };
@@ -200,11 +200,14 @@ fn view(call: &Call, record: &Record) -> Task {
 /// Connects to a port that the task listens on now, by default that of its URL.
 async fn connect(call: &Call, task: &Address, port: Option<u16>) -> Result<TcpStream> {
     let record = task_dir(call, task).read()?;
-    let url = record.as_ref().and_then(|it| it.url.as_ref()?.parse::<Url>().ok());
+    let urls = record
+        .iter()
+        .flat_map(|it| it.url.iter().chain(port.iter().flat_map(|_| &it.listeners.urls)));
+    let url = urls
+        .filter_map(|url| url.parse::<Url>().ok())
+        .find(|url| port.is_none_or(|port| port == url.port()));
     let connected = match (url, port) {
-        (Some(url), port) if port.is_none_or(|port| port == url.port()) => {
-            TcpStream::connect((url.hostname(), url.port())).await
-        }
+        (Some(url), _) => http::connect(&url).await.map_err(std::io::Error::other),
         (_, Some(port)) if record.is_some_and(|it| it.ports.contains(&port)) => {
             TcpStream::connect(("localhost", port)).await
         }

@@ -94,6 +94,70 @@ fn a_site_that_dies_beside_its_api_is_named_until_it_is_back_on_any_port() {
 }
 
 #[test]
+fn every_url_is_listed_and_a_second_server_that_dies_is_named() {
+    let (world, api, site) = (World::new(), free_port(), free_port());
+    world.write("api", JSON);
+    world.write("site", PAGE);
+    let mut mcp = world.mcp();
+    ensure(&mut mcp, &format!("{} & {} & wait", serve("api", api), serve("site", site)));
+    await_task(&mut mcp, "both answer", |task| task["urls"] == json!([url(site), url(api)]));
+    let both = format!("{}  {}", url(site), url(api));
+    assert!(world.cli(&["status", "dev"]).stdout.contains(&both));
+    assert!(world.cli(&["list"]).stdout.contains(&format!("{} +1", url(site))));
+
+    kill(world.await_line("api.pid").parse().unwrap());
+    for tool in ["task_ensure", "task_status"] {
+        let answer = mcp.call(tool, json!({ "name": "dev" }));
+        let task = &answer["task"];
+        assert_eq!(
+            (text(&task["state"]), &task["url"], task.get("urls")),
+            ("ready", &json!(url(site)), None)
+        );
+        assert!(text(&answer["hint"]).contains(&format!("no longer listens on port {api}")));
+    }
+}
+
+#[test]
+fn a_lasting_503_is_ready_with_a_hint_until_it_ends() {
+    let (world, port) = (World::new(), free_port());
+    world.write("site", "503 down");
+    let mut mcp = world.mcp();
+    let arguments = json!({ "name": "dev", "command": serve("site", port), "wait_secs": 60 });
+    let ensured = mcp.call("task_ensure", arguments.clone());
+    assert_eq!(
+        (text(&ensured["task"]["state"]), &ensured["task"]["url"]),
+        ("ready", &json!(url(port)))
+    );
+    assert!(text(&ensured["hint"]).contains("503"), "{ensured}");
+    world.replace("site", PAGE);
+    eventually("the hint is gone", || {
+        mcp.call("task_ensure", arguments.clone()).get("hint").is_none()
+    });
+}
+
+#[test]
+fn a_printed_url_that_leads_to_another_task_names_it() {
+    let (world, port) = (World::new(), free_port());
+    let other = world.other_project("other");
+    let mut mcp = world.mcp();
+    let command = format!("fixture http 127.0.0.1:{port}");
+    mcp.call("task_ensure", json!({ "name": "shop", "command": command, "cwd": other }));
+    let printed = format!("echo http://localhost:{port}/");
+    let mut hint = |command: String| {
+        let ensured = mcp.call("task_ensure", json!({ "name": "dev", "command": command }));
+        assert_ne!(ensured["task"]["url"], format!("http://localhost:{port}"));
+        ensured["hint"].to_string()
+    };
+    let named = format!("the task shop of {}", other.display());
+    assert!(hint(format!("{printed}; sleep 600")).contains(&named));
+    if has_ipv6() {
+        assert!(hint(format!("{printed}; fixture http '[::1]:{port}'")).contains(&named));
+    }
+    // Beside a URL of its own, it is that of a server which the task uses.
+    assert_eq!(hint(format!("{printed}; fixture http 127.0.0.1:0 announce")), "null");
+}
+
+#[test]
 fn an_unmarked_side_port_does_not_make_a_building_service_ready() {
     for side in ["fixture tcp 127.0.0.1:PORT", "fixture http 127.0.0.1:PORT"] {
         let (world, first, port) = (World::new(), free_port(), free_port());

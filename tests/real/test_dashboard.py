@@ -69,6 +69,17 @@ def test_open_signs_in_once_and_signing_out_ends_it(world, browser, page):
     assert world.json("token", "list")["tokens"] == []
 
 
+def test_each_url_of_a_task_is_a_link(world, served, page):
+    server = "python -m http.server -b 127.0.0.1 0"
+    world.json("ensure", "dev", "--", f"{server} & {server}")
+    page.goto(served.link())
+
+    expect(page.locator("#urls a")).to_have_count(1)
+    main, other = world.json("status", "dev")["task"]["urls"]
+    expect(page.locator("#url")).to_have_attribute("href", main)
+    expect(page.locator("#urls a")).to_have_attribute("href", other)
+
+
 def test_tasks_appear_by_push_and_the_buttons_act(world, served, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))

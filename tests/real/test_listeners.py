@@ -29,7 +29,8 @@ import { createServer } from "node:https";
 
 const [host, port, banner] = process.argv.slice(2);
 const options = { key: read("key.pem"), cert: read("cert.pem") };
-createServer(options, (_, response) => response.end("secure")).listen(port, host, () => console.log(banner));
+const server = createServer(options, (_, response) => response.end("secure"));
+server.listen(port, host, () => console.log(banner));
 """
 
 # Vite loads this file, and so it can tell the test its pid.
@@ -91,7 +92,10 @@ def test_nuxt_is_ready_only_after_its_loading_page(world, agent):
 
     ensured = agent.ensure("web", "npm run dev")
 
-    assert (ensured["task"]["state"], ensured["task"]["url"]) == ("ready", f"http://localhost:{port}")
+    assert (ensured["task"]["state"], ensured["task"]["url"]) == (
+        "ready",
+        f"http://localhost:{port}",
+    )
     page = fetch(ensured["task"]["url"])
     # On a busy machine the loading page can outlast its 15 s.
     assert "hello from nuxt" in page.text or "503" in ensured["hint"]
@@ -150,7 +154,9 @@ def test_a_tls_server_on_another_address_of_the_machine_is_ready_and_can_be_chec
 
     world.run(*private, "sh", "-c", script)
 
-    ensured, checked = (json.loads((world.project / it).read_text()) for it in ["ensured", "checked"])
+    ensured, checked = (
+        json.loads((world.project / it).read_text()) for it in ["ensured", "checked"]
+    )
     assert (ensured["task"]["url"], checked["verdict"]) == (url, "ok")
 
 
@@ -168,7 +174,9 @@ def test_a_declared_port_counts_when_another_user_listens_on_it(world, portable)
         return json.loads(world.run(*user, "ensure", "box", *arguments).stdout)["task"]
 
     ensure("--port", str(port), "--wait-secs", "0", "--", "sleep 600")
-    eventually("it has begun", lambda: "listener" in ensure("--wait-secs", "0").get("waiting_for", ""))
+    eventually(
+        "it has begun", lambda: "listener" in ensure("--wait-secs", "0").get("waiting_for", "")
+    )
     with HTTPServer(("127.0.0.1", port), SimpleHTTPRequestHandler) as server:
         threading.Thread(target=server.serve_forever).start()
         task = ensure("--wait-secs", str(PATIENCE))

@@ -233,7 +233,7 @@ impl Endpoint {
         let (sockets, is_forwarder) = (self.sockets.clone(), self.owner.is_forwarder);
         let recipient = Recipient { sockets, printed: printed.clone(), is_forwarder };
         let earlier = self.request.replace((Request::begin(monitor.clone(), recipient), printed));
-        self._superseded = earlier.map(|(request, _)| request);
+        self._superseded = earlier.map(|(request, _)| request.into_superseded());
     }
 
     /// Finds out whether a lasting 503 has ended.

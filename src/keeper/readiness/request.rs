@@ -66,6 +66,7 @@ struct Progress {
     /// When [`Request::repeat`] was called, until its answer has come.
     repeated_at: Cell<Option<Instant>>,
     repeats: Notify,
+    is_superseded: Cell<bool>,
 }
 
 /// Whom to ask, and what is known of them.
@@ -75,12 +76,24 @@ pub struct Recipient {
     pub is_forwarder: bool,
 }
 
+/// The task behind a [`Request`].
+struct Sender {
+    to: Recipient,
+    progress: Rc<Progress>,
+}
+
 impl Request {
     pub fn begin(monitor: Rc<Monitor>, recipient: Recipient) -> Self {
         let (progress, mut task) = (Rc::new(Progress::default()), JoinSet::new());
-        let shared = progress.clone();
-        task.spawn_local(async move { recipient.ask_until_known(&shared, &monitor).await });
+        let sender = Sender { to: recipient, progress: progress.clone() };
+        task.spawn_local(async move { sender.ask_until_known(&monitor).await });
         Self { progress, _task: task }
+    }
+
+    /// Lets it finish undisturbed by the request that takes its place, and ask no more.
+    pub fn into_superseded(self) -> Self {
+        self.progress.is_superseded.set(true);
+        self
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -117,18 +130,19 @@ impl Progress {
     }
 }
 
-impl Recipient {
-    async fn ask_until_known(&self, progress: &Progress, monitor: &Monitor) {
-        let targets = self.sockets.targets(self.printed.as_ref()).await;
+impl Sender {
+    async fn ask_until_known(&self, monitor: &Monitor) {
+        let progress = &self.progress;
+        let targets = self.to.sockets.targets(self.to.printed.as_ref()).await;
         let began = Instant::now();
-        loop {
+        while !progress.is_superseded.get() {
             let asked = {
                 let _connection = monitor.task.idle.own_connection();
                 self.ask(&targets).await
             };
             let (outcome, answer) = match asked {
                 Ok((reply, answer)) => (Outcome::Answered(reply), Some(answer)),
-                Err(Failure::Closed) if self.is_forwarder && hangs_up(&targets).await => {
+                Err(Failure::Closed) if self.to.is_forwarder && hangs_up(&targets).await => {
                     (Outcome::HungUp, None)
                 }
                 Err(failure) => (Outcome::Failed(failure), None),
@@ -136,8 +150,8 @@ impl Recipient {
             let may_change = match &outcome {
                 Outcome::Answered(_)
                 | Outcome::Failed(Failure::NotHttp | Failure::TlsUnsupported) => false,
-                Outcome::HungUp => self.printed.is_some() || began.elapsed() < LONGEST_WAIT,
-                Outcome::Failed(_) => self.printed.is_some(),
+                Outcome::HungUp => self.to.printed.is_some() || began.elapsed() < LONGEST_WAIT,
+                Outcome::Failed(_) => self.to.printed.is_some(),
             };
             // A loading page may drop a connection as it makes way for the application.
             if answer.is_some() || !progress.is_unavailable() {
@@ -175,7 +189,7 @@ impl Recipient {
 
     /// Servers print `http` for a port that speaks TLS, and the reverse behind a proxy.
     async fn ask_by_either_scheme(&self, target: &Target) -> Result<(Reply, Answer), Failure> {
-        let is_https = self.printed.as_ref().is_some_and(|url| url.scheme == "https");
+        let is_https = self.to.printed.as_ref().is_some_and(|url| url.scheme == "https");
         let [first, second] = if is_https { ["https", "http"] } else { ["http", "https"] };
         let needs_tls = |reply: &Reply| reply.content == Content::NeedsTls;
         match self.ask_by(first, target).await {
@@ -193,7 +207,7 @@ impl Recipient {
 
     async fn ask_by(&self, scheme: &str, target: &Target) -> Result<(Reply, Answer), Failure> {
         let port = target.address.port();
-        let path = self.printed.as_ref().map_or("", |url| &url.path);
+        let path = self.to.printed.as_ref().map_or("", |url| &url.path);
         let text = format!("{scheme}://{}:{port}{path}", target.host);
         // A token in the query may be good for one use only.
         let url: Url =
@@ -201,7 +215,7 @@ impl Recipient {
         let (stream, handle) = connect(target.address).await.map_err(|it| Failure::from(&it))?;
         let mut answer = tokio::select! {
             answer = http::get_on(stream, &url) => answer?,
-            _ = timeout(LONGEST_WAIT, release_when_needed(handle, port)), if self.printed.is_none() => {
+            _ = timeout(LONGEST_WAIT, release_when_needed(handle, port, &self.progress)), if self.to.printed.is_none() => {
                 return Err(Failure::TimedOut);
             }
         };
@@ -221,7 +235,7 @@ async fn connect(address: SocketAddr) -> std::io::Result<(TcpStream, std::net::T
 ///
 /// A server that takes one client at a time, and is not an HTTP server, would else wait for more
 /// from us for ever. Doing this at once would make many HTTP servers drop a slow answer.
-async fn release_when_needed(connection: std::net::TcpStream, port: u16) {
+async fn release_when_needed(connection: std::net::TcpStream, port: u16, progress: &Progress) {
     let began = Instant::now();
     let is_needed = || match os::waiting_clients(port) {
         // Our own connection is in the queue too until it is accepted.
@@ -234,7 +248,9 @@ async fn release_when_needed(connection: std::net::TcpStream, port: u16) {
     while !is_needed() {
         sleep(QUEUE_INTERVAL).await;
     }
-    let _ = connection.shutdown(Shutdown::Write);
+    if !progress.is_superseded.get() {
+        let _ = connection.shutdown(Shutdown::Write);
+    }
     pending().await
 }
 

@@ -1,6 +1,6 @@
 //! A host that has taskward.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Pair, WITHOUT_CHANNELS, next_notices};
 use crate::support::{Mcp, eventually, fetch, is_alive, pid, text};
@@ -27,6 +27,34 @@ fn with_stack() -> Pair {
     pair.here.write("tasks.toml", STACK);
     pair.here.replace(".env", "GREETING=hello");
     pair
+}
+
+#[test]
+fn each_url_of_a_task_works_from_here_until_it_is_stopped() {
+    let pair = Pair::new();
+    let mut mcp = pair.here.mcp();
+    let command = "GREETING=a fixture http 127.0.0.1:0 announce & GREETING=b fixture http 127.0.0.1:0 announce";
+    let mut task = Value::Null;
+    eventually("it has two URLs", || {
+        task = mcp.call("task_ensure", json!({ "name": "dev", "command": command, "host": "box" }))
+            ["task"]
+            .take();
+        task["urls"].is_array()
+    });
+    let urls: Vec<_> = task["urls"].as_array().unwrap().iter().map(text).collect();
+    assert_eq!(urls[0], task["url"]);
+    for port in task["ports"].as_array().unwrap() {
+        assert!(urls.iter().all(|url| !url.ends_with(&format!(":{port}"))), "{task}");
+    }
+    pair.cut();
+    let mut greetings: Vec<_> = urls.iter().map(|url| fetch(url).remove(0)).collect();
+    greetings.sort_unstable();
+    assert_eq!(greetings, ['a', 'b']);
+    assert_eq!(mcp.call("task_status", json!({ "name": "dev" }))["task"]["urls"], task["urls"]);
+
+    mcp.call("task_stop", json!({ "name": "dev" }));
+    let is_closed = |url: &&str| std::net::TcpStream::connect(&url["http://".len()..]).is_err();
+    eventually("the ports are given up", || urls.iter().all(is_closed));
 }
 
 #[test]

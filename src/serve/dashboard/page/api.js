@@ -7,7 +7,8 @@
  * @typedef {{
  *   name: string, command: string, cwd: string, alive: boolean, state: string, kind: string,
  *   description?: string, pid?: number, run?: number, exit_code?: number, signal?: string,
- *   reason?: string, waiting_for?: string, url?: string, ports?: number[], started_at?: string,
+ *   reason?: string, waiting_for?: string, url?: string, urls?: string[], ports?: number[],
+ *   started_at?: string,
  *   ended_at?: string, restarts?: number, stale?: boolean, host?: string,
  *   problems: Problem[], usage: Usage | null,
  * }} Task

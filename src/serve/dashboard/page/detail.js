@@ -12,6 +12,7 @@ import { createGauges } from "./sparkline.js";
 const [actions, refusal, input] = [byId("actions"), byId("refusal"), inputById("input")];
 const gauges = createGauges();
 const showFacts = keyed(byId("facts"), (/** @type {Fact} */ [label]) => label, createFact);
+const showOtherUrls = keyed(byId("urls"), (/** @type {string} */ url) => url, createLink);
 const showProblems = keyed(byId("problems"), (/** @type {Problem} */ it) => placeOf(it) + it.message, createProblem);
 
 /** @type {Target | null} */
@@ -55,6 +56,7 @@ export function showDetail(board, chosen, task) {
   setText(byId("state"), stateName(task));
   byId("state").dataset.tone = tone(task);
   setLink(byId("url"), task.url);
+  showOtherUrls((task.urls ?? []).filter((url) => url !== task.url));
   setText(byId("description"), task.description ?? "");
   setText(byId("command"), task.command);
   setText(byId("note"), noteOn(task));
@@ -138,4 +140,9 @@ function createProblem() {
 /** @param {Problem} problem */
 function placeOf({ file, line, column }) {
   return file ? [file, line, column].filter((part) => part !== undefined).join(":") : "";
+}
+
+function createLink() {
+  const root = Object.assign(element("a", "url"), { target: "_blank", rel: "noopener noreferrer" });
+  return { root, update: (/** @type {string} */ url) => setLink(root, url) };
 }
