@@ -159,13 +159,19 @@ fn a_printed_url_that_leads_to_another_task_names_it() {
 
 #[test]
 fn an_unmarked_side_port_does_not_make_a_building_service_ready() {
-    for side in ["fixture tcp 127.0.0.1:PORT", "fixture http 127.0.0.1:PORT"] {
+    for side in [
+        "fixture tcp 127.0.0.1:PORT",
+        "fixture http 127.0.0.1:PORT",
+        "fixture answer 127.0.0.1:PORT site",
+    ] {
         let (world, first, port) = (World::new(), free_port(), free_port());
         world.write("site", PAGE);
         let mut mcp = world.mcp();
         let side = side.replace("PORT", &first.to_string());
-        let command =
-            format!("(fixture setsid {side} >/dev/null &); {BUILD}; {}", serve("site", port));
+        let (serve_site, site) = (serve("site", port), url(port));
+        let command = format!(
+            "echo building; (fixture setsid {side} >/dev/null &); {BUILD}; echo {site}; {serve_site}"
+        );
         begin(&mut mcp, json!({ "command": command }));
         await_listener(first, &mut mcp);
         assert_eq!(not_ready_within(&mut mcp, 3.0).get("url"), None);

@@ -333,8 +333,10 @@ impl Endpoint {
             _ if is_admin => false,
             Kind::NotHttp => self.owner.is_not_http && is_alone,
             Kind::Site if is_mentioned => true,
-            // Its URL is usually printed in the same breath.
-            Kind::Site if !self.is_anonymous() => self.has_seen_rest || self.age >= SETTLED_QUIET,
+            // A site's URL is usually printed a moment after its port opens.
+            Kind::Site if !self.is_anonymous() => {
+                is_at_rest || (is_alone && self.age >= SETTLED_QUIET)
+            }
             _ if is_mentioned => is_alone,
             _ => {
                 is_alone
