@@ -75,6 +75,7 @@ pub fn init() {
         let outcome = match env::args_os().nth(2).as_deref().and_then(|role| role.to_str()) {
             Some(remote::FORWARDER_ARGUMENT) => remote::forwarder_main(),
             Some(remote::LINK_ARGUMENT) => remote::link_main(),
+            Some(browser::HELPER_ARGUMENT) => browser::helper_main(),
             _ => keeper::main(),
         };
         std::process::exit(outcome.is_err().into());

@@ -1,18 +1,35 @@
 //! Loads a page in a headless browser, and reports what went wrong in it.
+//!
+//! ```text
+//! caller ── Unix socket ── helper ── pipe ── browser ── a context for each project ── tabs
+//! ```
+//!
+//! `client` runs in the caller. All else runs in the helper, a detached process that keeps the
+//! browser warm from one call to the next.
 #![allow(dead_code, unused_imports)]
 
+mod cdp;
+mod client;
+mod console;
+mod contexts;
+mod faults;
+mod helper;
+mod installed;
+mod launch;
+mod messages;
+mod network;
+mod observations;
+mod origins;
 mod report;
+mod server_error;
+mod settling;
+mod source_maps;
+mod stack;
+mod tab;
+mod visit;
 
-use std::path::Path;
-
+pub use client::{load, running, warm_up};
+pub use helper::main as helper_main;
+pub use installed::{BROWSER_VARIABLE, Choice};
+pub use messages::HELPER_ARGUMENT;
 pub use report::{Fault, FaultKind, PageReport, PageRequest, Place, Unavailable};
-
-use crate::store::Store;
-
-/// It is safe to cancel.
-pub async fn load(_: &Store, _: &PageRequest) -> Result<PageReport, Unavailable> {
-    Err(Unavailable::NotInstalled)
-}
-
-/// Starts the browser and the project's context, without waiting for either.
-pub async fn warm_up(_: &Store, _project: &Path) {}

@@ -35,8 +35,16 @@ pub struct PageReport {
     pub logged_errors: Vec<Fault>,
     /// The page's requests to the project's servers, such as `("GET /api/items", 200)`.
     pub answered: Vec<(String, u16)>,
+    /// Those that had no answer when the page did not settle, such as `GET /api/items`.
+    pub unanswered: Vec<String>,
     /// Whether the screenshot that was asked for has been written.
     pub has_screenshot: bool,
+}
+
+impl PageReport {
+    pub(super) fn has_hang(&self) -> bool {
+        self.faults.iter().any(|fault| fault.kind == FaultKind::Hang)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Checks of taskward's own files and of the project. Each is made whatever became of the others,
 //! and none changes anything.
 
+mod browser;
 mod finding;
 
 use std::{
@@ -76,6 +77,7 @@ async fn own_files(Folders { state, settings_file, log_base }: &Folders) -> Vec<
         let limit = settings.unwrap_or_default().limits.live_tasks;
         findings
             .extend(tasks(&store, limit).unwrap_or_else(|it| vec![Finding::refusal("tasks", &it)]));
+        findings.push(browser::examine(&store).await);
         let hosts = remote::linked_hosts(&store).await;
         if !hosts.is_empty() {
             findings.push(Finding::ok(

@@ -44,7 +44,10 @@ pub use identity::Process;
 pub use lock::LivenessLock;
 pub use native::PORTABLE_VARIABLE;
 pub use ownership::{Ownership, Shared};
-pub use pipe::{PipeReader, PipeWriter, ReadBuffer, discard_until_closed, pipe_writer};
+pub use pipe::{
+    PipeReader, PipeWriter, ReadBuffer, command_with_debugging_pipe, discard_until_closed,
+    pipe_writer,
+};
 pub use platform::{Listener, StreamTarget};
 pub use portable::installed_program;
 pub use ports::{
@@ -70,6 +73,10 @@ pub fn string_from_bytes(bytes: Vec<u8>) -> std::ffi::OsString {
 pub fn account_home() -> Option<std::path::PathBuf> {
     use uzers::os::unix::UserExt;
     Some(uzers::get_user_by_uid(uzers::get_current_uid())?.home_dir().to_owned())
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
 }
 
 /// The most inotify instances and watches that a user may have, where the system has such limits.

@@ -5,17 +5,29 @@ use std::{
     io::{self, ErrorKind},
     mem::MaybeUninit,
     os::fd::AsFd,
+    path::Path,
+    process::{Command, Stdio},
 };
 
 use tokio::net::unix::pipe::Receiver;
 pub use tokio::net::unix::pipe::Sender as PipeWriter;
 
-use super::{files::Handle, native};
+use super::{files::Handle, native, raw};
 
 pub fn pipe_writer(handle: Handle) -> io::Result<PipeWriter> {
     rustix::io::ioctl_fionbio(&handle, true)?;
     // The checked form refuses a terminal, which reads and writes as a pipe does.
     PipeWriter::from_owned_fd_unchecked(handle)
+}
+
+/// Runs `program` in a session of its own, with `socket` as its descriptors 3 and 4, where a
+/// browser reads commands and writes answers.
+pub fn command_with_debugging_pipe(program: &Path, socket: Handle) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&0 </dev/null"#]).arg(program);
+    command.stdin(socket).stdout(Stdio::null());
+    raw::isolate(&mut command, raw::Terminal::None);
+    command
 }
 
 /// Reads and drops all that comes through a pipe or a terminal, until its writers have closed it.

@@ -1,0 +1,97 @@
+// What frameworks show when they have caught an error, and how to tell that one is still starting.
+
+/**
+ * @typedef {object} Shown
+ * @property {string} message
+ * @property {string} [location] Such as `src/a.js:1:2`.
+ * @property {string} [stack]
+ * @property {boolean} [mayBeStale]
+ */
+
+/** @type {any} */
+const globals = globalThis;
+
+/** @type {(root: ParentNode | null | undefined, selector: string) => string} */
+const textIn = (root, selector) => root?.querySelector(selector)?.textContent?.trim() ?? "";
+
+/** @param {string} selector */
+const shadowOf = (selector) => document.querySelector(selector)?.shadowRoot;
+
+/** @param {string} text */
+const firstLocation = (text) => /[^\s([]+\.\w+:\d+:\d+/.exec(text)?.[0];
+
+/** @type {Record<string, () => Shown | false | null | undefined>} */
+export const ERROR_SCREENS = {
+  // SvelteKit and Angular use it too. Vite keeps an error for the next page that connects.
+  vite() {
+    const root = shadowOf("vite-error-overlay");
+    const message = textIn(root, ".message-body");
+    const location = firstLocation(message);
+    const file = textIn(root, ".file");
+    const isExact = /:\d+$/.test(file) || !location;
+    return !!message && { message, location: isExact ? file : location, mayBeStale: true };
+  },
+  astro() {
+    const root = shadowOf("vite-error-overlay");
+    const message = textIn(root, "#message-content");
+    const [location, stack] = [textIn(root, "#code h2"), textIn(root, "#stack-content")];
+    return !!message && { message, location, stack, mayBeStale: true };
+  },
+  // The same dialog also echoes `console.error` and gives advice, under other labels.
+  next() {
+    const root = shadowOf("nextjs-portal");
+    const label = textIn(root, "#nextjs__container_errors_label");
+    if (!/^(Build|Runtime|Recoverable) /.test(label)) return null;
+    const source = textIn(root, "[data-nextjs-terminal], [data-nextjs-codeframe]");
+    const [, file, line, column] = /^(.+?\.\w+) ?[(:](\d+):(\d+)/.exec(source) ?? [];
+    const message = textIn(root, "#nextjs__container_errors_desc") || label;
+    return { message, location: file && `${file}:${line}:${column}` };
+  },
+  nuxt() {
+    const error = globals.useNuxtApp?.().payload.error;
+    const isFault = error && (error.statusCode ?? error.status ?? 500) >= 500;
+    return isFault && { message: String(error.message), stack: String(error.stack) };
+  },
+  // It also lists warnings.
+  webpack() {
+    const frame = document.querySelector("iframe#webpack-dev-server-client-overlay");
+    const text = frame instanceof HTMLIFrameElement && frame.contentDocument?.body.innerText;
+    const [, file, rest] = /^ERROR(?: in (\S+))?.*\n([^]*)/m.exec(text || "") ?? [];
+    return !!rest && { message: rest.replace(/^Module build failed.*/m, ""), location: file };
+  },
+  svelteKit() {
+    const isDefault = globals.__sveltekit_dev && /^5\d\d$/.test(textIn(document, "h1"));
+    return isDefault && { message: `${textIn(document, "h1")} ${textIn(document, "h1 + p")}` };
+  },
+  reactRouter() {
+    const titles = ["Unexpected Application Error!", "Application Error"];
+    const headings = [...document.querySelectorAll("h1, h2")];
+    const screen = headings.find((it) => titles.includes(it.textContent ?? ""))?.parentElement;
+    const stack = textIn(screen, "pre");
+    return !!stack && { message: textIn(screen, "h3") || stack, stack };
+  },
+};
+
+/**
+ * A page from the server looks finished, and may sit idle, before its framework has run it.
+ *
+ * @type {Record<string, () => unknown>}
+ */
+export const STILL_STARTING = {
+  next() {
+    if (!globals.__next_f && !globals.__NEXT_DATA__) return false;
+    if (!document.querySelector("script[src*='/_next/']")) return false;
+    /** @type {any} */
+    const container = globals.__next_f ? document : document.getElementById("__next");
+    const key = Object.keys(container).find((it) => it.startsWith("__reactContainer"));
+    const state = key && container[key].stateNode.current.memoizedState;
+    return !state || state.isDehydrated || !state.element;
+  },
+  nuxt: () => globals.useNuxtApp?.().isHydrating,
+  astro: () => document.querySelector("astro-island[ssr]:is([client=load], [client=only])"),
+};
+
+// Elements that dev servers add to every page.
+export const DEV_TOOLS = `nextjs-portal, next-route-announcer, vite-error-overlay,
+  astro-dev-toolbar, nuxt-error-overlay, #nuxt-devtools-container, #__vue-devtools-container__,
+  #svelte-announcer, #webpack-dev-server-client-overlay, #djDebug`;
