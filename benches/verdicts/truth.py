@@ -113,8 +113,9 @@ class Plain:
     async def fault(self, pages: list[str]) -> str | None:
         if self.has_ended():
             return "the server has exited"
-        for path in pages:
-            if fault := await self.page_fault(path):
+        faults = await asyncio.gather(*map(self.page_fault, pages))
+        for path, fault in zip(pages, faults, strict=True):
+            if fault:
                 return f"{fault.splitlines()[0][:110]}, on {path}"
         return None
 
@@ -159,7 +160,7 @@ class Plain:
         if edit.seen_at_start and not fault:
             return await self.confirm_revert(edit) and await self.confirm_at_start(edit)
         agrees = self.report(edit.name, fault, broken=edit.breaks)
-        return await self.confirm_revert(edit) and agrees
+        return await self.confirm_revert(edit, was_broken=bool(fault)) and agrees
 
     async def confirm_at_start(self, edit: Edit) -> bool:
         self.stop()
@@ -171,12 +172,13 @@ class Plain:
         self.app.revert(edit)
         return await self.restart() is None and agrees
 
-    async def confirm_revert(self, edit: Edit) -> bool:
+    async def confirm_revert(self, edit: Edit, *, was_broken: bool = False) -> bool:
         self.app.revert(edit)
         if edit.ends_server:
             fault = await self.restart()
         else:
-            await asyncio.sleep(self.stack.reload_secs)
+            # The end of a fault shows that the server has reloaded.
+            await asyncio.sleep(0 if was_broken else self.stack.reload_secs)
             fault = await self.settle(self.stack.pages, broken=False, secs=PATIENCE_SECS)
         agrees = self.report(f"{edit.name}, reverted", fault, broken=False)
         if not agrees:
