@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::{ops::Not, path::PathBuf};
 
 use super::arguments::{Place, filled, parse_cursor};
 use crate::{error::Result, logs::Cursor, store::Record};
@@ -22,6 +23,13 @@ pub struct Check {
     /// Ignore run-time errors from before this cursor
     #[arg(long)]
     pub cursor: Option<String>,
+    /// false loads no page in a browser
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub browser: Option<bool>,
+    /// Save a PNG of the page, and give its path
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub screenshot: bool,
     /// Longest wait (default 25, 0 to 3600). 0 only reads the output so far
     #[arg(long, value_name = "SECS")]
     pub wait_secs: Option<f64>,
@@ -40,12 +48,32 @@ pub struct Checked {
     pub verdict: Verdict,
     /// Each distinct problem once, cause first.
     pub problems: Vec<Problem>,
-    /// What the verdict rests on, where the problems do not say.
+    /// What was looked at, where the problems do not say.
     pub evidence: Option<String>,
+    /// The path of a PNG of the page, if one was asked for.
+    pub screenshot: Option<String>,
     /// Where the judged output ends. Absent when there was no task to check.
     pub cursor: Option<String>,
     /// What to do next, if something needs attention.
     pub hint: Option<String>,
+    /// In a host's answer: the pages that the calling machine has yet to load in its browser.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub(crate) pages: Vec<PageToLoad>,
+}
+
+/// A page with scripts, which only a browser can judge.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PageToLoad {
+    pub task: String,
+    pub url: String,
+    /// The paths of modules that the page loads only later, and that an edit concerns.
+    pub lazy_modules: Vec<String>,
+    /// The directory of its server, relative to the project.
+    pub directory: PathBuf,
+    /// A file was edited since the last good verdict.
+    pub is_after_edit: bool,
+    pub ignore_pattern: Option<String>,
 }
 
 /// How a task stands after the latest edit.
@@ -72,7 +100,7 @@ pub struct Problem {
     pub task: String,
     /// One line, in the tool's own words where it has any.
     pub message: String,
-    /// Relative to the task's directory when inside it.
+    /// Relative to the project when inside it.
     pub file: Option<String>,
     /// As the tool counts.
     pub line: Option<u32>,

@@ -90,13 +90,19 @@ pub enum Hint {
     NeedsWait,
     NeedsNoPath,
     NeedsExistingPath,
-    NeedsPageThatUsesFile,
     NeedsOkPattern,
     ReadLogs,
     MayRunOldCode,
-    ErrorsMayBeOld,
-    /// A request, such as `GET /cart`, that failed when it was last made.
-    RepeatRequest(String),
+    ErrorsLogged {
+        first: String,
+    },
+    ErrorsOfOtherBrowser,
+    NeedsCheckPaths,
+    NeedsRestart,
+    BrowserFailed,
+    PageMayBeEmpty,
+    LastEditWas(String),
+    RepeatRequest,
     NoRebuild {
         file: String,
     },
@@ -134,9 +140,9 @@ impl Audience {
         let (input, check) = (self.tool::<Input>(), self.tool::<Check>());
         let [force, all, tail, grep, path, wait_secs] =
             ["force", "all", "tail", "grep", "path", "wait_secs"].map(|name| self.argument(name));
-        let (until_ready, cursor) = match self {
-            Self::Agent => ("task_wait with until \"ready\"", "this cursor"),
-            Self::Person => ("`taskward wait --until ready`", "the --cursor that --json shows"),
+        let (until_ready, cursor, no_browser) = match self {
+            Self::Agent => ("task_wait with until \"ready\"", "this cursor", "browser: false"),
+            Self::Person => ("`taskward wait --until ready`", "the --cursor that --json shows", "--browser=false"),
         };
         match hint {
             Hint::NeverStarted => format!("It was never started; {ensure} starts it."),
@@ -181,15 +187,17 @@ impl Audience {
             Hint::NeedsWait => format!("Give {wait_secs} above 0."),
             Hint::NeedsNoPath => format!("Leave {path} out."),
             Hint::NeedsExistingPath => format!("Give a {path} that exists."),
-            Hint::NeedsPageThatUsesFile => format!("Check with the {path} of a page that uses it."),
             Hint::NeedsOkPattern => format!("Read {logs}, or give the task an ok_pattern."),
             Hint::ReadLogs => format!("Read {logs}."),
             Hint::MayRunOldCode => format!("It may be running old code; {ensure} with {force} restarts it."),
-            Hint::ErrorsMayBeOld => format!("It still answers; check with {cursor} to leave these errors behind."),
-            Hint::RepeatRequest(request) => match request.strip_prefix("GET ") {
-                Some(page) => format!("Check with {path} {page:?}, or with {cursor} to leave it behind."),
-                None => format!("Check after repeating that request, or with {cursor} to leave it behind."),
-            },
+            Hint::ErrorsLogged { first } => format!("It logged {first:?} all the same; {logs} has more."),
+            Hint::ErrorsOfOtherBrowser => format!("A person's browser met this, and the check did not; edit again, or check with {cursor} to leave it behind."),
+            Hint::NeedsCheckPaths => format!("Check with a {path} that uses it, or with {cursor} to leave it behind; check_paths in the task file are always requested."),
+            Hint::NeedsRestart => format!("{ensure} restarts it with the change."),
+            Hint::BrowserFailed => format!("`taskward doctor` says more; {no_browser} checks without one."),
+            Hint::PageMayBeEmpty => format!("If it is meant to be empty, check with {cursor}."),
+            Hint::LastEditWas(file) => format!("The last edit was of {file}."),
+            Hint::RepeatRequest => format!("Check after repeating that request, or with {cursor} to leave it behind."),
             Hint::NoRebuild { file } => format!("{file} set off no rebuild."),
             Hint::MoreProblems(count) => format!("At least {count} more are in {logs}."),
         }

@@ -19,7 +19,7 @@ mod task;
 mod wait;
 
 pub use arguments::{DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, deadline, filled, parse_cursor};
-pub use check::{CURSOR_SEPARATOR, Check, Checked, Problem, Verdict};
+pub use check::{CURSOR_SEPARATOR, Check, Checked, PageToLoad, Problem, Verdict};
 pub use ensure::{Ensure, EnsureStatus, Ensured};
 pub use hint::{Audience, Hint, Leftover, WakeRoute};
 pub use input::{Input, Response};
@@ -142,7 +142,7 @@ impl Request {
             Self::Ensure(_) | Self::Run(_) | Self::Stop(_) | Self::Input(_) => true,
             Self::List(_) | Self::Status(_) | Self::Logs(_) | Self::Wait(_) => false,
             // The task's own URL is probed in any case, but another page may do anything.
-            Self::Check(check) => check.path().is_some(),
+            Self::Check(check) => check.path().is_some() || check.screenshot,
         }
     }
 

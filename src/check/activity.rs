@@ -40,9 +40,14 @@ impl Activity {
         self.sampled_at - self.busy_at
     }
 
-    /// Where the processes of the last sample listen.
-    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> + use<> {
-        os::listeners_of(&self.members).into_iter().map(|listener| listener.address)
+    /// Where the processes of the last sample listen, each with the process.
+    pub fn listeners(&self) -> impl Iterator<Item = (SocketAddr, Option<&Process>)> {
+        let holder = |pid| self.members.iter().find(|process| Some(process.pid) == pid);
+        os::listeners_of(&self.members).into_iter().map(move |it| (it.address, holder(it.pid)))
+    }
+
+    pub fn command_lines(&self) -> impl Iterator<Item = String> {
+        self.members.iter().map(Process::command_line)
     }
 
     /// The file of the program `name`, if a process of the last sample runs it.

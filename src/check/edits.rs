@@ -1,27 +1,38 @@
-//! The files that have changed since a run started.
+//! The project's source files, and the files that have changed since a run started.
 
 use std::{
     cmp::Reverse,
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use ignore::{DirEntry, WalkBuilder};
 
 use crate::{task::Timestamp, watch::change_time};
 
-const LONGEST_SEARCH: Duration = Duration::from_millis(400);
-const MAX_EDITS: usize = 64;
+const MAX_EDITS: usize = 256;
 
 /// What tools write, in case no `.gitignore` says so.
 #[rustfmt::skip]
 const OUTPUT_FOLDERS: &[&str] = &[
-    ".git", ".next", ".nuxt", ".svelte-kit", ".turbo", ".venv", "__pycache__", "dist", "node_modules", "target", "venv",
+    ".angular", ".astro", ".cache", ".git", ".next", ".nuxt", ".output", ".parcel-cache", ".react-router", ".svelte-kit",
+    ".turbo", ".venv", "__pycache__", "dist", "node_modules", "target", "venv",
 ];
-const OUTPUT_EXTENSIONS: &[&str] =
-    &["db", "db-shm", "db-wal", "log", "pid", "pyc", "sqlite", "sqlite3", "swp", "tsbuildinfo"];
+const OUTPUT_EXTENSIONS: &[&str] = &[
+    "db",
+    "db-journal",
+    "db-shm",
+    "db-wal",
+    "log",
+    "pid",
+    "pyc",
+    "sqlite",
+    "sqlite3",
+    "swp",
+    "tsbuildinfo",
+];
 
 /// Programs that read their source once, and that source's extensions.
 #[rustfmt::skip]
@@ -33,67 +44,127 @@ const LANGUAGES: &[(&[&str], &[&str])] = &[
     (&["java", "mvn", "gradle", "gradlew"], &["java", "kt", "scala"]),
     (&["dotnet"], &["cs", "fs"]),
 ];
+/// What pages are made of, beside those languages.
+#[rustfmt::skip]
+const PAGE_SOURCES: &[&str] = &["vue", "svelte", "astro", "html", "md", "mdx", "css", "scss", "sass", "less", "json"];
+/// Parts of a path that show a file not to be part of the running program.
+const NOT_RUN: &[&str] = &[
+    ".d.ts",
+    ".test.",
+    ".spec.",
+    "_test.",
+    "/test_",
+    "/tests.",
+    "/conftest.",
+    "/__tests__/",
+    "/tests/",
+    "/test/",
+    "/e2e/",
+];
 
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub path: PathBuf,
     pub at: Timestamp,
+    pub is_deletion: bool,
 }
 
 #[derive(Default)]
 pub struct Edits {
     /// Newest first.
     pub files: Vec<Edit>,
-    /// The last change of any kind, a deletion too. After a search that was cut short, its start.
+    /// The last change of any kind. After a search that was cut short, its start.
     pub latest: Option<Timestamp>,
+    /// The time ran out, so there may be more.
+    pub is_incomplete: bool,
+    /// Every source file that was found, changed or not, except tests.
+    pub sources: Vec<PathBuf>,
+    /// The folders to which something was added, or from which something was removed.
+    pub changed_folders: Vec<PathBuf>,
     /// The extensions of the task's own languages.
     extensions: Vec<&'static str>,
 }
 
 impl Edits {
     /// Searches the task's directory, and then the rest of its project. This blocks.
-    pub fn find(directory: &Path, project: &Path, since: Timestamp) -> Self {
-        let (began, mut edits) = ((Instant::now(), Timestamp::now()), Self::default());
+    pub fn find(directory: &Path, project: &Path, since: Timestamp, deadline: Instant) -> Self {
+        let (began, mut edits) = (Timestamp::now(), Self::default());
         let rest = (!project.starts_with(directory)).then(|| walk(project, Some(directory)));
-        for entry in walk(directory, None).chain(rest.into_iter().flatten()) {
-            if began.0.elapsed() > LONGEST_SEARCH {
-                edits.latest = edits.latest.max(Some(began.1));
+        for path in walk(directory, None).chain(rest.into_iter().flatten()).map(DirEntry::into_path)
+        {
+            if Instant::now() > deadline {
+                (edits.latest, edits.is_incomplete) = (edits.latest.max(Some(began)), true);
                 break;
             }
-            let Ok(metadata) = fs::metadata(entry.path()) else { continue };
+            let Ok(metadata) = fs::metadata(&path) else { continue };
             let at = change_time(&metadata);
+            if metadata.is_file() && is_source(&path, project) {
+                edits.sources.push(path.clone());
+            }
             if at > since {
                 edits.latest = edits.latest.max(Some(at));
-                edits
-                    .files
-                    .extend(metadata.is_file().then(|| Edit { path: entry.into_path(), at }));
+                if metadata.is_file() {
+                    edits.files.push(Edit { path, at, is_deletion: false });
+                } else {
+                    edits.changed_folders.push(path);
+                }
             }
         }
-        edits.files.sort_by_key(|edit| Reverse(edit.at));
-        edits.files.truncate(MAX_EDITS);
+        edits.add(Vec::new());
         edits
+    }
+
+    pub fn add(&mut self, edits: Vec<Edit>) {
+        self.files.extend(edits);
+        self.files.sort_by_key(|edit| Reverse(edit.at));
+        self.files.truncate(MAX_EDITS);
     }
 
     /// Takes the task's languages from the names or paths of its programs.
     pub fn learn_languages(&mut self, programs: impl Iterator<Item = String>) {
         for program in programs {
-            let name = program.rsplit('/').next().unwrap_or_default();
+            // The Python of macOS runs as `Python`.
+            let name = program.rsplit('/').next().unwrap_or_default().to_lowercase();
             let name = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
             let known = LANGUAGES.iter().filter(|(programs, _)| programs.contains(&name));
             self.extensions.extend(known.flat_map(|(_, extensions)| *extensions));
         }
     }
 
-    /// The newest edit of a file in the task's own directory and language.
-    pub fn of_source(&self, directory: &Path) -> Option<&Edit> {
-        self.files.iter().find(|edit| {
-            edit.path.starts_with(directory) && has_extension(&edit.path, &self.extensions)
+    pub fn is_in_own_language(&self, path: &Path) -> bool {
+        has_extension(path, &self.extensions)
+    }
+
+    /// The edits of the files in `directory` that the task's own programs run, newest first.
+    pub fn of_source<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = &'a Edit> {
+        self.files.iter().filter(move |edit| {
+            edit.path.starts_with(directory)
+                && self.is_in_own_language(&edit.path)
+                && is_source(&edit.path, directory)
         })
+    }
+
+    /// The edits after `time`, newest first.
+    pub fn after(&self, time: Timestamp) -> impl Iterator<Item = &Edit> {
+        self.files.iter().take_while(move |edit| edit.at > time)
     }
 }
 
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().and_then(OsStr::to_str).is_some_and(|it| extensions.contains(&it))
+}
+
+/// Whether `path`, which is in the folder `root`, may be part of a running app.
+pub fn is_source(path: &Path, root: &Path) -> bool {
+    let inner = format!("/{}", path.strip_prefix(root).unwrap_or(path).display());
+    (has_extension(path, PAGE_SOURCES) || LANGUAGES.iter().any(|(_, it)| has_extension(path, it)))
+        && !NOT_RUN.iter().any(|part| inner.contains(part))
+}
+
+/// Whether it is a file that a tool reads at its start, such as `vite.config.js` or `.env.local`.
+pub fn is_config(path: &Path) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    name.contains(".config.") || name == ".env" || name.starts_with(".env.")
 }
 
 fn walk(root: &Path, except: Option<&Path>) -> impl Iterator<Item = DirEntry> + use<> {

@@ -1,4 +1,4 @@
-//! The paths that failed in earlier checks, for a server that logs no requests or was restarted.
+//! The paths that failed in earlier checks, which the next one requests again.
 
 use std::path::PathBuf;
 
@@ -36,17 +36,12 @@ impl FailedPaths {
         self.failures.iter().filter(|(_, at)| is_standing(at)).map(|it| it.0.clone()).collect()
     }
 
-    /// Forgets the `cured` requests, and notes one that `failed` just now.
-    pub fn update<'a>(
-        &self,
-        cured: impl Iterator<Item = &'a String>,
-        failed: Option<(String, Cursor)>,
-    ) {
+    /// Takes each request that was just made with whether it failed, and where the output ends.
+    pub fn update(&self, requests: impl Iterator<Item = (String, bool)>, cursor: Cursor) {
         let mut failures = self.failures.clone();
-        for request in cured {
-            failures.shift_remove(request);
-        }
-        failures.extend(failed);
+        let (failed, cured): (Vec<_>, Vec<_>) = requests.partition(|(_, has_failed)| *has_failed);
+        failures.retain(|request, _| cured.iter().all(|(it, _)| it != request));
+        failures.extend(failed.into_iter().map(|(request, _)| (request, cursor)));
         failures.drain(..failures.len().saturating_sub(MAX_REQUESTS));
         if failures != self.failures {
             let lines: Vec<_> = failures.iter().map(|(it, at)| format!("{at} {it}\n")).collect();

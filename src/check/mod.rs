@@ -1,27 +1,43 @@
 //! Whether the latest edit broke a running service.
 //!
-//! Each task gets a `checker`, which follows its output (`output_analysis`) and its processes
-//! (`activity`) until nothing is left to wait for (`settling`) after the latest `edits`. It then
-//! makes requests (`visit`, `on_demand`). The `judgement` is a function of that evidence and of
-//! the `failed_paths` of earlier checks, and the `summary` joins the judgements of all tasks.
+//! Each task gets a `checker`, which works in three steps:
+//!
+//! 1. It waits until the task has taken up the latest `edits` (`settling`), by its output
+//!    (`output_analysis`) and its use of the processor (`activity`).
+//! 2. It observes. It requests pages of the task's `servers` (`visit`): the front page, those that
+//!    the edits have `touched` (`routing`, `users`), and the `failed_paths` of earlier checks. Pages
+//!    with scripts are loaded in the browser (`page_loads`).
+//! 3. Each source of `evidence` says what it makes of that, and the `verdict` weighs it all.
+//!
+//! The `summary` joins the verdicts of all tasks.
 
 mod activity;
 mod checker;
 mod edits;
+mod evidence;
 mod failed_paths;
-mod judgement;
-mod on_demand;
+mod history;
+mod locate;
 mod output_analysis;
+mod page_loads;
+mod pages_of_host;
+mod routing;
+mod servers;
 mod settling;
 mod summary;
 mod syntax;
+mod touched;
+mod users;
+mod verdict;
 mod visit;
+mod vite;
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
+pub use self::pages_of_host::PagesOfHost;
 use self::{checker::Checker, summary::summarise};
 use crate::{
     api::{Check, Checked, DEFAULT_WAIT_SECS, deadline},
@@ -44,21 +60,49 @@ pub async fn check(call: &Call, request: &Check) -> Result<Checked> {
         None => services(call).await?,
     };
     let server = server_of_path(request, &tasks)?;
-    let mut checks = Vec::new();
-    for (index, (dir, record)) in tasks.into_iter().enumerate() {
+    let mut checkers = Vec::new();
+    for (index, task) in tasks.into_iter().enumerate() {
         let path = request.path().filter(|_| server == Some(index)).map(str::to_owned);
-        let cursor = request.cursor_for(&record)?;
-        checks.push(Checker::new(call.clone(), dir, record, path, cursor).run(deadline));
+        checkers.push(Checker::new(call.clone(), task, request, path)?);
     }
-    let mut judgements = tokio::select! {
-        judgements = join_all(checks) => judgements,
-        error = call.cancelled() => return Err(error),
+    match deadline {
+        Some(deadline) => {
+            checkers = tokio::select! {
+                checkers = observe_all(call, request, checkers, deadline) => checkers?,
+                error = call.cancelled() => return Err(error),
+            }
+        }
+        None => checkers.iter_mut().for_each(Checker::read_output),
+    }
+    let builds: Vec<_> = checkers.iter().map(Checker::built_at).collect();
+    let judge = |(index, checker): (usize, Checker)| {
+        let others = builds.iter().enumerate().filter(|(other, _)| *other != index);
+        checker.judge(others.map(|(_, &at)| at).max(), deadline.is_some())
     };
-    if request.name().is_none() {
-        // A task that was purged meanwhile is no longer one of the project's.
-        judgements.retain(|it| !it.as_ref().is_err_and(|error| error.code == ErrorCode::NotFound));
-    }
-    Ok(summarise(call, judgements.into_iter().collect::<Result<_>>()?))
+    Ok(summarise(call, checkers.into_iter().enumerate().map(judge).collect()))
+}
+
+/// No page is requested until every task has rebuilt, since it may call the others.
+async fn observe_all(
+    call: &Call,
+    request: &Check,
+    mut checkers: Vec<Checker>,
+    deadline: Instant,
+) -> Result<Vec<Checker>> {
+    // A task that was purged meanwhile is no longer one of the project's.
+    let drop_purged = |checkers: Vec<Checker>, outcomes: Vec<Result<()>>| {
+        let is_purged =
+            |error: &Error| error.code == ErrorCode::NotFound && request.name().is_none();
+        let kept =
+            checkers.into_iter().zip(outcomes).filter(|(_, it)| !it.as_ref().is_err_and(is_purged));
+        kept.map(|(checker, outcome)| outcome.map(|()| checker)).collect::<Result<Vec<_>>>()
+    };
+    let outcomes = join_all(checkers.iter_mut().map(|it| it.await_rebuild(deadline))).await;
+    let mut checkers = drop_purged(checkers, outcomes)?;
+    let records = call.state().active_task_dirs()?.into_iter().filter_map(|dir| dir.read().ok()?);
+    let ports: Vec<_> = records.flat_map(|record| record.ports).collect();
+    let outcomes = join_all(checkers.iter_mut().map(|it| it.observe(&ports, deadline))).await;
+    drop_purged(checkers, outcomes)
 }
 
 /// Which of `tasks` is asked for the path.

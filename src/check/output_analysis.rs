@@ -17,47 +17,43 @@ pub struct OutputAnalysis {
     pub analyser: Analyser,
     /// After the last line that was read.
     pub cursor: Cursor,
-    /// The requests that failed in earlier checks, and stand unless the output shows them cured.
-    pub recalled: Vec<String>,
+    /// Some output was not read, since there was too much or it was never stored.
+    pub has_gap: bool,
     run: u32,
     /// Where the caller's cursor points, until the reading has passed it.
     dismissal: Option<u64>,
-    is_opened: bool,
 }
 
 impl OutputAnalysis {
-    pub fn new(record: &Record, dismissal: Option<Cursor>, recalled: Vec<String>) -> Self {
+    pub fn new(record: &Record, dismissal: Option<Cursor>) -> Self {
         Self {
             analyser: Analyser::new(&record.spec().cwd, output::patterns(record.spec())),
             cursor: Cursor::at(&record.log, record.log_start),
-            recalled,
+            has_gap: false,
             run: record.run,
             dismissal: dismissal.map(|it| it.offset()).filter(|&offset| offset > record.log_start),
-            is_opened: false,
         }
     }
 
-    /// Reads what is new, or its last `most_bytes`. A new run begins a new output.
+    /// Reads what is new, or its last `most_bytes`. A new run begins a new analysis.
     pub fn read_on(&mut self, record: &Record, most_bytes: u64) {
         if record.run != self.run || !self.cursor.belongs_to(&record.log) {
-            *self = Self::new(record, None, std::mem::take(&mut self.recalled));
+            *self = Self::new(record, None);
         }
         let reader = record.output();
         let recent = reader.end().saturating_sub(most_bytes);
-        let is_opening = !std::mem::replace(&mut self.is_opened, true);
-        if is_opening && self.cursor.offset() < recent {
-            self.feed(&reader, OPENING_LINES);
+        let gap_end = reader.end_of_last_gap(self.cursor.offset());
+        let resume = gap_end.unwrap_or(0).max(recent);
+        if self.cursor.offset() < resume {
+            self.feed(&record.output().until(resume, Tail::Growing), OPENING_LINES);
         }
-        if self.cursor.offset() < recent {
+        if self.cursor.offset() < resume || gap_end.is_some() {
             self.analyser.skip();
-            self.cursor = Cursor::at(&record.log, recent);
+            (self.cursor, self.has_gap) = (Cursor::at(&record.log, resume), true);
         }
         if let Some(offset) = self.dismissal.take() {
             self.feed(&record.output().until(offset, Tail::Growing), usize::MAX);
             self.analyser.dismiss();
-        }
-        if is_opening {
-            self.recalled.iter().for_each(|request| self.analyser.note_failure(request));
         }
         self.feed(&reader, usize::MAX);
     }

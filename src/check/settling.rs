@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::edits::Edits;
+use super::edits::{Edits, is_config};
 use crate::{
     diagnose::{Build, Diagnosis},
     store::Record,
@@ -16,20 +16,20 @@ const NOTICE: Duration = POLL;
 /// And to a file in its own language.
 const NOTICE_OF_SOURCE: Duration = Duration::from_millis(2500);
 /// On-demand tools hear of edits at once, and mostly say nothing.
-const NOTICE_ON_DEMAND: Duration = Duration::from_millis(600);
+const NOTICE_ON_DEMAND: Duration = Duration::from_millis(300);
 /// How much longer a task that is at work gets, since it may be building without a word.
 const SILENT_WORK: Duration = Duration::from_secs(15);
 /// The same for a task with no reason to be building, which may never be idle.
 const OTHER_WORK: Duration = Duration::from_secs(1);
-/// Every check looks on for this long, for an edit that it could not see. tsc waits 250 ms.
-const GLIMPSE: Duration = Duration::from_millis(300);
+/// Every check waits this long, for an edit that it could not see. tsc waits 250 ms.
+const MIN_WAIT: Duration = Duration::from_millis(300);
 /// No work and no new error for this long is the end of a burst.
-pub const LULL: Duration = Duration::from_millis(100);
+pub const QUIET: Duration = Duration::from_millis(100);
 /// How long a failed build that has fallen idle gets to print its other errors.
 const REST_OF_ERRORS: Duration = Duration::from_secs(2);
 /// How long an idle server may be without its listener, by itself and after a reload.
-const DEAFNESS: Duration = Duration::from_secs(1);
-const DEAFNESS_AFTER_RELOAD: Duration = Duration::from_secs(5);
+const LISTENER_GAP: Duration = Duration::from_secs(1);
+const LISTENER_GAP_AFTER_RELOAD: Duration = Duration::from_secs(5);
 /// A server that has been idle for this long may have reloaded without saying so.
 const SILENT_RELOAD: Duration = Duration::from_secs(1);
 
@@ -61,7 +61,7 @@ impl Snapshot<'_> {
             return needed(if self.record.restarting { "its restart" } else { "it to stop" });
         }
         if !self.record.state.is_alive() {
-            return self.revival();
+            return self.restart();
         }
         self.start()
             .or_else(|| self.reaction())
@@ -76,7 +76,7 @@ impl Snapshot<'_> {
         self.diagnosis.rebuilds || !self.record.spec().watch.is_empty()
     }
 
-    fn revival(&self) -> Option<Awaited> {
+    fn restart(&self) -> Option<Awaited> {
         let edit = self.edits.latest.filter(|&at| at > self.record.started_at)?;
         let is_coming =
             self.record.restart_at.is_some() || (self.reloads() && self.since(edit) < NOTICE);
@@ -101,10 +101,13 @@ impl Snapshot<'_> {
         let timeline = &self.diagnosis.timeline;
         let caught_up = timeline.caught_up_to().max(Some(self.record.started_at));
         let edit = self.edits.latest.filter(|&at| Some(at) >= caught_up)?;
-        let source = self.edits.of_source(&self.record.spec().cwd);
+        let source = self.edits.of_source(&self.record.spec().cwd).next();
         let source = source.filter(|edit| Some(edit.at) >= caught_up);
+        let is_config = self.edits.files.first().is_some_and(|edit| is_config(&edit.path));
         let notice = match (self.diagnosis.on_demand, source) {
-            (Some(_), _) if !self.diagnosis.timeline.has_several_watchers() => NOTICE_ON_DEMAND,
+            (true, _) if !is_config && !self.diagnosis.timeline.has_several_watchers() => {
+                NOTICE_ON_DEMAND
+            }
             (_, Some(_)) => NOTICE_OF_SOURCE,
             (_, None) => NOTICE,
         };
@@ -112,7 +115,7 @@ impl Snapshot<'_> {
         let waited = self.since(timeline.ended.map_or(edit, |ended| ended.max(edit)));
         let is_expected = self.reloads() || source.is_some();
         let work = if is_expected { SILENT_WORK } else { OTHER_WORK };
-        if waited >= notice && (self.idle >= LULL || waited >= notice + work) {
+        if waited >= notice && (self.idle >= QUIET || waited >= notice + work) {
             return None;
         }
         if is_expected { needed("it to notice the edit") } else { Some(Awaited::Wanted) }
@@ -129,10 +132,10 @@ impl Snapshot<'_> {
             }
             Build::UnderWay => needed("its build to end"),
             Build::Broken { .. } if *owes_an_end && !concluded => {
-                let span = if self.idle < LULL { SILENT_WORK } else { REST_OF_ERRORS };
+                let span = if self.idle < QUIET { SILENT_WORK } else { REST_OF_ERRORS };
                 is_within(timeline.faulted, span).then_some(Awaited::Wanted)
             }
-            Build::Silent if self.idle < LULL && is_within(timeline.began, SILENT_WORK) => {
+            Build::Silent if self.idle < QUIET && is_within(timeline.began, SILENT_WORK) => {
                 needed("its reload")
             }
             _ => None,
@@ -146,8 +149,8 @@ impl Snapshot<'_> {
         if self.diagnosis.build_failed {
             None
         } else if record.lacks_listener() {
-            let is_at_work = self.idle < DEAFNESS && self.elapsed < SILENT_WORK;
-            let is_reloading = since_reload < DEAFNESS_AFTER_RELOAD && !self.is_broken();
+            let is_at_work = self.idle < LISTENER_GAP && self.elapsed < SILENT_WORK;
+            let is_reloading = since_reload < LISTENER_GAP_AFTER_RELOAD && !self.is_broken();
             if is_reloading {
                 needed("its listener")
             } else {
@@ -163,7 +166,7 @@ impl Snapshot<'_> {
     /// A polling watcher never notices an edit from before its first look at the file, and Django
     /// first looks at one that it failed to load a whole poll later. The caller's fix must not be lost.
     fn first_poll(&self) -> Option<Awaited> {
-        let span = if self.diagnosis.build_failed { POLL } else { GLIMPSE };
+        let span = if self.diagnosis.build_failed { POLL } else { MIN_WAIT };
         let is_early = self.since(self.diagnosis.timeline.latest()?) < span;
         (self.diagnosis.polls && is_early && self.has_just_built()).then_some(Awaited::Wanted)
     }
@@ -171,11 +174,11 @@ impl Snapshot<'_> {
     /// The end of whatever it is printing or doing.
     fn calm(&self) -> Option<Awaited> {
         let timeline = &self.diagnosis.timeline;
-        let is_astir =
-            self.idle < LULL || timeline.latest().is_some_and(|at| self.since(at) < LULL);
+        let is_active =
+            self.idle < QUIET || timeline.latest().is_some_and(|at| self.since(at) < QUIET);
         let is_patient =
             self.elapsed < OTHER_WORK || (self.has_just_built() && self.elapsed < SILENT_WORK);
-        (self.elapsed < GLIMPSE || (is_astir && is_patient)).then_some(Awaited::Wanted)
+        (self.elapsed < MIN_WAIT || (is_active && is_patient)).then_some(Awaited::Wanted)
     }
 
     fn has_just_built(&self) -> bool {

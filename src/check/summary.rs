@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::judgement::Judgement;
+use super::checker::Judgement;
 use crate::{
     api::{CURSOR_SEPARATOR, Checked, Hint, Problem, Verdict},
     context::Call,
@@ -13,16 +13,17 @@ use crate::{
 /// The first problems are the causes, and the rest often follow from them.
 const MAX_PROBLEMS: usize = 10;
 /// Past this, the evidence of further tasks is only counted.
-const EVIDENCE_BYTES: usize = 80;
+const EVIDENCE_BYTES: usize = 160;
 
 pub fn summarise(call: &Call, mut judgements: Vec<Judgement>) -> Checked {
-    blame_missed_edits(&mut judgements);
     judgements.sort_by_key(|it| (Reverse(it.finding.verdict), it.task.clone()));
     let Some(verdict) = judgements.first().map(|it| it.finding.verdict) else {
         return Checked {
             verdict: Verdict::Unknown,
             problems: Vec::new(),
             evidence: Some("no service is running".into()),
+            screenshot: None,
+            pages: Vec::new(),
             cursor: None,
             hint: Some(call.word(Hint::NoService)),
         };
@@ -49,20 +50,12 @@ pub fn summarise(call: &Call, mut judgements: Vec<Judgement>) -> Checked {
         verdict,
         problems,
         evidence: join(evidence.collect()),
+        screenshot: judgements
+            .iter()
+            .find_map(|it| Some(it.screenshot.as_ref()?.to_string_lossy().into_owned())),
+        pages: judgements.iter().flat_map(|it| it.pages.clone()).collect(),
         cursor: Some(cursors.join(CURSOR_SEPARATOR)),
         hint: overflow.or(hint),
-    }
-}
-
-/// An edit that no other task has taken up counts against those in whose language it is.
-fn blame_missed_edits(judgements: &mut [Judgement]) {
-    let builds: Vec<_> = judgements.iter().map(|it| (it.task.clone(), it.built_at)).collect();
-    for judgement in judgements {
-        let others = builds.iter().filter(|(task, _)| *task != judgement.task);
-        let last_build = others.map(|&(_, at)| at).max();
-        if let Some((_, finding)) = judgement.missed.take().filter(|it| Some(it.0) > last_build) {
-            judgement.finding = finding;
-        }
     }
 }
 
@@ -78,7 +71,7 @@ fn join(parts: Vec<String>) -> Option<String> {
     })
 }
 
-fn of(task: &Name, problem: &diagnose::Problem) -> Problem {
+pub fn of(task: &Name, problem: &diagnose::Problem) -> Problem {
     let diagnose::Problem { message, file, line, column, count } = problem.clone();
     Problem { task: task.to_string(), message, file, line, column, count }
 }

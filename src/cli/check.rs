@@ -36,6 +36,7 @@ fn render(checked: &Checked) {
         Some(evidence) => say(format_args!("{verdict}: {evidence}")),
         None => say(verdict),
     }
+    checked.screenshot.iter().for_each(|path| say(format_args!("screenshot: {path}")));
     show_hint(checked.hint.as_deref());
 }
 

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::LazyLock};
 
 use super::{
     keys::Keys,
-    values::{Env, Glob, Pattern, Period, ProbeUrl, ProgramName, Script, Size, Text},
+    values::{Env, Glob, PagePath, Pattern, Period, ProbeUrl, ProgramName, Script, Size, Text},
 };
 use crate::task::Spec;
 
@@ -71,6 +71,12 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
         |spec, Pattern(pattern)| spec.error_pattern = pattern)
     .key("ok_pattern", "A regular expression for output that means it works again.",
         |spec, Pattern(pattern)| spec.ok_pattern = pattern)
+    .key("ignore_pattern", "A regular expression for errors that a check passes over, in output or in a page.",
+        |spec, Pattern(pattern)| spec.ignore_pattern = pattern)
+    .key("check_paths", "Paths that every check requests with GET, such as [\"/cart\", \"/api/items\"].",
+        |spec, paths| spec.check_paths = non_empty(paths, |PagePath(path)| path))
+    .key("browser", "Whether a check loads its pages in a headless browser. Default: true.",
+        |spec, browser: bool| spec.browser = Some(browser).filter(|_| !browser))
     .key("host", "The host to run it on, from the user's config.toml or ~/.ssh/config.",
         |spec, Text(host)| spec.host = host)
 );

@@ -54,6 +54,8 @@ pub struct Script(pub Option<String>);
 pub struct Pattern(pub Option<String>);
 /// A URL or a path, which may be empty like [`Text`].
 pub struct ProbeUrl(pub Option<String>);
+/// A path on the task's own server, which may be empty like [`Text`].
+pub struct PagePath(pub Option<String>);
 /// A `watch` glob, which may be empty like [`Text`].
 pub struct Glob(pub Option<String>);
 /// A program's name, without a folder.
@@ -110,6 +112,13 @@ setting!(ProbeUrl, { "type": "string", "pattern": "^(/|https?://|$)" }, |node| {
         return Ok(Self(None));
     }
     node.locate(check_probe_url(node.key, &url)).map(|()| Self(Some(url)))
+});
+
+setting!(PagePath, { "type": "string", "pattern": "^(/|$)" }, |node| {
+    match ProbeUrl::read(node) {
+        Ok(ProbeUrl(path)) if path.as_ref().is_none_or(|it| it.starts_with('/')) => Ok(Self(path)),
+        _ => Err(node.expected("a path on the task's own server, such as \"/cart\"")),
+    }
 });
 
 setting!(Glob, { "type": "string" }, |node| optional(node, check_glob).map(Self));

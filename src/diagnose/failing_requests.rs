@@ -1,22 +1,24 @@
 //! The requests whose last answer was a server error. A reload clears the errors that they logged,
 //! but does not show that they work again, so they are kept apart.
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
+
+use crate::task::Timestamp;
 
 /// The oldest are forgotten past this many.
 const MAX_FAILING: usize = 64;
 
-/// Requests such as `GET /cart`, the latest to fail last.
+/// Requests such as `GET /cart?page=2`, the latest to fail last.
 #[derive(Clone, Default)]
-pub(super) struct FailingRequests(IndexSet<String>);
+pub(super) struct FailingRequests(IndexMap<String, Timestamp>);
 
 impl FailingRequests {
-    pub fn failed(&mut self, request: &str) {
+    pub fn failed(&mut self, request: &str, at: Timestamp) {
         self.answered(request);
         if self.0.len() == MAX_FAILING {
             self.0.shift_remove_index(0);
         }
-        self.0.insert(with_method(request));
+        self.0.insert(with_method(request), at);
     }
 
     pub fn answered(&mut self, request: &str) {
@@ -25,8 +27,8 @@ impl FailingRequests {
         }
     }
 
-    pub fn latest_first(&self) -> Vec<String> {
-        self.0.iter().rev().cloned().collect()
+    pub fn latest_first(&self) -> Vec<(String, Timestamp)> {
+        self.0.clone().into_iter().rev().collect()
     }
 }
 

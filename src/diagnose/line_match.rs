@@ -8,6 +8,7 @@ use super::{
     problem::Location,
     rule::{Family, Role},
 };
+use crate::task::Timestamp;
 
 /// Longer text in a path's position is something else, such as minified code or a data URL.
 const MAX_PATH_BYTES: usize = 512;
@@ -20,17 +21,20 @@ pub(super) struct LineMatch<'a> {
     pub watches: bool,
     pub message: &'a str,
     pub title: Option<&'a str>,
+    /// Of the request in `title`.
+    pub query: Option<&'a str>,
     pub location: Location,
+    pub at: Timestamp,
 }
 
 impl Patterns {
     pub(super) fn recognise<'a>(&self, line: &'a str) -> Option<LineMatch<'a>> {
-        [(Role::SourceError, &self.error), (Role::Pass, &self.ok)].into_iter().find_map(
-            |(role, pattern)| {
+        [(Role::Ignored, &self.ignore), (Role::SourceError, &self.error), (Role::Pass, &self.ok)]
+            .into_iter()
+            .find_map(|(role, pattern)| {
                 let groups = pattern.as_ref()?.captures(line)?;
                 Some(LineMatch::new(&TASK, role, line, |name| Some(groups.name(name)?.as_str())))
-            },
-        )
+            })
     }
 }
 
@@ -55,7 +59,9 @@ impl<'a> LineMatch<'a> {
             watches: false,
             message: group("message").unwrap_or(line),
             title: group("title"),
+            query: group("query"),
             location,
+            at: Timestamp::from_millis(0),
         }
     }
 

@@ -28,11 +28,11 @@ use failing_requests::FailingRequests;
 use line_match::LineMatch;
 use matcher::recognise;
 use open_problems::OpenProblems;
-pub use problem::Problem;
-pub use rule::Demand;
+pub use open_problems::Selection;
+pub use problem::{Problem, is_in_library};
 use rule::Role;
 pub use timeline::Timeline;
-use tracker::{MAX_UNVERIFIED, Phase, Tracker};
+use tracker::{Phase, Tracker};
 
 use crate::task::Timestamp;
 
@@ -57,14 +57,10 @@ pub struct Diagnosis {
     /// That tool may find edits by polling, and so react late.
     pub polls: bool,
     /// The tool compiles only what is requested, so `Good` says nothing of the rest.
-    pub on_demand: Option<Demand>,
-    /// Every problem arose at run time, and the server has answered a request successfully since.
-    pub survived: bool,
-    /// Files that an on-demand tool reported as changed or broken, with no success since.
-    /// Requesting them makes the tool compile them and print any error.
-    pub unverified: Vec<String>,
-    /// Requests such as `GET /cart` whose last answer was a server error, in any build. Latest first.
-    pub failing: Vec<String>,
+    pub on_demand: bool,
+    /// Requests such as `GET /cart` whose last answer was a server error, in any build, with
+    /// the time of that. Latest first.
+    pub failing: Vec<(String, Timestamp)>,
     /// When all this was printed.
     pub timeline: Timeline,
 }
@@ -102,6 +98,8 @@ pub struct Patterns {
     pub error: Option<Regex>,
     /// Matches a success, which clears the problems before it.
     pub ok: Option<Regex>,
+    /// Matches a line that is no problem, whatever it looks like.
+    pub ignore: Option<Regex>,
 }
 
 /// Judges output as it arrives, in bounded memory.
@@ -134,8 +132,9 @@ impl Analyser {
         let (prefix, text) = prefix::split(line);
         let matched =
             self.patterns.recognise(text).or_else(|| prefix.and(self.patterns.recognise(line)));
-        let matched =
-            matched.or_else(|| recognise(text)).map(|matched| matched.relative_to(&self.cwd));
+        let matched = matched
+            .or_else(|| recognise(text))
+            .map(|matched| LineMatch { at, ..matched.relative_to(&self.cwd) });
         let matched = matched.as_ref();
         if let Some(matched) = matched {
             self.timeline.note(prefix, matched, at);
@@ -165,11 +164,12 @@ impl Analyser {
     }
 
     fn note_request(&mut self, matched: &LineMatch) {
-        let Some(request) = matched.title else { return };
+        let Some(title) = matched.title else { return };
+        let request = &format!("{title}{}", matched.query.unwrap_or_default());
         match matched.role {
             // A failed build fails every request, and a marker will show when it is repaired.
             Role::ServerError if !self.trackers().any(|tracker| tracker.has_failed_build()) => {
-                self.failing.failed(request);
+                self.failing.failed(request, matched.at);
             }
             Role::RequestOk | Role::ClientError => self.failing.answered(request),
             _ => {}
@@ -179,18 +179,8 @@ impl Analyser {
     /// Records a successful request, such as `GET /`, which the server may not have logged.
     pub fn note_answer(&mut self, request: &str, status: u16) {
         self.failing.answered(request);
-        self.trackers().for_each(|tracker| tracker.note_answer(request, status));
-    }
-
-    /// Records a failed request, which the server may not have logged.
-    pub fn note_failure(&mut self, request: &str) {
-        self.failing.failed(request);
-    }
-
-    /// Drops an on-demand tool's problems in `file`, after it has compiled that file without
-    /// errors.
-    pub fn clear_module(&mut self, file: &str) {
-        self.trackers().for_each(|tracker| tracker.clear_module(file));
+        let without_query = request.split('?').next().unwrap_or_default();
+        self.trackers().for_each(|tracker| tracker.note_answer(without_query, status));
     }
 
     /// Drops the problems so far, except those of a watcher's build that is still failed.
@@ -208,9 +198,8 @@ impl Analyser {
 
     /// The diagnosis so far. With several tools, the worst state decides.
     pub fn diagnosis(&self) -> Diagnosis {
-        let trackers: Vec<Tracker> =
-            self.prefixed.values().chain([&self.unprefixed]).map(Tracker::flushed).collect();
-        let problems = open_problems::report(trackers.iter().map(Tracker::problems));
+        let trackers = self.flushed();
+        let problems = report(&trackers, Selection::All);
         let build = match trackers.iter().map(Tracker::phase).max_by_key(|phase| phase.priority()) {
             _ if !problems.is_empty() => Build::Broken { problems },
             _ if trackers.iter().any(Tracker::is_retrying) => Build::UnderWay,
@@ -222,8 +211,7 @@ impl Analyser {
         let is_broken = matches!(build, Build::Broken { .. });
         Diagnosis {
             concluded: matches!(build, Build::Good { .. })
-                || (is_broken && broken.clone().all(OpenProblems::is_concluded)),
-            survived: is_broken && broken.all(OpenProblems::is_survived),
+                || (is_broken && broken.all(OpenProblems::is_concluded)),
             build,
             owes_an_end: trackers.iter().any(Tracker::owes_an_end),
             build_failed: trackers.iter().any(Tracker::has_failed_build),
@@ -231,14 +219,17 @@ impl Analyser {
             timeline: self.timeline.clone(),
             rebuilds: trackers.iter().any(Tracker::rebuilds),
             polls: trackers.iter().any(Tracker::polls),
-            on_demand: trackers.iter().find_map(Tracker::on_demand),
-            unverified: trackers
-                .iter()
-                .flat_map(Tracker::unverified)
-                .take(MAX_UNVERIFIED)
-                .cloned()
-                .collect(),
+            on_demand: trackers.iter().any(Tracker::on_demand),
         }
+    }
+
+    /// The open problems that `selection` picks, each once, causes first.
+    pub fn problems(&self, selection: Selection) -> Vec<Problem> {
+        report(&self.flushed(), selection)
+    }
+
+    fn flushed(&self) -> Vec<Tracker> {
+        self.prefixed.values().chain([&self.unprefixed]).map(Tracker::flushed).collect()
     }
 
     fn trackers(&mut self) -> impl Iterator<Item = &mut Tracker> {
@@ -251,4 +242,8 @@ impl Analyser {
         }
         self.prefixed.get_mut(prefix)
     }
+}
+
+fn report(trackers: &[Tracker], selection: Selection) -> Vec<Problem> {
+    open_problems::report(trackers.iter().map(|tracker| tracker.findings(selection)))
 }

@@ -1,11 +1,11 @@
 //! The problems that are not yet resolved, and the events that resolve them.
 
-use std::path::Path;
-
 use super::{
+    families::TASK,
     problem::Problem,
     rule::{Family, Role, ToolKind},
 };
+use crate::task::Timestamp;
 
 /// The first problems are the causes, so those past this many are dropped.
 const MAX_PROBLEMS: usize = 100;
@@ -16,8 +16,22 @@ pub(super) struct Finding {
     pub problem: Problem,
     pub family: &'static Family,
     pub precision: Precision,
-    /// Whether it caused the finding before it.
-    pub is_cause: bool,
+    /// That of its first line, and when that was printed.
+    pub role: Role,
+    pub at: Timestamp,
+}
+
+/// Which of the open problems are wanted.
+#[derive(Clone, Copy)]
+pub enum Selection {
+    All,
+    /// Those that were printed at or after this time.
+    Since(Timestamp),
+    /// Those that hold even if the server answers well, since what it serves is an earlier build.
+    /// A compiler that is not known to watch counts from this time on.
+    OfBuild(Timestamp),
+    /// The uncaught errors of browsers, from this time on.
+    OfBrowsers(Timestamp),
 }
 
 /// How precisely a finding names what is wrong, least precise first.
@@ -50,17 +64,15 @@ struct Entry {
     request: Option<String>,
     /// Whether it was reported after the last request.
     fresh: bool,
-    /// Whether a request has succeeded since.
-    survived: bool,
     /// Whether it made a restart fail. It then stays open whatever the old server prints.
     pinned: bool,
 }
 
 /// The problems of all commands, each once. Vague ones are left out if there are precise ones.
-pub(super) fn report<'a>(commands: impl Iterator<Item = &'a OpenProblems>) -> Vec<Problem> {
+pub(super) fn report<'a>(commands: impl Iterator<Item = Vec<&'a Finding>>) -> Vec<Problem> {
     let mut findings: Vec<&Finding> = Vec::new();
-    for problems in commands {
-        let own = problems.entries.iter().map(|entry| &entry.finding);
+    for own in commands {
+        let own = own.into_iter();
         let best = own.clone().map(|finding| finding.precision.min(Precision::RuntimeError)).max();
         findings.extend(own.filter(|finding| Some(finding.precision) >= best));
     }
@@ -87,7 +99,7 @@ impl OpenProblems {
             // sign.
             self.drop_ended(finding.family);
         }
-        let effect = self.entries.get(self.latest).filter(|_| finding.is_cause);
+        let effect = self.entries.get(self.latest).filter(|_| finding.role == Role::Cause);
         let (position, request) = match (effect, finding.precision) {
             (Some(effect), _) => (self.latest, effect.request.clone()),
             (None, Precision::Summary) => (self.entries.len(), None),
@@ -95,8 +107,7 @@ impl OpenProblems {
             (None, _) => (self.entries.len(), self.unattributed_request.take()),
         };
         let fresh = request.is_none();
-        let entry =
-            Entry { finding, ended_by: None, request, fresh, survived: false, pinned: false };
+        let entry = Entry { finding, ended_by: None, request, fresh, pinned: false };
         self.insert(position, entry);
     }
 
@@ -153,7 +164,7 @@ impl OpenProblems {
             self.entries.iter_mut().filter(|it| !it.belongs_to_other_tool(family, &self.watchers))
         {
             (entry.pinned, entry.request) = (true, None);
-            (entry.fresh, entry.survived) = (false, false);
+            entry.fresh = false;
         }
     }
 
@@ -182,18 +193,36 @@ impl OpenProblems {
     pub fn request_succeeded(&mut self, request: &str) {
         self.unattributed_request = None;
         self.entries.retain(|entry| entry.request.as_deref() != Some(request));
-        for entry in self.entries.iter_mut().filter(|entry| !entry.pinned) {
-            (entry.survived, entry.fresh) = (entry.finding.precision < Precision::Source, false);
-        }
+        self.entries.iter_mut().for_each(|entry| entry.fresh = false);
     }
 
-    /// Drops an on-demand tool's problems in `file`, which is relative to the tool's own root.
-    pub fn drop_module(&mut self, file: &str) {
-        self.entries.retain(|Entry { finding, pinned, .. }| {
-            let is_its =
-                finding.problem.file.as_ref().is_some_and(|it| Path::new(it).ends_with(file));
-            *pinned || !(is_its && finding.family.kind.demand().is_some())
-        });
+    /// `is_loading` says that an exception now keeps the program from starting.
+    pub fn select(&self, selection: Selection, is_loading: bool) -> Vec<&Finding> {
+        let is_selected = |entry: &&Entry| match selection {
+            Selection::All => true,
+            Selection::Since(time) => entry.finding.at >= time,
+            Selection::OfBuild(time) => self.is_of_build(entry, time, is_loading),
+            Selection::OfBrowsers(time) => {
+                entry.finding.role == Role::BrowserError && entry.finding.at >= time
+            }
+        };
+        self.entries.iter().filter(is_selected).map(|entry| &entry.finding).collect()
+    }
+
+    fn is_of_build(&self, entry: &Entry, since: Timestamp, is_loading: bool) -> bool {
+        let Finding { problem, family, precision, at, .. } = &entry.finding;
+        let is_failure = entry.ended_by.is_some()
+            || (*precision == Precision::Source && problem.file.is_some())
+            || (is_loading && *precision >= Precision::RuntimeError && entry.request.is_none());
+        let is_on_demand = |family: &&Family| family.kind == ToolKind::OnDemand;
+        // An on-demand tool never says that an error is gone, but fails each request that meets it.
+        let is_watched = match self.watchers.iter().any(is_on_demand) {
+            true => self.watchers.contains(family),
+            false => !self.watchers.is_empty(),
+        };
+        entry.pinned
+            || **family == TASK
+            || (is_failure && !is_on_demand(family) && (is_watched || *at >= since))
     }
 
     pub fn clear(&mut self) {
@@ -211,10 +240,6 @@ impl OpenProblems {
 
     pub fn watchers(&self) -> &[&'static Family] {
         &self.watchers
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = &String> {
-        self.entries.iter().filter_map(|entry| entry.finding.problem.file.as_ref())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -241,10 +266,6 @@ impl OpenProblems {
         self.entries
             .iter()
             .any(|it| it.finding.precision >= Precision::RuntimeError && it.request.is_none())
-    }
-
-    pub fn is_survived(&self) -> bool {
-        self.entries.iter().all(|entry| entry.survived)
     }
 
     /// Drops the entries that meet the condition and that a marker of `family` can resolve.

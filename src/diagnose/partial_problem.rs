@@ -6,6 +6,7 @@ use super::{
     problem::{Location, MAX_MESSAGE_BYTES, Problem, shorten},
     rule::{Family, Role},
 };
+use crate::task::Timestamp;
 
 /// After this many unrecognised lines, the problem is taken to be complete.
 const MAX_UNRECOGNISED_LINES: u32 = 60;
@@ -15,6 +16,7 @@ const MAX_UNRECOGNISED_LINES: u32 = 60;
 pub(super) struct PartialProblem {
     family: &'static Family,
     role: Role,
+    at: Timestamp,
     precision: Precision,
     title: Option<String>,
     message: String,
@@ -43,7 +45,7 @@ impl PartialProblem {
             Role::Heading => (Precision::Source, Awaits::AnyLine),
             Role::Traceback | Role::Frame => (Precision::RuntimeError, Awaits::UnindentedLine),
             Role::SourceError => (Precision::Source, Awaits::after(matched.message)),
-            Role::RuntimeError | Role::Cause => {
+            Role::RuntimeError | Role::BrowserError | Role::Cause => {
                 (Precision::RuntimeError, Awaits::after(matched.message))
             }
             Role::Logged => (Precision::Logged, Awaits::after(matched.message)),
@@ -67,6 +69,7 @@ impl PartialProblem {
         PartialProblem {
             family: matched.family,
             role: matched.role,
+            at: matched.at,
             precision,
             title,
             message,
@@ -87,6 +90,9 @@ impl PartialProblem {
                 self.message = matched.message.to_owned();
                 self.awaits = Awaits::after(matched.message);
                 self.locate(&matched.location);
+            }
+            Role::Ignored if lacks_message => {
+                (self.role, self.awaits) = (Role::Ignored, Awaits::Nothing)
             }
             Role::Traceback if lacks_message => self.awaits = Awaits::UnindentedLine,
             Role::Frame if lacks_message || self.role == Role::Heading => {
@@ -123,9 +129,11 @@ impl PartialProblem {
         self.unrecognised_lines < MAX_UNRECOGNISED_LINES
     }
 
-    /// The problem, unless it was only a stack trace, such as a debugger or a warning prints.
+    /// The problem, unless it was only a stack trace, such as a debugger or a warning prints,
+    /// or is to be ignored.
     pub fn finish(self) -> Option<Finding> {
-        if self.role == Role::Frame && self.awaits == Awaits::UnindentedLine {
+        let is_bare_trace = self.role == Role::Frame && self.awaits == Awaits::UnindentedLine;
+        if is_bare_trace || self.role == Role::Ignored {
             return None;
         }
         let message = match self.title {
@@ -137,7 +145,8 @@ impl PartialProblem {
             problem,
             family: self.family,
             precision: self.precision,
-            is_cause: self.role == Role::Cause,
+            role: self.role,
+            at: self.at,
         })
     }
 

@@ -48,7 +48,7 @@ impl Problem {
         Problem { message: shorten(message, MAX_MESSAGE_BYTES), file, line, column, count: 1 }
     }
 
-    pub(super) fn is_same_as(&self, other: &Problem) -> bool {
+    pub fn is_same_as(&self, other: &Problem) -> bool {
         (self.line, self.column, &self.file, &self.message)
             == (other.line, other.column, &other.file, &other.message)
     }
@@ -87,10 +87,7 @@ impl Location {
     }
 
     pub fn is_in_library(&self) -> bool {
-        self.file.as_deref().is_some_and(|file| {
-            LIBRARY_PATHS.iter().any(|part| file.contains(part))
-                || LIBRARY_ROOTS.iter().any(|root| file.starts_with(root))
-        })
+        self.file.as_deref().is_some_and(is_in_library)
     }
 
     /// Fills in from `other` what is missing here.
@@ -101,6 +98,12 @@ impl Location {
             self.column = other.column;
         }
     }
+}
+
+/// Whether `file` is someone else's code.
+pub fn is_in_library(file: &str) -> bool {
+    LIBRARY_PATHS.iter().any(|part| file.contains(part))
+        || LIBRARY_ROOTS.iter().any(|root| file.starts_with(root))
 }
 
 /// The text with single spaces, cut and marked if it is longer than `max_bytes`.

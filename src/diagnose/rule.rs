@@ -25,22 +25,7 @@ pub(super) enum ToolKind {
     /// A builder that polls for edits, and whose start-up also ends with a successful request.
     Server,
     /// A server that compiles only what is requested.
-    OnDemand(Demand),
-}
-
-impl ToolKind {
-    pub fn demand(self) -> Option<Demand> {
-        if let ToolKind::OnDemand(demand) = self { Some(demand) } else { None }
-    }
-}
-
-/// What must be requested of an on-demand tool for it to compile a file.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Demand {
-    /// The file itself.
-    Modules,
-    /// A page that uses the file.
-    Pages,
+    OnDemand,
 }
 
 /// A kind of line and its meaning.
@@ -118,6 +103,8 @@ pub(super) enum Role {
     SourceError,
     /// An error at run time.
     RuntimeError,
+    /// An error that nothing caught in a browser, which the dev server has passed on.
+    BrowserError,
     /// The cause of the error before it.
     Cause,
     /// A line that looks like an error; reported when no tool was more exact.
@@ -143,6 +130,8 @@ pub(super) enum Role {
     Skip,
     /// The line is no problem, whatever it looks like, and it ends the open one.
     Benign,
+    /// The task's known noise. It is dropped with the lines that belong to it.
+    Ignored,
 }
 
 impl Role {

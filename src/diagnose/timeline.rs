@@ -53,8 +53,8 @@ impl Timeline {
             _ if begins => self.began = Some(at),
             Pass | Done | Ready | Started => self.ended = Some(at),
             Fail | RestartFailed => (self.ended, self.faulted) = (Some(at), Some(at)),
-            SourceError | RuntimeError | Cause | Logged | Summary | Heading | Traceback | Frame
-            | ServerError => self.faulted = Some(at),
+            SourceError | RuntimeError | BrowserError | Cause | Logged | Summary | Heading
+            | Traceback | Frame | ServerError => self.faulted = Some(at),
             _ => {}
         }
     }

@@ -2,16 +2,15 @@
 
 use super::{
     line_match::LineMatch,
-    open_problems::{Finding, OpenProblems, Precision},
+    open_problems::{Finding, OpenProblems, Precision, Selection},
     partial_problem::PartialProblem,
     problem::{Location, Problem, shorten},
-    rule::{Demand, Family, Role, ToolKind},
+    rule::{Family, Role, ToolKind},
 };
 
 /// A location that is printed ahead of its problem applies for this many unrecognised lines.
 const NEXT_LOCATION_LINES: u32 = 6;
 const MAX_EVIDENCE_BYTES: usize = 80;
-pub(super) const MAX_UNVERIFIED: usize = 16;
 
 /// The state of one command's output.
 #[derive(Clone, Default)]
@@ -20,7 +19,6 @@ pub(super) struct Tracker {
     problems: OpenProblems,
     partial: Option<PartialProblem>,
     next_location: Option<(Location, u32)>,
-    unverified: Vec<String>,
     /// Whether a failed restart is being tried again. The build is under way until its outcome.
     retrying: bool,
 }
@@ -81,7 +79,6 @@ impl Tracker {
             }
             Role::Pass => {
                 self.problems.supersede(family);
-                self.unverified.clear();
                 self.succeed(matched.message);
             }
             Role::Done => {
@@ -122,12 +119,19 @@ impl Tracker {
                     &answer(matched)
                 };
                 let problem = Problem::new(message, matched.location.clone());
-                let summary =
-                    Finding { problem, family, precision: Precision::Summary, is_cause: false };
+                let summary = Finding {
+                    problem,
+                    family,
+                    precision: Precision::Summary,
+                    role: matched.role,
+                    at: matched.at,
+                };
                 self.problems.request_failed(matched.title.unwrap_or_default(), summary);
             }
             Role::SourceError
             | Role::RuntimeError
+            | Role::BrowserError
+            | Role::Ignored
             | Role::Cause
             | Role::Logged
             | Role::Summary
@@ -144,13 +148,6 @@ impl Tracker {
     }
 
     fn start(&mut self, matched: &LineMatch, phase: Phase) {
-        if matched.family.kind.demand().is_some() {
-            for file in self.problems.files().chain(&matched.location.file) {
-                self.unverified.retain(|known| known != file);
-                self.unverified.insert(0, file.clone());
-            }
-            self.unverified.truncate(MAX_UNVERIFIED);
-        }
         self.problems.supersede(matched.family);
         self.next_location = None;
         self.phase = phase;
@@ -177,7 +174,7 @@ impl Tracker {
         match self.phase {
             Phase::Unmarked | Phase::Reloaded => true,
             Phase::UnderWay(family) => {
-                matches!(family.kind, ToolKind::Server | ToolKind::OnDemand(_))
+                matches!(family.kind, ToolKind::Server | ToolKind::OnDemand)
             }
             Phase::Good(_) => false,
         }
@@ -223,11 +220,6 @@ impl Tracker {
         }
     }
 
-    pub fn clear_module(&mut self, file: &str) {
-        self.flush();
-        self.problems.drop_module(file);
-    }
-
     pub fn dismiss(&mut self) {
         self.flush();
         if !self.problems.is_empty() && !self.has_failed_build() {
@@ -257,16 +249,12 @@ impl Tracker {
         &self.problems
     }
 
-    pub fn unverified(&self) -> &[String] {
-        &self.unverified
-    }
-
     pub fn rebuilds(&self) -> bool {
         !self.problems.watchers().is_empty()
     }
 
-    pub fn on_demand(&self) -> Option<Demand> {
-        self.problems.watchers().iter().find_map(|family| family.kind.demand())
+    pub fn on_demand(&self) -> bool {
+        self.problems.watchers().iter().any(|family| family.kind == ToolKind::OnDemand)
     }
 
     pub fn polls(&self) -> bool {
@@ -282,11 +270,18 @@ impl Tracker {
     }
 
     pub fn has_failed_build(&self) -> bool {
-        let is_loading =
-            matches!(self.phase, Phase::UnderWay(busy) if busy.kind.demand().is_none());
         self.rebuilds()
             && (self.problems.has_build_problem()
-                || (is_loading && self.problems.has_error_without_request()))
+                || (self.is_loading() && self.problems.has_error_without_request()))
+    }
+
+    pub fn findings(&self, selection: Selection) -> Vec<&Finding> {
+        self.problems.select(selection, self.is_loading())
+    }
+
+    /// Whether a program is being loaded that cannot serve until that has succeeded.
+    fn is_loading(&self) -> bool {
+        matches!(self.phase, Phase::UnderWay(busy) if busy.kind != ToolKind::OnDemand)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     config,
     os::MARKER_VARIABLE,
     store::{Record, TaskDir},
-    task::{EnvValue, Name, Spec},
+    task::{EnvValue, Kind, Name, Spec},
 };
 
 /// Variables that an agent's client sets for its own use. A task does not inherit them.
@@ -73,6 +73,11 @@ impl Environment {
         let spec = record.spec();
         variables.set("PYTHONUNBUFFERED", "1");
         variables.set("PWD", &spec.cwd);
+        if spec.kind == Kind::Service && !spec.pty && variables.get("AI_AGENT").is_none() {
+            // With this, Vite and Next print the errors of a person's own browser. A task with a
+            // terminal goes without, since vitest would then run once instead of watching.
+            variables.set("AI_AGENT", "taskward");
+        }
         if spec.pty && variables.get("TERM").is_none_or(|term| term == "dumb") {
             variables.set("TERM", "xterm-256color");
         }

@@ -69,6 +69,19 @@ impl Reader {
         }
     }
 
+    /// Where the last stretch of output that is not on disk ends, if there is one after `from`.
+    pub fn end_of_last_gap(&self, from: u64) -> Option<u64> {
+        let has_gap_after = |offset: u64| self.snapshot.missing(offset..self.end()) > 0;
+        let (mut before, mut after) = (from.min(self.end()), self.end());
+        has_gap_after(before).then(|| {
+            while after - before > 1 {
+                let middle = before.midpoint(after);
+                *(if has_gap_after(middle) { &mut before } else { &mut after }) = middle;
+            }
+            after
+        })
+    }
+
     pub fn last_output_at(&self) -> Option<Timestamp> {
         let last = self.snapshot.stored_end()? - 1;
         SegmentReader::new(&self.snapshot).span(last).record.map(|record| record.at)

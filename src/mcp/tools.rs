@@ -38,7 +38,7 @@ pub static ALL: [Tool; 9] = [
         "Send text, EOF or a signal to a running task, and get what it prints in answer."),
     Tool::of::<Check>(Effect::Probes,
         "Did my edit break it? Call right after editing, with no sleep: waits for the rebuild, \
-         requests the page, and answers ok, broken (each error with file and line) or unknown. \
+         loads the pages in a browser, and answers ok, broken (each error with file and line) or unknown. \
          Use this instead of reading logs."),
 ];
 

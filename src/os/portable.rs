@@ -158,6 +158,11 @@ pub(super) fn executable(pid: u32) -> Option<PathBuf> {
     query_pids(&[pid], facts, |process| process.exe().map(Path::to_owned)).pop()?
 }
 
+pub(super) fn directory(pid: u32) -> Option<PathBuf> {
+    let facts = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
+    query_pids(&[pid], facts, |process| process.cwd().map(Path::to_owned)).pop()?
+}
+
 fn query_pids<T>(
     pids: &[u32],
     facts: ProcessRefreshKind,

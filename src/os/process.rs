@@ -80,6 +80,11 @@ impl Process {
         portable::executable(self.pid).filter(|_| self.is_alive())
     }
 
+    /// Its working directory.
+    pub fn directory(&self) -> Option<PathBuf> {
+        portable::directory(self.pid).filter(|_| self.is_alive())
+    }
+
     pub fn session(&self) -> Option<u32> {
         self.status().map(|status| status.session)
     }

@@ -31,7 +31,7 @@ mod route;
 mod session;
 mod shell;
 
-pub use check::add_remote_checks;
+pub use check::{add_remote_checks, check};
 pub use forward::{forward, forward_and_await_end};
 pub use forwarder::{FORWARDER_ARGUMENT, main as forwarder_main, revive_forwarders};
 pub use gather::{

@@ -26,9 +26,12 @@ pub async fn dispatch(call: &Call, request: Request) -> Result<Answer> {
         call.workspace.ensured_projects.send_if_modified(|it| it.insert(call.project.clone()));
     }
     // Boxed, since the futures are large and every caller would hold room for them all.
-    let answer = match &route {
-        Some(route) => Box::pin(remote::forward(call, route, request.clone())).await?,
-        None => Box::pin(perform_here(call, &request)).await?,
+    let answer = match (&route, request.clone()) {
+        (Some(route), Request::Check(check)) => {
+            Answer::Check(Box::pin(remote::check(call, route, check)).await?)
+        }
+        (Some(route), request) => Box::pin(remote::forward(call, route, request)).await?,
+        (None, _) => Box::pin(perform_here(call, &request)).await?,
     };
     Box::pin(add_other_hosts(call, &request, route, answer)).await
 }

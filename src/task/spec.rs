@@ -59,6 +59,12 @@ pub struct Spec {
     pub on_exit: Option<String>,
     pub error_pattern: Option<String>,
     pub ok_pattern: Option<String>,
+    pub ignore_pattern: Option<String>,
+    /// Paths that every check requests.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub check_paths: Vec<String>,
+    /// Whether a check loads its pages in a browser. It does unless this is false.
+    pub browser: Option<bool>,
     pub host: Option<String>,
 }
 
@@ -97,6 +103,9 @@ impl Default for Spec {
             on_exit: None,
             error_pattern: None,
             ok_pattern: None,
+            ignore_pattern: None,
+            check_paths: Vec::new(),
+            browser: None,
             host: None,
         }
     }

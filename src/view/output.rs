@@ -119,6 +119,7 @@ pub fn patterns(spec: &Spec) -> Patterns {
     Patterns {
         error: compile("error_pattern", &spec.error_pattern),
         ok: compile("ok_pattern", &spec.ok_pattern),
+        ignore: compile("ignore_pattern", &spec.ignore_pattern),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `task_check` and `taskward check`, with scripted tools.
 
 mod builds;
+mod edits;
 mod servers;
 
 use serde_json::{Value, json};

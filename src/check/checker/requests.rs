@@ -1,20 +1,20 @@
-//! The requests of a check: the page, and whatever makes an on-demand tool compile the edits.
+//! Which pages a check requests, and making those requests.
 
-use std::{cmp::Reverse, net::SocketAddr, pin::pin, time::Duration};
+use std::{pin::pin, sync::LazyLock, time::Duration};
 
-use indexmap::IndexSet;
-use tokio::time::{Instant, timeout};
+use regex::Regex;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{
-    super::{
-        syntax, visit,
-        visit::{Reply, Visit},
-    },
-    Checker, TICK,
-};
+use super::{Checker, TICK};
 use crate::{
-    check::{on_demand, settling::LULL},
-    diagnose::{Demand, Diagnosis},
+    check::{
+        edits::is_source,
+        routing::{App, Kind, Route, declared_routes},
+        settling::QUIET,
+        touched::{routes_in, touched_by},
+        visit::{self, Content, Purpose, Reply, Visit},
+        vite,
+    },
     error::Result,
     http::Url,
     task::Timestamp,
@@ -24,138 +24,277 @@ use crate::{
 const HANG: Duration = Duration::from_secs(10);
 /// The same for an idle task whose build is known to have failed, or when the time is up.
 const SHORTEST_HANG: Duration = Duration::from_secs(1);
-const MAX_MODULES: usize = 300;
-/// Each takes a start of Node.
-const MAX_SCRIPTS: usize = 8;
-/// Imports come first in a module.
-const MODULE_BYTES: usize = 256 << 10;
+/// How long a server that seems to be restarting is asked again while it is at work, and once idle.
+const RESTART: Duration = Duration::from_secs(15);
+const IDLE_RESTART: Duration = Duration::from_millis(500);
+const MAX_REDIRECTS: usize = 5;
+const MAX_FAILED_PAGES: usize = 5;
+/// The pages of older edits than these are left unrequested, which the verdict then says.
+const MAX_EDITS: usize = 40;
 
 impl Checker {
-    pub(super) async fn ask(&mut self, deadline: Instant) -> Result<()> {
-        self.visits.clear();
-        self.unparsable.clear();
-        let diagnosis = self.diagnosis();
-        let is_decided =
-            diagnosis.build_failed && diagnosis.on_demand.is_none() && self.path.is_none();
-        let Some(home) = self.home().filter(|_| !is_decided) else { return Ok(()) };
-        let url = self.path.as_ref().map_or(Ok(home.clone()), |path| home.join(path))?;
-        let page = self.visit(&url, &diagnosis, deadline).await;
-        match diagnosis.on_demand {
-            Some(Demand::Modules) => self.load_modules(&home, &page, &diagnosis, deadline).await,
-            Some(Demand::Pages) if self.path.is_none() => {
-                for route in on_demand::edited_pages(&self.edits, &self.record.spec().cwd) {
-                    if self.is_answering() && self.visits.iter().all(|it| it.path != route) {
-                        self.visit(&home.join(&route)?, &diagnosis, deadline).await;
-                    }
-                }
+    pub(super) async fn request_pages(&mut self, deadline: Instant) -> Result<()> {
+        let named: Vec<_> = self
+            .path
+            .iter()
+            .chain(self.record.spec().check_paths.iter().filter(|_| self.path.is_none()))
+            .cloned()
+            .collect();
+        if self.path.is_none() {
+            for server in 0..self.servers.len() {
+                self.visit_page(server, self.servers[server].home.clone(), Purpose::Home, deadline)
+                    .await;
             }
-            _ => {}
+        }
+        for path in named {
+            self.visit_any_server(&path, Purpose::Named, deadline).await?;
+        }
+        for server in 0..self.servers.len() {
+            match App::at(&self.servers[server].directory) {
+                Some(app) => self.visit_touched_pages(server, &app, deadline).await?,
+                None => self.load_modules(server, deadline).await?,
+            }
+        }
+        let logged = self.diagnosis().failing.into_iter().map(|(request, _)| request);
+        let failed: Vec<_> =
+            self.failed_paths.since(self.cursor).into_iter().rev().chain(logged).collect();
+        for path in failed
+            .iter()
+            .filter_map(|request| request.strip_prefix("GET "))
+            .filter(|path| !is_module_path(path))
+            .take(MAX_FAILED_PAGES)
+        {
+            self.visit_any_server(path, Purpose::Page, deadline).await.ok();
+        }
+        self.note_unrequested_routes();
+        Ok(())
+    }
+
+    /// For a path whose server is not known. A dev server may answer any path with its front page,
+    /// so another kind of answer is preferred.
+    async fn visit_any_server(
+        &mut self,
+        path: &str,
+        purpose: Purpose,
+        deadline: Instant,
+    ) -> Result<()> {
+        let mut answers = Vec::new();
+        for server in 0..self.servers.len() {
+            let first = self.http.visits.len();
+            self.visit_page(server, self.servers[server].home.join(path)?, purpose, deadline).await;
+            answers.push(self.http.visits.split_off(first));
+        }
+        let rank = |visits: &Vec<Visit>| {
+            visits.last().map(|it| (!it.is_failure(), it.status() == Some(404), it.content.is_html))
+        };
+        self.http.visits.extend(answers.into_iter().min_by_key(rank).unwrap_or_default());
+        Ok(())
+    }
+
+    async fn visit_touched_pages(
+        &mut self,
+        server: usize,
+        app: &App,
+        deadline: Instant,
+    ) -> Result<()> {
+        let routes = routes_in(app, &self.edits.sources);
+        let edits = self
+            .edits
+            .after(self.settled_until)
+            .filter(|edit| is_source(&edit.path, &self.record.project));
+        let touched: Vec<_> = edits
+            .take(MAX_EDITS + 1)
+            .filter_map(|edit| touched_by(&edit.path, app, &routes, &self.users))
+            .collect();
+        for (position, touched) in touched.into_iter().enumerate() {
+            let mut served = Vec::new();
+            for route in touched.pages.iter().filter(|_| position < MAX_EDITS) {
+                if let Some(path) = self.address_of(server, route, deadline).await? {
+                    self.visit_page(
+                        server,
+                        self.servers[server].home.join(&path)?,
+                        Purpose::Page,
+                        deadline,
+                    )
+                    .await;
+                }
+                served.extend(self.has_served(server, route).then_some(route));
+            }
+            let is_reached = match &touched.own {
+                Some(own) if own.kind == Kind::Page => served.contains(&own),
+                own => {
+                    !served.is_empty() || own.as_ref().is_some_and(|it| self.has_served(server, it))
+                }
+            };
+            if !is_reached {
+                self.http.unreached.push(self.locator.shown(&touched.file));
+            }
         }
         Ok(())
     }
 
-    /// The task's URL. A listener that has never answered is asked only if it was said to speak
-    /// HTTP, by the task or by the caller.
-    fn home(&self) -> Option<Url> {
-        if let Some(url) = &self.record.url {
-            // A token in the query may be good for one use only.
-            return url.split('?').next()?.parse().ok();
+    /// A page that takes a value is requested as the site itself links to it.
+    async fn address_of(
+        &mut self,
+        server: usize,
+        route: &Route,
+        deadline: Instant,
+    ) -> Result<Option<String>> {
+        static LINK: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"<a [^>]*href=["']?(/[^/"' >][^"' >]*)"#).expect("the pattern is valid")
+        });
+        if route.path().is_some() || self.has_served(server, route) {
+            return Ok(route.path());
         }
-        let speaks_http = self.path.is_some() || self.record.owes_answer;
-        let port = self.record.main_port().filter(|_| speaks_http)?;
-        let address: SocketAddr = self.activity.addresses().find(|it| it.port() == port)?;
-        format!("http://{address}").parse().ok()
+        for list in [None, Some("/".into()), Some(route.parent_path())] {
+            if let Some(list) = list {
+                self.visit_page(
+                    server,
+                    self.servers[server].home.join(&list)?,
+                    Purpose::Page,
+                    deadline,
+                )
+                .await;
+            }
+            let pages = self.http.visits.iter().filter(|it| it.server == server);
+            let mut links = pages
+                .flat_map(|it| LINK.captures_iter(&it.content.body))
+                .map(|groups| groups[1].replace("&amp;", "&"));
+            if let Some(link) = links.find(|link| route.matches(link)) {
+                return Ok(Some(link));
+            }
+        }
+        Ok(None)
     }
 
-    /// Loads the files in doubt, and then all that the page imports, as a browser would.
-    async fn load_modules(
+    /// Whether the code of `route` has run. Behind a sign-in it has not.
+    fn has_served(&self, server: usize, route: &Route) -> bool {
+        let is_sign_in = |to: &String| {
+            ["login", "signin", "sign-in", "auth"]
+                .iter()
+                .any(|word| to.to_lowercase().contains(word))
+        };
+        self.http.visits.iter().any(|it| {
+            it.server == server
+                && route.matches(it.path())
+                && it.is_success()
+                && !it.content.location.as_ref().is_some_and(is_sign_in)
+        })
+    }
+
+    /// Notes the edited files that declare routes in code, if none of those was requested.
+    fn note_unrequested_routes(&mut self) {
+        if self.path.is_some() || !self.record.spec().check_paths.is_empty() {
+            return;
+        }
+        let is_requested =
+            |route: &str| self.http.visits.iter().any(|it| it.path().contains(route));
+        let edits = self
+            .edits
+            .of_source(&self.record.spec().cwd)
+            .filter(|edit| edit.at > self.settled_until);
+        let is_unreached =
+            |text: String| declared_routes(&text).map(is_requested).max() == Some(false);
+        let unreached = edits
+            .take(MAX_EDITS)
+            .filter(|edit| std::fs::read_to_string(&edit.path).is_ok_and(is_unreached));
+        let unreached: Vec<_> = unreached.map(|edit| self.locator.shown(&edit.path)).collect();
+        self.http.unreached.extend(unreached);
+    }
+
+    /// Requests `url`, and what it redirects to on the same server.
+    pub(super) async fn visit_page(
         &mut self,
-        home: &Url,
-        page: &str,
-        diagnosis: &Diagnosis,
+        server: usize,
+        mut url: Url,
+        mut purpose: Purpose,
         deadline: Instant,
     ) {
-        let directory = self.record.spec().cwd.clone();
-        let faulty = diagnosis.problems().iter().filter_map(|problem| problem.file.as_deref());
-        let named = faulty.chain(diagnosis.unverified.iter().map(String::as_str));
-        let (files, deleted): (Vec<_>, Vec<_>) = named
-            .filter(|file| on_demand::is_module(file))
-            .chain(on_demand::edited_modules(&self.edits, &directory))
-            .partition(|file| directory.join(file).is_file());
-        deleted.iter().for_each(|file| self.output.analyser.clear_module(file));
-
-        let base = format!("{}/", visit::path_of(home).trim_end_matches('/'));
-        let mut paths: IndexSet<_> =
-            files.iter().map(|it| base.clone() + &on_demand::escape(it)).collect();
-        paths.extend(on_demand::imports(page));
-        let mut scripts = Vec::new();
-        for index in 0..MAX_MODULES {
-            let Some(path) = paths.get_index(index).filter(|_| self.is_answering()) else { break };
-            let Ok(url) = home.join(path) else { continue };
-            let code = self.visit(&url, diagnosis, deadline).await;
-            // What Vite does not know, it answers with the front page.
-            let is_compiled = self.visits.last().is_some_and(Visit::is_success)
-                && !code.trim_start().starts_with('<');
-            if let Some(file) = path.strip_prefix(&base).filter(|_| is_compiled) {
-                self.output.analyser.clear_module(file);
-                scripts.extend(
-                    on_demand::plain_script(file, &code, MODULE_BYTES)
-                        .map(|it| (file.to_owned(), it.to_owned())),
-                );
-            }
-            paths.extend(on_demand::imports(&code));
-        }
-        self.parse_newest(scripts).await;
-    }
-
-    /// Each of `scripts` is a path on the server, and its code.
-    async fn parse_newest(&mut self, mut scripts: Vec<(String, String)>) {
-        let Some(node) = self.activity.executable("node") else { return };
-        // The server's root need not be the task's directory.
-        let edit_of = |path: &str| self.edits.files.iter().find(|edit| edit.path.ends_with(path));
-        scripts.sort_by_cached_key(|(path, _)| Reverse(edit_of(path).map(|edit| edit.at)));
-        for (path, code) in scripts.iter().take(MAX_SCRIPTS) {
-            let file = edit_of(path)
-                .and_then(|it| it.path.strip_prefix(&self.record.spec().cwd).ok()?.to_str());
-            self.unparsable.extend(syntax::fault_in(&node, file.unwrap_or(path), code).await);
-        }
-    }
-
-    /// Requests `url`, and returns the body if there may be imports in it.
-    async fn visit(&mut self, url: &Url, diagnosis: &Diagnosis, deadline: Instant) -> String {
-        let has_modules = diagnosis.on_demand == Some(Demand::Modules);
-        let (at, began) = (Timestamp::now(), Instant::now());
-        self.call.show_progress(format!("{}: waiting for {url}", self.record.name));
-        let mut request = pin!(visit::fetch(url, if has_modules { MODULE_BYTES } else { 0 }));
-        let (reply, body) = loop {
-            if let Ok(answer) = timeout(TICK, &mut request).await {
-                break answer;
-            }
-            self.activity.sample(&self.record);
-            let (waited, is_late) = (began.elapsed(), Instant::now() >= deadline);
-            let is_idle = self.activity.idle() >= LULL;
-            let hangs = match is_idle {
-                true if is_late || diagnosis.build_failed => waited >= SHORTEST_HANG,
-                // Compiling a page for the first time can take much longer.
-                false if diagnosis.on_demand.is_some() => false,
-                _ => waited >= HANG,
+        for _ in 0..=MAX_REDIRECTS {
+            let Some(visit) = self.visit(server, url.clone(), purpose, deadline).await else {
+                return;
             };
-            if hangs || is_late {
-                break (if hangs { Reply::Hung(waited) } else { Reply::Pending }, String::new());
+            let target = match visit.content.location.as_deref() {
+                Some(path) if path.starts_with('/') && !path.starts_with("//") => {
+                    url.join(path).ok()
+                }
+                other => other
+                    .and_then(|it| it.parse::<Url>().ok())
+                    .filter(|it| it.origin() == url.origin()),
+            };
+            let Some(target) = target else { return };
+            (url, purpose) = (target, Purpose::Page);
+        }
+    }
+
+    /// `None` if it was requested before, or its server has stopped answering.
+    pub(super) async fn visit(
+        &mut self,
+        server: usize,
+        url: Url,
+        purpose: Purpose,
+        deadline: Instant,
+    ) -> Option<&Visit> {
+        if self
+            .http
+            .visits
+            .iter()
+            .any(|it| it.url == url || (it.server == server && it.status().is_none()))
+        {
+            return None;
+        }
+        self.call.show_progress(format!("{}: waiting for {url}", self.record.name));
+        let began = Instant::now();
+        let visit = loop {
+            let at = Timestamp::now();
+            let (reply, content) = self.fetch(&url, purpose, deadline).await;
+            let visit = Visit { url: url.clone(), server, purpose, at, reply, content };
+            self.activity.sample(&self.record);
+            let limit = if self.activity.idle() < IDLE_RESTART { RESTART } else { Duration::ZERO };
+            if !visit.may_be_restarting()
+                || began.elapsed() >= limit
+                || Instant::now() + IDLE_RESTART >= deadline
+            {
+                break visit;
+            }
+            for _ in 0..4 {
+                sleep(TICK).await;
+                self.activity.sample(&self.record);
             }
         };
-        let path = visit::path_of(url);
-        let is_fallback =
-            matches!(reply, Reply::Status(200)) && on_demand::is_fallback(&path, &body);
-        let visit = Visit { path, at, reply, is_fallback };
         if let Some(status) = visit.status().filter(|_| !visit.is_failure()) {
             self.output.analyser.note_answer(&visit.request(), status);
         }
-        self.visits.push(visit);
-        body
+        self.http.visits.push(visit);
+        self.http.visits.last()
     }
 
-    fn is_answering(&self) -> bool {
-        self.visits.last().and_then(Visit::status).is_some()
+    async fn fetch(&mut self, url: &Url, purpose: Purpose, deadline: Instant) -> (Reply, Content) {
+        let began = Instant::now();
+        let mut request = pin!(visit::fetch(url, purpose));
+        loop {
+            if let Ok(answer) = timeout(TICK, &mut request).await {
+                return answer;
+            }
+            self.activity.sample(&self.record);
+            let (waited, is_late) = (began.elapsed(), Instant::now() >= deadline);
+            let hangs = match self.activity.idle() >= QUIET {
+                true if is_late || self.has_failed_build() => waited >= SHORTEST_HANG,
+                // Compiling a page for the first time can take much longer.
+                false if self.compiles_on_demand => false,
+                _ => waited >= HANG,
+            };
+            if hangs || is_late {
+                return (
+                    if hangs { Reply::Hung(waited) } else { Reply::Pending },
+                    Content::default(),
+                );
+            }
+        }
     }
+}
+
+/// A module that failed is requested again by the page that imports it, if one still does.
+fn is_module_path(path: &str) -> bool {
+    vite::is_module(path.trim_start_matches('/').split('?').next().unwrap_or_default())
 }

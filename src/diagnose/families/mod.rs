@@ -18,7 +18,7 @@ mod typescript;
 mod vite;
 mod webpack;
 
-use super::rule::{Demand, Family, Role::*, ToolKind, rule, watcher};
+use super::rule::{Family, Role::*, ToolKind, rule, watcher};
 
 /// The first rule that matches decides, so the more general families come last.
 pub(super) static FAMILIES: &[&Family] = &[

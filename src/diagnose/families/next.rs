@@ -5,11 +5,13 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "next",
-    kind: ToolKind::OnDemand(Demand::Pages),
+    kind: ToolKind::OnDemand,
     rules: &[
         watcher(Benign, r"^\s*▲ Next\.js \d"),
         rule(Ready, r"^\s*✓ (?<message>Ready in .*)"),
         rule(Benign, r"^\s*(?:○ Compiling|✓ Compiled) /_(?:error|not-found)"),
+        watcher(Reload, r"^\s*Reload env: "),
+        watcher(Begin, r"Found a change in \S+ Restarting the server"),
         rule(Step, r"^\s*○ Compiling"),
         // The form that names a route is printed even when compiling that route failed.
         rule(Ready, r"^\s*✓ (?<message>Compiled /.*)"),

@@ -5,7 +5,7 @@ use super::*;
 #[rustfmt::skip]
 pub(super) static FAMILY: Family = Family {
     name: "vite",
-    kind: ToolKind::OnDemand(Demand::Modules),
+    kind: ToolKind::OnDemand,
     rules: &[
         watcher(Started, r"(?<message>VITE v\S+ +ready in .*)"),
         watcher(Reload, r"\[vite\] (?:\(\w+\) )?(?:page reload|hmr update|hmr invalidate) /?(?<file>[^\s,?]+)"),
@@ -18,6 +18,9 @@ pub(super) static FAMILY: Family = Family {
         watcher(SourceError, r#"\[vite\] .*(?:Internal server|Pre-transform) error: (?<message>Failed to resolve import .* from "(?<file>[^"]+)".*)"#),
         watcher(SourceError, r"\[vite\] .*(?:Internal server|Pre-transform) error: (?<message>.+?)(?: \(x\d+\))?$"),
         watcher(Logged, r"\[vite\] (?:\(\w+\) )?(?<message>(?:Error when evaluating|http proxy error).*)"),
+        rule(BrowserError, r"\[vite\] \(client\) \[Unhandled (?:error|rejection)\] {message}"),
+        rule(Benign, r"\[vite\] \(client\) \[console\.\w+\]"),
+        rule(At, r"^ > (?:\S+ )?{location}$"),
         watcher(Started, r"^ (?<message>astro +v\S+ ready in .*)"),
         watcher(Reload, r"^[\d:]+ \[watch\] /?(?<file>\S+)$"),
         rule(Heading, r"^(?:error during build|error when starting dev server):$"),

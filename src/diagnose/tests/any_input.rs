@@ -45,7 +45,6 @@ fn a_path_longer_than_any_real_one_is_no_place() {
 }
 
 fn assert_bounded(diagnosis: &Diagnosis) {
-    assert!(diagnosis.unverified.len() <= 16);
     match &diagnosis.build {
         Build::Broken { problems } => {
             assert!((1..=100).contains(&problems.len()));

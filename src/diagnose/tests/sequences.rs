@@ -115,10 +115,7 @@ fn a_build_is_concluded_only_by_its_end_marker() {
 fn a_good_answer_clears_only_what_failed_the_same_request() {
     let failure = "TypeError: bad\n    at /app/m.js:3:8\nGET /cart 500 2ms";
     assert_eq!(verdict(&[failure, "GET /cart 200 2ms"]), "good: GET /cart answered 200");
-    assert_eq!(
-        verdict(&[failure, "GET /health 200 2ms"]),
-        "broken, survived\n    m.js:3:8: TypeError: bad"
-    );
+    assert_eq!(verdict(&[failure, "GET /health 200 2ms"]), "broken\n    m.js:3:8: TypeError: bad");
 }
 
 #[test]
@@ -132,12 +129,11 @@ fn a_requests_latest_failure_replaces_the_one_before() {
 }
 
 #[test]
-fn an_on_demand_tool_leaves_a_changed_file_unverified() {
+fn an_on_demand_tool_says_nothing_of_a_changed_file() {
     let diagnosis =
         judge("VITE v8.4.5  ready in 9 ms\n4:09:08 AM [vite] (client) page reload src/a.ts");
     assert_eq!(diagnosis.build, Build::Silent);
-    assert_eq!(diagnosis.on_demand, Some(crate::diagnose::Demand::Modules));
-    assert_eq!(diagnosis.unverified, ["src/a.ts"]);
+    assert!(diagnosis.on_demand);
 }
 
 #[test]
@@ -145,10 +141,19 @@ fn a_tasks_own_patterns_outrank_the_rules() {
     let patterns = Patterns {
         error: Regex::new(r"^OOPS (?<file>\S+)@(?<line>\d+) (?<message>.*)").ok(),
         ok: Regex::new("^ERROR count is zero").ok(),
+        ignore: Regex::new("telemetry").ok(),
     };
     let verdict = |text| render(&diagnose(text, Path::new("/app"), patterns.clone()));
     assert_eq!(verdict("OOPS /app/a.x@3 no good"), "broken\n    a.x:3: no good");
     assert_eq!(verdict("OOPS a.x@3 no good\nERROR count is zero"), "good: ERROR count is zero");
+    assert_eq!(
+        verdict("OOPS a.x@3 telemetry\nError: telemetry\n    at f (/app/a.js:1:1)"),
+        "silent"
+    );
+    assert_eq!(
+        verdict("Traceback (most recent call last):\n  File \"a.py\", line 1\nOSError: telemetry"),
+        "silent"
+    );
 }
 
 #[test]
@@ -174,11 +179,14 @@ fn only_a_new_server_clears_a_failed_restart() {
 
 #[test]
 fn a_route_is_failing_until_it_answers_otherwise() {
-    let failing = |lines: &[&str]| judge(&lines.join("\n")).failing;
+    let failing = |lines: &[&str]| {
+        Vec::from_iter(judge(&lines.join("\n")).failing.into_iter().map(|it| it.0))
+    };
     let failures = "GET /a?q=1 500\nPOST /b 503\n04:12:56 [500] /c 3ms";
     let reload = "[nodemon] restarting due to changes...\nGET / 200\nGET /b 200";
-    assert_eq!(failing(&[failures, reload]), ["GET /c", "POST /b", "GET /a"]);
-    assert!(failing(&[failures, "GET /a 200\nPOST /b 422\n04:12:57 [404] /c 1ms"]).is_empty());
+    assert_eq!(failing(&[failures, reload]), ["GET /c", "POST /b", "GET /a?q=1"]);
+    assert!(failing(&[failures, "GET /a 200"]).contains(&"GET /a?q=1".into()));
+    assert!(failing(&[failures, "GET /a?q=1 200\nPOST /b 422\n04:12:57 [404] /c 1ms"]).is_empty());
     let failed_build = format!("{TYPE_ERROR}\nFound 1 error. Watching for file changes.");
     assert!(failing(&[&failed_build, failures]).is_empty());
 }

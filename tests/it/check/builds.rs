@@ -171,7 +171,7 @@ fn the_reply_stays_small_whatever_was_printed() {
     print(&mut mcp, "tool", &errors.join("\n"));
     let many = check(&mut mcp, json!({}));
     assert_eq!((messages(&many).len(), &many["problems"][0]["line"]), (10, &json!(1)));
-    assert!(text(&many["hint"]).starts_with("At least 31 more"), "{many}");
+    assert!(text(&many["hint"]).starts_with("At least 30 more"), "{many}");
 }
 
 #[test]

@@ -24,26 +24,89 @@ fn the_answer_to_a_request_decides() {
 }
 
 #[test]
-fn a_path_that_failed_is_in_doubt_until_it_answers_even_after_a_restart() {
+fn a_path_that_failed_is_requested_until_it_answers_even_after_a_restart() {
     let world = World::new();
     let mut mcp = world.mcp();
     let ensure = json!({ "name": "web", "command": format!("{SERVER} >/dev/null"), "force": true });
     mcp.call("task_ensure", ensure.clone());
-    world.write("status", "500");
-    assert_eq!(messages(&check(&mut mcp, json!({ "path": "/x" }))), ["GET /x answered 500"]);
+    world.write("routes", "/x?page=2 500");
+    let failure = ["GET /x answered 500"];
+    assert_eq!(messages(&check(&mut mcp, json!({ "path": "/x?page=2" }))), failure);
 
-    world.write("status", "200");
-    let doubt = "GET /x failed when last requested";
-    assert_verdict(&check(&mut mcp, json!({})), "unknown", doubt);
+    // The same path with another query is no cure.
+    assert_eq!(messages(&check(&mut mcp, json!({ "path": "/x" }))), failure);
     mcp.call("task_ensure", ensure);
-    let doubted = check(&mut mcp, json!({}));
-    assert_verdict(&doubted, "unknown", doubt);
-    let past = check(&mut mcp, json!({ "cursor": doubted["cursor"] }));
-    assert_verdict(&past, "ok", "GET / answered 200");
-    assert_verdict(&check(&mut mcp, json!({})), "unknown", doubt);
+    assert_eq!(messages(&check(&mut mcp, json!({}))), failure);
 
-    assert_verdict(&check(&mut mcp, json!({ "path": "/x" })), "ok", "GET /x answered 200");
+    world.write("routes", "");
+    assert_verdict(&check(&mut mcp, json!({})), "ok", "GET / answered 200; also asked: /x");
     assert_verdict(&check(&mut mcp, json!({})), "ok", "GET / answered 200");
+}
+
+#[test]
+fn a_get_that_failed_for_another_client_is_made_again_and_a_post_never_is() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    start(&mut mcp, "web", &format!("{SERVER} & cat"));
+    world.write("routes", "/cart 500");
+    print(&mut mcp, "web", "GET /cart 500 in 12ms");
+    assert_eq!(messages(&check(&mut mcp, json!({}))), ["GET /cart answered 500"]);
+
+    world.write("routes", "");
+    world.write("requests.log", "");
+    print(&mut mcp, "web", "POST /pay 500 in 12ms");
+    assert_verdict(&check(&mut mcp, json!({})), "unknown", "POST /pay failed when last requested");
+    assert_eq!(world.read("requests.log"), "/\n/cart\n");
+    print(&mut mcp, "web", "POST /pay 201 in 12ms");
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
+}
+
+#[test]
+fn a_redirect_is_followed_only_on_the_tasks_own_origin() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let other = start(&mut mcp, "other", &format!("mkdir other; cd other; {SERVER}"));
+    start(&mut mcp, "web", SERVER);
+    world.write("routes", "/ 302 /en\n/en 500");
+    assert_eq!(messages(&check(&mut mcp, json!({ "name": "web" }))), ["GET /en answered 500"]);
+
+    world.write("other/requests.log", "");
+    world.write("routes", format!("/ 302 {}/away", text(&other["task"]["url"])));
+    assert_eq!(check(&mut mcp, json!({ "name": "web" }))["verdict"], "ok");
+    assert!(!world.read("other/requests.log").contains("away"));
+}
+
+#[test]
+fn check_paths_are_requested_at_every_check() {
+    let world = World::new();
+    world.write(
+        "tasks.toml",
+        format!("[tasks.web]\ncommand = '{SERVER}'\ncheck_paths = ['/a', '/b']"),
+    );
+    let mut mcp = world.mcp();
+    mcp.call("task_ensure", json!({ "name": "web" }));
+    assert_verdict(&check(&mut mcp, json!({})), "ok", "GET / answered 200; also asked: /a /b");
+    world.write("routes", "/b 404");
+    assert_verdict(&check(&mut mcp, json!({})), "unknown", "GET /b answered 404");
+    world.write("routes", "/b 500");
+    assert_eq!(messages(&check(&mut mcp, json!({}))), ["GET /b answered 500"]);
+}
+
+#[test]
+fn every_server_of_a_task_is_asked() {
+    let world = World::new();
+    world.write("api/status", "200");
+    let mut mcp = world.mcp();
+    start(&mut mcp, "web", &format!("(cd api; {SERVER} announce) & {SERVER} announce"));
+    eventually("both servers are known", || {
+        world.json(&["status", "web"])["task"]["urls"].as_array().is_some_and(|it| it.len() == 2)
+    });
+    for file in ["api/status", "status"] {
+        world.write(file, "500");
+        assert!(messages(&check(&mut mcp, json!({})))[0].ends_with("/ answered 500"));
+        world.write(file, "200");
+        assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
+    }
 }
 
 #[test]
@@ -93,20 +156,26 @@ fn a_health_check_counts_both_ways() {
 }
 
 #[test]
-fn an_error_that_the_server_survived_is_in_doubt_after_an_edit() {
+fn a_logged_error_explains_a_failed_request_and_does_not_outweigh_a_good_answer() {
     let world = World::new();
+    world.write("api/cart.js", "");
     let mut mcp = world.mcp();
-    start(&mut mcp, "web", &format!("{SERVER} & cat"));
-    print(&mut mcp, "web", "TypeError: cart is null");
-    let fresh = check(&mut mcp, json!({}));
-    assert_eq!(messages(&fresh), ["TypeError: cart is null"]);
+    let ensure = json!({ "name": "web", "command": format!("{SERVER} & cat"), "cwd": "api" });
+    mcp.call("task_ensure", ensure);
+    print(&mut mcp, "web", "TypeError: cart is null\n    at total (cart.js:4:9)");
+    let survived = check(&mut mcp, json!({}));
+    assert_verdict(&survived, "ok", "GET / answered 200");
+    assert!(text(&survived["hint"]).contains("cart is null"), "{survived}");
 
-    world.write("cart.html", "fixed");
-    let doubted = check(&mut mcp, json!({}));
-    assert_verdict(&doubted, "unknown", "GET / answered 200");
-    assert_eq!(doubted["problems"], fresh["problems"]);
-    let past = check(&mut mcp, json!({ "cursor": fresh["cursor"] }));
-    assert_verdict(&past, "ok", "GET / answered 200");
+    world.write("api/status", "500");
+    print(&mut mcp, "web", "TypeError: price is null\n    at total (cart.js:5:9)");
+    let problem = &check(&mut mcp, json!({}))["problems"][0];
+    assert_eq!(
+        [&problem["message"], &problem["file"], &problem["line"]],
+        [&json!("TypeError: price is null"), &json!("api/cart.js"), &json!(5)]
+    );
+    world.write("api/status", "200");
+    assert_verdict(&check(&mut mcp, json!({})), "ok", "GET / answered 200");
 }
 
 #[test]

@@ -1,0 +1,89 @@
+//! Evidence from the answers to the check's own requests.
+
+use indexmap::IndexSet;
+
+use super::{Context, Evidence, Source};
+use crate::{
+    api::Hint,
+    check::visit::{Purpose, Reply, Visit},
+    diagnose::Problem,
+    error::excerpt,
+};
+
+const MAX_LISTED: usize = 4;
+
+#[derive(Default)]
+pub struct Http {
+    pub visits: Vec<Visit>,
+    /// The syntax errors in scripts that were served without complaint.
+    pub unparsable: Vec<Problem>,
+    /// The edited files that no request has reached, relative to the project.
+    pub unreached: Vec<String>,
+    pub has_path: bool,
+}
+
+impl Source for Http {
+    fn evidence(&self, context: &Context) -> Vec<Evidence> {
+        let record = context.record;
+        if !record.state.is_alive()
+            || self.visits.first().is_some_and(|it| it.at < record.started_at)
+        {
+            return Vec::new();
+        }
+        let mut evidence: Vec<_> =
+            self.visits.iter().filter_map(|visit| of_visit(context, visit)).collect();
+        if !self.unparsable.is_empty() {
+            evidence.push(Evidence::Fault { problems: self.unparsable.clone(), seen: None });
+        }
+        if let Some(file) = self.unreached.first() {
+            evidence.push(Evidence::Missing(
+                format!("no request reached {}", excerpt(file, 80)),
+                Hint::NeedsCheckPaths,
+            ));
+        }
+        match self.visits.first() {
+            Some(first) if first.status().is_some() => {
+                evidence.push(Evidence::Success(self.summary(first)))
+            }
+            None if self.has_path && record.url.is_none() => {
+                evidence.push(Evidence::Missing("it has no URL to ask".into(), Hint::NeedsNoPath))
+            }
+            None if self.has_path => {
+                evidence.push(Evidence::Missing("nothing was requested".into(), Hint::NeedsWait))
+            }
+            _ => {}
+        }
+        evidence
+    }
+}
+
+impl Http {
+    fn summary(&self, first: &Visit) -> String {
+        let pages = self.visits.iter().filter(|it| it.purpose != Purpose::Module);
+        let mut others: IndexSet<_> = pages.map(Visit::label).collect();
+        others.shift_remove(&first.label());
+        let listed: Vec<_> = others.iter().take(MAX_LISTED).cloned().collect();
+        match others.len() - listed.len() {
+            _ if listed.is_empty() => first.describe(),
+            0 => format!("{}; also asked: {}", first.describe(), listed.join(" ")),
+            more => {
+                format!("{}; also asked: {} and {more} more", first.describe(), listed.join(" "))
+            }
+        }
+    }
+}
+
+fn of_visit(context: &Context, visit: &Visit) -> Option<Evidence> {
+    let hint = match visit.reply {
+        _ if visit.is_failure() => return Some(context.explain(visit.describe(), visit.at)),
+        Reply::Pending => Hint::CheckAgain,
+        Reply::Failed(_) => Hint::ReadLogs,
+        _ if visit.purpose == Purpose::Named
+            && (visit.status() == Some(404) || visit.is_fallback()) =>
+        {
+            Hint::NeedsExistingPath
+        }
+        _ => return None,
+    };
+    Some(Evidence::Missing(visit.describe(), hint))
+}

@@ -1,0 +1,117 @@
+//! Evidence from the task's output.
+//!
+//! Where a server answers, the log only tells of what no request can show: a failed build behind an
+//! old one that is still served, and errors in a person's browser. Elsewhere it decides.
+
+use std::time::Duration;
+
+use super::{Context, Evidence, Source};
+use crate::{
+    api::Hint,
+    check::settling::Awaited,
+    diagnose::{Build, Problem, Selection},
+    error::excerpt,
+    task::Timestamp,
+    watch::changed_at,
+};
+
+/// Without requests, an error this old says little of a server.
+const OLD_ERROR: Duration = Duration::from_secs(60);
+
+pub struct Log {
+    pub has_gap: bool,
+    /// What browsers reported before this time was met by an earlier check's own.
+    pub own_browser_until: Option<Timestamp>,
+}
+
+impl Source for Log {
+    fn evidence(&self, context: &Context) -> Vec<Evidence> {
+        if !context.record.state.is_alive()
+            || matches!(context.outstanding, Some(Awaited::Needed(_)))
+        {
+            return Vec::new();
+        }
+        let mut evidence =
+            if context.has_answered { self.beside_answers(context) } else { alone(context) };
+        let Context { diagnosis, edits, .. } = context;
+        let may_hide_build = diagnosis.rebuilds
+            && !diagnosis.on_demand
+            && !diagnosis.polls
+            && edits.latest > Some(context.settled_until);
+        if self.has_gap
+            && diagnosis.build == Build::Silent
+            && (may_hide_build || !context.has_answered)
+        {
+            evidence.insert(
+                0,
+                Evidence::Missing(
+                    "some of its output could not be read".into(),
+                    Hint::MayRunOldCode,
+                ),
+            );
+        }
+        evidence
+    }
+}
+
+impl Log {
+    fn beside_answers(&self, context: &Context) -> Vec<Evidence> {
+        let (mut evidence, changed_at) = (Vec::new(), context.changed_at());
+        let problems = context.build_problems();
+        if !problems.is_empty() {
+            evidence.push(Evidence::Fault { problems, seen: None });
+        }
+        let since = self.own_browser_until.map_or(changed_at, |until| until.max(changed_at));
+        if let Some(error) = context.analyser.problems(Selection::OfBrowsers(since)).first() {
+            evidence.push(Evidence::Missing(
+                format!("a browser reported {}", excerpt(&error.to_string(), 200)),
+                Hint::ErrorsOfOtherBrowser,
+            ));
+        }
+        // The GET requests among these were made again.
+        let is_open = |(request, at): &&(String, Timestamp)| {
+            !request.starts_with("GET ") && *at > context.settled_until
+        };
+        if let Some((request, _)) = context.diagnosis.failing.iter().find(is_open) {
+            evidence.push(Evidence::Missing(
+                format!("{} failed when last requested", excerpt(request, 200)),
+                Hint::RepeatRequest,
+            ));
+        }
+        let logged = context.analyser.problems(Selection::Since(since.max(context.settled_until)));
+        let own = logged.iter().find(|problem| problem.file.is_some());
+        evidence.extend(own.map(|it| {
+            Evidence::Advice(Hint::ErrorsLogged { first: excerpt(&it.to_string(), 120) })
+        }));
+        evidence
+    }
+}
+
+fn alone(context: &Context) -> Vec<Evidence> {
+    let mut problems = context.build_problems();
+    if problems.is_empty() {
+        let recent = Timestamp::from_millis(
+            Timestamp::now().millis().saturating_sub(OLD_ERROR.as_millis() as u64),
+        );
+        problems = context.analyser.problems(match context.record.url {
+            Some(_) => Selection::Since(recent.max(context.settled_until)),
+            None => Selection::All,
+        });
+    }
+    match (outdated_file(context, &problems), &context.diagnosis.build) {
+        (Some(file), _) => vec![Evidence::Missing(
+            format!("{} changed after its error was reported", excerpt(file, 80)),
+            Hint::MayRunOldCode,
+        )],
+        _ if !problems.is_empty() => vec![Evidence::Fault { problems, seen: None }],
+        (_, Build::Good { evidence }) => vec![Evidence::Success(evidence.clone())],
+        _ => Vec::new(),
+    }
+}
+
+/// The file of the first of `problems`, if it was edited after that was reported.
+pub fn outdated_file<'a>(context: &Context, problems: &'a [Problem]) -> Option<&'a str> {
+    let file = problems.first()?.file.as_deref()?;
+    let edited_at = changed_at(&context.record.spec().cwd.join(file))?;
+    (Some(edited_at) > context.diagnosis.timeline.faulted).then_some(file)
+}

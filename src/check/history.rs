@@ -1,0 +1,77 @@
+//! What the checks of one task remember of each other, in the task's folder.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::edits::Edit;
+use crate::{
+    api::PageToLoad,
+    store::{TaskDir, files},
+    task::Timestamp,
+    watch::changed_at,
+};
+
+const FILE: &str = "checks.json";
+const MAX_SOURCES: usize = 20_000;
+const MAX_PAGES: usize = 200;
+
+#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// When the last check began, and the last one that said `ok`.
+    pub last_check: Option<Timestamp>,
+    pub last_ok: Option<Timestamp>,
+    /// When the last check ended whose browser met an error, which the server then logs too.
+    pub last_browser_fault: Option<Timestamp>,
+    /// Whether each page that a browser has loaded had anything on it, at its best.
+    pub pages: BTreeMap<String, bool>,
+    /// For a task on a host: the pages of the last check, if the browser found fault with one.
+    pub pages_to_retry: Vec<PageToLoad>,
+    /// The source files at the last check, by which a deletion is found.
+    sources: Option<BTreeSet<PathBuf>>,
+    deletions: BTreeMap<PathBuf, Timestamp>,
+}
+
+impl History {
+    pub fn read(dir: &TaskDir) -> Self {
+        let text = files::read(&dir.path().join(FILE)).ok().flatten();
+        text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    /// Where the state is read-only, as in a sandbox, the check is still worth its answer.
+    pub fn write(&mut self, dir: &TaskDir) {
+        while self.pages.len() > MAX_PAGES {
+            self.pages.pop_last();
+        }
+        let _ =
+            files::replace(&dir.path().join(FILE), &serde_json::to_vec(self).unwrap_or_default());
+    }
+
+    pub fn knows_sources(&self) -> bool {
+        self.sources.is_some()
+    }
+
+    /// Takes `paths` to have been there before the first check.
+    pub fn assume_sources(&mut self, paths: Vec<PathBuf>) {
+        self.sources = Some(paths.into_iter().collect());
+    }
+
+    /// Takes the source files as they are now, and gives those that were deleted after `since`.
+    pub fn deletions(&mut self, sources: &[PathBuf], since: Timestamp) -> Vec<Edit> {
+        let now: BTreeSet<_> = sources.iter().take(MAX_SOURCES).cloned().collect();
+        for path in self.sources.iter().flat_map(|known| known.difference(&now)) {
+            let folder_changed_at = path.ancestors().skip(1).find_map(changed_at);
+            self.deletions.extend(folder_changed_at.map(|at| (path.clone(), at)));
+        }
+        self.deletions.retain(|path, at| *at > since && !Path::exists(path));
+        self.sources = Some(now);
+        self.deletions
+            .iter()
+            .map(|(path, &at)| Edit { path: path.clone(), at, is_deletion: true })
+            .collect()
+    }
+}

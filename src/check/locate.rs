@@ -1,0 +1,80 @@
+//! From the path that a tool or a source map gives to a file of the project.
+
+use std::path::{Path, PathBuf};
+
+use path_clean::PathClean;
+
+use crate::{
+    browser::Place,
+    diagnose::{Problem, is_in_library},
+};
+
+#[derive(Default)]
+pub struct Locator {
+    /// Empty for a project on a host.
+    pub project: PathBuf,
+    /// What a relative path may be relative to, the likeliest first. The first is also assumed for
+    /// a file that cannot be found.
+    pub directories: Vec<PathBuf>,
+    /// Newest first. Of several files that fit, an edited one is taken.
+    pub edited: Vec<PathBuf>,
+    pub sources: Vec<PathBuf>,
+}
+
+impl Locator {
+    /// Makes the problem's file relative to the project, if it is inside that.
+    pub fn locate(&self, problem: Problem) -> Problem {
+        let path = |file: String| self.find(&file).unwrap_or_else(|| self.assume(&file));
+        Problem { file: problem.file.map(|file| self.shown(&path(file))), ..problem }
+    }
+
+    /// The place in a stack that a person would open: the innermost that is in an edited file, or
+    /// else in the project's own code.
+    pub fn choose<'a>(&self, places: &'a [Place]) -> Option<(String, &'a Place)> {
+        let own = places.iter().filter(|place| !is_in_library(&place.source));
+        // The files of a task on a host are not here to be found.
+        let find = |source: &str| match self.project.as_os_str().is_empty() {
+            true => Some(self.assume(source.trim_start_matches('/'))),
+            false => self.find(source),
+        };
+        let found: Vec<_> = own.filter_map(|place| Some((find(&place.source)?, place))).collect();
+        let (path, place) =
+            found.iter().find(|(path, _)| self.edited.contains(path)).or(found.first())?;
+        Some((self.shown(path), place))
+    }
+
+    pub fn shown(&self, path: &Path) -> String {
+        path.strip_prefix(&self.project).unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    fn find(&self, file: &str) -> Option<PathBuf> {
+        // A dev server gives paths from its own root with a slash in front.
+        let inner = Path::new(file.trim_start_matches('/'));
+        let absolute = Path::new(file).is_absolute().then(|| PathBuf::from(file));
+        let joined = self
+            .directories
+            .iter()
+            .chain([&self.project])
+            .map(|directory| directory.join(inner).clean());
+        let mut fitting: Vec<_> = absolute
+            .into_iter()
+            .chain(joined)
+            .filter(|path| path.is_file() || self.edited.contains(path))
+            .collect();
+        if fitting.is_empty() {
+            let tail: PathBuf =
+                inner.iter().skip_while(|part| *part == ".." || *part == ".").collect();
+            fitting.extend(
+                self.sources
+                    .iter()
+                    .filter(|path| path.ends_with(&tail) && tail.file_name().is_some())
+                    .cloned(),
+            );
+        }
+        self.edited.iter().find(|path| fitting.contains(path)).or(fitting.first()).cloned()
+    }
+
+    fn assume(&self, file: &str) -> PathBuf {
+        self.directories.first().unwrap_or(&self.project).join(file).clean()
+    }
+}

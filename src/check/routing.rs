@@ -1,0 +1,220 @@
+//! Which address a file is served at, by the conventions of the frameworks that route by files.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
+
+struct Convention {
+    /// The folder that the framework's dev server makes in the app's own.
+    build_folder: &'static str,
+    /// Patterns for a file's path in the app, each with what such a file is. The first that matches
+    /// decides, and its group holds the levels of the address.
+    files: &'static [(Kind, &'static str)],
+    /// What separates those levels.
+    separators: &'static [char],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Page,
+    /// It wraps the pages below it.
+    Layout,
+    /// It is never requested unasked, since even a GET may act.
+    Endpoint,
+}
+
+#[rustfmt::skip]
+const CONVENTIONS: &[Convention] = &[
+    Convention { build_folder: ".next", separators: &['/'], files: &[
+        (Kind::Page, r"(?:src/)?app/((?:[^_/][^/]*/)*)page\.(?:[jt]sx?|mdx)"),
+        (Kind::Layout, r"(?:src/)?app/(.*/|)(?:layout|template|loading|error)\.[jt]sx?"),
+        (Kind::Endpoint, r"(?:src/)?app/(.*/|)route\.[jt]s"),
+        (Kind::Endpoint, r"(?:src/)?pages/(api/.*)\.[jt]s"),
+        (Kind::Layout, r"(?:src/)?pages/()_\w+\.[jt]sx?"),
+        (Kind::Page, r"(?:src/)?pages/(.*)\.(?:[jt]sx?|mdx)"),
+    ] },
+    Convention { build_folder: ".nuxt", separators: &['/'], files: &[
+        (Kind::Page, r"(?:app/|src/)?pages/(.*?)(?:\.client|\.server)?\.vue"),
+        (Kind::Layout, r"(?:app/|src/)?()(?:app|layouts/.*)\.vue"),
+        (Kind::Endpoint, r"server/(api/.*?)(?:\.(?:get|post|put|patch|delete))?\.[jt]s"),
+        (Kind::Endpoint, r"server/routes/(.*?)(?:\.(?:get|post|put|patch|delete))?\.[jt]s"),
+    ] },
+    Convention { build_folder: ".svelte-kit", separators: &['/'], files: &[
+        (Kind::Page, r"src/routes/(.*/|)\+page[@.].*"),
+        (Kind::Layout, r"src/routes/(.*/|)\+layout[@.].*"),
+        (Kind::Endpoint, r"src/routes/(.*/|)\+server\.[jt]s"),
+    ] },
+    Convention { build_folder: ".astro", separators: &['/'], files: &[
+        (Kind::Page, r"src/pages/((?:[^_/][^/]*/)*[^_/][^/]*)\.(?:astro|mdx?|html)"),
+        (Kind::Endpoint, r"src/pages/((?:[^_/][^/]*/)*[^_/][^/]*)\.[jt]s"),
+    ] },
+    Convention { build_folder: ".react-router", separators: &['/', '.'], files: &[
+        (Kind::Layout, r"app/()root\.[jt]sx"),
+        (Kind::Layout, r"app/routes/(_[^i/.][^/.]*)(?:/route)?\.[jt]sx"),
+        (Kind::Page, r"app/routes/([^/]*?)(?:/route)?\.(?:[jt]sx|mdx)"),
+        (Kind::Endpoint, r"app/routes/([^/]*?)(?:/route)?\.[jt]s"),
+    ] },
+];
+
+/// A folder that a framework of [`CONVENTIONS`] serves.
+pub struct App {
+    pub root: PathBuf,
+    patterns: Vec<(Kind, Regex)>,
+    separators: &'static [char],
+    /// The files and addresses in React Router's `routes.ts`, which go before the convention.
+    configured: Vec<(PathBuf, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Route {
+    pub kind: Kind,
+    /// `None` stands for a level that takes any value.
+    levels: Vec<Option<String>>,
+}
+
+impl App {
+    pub fn at(root: &Path) -> Option<Self> {
+        let convention = CONVENTIONS.iter().find(|it| root.join(it.build_folder).is_dir())?;
+        let compile = |&(kind, pattern): &(Kind, &str)| {
+            (kind, Regex::new(&format!("^{pattern}$")).expect("the pattern is valid"))
+        };
+        Some(Self {
+            root: root.to_owned(),
+            patterns: convention.files.iter().map(compile).collect(),
+            separators: convention.separators,
+            configured: configured_routes(&root.join("app")),
+        })
+    }
+
+    pub fn route_of(&self, file: &Path) -> Option<Route> {
+        let inner = file.strip_prefix(&self.root).ok()?.to_str()?;
+        let (kind, address) = match self.configured.iter().find(|(path, _)| path == file) {
+            Some((_, address)) => (Kind::Page, address.as_str()),
+            None => self.patterns.iter().find_map(|(kind, pattern)| {
+                Some((*kind, pattern.captures(inner)?.get(1)?.as_str()))
+            })?,
+        };
+        let mut names: Vec<_> = address.split(self.separators).collect();
+        names.pop_if(|last| *last == "index");
+        // Groups, slots, layouts and optional levels are no part of the address.
+        names.retain(|name| {
+            !name.is_empty() && !name.starts_with(['(', '@', '_']) && !name.starts_with("[[")
+        });
+        let level = |name: &str| {
+            (!name.contains(['[', '$', ':', '*'])).then(|| escape(name.trim_end_matches('_')))
+        };
+        Some(Route { kind, levels: names.into_iter().map(level).collect() })
+    }
+}
+
+impl Route {
+    /// Its address, unless some level of that takes any value.
+    pub fn path(&self) -> Option<String> {
+        Some(format!("/{}", self.levels.iter().cloned().collect::<Option<Vec<_>>>()?.join("/")))
+    }
+
+    /// The address as far as it is fixed, where a list of such pages would be.
+    pub fn parent_path(&self) -> String {
+        format!("/{}", self.levels.iter().map_while(Clone::clone).collect::<Vec<_>>().join("/"))
+    }
+
+    pub fn matches(&self, target: &str) -> bool {
+        let path = target.split(['?', '#']).next().unwrap_or_default();
+        let names: Vec<_> = path.split('/').filter(|name| !name.is_empty()).collect();
+        names.len() == self.levels.len()
+            && self
+                .levels
+                .iter()
+                .zip(names)
+                .all(|(level, name)| level.as_ref().is_none_or(|it| it == name))
+    }
+
+    pub fn is_below(&self, layout: &Self) -> bool {
+        self.levels.starts_with(&layout.levels)
+    }
+
+    pub fn depth(&self) -> usize {
+        self.levels.len()
+    }
+}
+
+fn configured_routes(folder: &Path) -> Vec<(PathBuf, String)> {
+    static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:index\(|route\(\s*["']([^"']*)["'],)\s*["'](?:\./)?([^"']+\.[jt]sx)["']"#)
+            .expect("the pattern is valid")
+    });
+    let texts = ["routes.ts", "routes.js"]
+        .into_iter()
+        .filter_map(|name| fs::read_to_string(folder.join(name)).ok());
+    let entries = |text: String| {
+        let entry = |groups: regex::Captures| {
+            (folder.join(&groups[2]), groups.get(1).map_or("", |it| it.as_str()).to_owned())
+        };
+        ENTRY.captures_iter(&text).map(entry).collect::<Vec<_>>()
+    };
+    texts.flat_map(entries).collect()
+}
+
+/// The GET routes that a server's source declares in code, as with Express, Flask, FastAPI or Django.
+pub fn declared_routes(text: &str) -> impl Iterator<Item = &str> {
+    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m-u)^\s*(?:@\w+\.(?:get|route)\(|(?:app|\w*[rR]outer)\.get\(|path\()\s*["']/?([\w/-]*)"#).expect("the pattern is valid")
+    });
+    DECLARATION
+        .captures_iter(text)
+        .filter_map(|groups| Some(groups.get(1)?.as_str().trim_end_matches('/')))
+}
+
+/// A file's name as part of a URL, in which these characters mean something else.
+pub fn escape(file: &str) -> String {
+    file.replace('%', "%25").replace('?', "%3F").replace('#', "%23")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_has_the_address_that_its_framework_gives_it() {
+        let table = "
+            .next app/page.js Page /
+            .next src/app/(shop)/cart/page.tsx Page /cart
+            .next app/blog/layout.tsx Layout /blog
+            .next pages/docs/why?.mdx Page /docs/why%3F
+            .next pages/index.tsx Page /
+            .next app/post/[id]/page.tsx Page /post/7
+            .next pages/api/reset.ts Endpoint /api/reset
+            .next app/_parts/page.tsx
+            .next app/page.css
+            .nuxt app/pages/users/index.vue Page /users
+            .nuxt server/api/users.get.ts Endpoint /api/users
+            .svelte-kit src/routes/about/+page.server.js Page /about
+            .svelte-kit src/routes/[[lang]]/(app)/+layout.svelte Layout /
+            .astro src/pages/posts/first.md Page /posts/first
+            .astro src/pages/_draft.astro
+            .react-router app/routes/_index.tsx Page /
+            .react-router app/routes/_shop.blog_.$slug/route.tsx Page /blog/x
+            .react-router app/routes/home.tsx Page /
+            .react-router app/shop/cart.tsx Page /basket";
+        for row in table.trim().lines() {
+            let words: Vec<_> = row.split_whitespace().collect();
+            let root = tempfile::tempdir().unwrap();
+            [words[0], "app"]
+                .iter()
+                .for_each(|folder| fs::create_dir(root.path().join(folder)).unwrap());
+            fs::write(
+                root.path().join("app/routes.ts"),
+                "[index('routes/home.tsx'), route('basket', './shop/cart.tsx')]",
+            )
+            .unwrap();
+            let route = App::at(root.path()).unwrap().route_of(&root.path().join(words[1]));
+            let found =
+                route.map(|it| (format!("{:?}", it.kind), it.matches(words.get(3).unwrap_or(&""))));
+            assert_eq!(found, words.get(2).map(|kind| (kind.to_string(), true)), "{row}");
+        }
+    }
+}

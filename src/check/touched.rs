@@ -1,0 +1,66 @@
+//! The pages that an edit touches.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    routing::{App, Kind, Route},
+    users::Users,
+};
+
+/// For one edited file: enough to meet most ways in which it is used.
+const MAX_PAGES: usize = 5;
+/// Any page shows what is wrong with its layout.
+const PAGES_PER_LAYOUT: usize = 2;
+
+/// An edited file, and what shows whether it works.
+pub struct Touched {
+    pub file: PathBuf,
+    /// Its own address, if it is a page or an endpoint.
+    pub own: Option<Route>,
+    /// The pages that use it, nearest first.
+    pub pages: Vec<Route>,
+}
+
+/// Every file of `app` that has an address.
+pub fn routes_in(app: &App, sources: &[PathBuf]) -> Vec<Route> {
+    let mut routes: Vec<_> = sources.iter().filter_map(|file| app.route_of(file)).collect();
+    routes.sort_by_key(|route| (route.path().is_none(), route.depth()));
+    routes
+}
+
+/// `None` if `file` has nothing to do with `app`.
+pub fn touched_by(file: &Path, app: &App, routes: &[Route], users: &Users) -> Option<Touched> {
+    let is_page = |route: &&Route| route.kind == Kind::Page;
+    let is_end = |path: &Path| app.route_of(path).is_some_and(|it| it.kind != Kind::Endpoint);
+    let related = users.with_indirect(file, is_end);
+    let mut pages: Vec<Route> = Vec::new();
+    for route in related.iter().filter_map(|path| app.route_of(path)) {
+        let shown = match route.kind {
+            Kind::Page => vec![&route],
+            Kind::Layout => routes
+                .iter()
+                .filter(is_page)
+                .filter(|it| it.is_below(&route))
+                .take(PAGES_PER_LAYOUT)
+                .collect(),
+            Kind::Endpoint => Vec::new(),
+        };
+        let new: Vec<_> = shown
+            .into_iter()
+            .filter(|page| routes.contains(page) && !pages.contains(page))
+            .cloned()
+            .collect();
+        pages.extend(new);
+    }
+    let own = app.route_of(file).filter(|route| route.kind != Kind::Layout && file.exists());
+    // A framework may use a file that no text names, such as a plugin. Any page may meet it.
+    if pages.is_empty()
+        && own.is_none()
+        && file.starts_with(&app.root)
+        && file.extension().is_none_or(|it| it != "md")
+    {
+        pages.extend(routes.iter().filter(is_page).filter(|it| it.path().is_some()).cloned());
+    }
+    pages.truncate(MAX_PAGES);
+    (own.is_some() || !pages.is_empty()).then(|| Touched { file: file.to_owned(), own, pages })
+}

@@ -1,0 +1,66 @@
+//! From the evidence on one task to its verdict. A pure function.
+
+use super::evidence::Evidence;
+use crate::{
+    api::{Hint, Verdict},
+    diagnose::Problem,
+};
+
+pub struct Finding {
+    pub verdict: Verdict,
+    pub problems: Vec<Problem>,
+    pub evidence: Option<String>,
+    pub hint: Option<Hint>,
+}
+
+/// Any fault makes it `broken`. Otherwise anything missing makes it `unknown`, as does having no
+/// success. `nothing` is what to say then.
+pub fn weigh(evidence: Vec<Evidence>, nothing: (&str, Hint)) -> Finding {
+    let (mut problems, mut seen, mut missing) = (Vec::new(), None, None);
+    let (mut successes, mut remarks, mut advice) = (Vec::new(), Vec::new(), None);
+    for item in evidence {
+        match if let Evidence::UnclaimedEdit(_, item) = item { *item } else { item } {
+            Evidence::Fault { problems: found, seen: how } => {
+                seen = if problems.is_empty() { how } else { seen };
+                found.into_iter().for_each(|problem| add_once(&mut problems, problem));
+            }
+            Evidence::Missing(what, hint) => missing = missing.or(Some((what, hint))),
+            Evidence::Success(what) => successes.push(what),
+            Evidence::Remark(what) => remarks.push(what),
+            Evidence::Advice(hint) => advice = advice.or(Some(hint)),
+            Evidence::UnclaimedEdit(..) => {}
+        }
+    }
+    if !problems.is_empty() {
+        // Where one fault has a place, those without one are most often its effects.
+        if problems.iter().any(|it| it.file.is_some()) && seen.is_some() {
+            problems.retain(|it| it.file.is_some() || !it.message.starts_with("GET "));
+        }
+        let hint = advice.filter(|hint| matches!(hint, Hint::NotRunning));
+        return Finding { verdict: Verdict::Broken, problems, evidence: seen, hint };
+    }
+    let missing = missing.or_else(|| successes.is_empty().then(|| (nothing.0.into(), nothing.1)));
+    match missing {
+        Some((what, hint)) => {
+            Finding { verdict: Verdict::Unknown, problems, evidence: Some(what), hint: Some(hint) }
+        }
+        None => {
+            let evidence =
+                successes.into_iter().take(1).chain(remarks).collect::<Vec<_>>().join("; ");
+            Finding { verdict: Verdict::Ok, problems, evidence: Some(evidence), hint: advice }
+        }
+    }
+}
+
+/// One cause is one problem, however many sources or pages have seen it.
+fn add_once(problems: &mut Vec<Problem>, new: Problem) {
+    let is_same = |known: &&mut Problem| {
+        known.is_same_as(&new)
+            || (known.line.is_some()
+                && (&known.file, known.line, known.column) == (&new.file, new.line, new.column))
+    };
+    match problems.iter_mut().find(is_same) {
+        Some(known) => known.count = known.count.max(new.count),
+        None => problems.push(new),
+    }
+}
