@@ -14,10 +14,13 @@ use crate::{
     task::Signal,
 };
 
-/// Time for a process to show that another has signalled it, or that its input has ended.
-const REACTION_TIME: Duration = Duration::from_millis(100);
+/// Time for a wrapper to pass the signal on, and for a pipeline's stage to exit at its input's end.
+const REACTION_TIME: Duration = Duration::from_millis(250);
 /// These wait for their child after Ctrl-C, and count on the terminal to have signalled it too.
 const WAITS_AFTER_KEYBOARD_SIGNAL: [&str; 6] = ["make", "gmake", "go", "time", "uv", "just"];
+/// These pass a signal on to their child alone. Others, such as pnpm, may signal all below them.
+const SIGNALS_ONLY_ITS_CHILD: [&str; 10] =
+    ["npm", "npx", "yarn", "bun", "make", "gmake", "just", "uv", "tini", "sudo"];
 
 pub struct StopOrder {
     signal: Signal,
@@ -34,7 +37,7 @@ struct Entry {
     free_since: Option<Instant>,
     /// Another process of the run has written to its input.
     is_downstream: bool,
-    /// Present if it has a handler, and so has a process above it, which could pass the signal on.
+    /// Present if it has a handler, and a process above it may pass the signal on.
     before: Option<Before>,
 }
 
@@ -42,17 +45,11 @@ struct Entry {
 struct Before {
     label: String,
     cpu_time: Duration,
-    ports: Vec<u16>,
-    /// It is a background job of a shell that has a trap, as in `trap 'kill $!' TERM; server & wait`.
-    is_below_trap: bool,
 }
 
 /// What a process shows of having got the signal from another.
-#[derive(PartialEq, Eq)]
 enum Relayed {
     No,
-    /// It has not had time to show anything.
-    TooEarly,
     Perhaps,
     Certainly,
 }
@@ -93,27 +90,17 @@ impl StopOrder {
     }
 
     fn add_entries(&mut self, members: &[Process], family: &Family) {
-        let catches = |process: &Process| process.catches(self.signal.number());
-        let may_be_relayed = |it: &&Process| catches(it) && family.ancestors(it).any(catches);
-        let watched: Vec<_> =
-            members.iter().filter(|_| self.round == 0).filter(may_be_relayed).cloned().collect();
         for member in members {
-            let before = watched.contains(member).then(|| Before {
-                label: member.program().label(),
-                cpu_time: os::cpu_time(std::slice::from_ref(member)),
-                ports: ports_of(member),
-                is_below_trap: family
-                    .lineage(member)
-                    .zip(family.ancestors(member))
-                    .any(|(child, parent)| catches(parent) && is_background_job(child, parent)),
-            });
-            self.entries.entry(member.clone()).or_insert(Entry {
+            self.entries.entry(member.clone()).or_insert_with(|| Entry {
                 seen_in: self.round,
                 signalled_in: None,
                 free_since: None,
                 is_downstream: false,
-                // A shell changes its handlers as it goes, and is not harmed by a second signal.
-                before: before.filter(|_| !member.program().is_shell()),
+                before: if self.round == 0 {
+                    Before::of(member, family, self.signal)
+                } else {
+                    None
+                },
             });
         }
     }
@@ -133,14 +120,13 @@ impl StopOrder {
         }
         let has_had_time =
             entry.free_since.get_or_insert_with(Instant::now).elapsed() >= REACTION_TIME;
-        match entry
-            .before
-            .as_ref()
-            .map_or(Relayed::No, |it| it.compare(member, self.signal, has_had_time))
-        {
+        // While its parent lives, a wrapper or a trap may still be about to signal it.
+        let must_wait =
+            entry.is_downstream || (entry.before.is_some() && family.parent(member).is_some());
+        match entry.before.as_ref().map_or(Relayed::No, |it| it.compare(member, self.signal)) {
             Relayed::Certainly => false,
-            Relayed::Perhaps | Relayed::TooEarly => is_overdue,
-            Relayed::No => is_overdue || has_had_time || !entry.is_downstream,
+            Relayed::Perhaps => is_overdue,
+            Relayed::No => is_overdue || has_had_time || !must_wait,
         }
     }
 
@@ -160,23 +146,39 @@ impl StopOrder {
 }
 
 impl Before {
-    fn compare(&self, process: &Process, signal: Signal, has_had_time: bool) -> Relayed {
+    /// `None` for a process that a second signal cannot harm, or that only we can signal.
+    fn of(process: &Process, family: &Family, signal: Signal) -> Option<Self> {
+        let catches = |it: &Process| it.catches(signal.number());
+        let mut links = family.lineage(process).zip(family.ancestors(process));
+        let may_relay = |(child, parent): (&Process, &Process)| {
+            let program = parent.program();
+            let stops_short =
+                child != process && SIGNALS_ONLY_ITS_CHILD.iter().any(|it| program.is_named(it));
+            catches(parent)
+                && !stops_short
+                && (!program.is_shell() || is_background_job(child, parent))
+        };
+        // A shell changes its handlers as it goes, so they would show nothing.
+        if !catches(process) || process.program().is_shell() {
+            return None;
+        }
+        links.any(may_relay).then(|| Self {
+            label: process.program().label(),
+            cpu_time: os::cpu_time(std::slice::from_ref(process)),
+        })
+    }
+
+    fn compare(&self, process: &Process, signal: Signal) -> Relayed {
         let only = std::slice::from_ref(process);
-        let has_run = os::cpu_time(only) != self.cpu_time || os::any_runnable(only);
         if !process.catches(signal.number()) && process.program().label() == self.label {
             // Its handler was for one use, so a second signal would end it on the spot.
             Relayed::Certainly
-        } else if has_run && (self.is_below_trap || self.has_closed_port(process)) {
+        } else if os::any_runnable(only) || os::cpu_time(only) != self.cpu_time {
+            // The system does not count signals, but one that is caught always wakes the process.
             Relayed::Perhaps
-        } else if (has_run || self.is_below_trap) && !has_had_time {
-            Relayed::TooEarly
         } else {
             Relayed::No
         }
-    }
-
-    fn has_closed_port(&self, process: &Process) -> bool {
-        !self.ports.is_empty() && ports_of(process).len() < self.ports.len()
     }
 }
 
@@ -200,14 +202,8 @@ impl<'a> Family<'a> {
 }
 
 /// A shell gives its background jobs no input. While it waits for one, its traps run at once.
-fn is_background_job(child: &Process, parent: &Process) -> bool {
-    child.stream(0) == StreamTarget::Null
-        && parent.stream(0) != StreamTarget::Null
-        && parent.program().is_shell()
-}
-
-fn ports_of(process: &Process) -> Vec<u16> {
-    os::listeners_of(std::slice::from_ref(process)).iter().map(|it| it.address.port()).collect()
+fn is_background_job(child: &Process, shell: &Process) -> bool {
+    child.stream(0) == StreamTarget::Null && shell.stream(0) != StreamTarget::Null
 }
 
 /// The pipes that members have as their output or their error output, each with its writer.

@@ -10,7 +10,7 @@ const SERVER: &str = r#"
     sub note { open my $file, ">>", "notes"; print $file "$_[0]\n" }
     $SIG{TERM} = $SIG{INT} = sub { note "signal"; $asked = 1; $SIG{TERM} = "DEFAULT" if @ARGV };
     print "up\n";
-    sleep 1 until $asked;
+    sleep 600 until $asked;
     select undef, undef, undef, 0.05 for 1 .. 10;
     print "bye\n";
     note "clean""#;
@@ -77,6 +77,7 @@ fn a_shell_that_outlasts_the_signal_does_not_hold_up_its_child() {
 #[test]
 fn a_server_that_shows_that_it_has_had_the_signal_gets_no_second() {
     if !is_portable() {
+        assert_signalled_once("perl wrapper leave perl server", "");
         assert_signalled_once("perl wrapper leave perl server once", "");
         assert_signalled_once("trap 'kill $!; wait' TERM; perl server & wait", "");
         assert_signalled_once("trap 'kill $(jobs -p)' EXIT; perl server & wait", "");
