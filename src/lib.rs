@@ -58,8 +58,8 @@ mod watch;
 use std::{env, process::ExitCode, sync::atomic::Ordering};
 
 pub use api::{
-    Check, Checked, Details, Ensure, EnsureStatus, Ensured, Input, List, Listing, LogPage, Logs,
-    Operation, Outcome, PastRun, Place, Problem, Ran, Report, Response, Run, Status, Stop,
+    Check, Checked, Cleanup, Details, Ensure, EnsureStatus, Ensured, Input, List, Listing, LogPage,
+    Logs, Operation, Outcome, PastRun, Place, Problem, Ran, Report, Response, Run, Status, Stop,
     StopStatus, Stopped, Task, Until, Verdict, Wait, Waited,
 };
 pub use error::{Error, ErrorCode, Result};

@@ -74,7 +74,7 @@ pub struct Ensured {
     pub task: Task,
     /// Its last lines, unless it was already running or is ready.
     pub output: Option<String>,
-    /// How the run before ended, if the task was dead.
+    /// How the run before ended, if the task was dead or that end names processes.
     pub previous: Option<PastRun>,
     /// Reads on from here.
     pub cursor: String,

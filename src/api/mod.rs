@@ -31,7 +31,7 @@ use serde_json::Value;
 pub use status::{Details, Report, Status};
 pub use stop::{Stop, StopStatus, Stopped};
 pub use streams::{Batch, Line, OutputForm, Overview, ProjectTasks, ReadOutput, Seen};
-pub use task::{PastRun, StartedRun, Task, legend};
+pub use task::{Cleanup, PastRun, StartedRun, Task, legend};
 pub use wait::{Outcome, QUIET, Until, Wait, Waited};
 
 use crate::error::{Error, Result};

@@ -5,7 +5,10 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{Place, filled};
+use super::{
+    arguments::{Place, filled},
+    task::Cleanup,
+};
 use crate::{
     error::{Error, Result},
     task::{Name, Signal},
@@ -49,6 +52,9 @@ pub struct Stopped {
     /// It took SIGKILL.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub forced: bool,
+    /// What became of the processes.
+    #[serde(flatten)]
+    pub cleanup: Cleanup,
     /// What may still be running, and why.
     pub hint: Option<String>,
 }
@@ -96,6 +102,7 @@ impl Stop {
             name: filled(&self.name).map(Into::into),
             names: self.all.then(|| stopped.iter().map(Name::to_string).collect()),
             forced: false,
+            cleanup: Cleanup::default(),
             hint: None,
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     store::EndedRun,
-    task::{Exit, Kind, Name, Reason, State},
+    task::{Exit, Kind, Name, Reason, State, SweepReport},
 };
 
 /// A named command in a project, at one moment.
@@ -57,6 +57,9 @@ pub struct Task {
     pub started_at: Option<String>,
     /// RFC 3339, UTC.
     pub ended_at: Option<String>,
+    /// What became of its processes at its end.
+    #[serde(flatten)]
+    pub cleanup: Cleanup,
     /// Its automatic restarts since a caller last started it.
     pub restarts: Option<u32>,
     /// Its definition has changed since it started.
@@ -87,6 +90,40 @@ pub struct PastRun {
     pub reason_code: Option<String>,
     /// RFC 3339, UTC.
     pub ended_at: Option<String>,
+    /// What became of its processes at its end.
+    #[serde(flatten)]
+    pub cleanup: Cleanup,
+}
+
+/// The processes that the end of a run names, each as `name (pid N)`. A long list ends in `N more`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Cleanup {
+    /// They had detached, or had outlived the command, and were ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub swept: Vec<String>,
+    /// They outlasted `stop_timeout`, and were killed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_out: Vec<String>,
+    /// They serve others too, and were left running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub released: Vec<String>,
+}
+
+impl Cleanup {
+    pub(crate) fn of(report: &SweepReport) -> Self {
+        Self {
+            swept: report.swept.entries(),
+            held_out: report.held_out.entries(),
+            released: report.released.entries(),
+        }
+    }
+
+    pub(crate) fn extend(&mut self, other: Self) {
+        self.swept.extend(other.swept);
+        self.held_out.extend(other.held_out);
+        self.released.extend(other.released);
+    }
 }
 
 impl From<&EndedRun> for PastRun {
@@ -99,6 +136,7 @@ impl From<&EndedRun> for PastRun {
             reason: ended.end.reason.as_ref().map(Reason::to_string),
             reason_code: ended.end.reason.as_ref().map(|it| it.code().into()),
             ended_at: ended.ended_at.map(String::from),
+            cleanup: Cleanup::of(&ended.end.processes),
         }
     }
 }

@@ -7,7 +7,10 @@ use console::{Alignment, StyledObject, Term, measure_text_width, pad_str, style,
 
 use super::console::{say, show_hint, warn};
 use crate::{
-    api::{EnsureStatus, Ensured, Listing, PastRun, Report, Response, StopStatus, Stopped, Task},
+    api::{
+        Cleanup, EnsureStatus, Ensured, Listing, PastRun, Report, Response, StopStatus, Stopped,
+        Task,
+    },
     error::excerpt,
     task::State,
     text::count,
@@ -19,6 +22,8 @@ const REASON_WIDTH: usize = 40;
 pub fn ensured(ensured: &Ensured) {
     ensured.output.iter().for_each(say);
     say(format_args!("{}{}", headline(&ensured.task), action(ensured)));
+    ensured.previous.iter().for_each(|previous| cleanup(&previous.cleanup));
+    cleanup(&ensured.task.cleanup);
     show_hint(ensured.hint.as_deref());
 }
 
@@ -44,6 +49,7 @@ pub fn action(ensured: &Ensured) -> String {
 pub fn outcome(task: &Task, output: &str, hint: Option<&str>) {
     print_output(output);
     say(headline(task));
+    cleanup(&task.cleanup);
     show_hint(hint);
 }
 
@@ -51,6 +57,7 @@ pub fn response(response: &Response) {
     print_output(&response.output);
     if !response.task.alive {
         say(headline(&response.task));
+        cleanup(&response.task.cleanup);
     }
     show_hint(response.hint.as_deref());
 }
@@ -76,7 +83,20 @@ pub fn stopped(stopped: &Stopped) {
         (_, Some(name)) => say(format_args!("{name} was not running")),
         (_, None) => say("nothing was running"),
     }
+    cleanup(&stopped.cleanup);
     show_hint(stopped.hint.as_deref());
+}
+
+/// A line for each kind of process that an end names.
+pub fn cleanup(Cleanup { swept, held_out, released }: &Cleanup) {
+    let kinds = [
+        ("also ended", swept),
+        ("killed after stop_timeout", held_out),
+        ("left running for others", released),
+    ];
+    for (what, processes) in kinds.iter().filter(|(_, processes)| !processes.is_empty()) {
+        warn(format_args!("{what}: {}", processes.join(", ")));
+    }
 }
 
 pub fn listing(listing: &Listing) {
@@ -151,6 +171,7 @@ pub fn report(report: &Report) {
         Some(vec![format!("  {}", style(label).dim()), value?])
     };
     table(fields.into_iter().filter_map(row).collect());
+    cleanup(&task.cleanup);
     if !report.output.is_empty() {
         say(format_args!("\n{}", report.output));
     }

@@ -43,14 +43,17 @@ impl Call {
     /// A call in the directory `cwd`, or else in the caller's own.
     pub fn new(workspace: &Arc<Workspace>, caller: &Caller, cwd: Option<&str>) -> Result<Self> {
         let named = caller.confined_to.as_ref().or(caller.project.as_ref());
-        let own_directory = named.unwrap_or(&workspace.directory);
-        let own_project = named.cloned().unwrap_or_else(|| workspace.project_of(own_directory));
+        let own_directory = named.cloned().unwrap_or_else(|| workspace.own_directory());
+        let own_project = named.cloned().unwrap_or_else(|| workspace.project_of(&own_directory));
         let (directory, project) = match cwd {
             None => (own_directory.clone(), own_project.clone()),
             Some(cwd) => {
                 let path = own_directory.join(with_home(cwd));
                 let found = match (canonical_directory(&path), &caller.confined_to) {
-                    (Ok(directory), None) => Ok((workspace.project_of(&directory), directory)),
+                    (Ok(directory), None) => {
+                        let directory = workspace.as_recorded(directory);
+                        Ok((workspace.project_of(&directory), directory))
+                    }
                     (Ok(directory), bound) => {
                         Ok((workspace.root_of(&directory, bound.as_deref()), directory))
                     }

@@ -46,7 +46,7 @@ pub struct Folders {
 pub struct Workspace {
     pub store: Store,
     pub folders: Folders,
-    /// The directory of a call without `cwd`.
+    /// The directory that it was opened in.
     pub directory: PathBuf,
     /// Set when the project was named rather than found.
     pub(super) project: Option<PathBuf>,
@@ -92,6 +92,7 @@ impl Workspace {
             canonical_directory(&path).or_else(|error| deleted_project(&store, &path).ok_or(error))
         };
         let project = project.map(resolve).transpose()?;
+        let project = project.map(|root| store.former_path(&root).unwrap_or(root));
         let directory = match (canonical_directory(current), &project) {
             (Ok(current), Some(project)) if current.starts_with(project) => current,
             (_, Some(project)) => project.clone(),
@@ -124,6 +125,23 @@ impl Workspace {
     pub fn task_file(&self, project: &Path) -> PathBuf {
         let named = self.config.clone().filter(|_| self.project.as_deref() == Some(project));
         named.unwrap_or_else(|| project.join(TASK_FILE))
+    }
+
+    /// The directory of a call without `cwd`, as it is now: its project may have moved.
+    pub fn own_directory(&self) -> PathBuf {
+        match (&self.project, canonical_directory(&self.directory)) {
+            (None, Ok(directory)) => self.as_recorded(directory),
+            _ => self.directory.clone(),
+        }
+    }
+
+    /// The canonical `directory` by the path that its project's tasks were started under.
+    pub(super) fn as_recorded(&self, directory: PathBuf) -> PathBuf {
+        let root = self.root_of(&directory, None);
+        match (self.store.former_path(&root), directory.strip_prefix(&root)) {
+            (Some(former), Ok(below)) => former.iter().chain(below).collect(),
+            _ => directory,
+        }
     }
 
     /// The project that the canonical `directory` is in.

@@ -17,7 +17,7 @@ use crate::{
     config::{self, Settings},
     context::{Folders, Options, Workspace},
     error::{Error, Result},
-    os, remote,
+    keeper, os, remote,
     store::{Record, Store, TaskDir},
     task::State,
     text::{count, summary},
@@ -44,7 +44,7 @@ pub async fn examine(options: Options) -> (Vec<Finding>, Option<PathBuf>) {
             // A fault in the settings is reported under its own topic.
             let settings =
                 folders.and_then(|it| Settings::load(&it.settings_file)).unwrap_or_default();
-            let project = workspace.project_of(&workspace.directory);
+            let project = workspace.project_of(&workspace.own_directory());
             let path = workspace.task_file(&project);
             findings.extend([watching(&path), Finding::ok("project", project.to_string_lossy())]);
             findings.extend(task_file(&path, &settings));
@@ -156,6 +156,10 @@ fn tasks(store: &Store, limit: usize) -> Result<Vec<Finding>> {
         ),
     };
     findings.insert(0, tally);
+    for drain in keeper::running_drains(store) {
+        let message = format!("pid {} reads and drops the output of a released daemon", drain.pid);
+        findings.push(Finding::ok("tasks", message));
+    }
     Ok(findings)
 }
 

@@ -17,7 +17,7 @@ use tokio::{
 use super::protocol::{Interest, Launch, Reply, Request, encode};
 use crate::{
     error::{Error, ErrorCode, Result},
-    os::{self, Socket},
+    os::{self, Process, Socket},
     store::{Record, TaskDir, TaskLock},
     task::{Reason, Signal},
 };
@@ -119,6 +119,13 @@ pub async fn stop_keeper(
         sleep((began.elapsed() / 8).min(POLL)).await;
     }
     Ok(())
+}
+
+/// Makes a keeper whose socket cannot be reached stop its task, even if it is suspended.
+pub fn ask_to_leave(keeper: &Process) {
+    for signal in [Signal::TERM, Signal::CONT] {
+        let _ = keeper.signal(signal.number());
+    }
 }
 
 /// The line that the keeper answers, or `None` if there is no keeper.

@@ -103,6 +103,7 @@ async fn run(Started { keeper, lock, socket }: Started) {
     // The status is on disk by now. Waiters wake when their connections close, which happens at
     // the yield below, and by then a new keeper must be able to start.
     if !task.is_state_removed() {
+        task.dir.store().note_move(&task.record());
         task.dir.remove_runtime_files();
     }
     task.give_up_claim();

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    client::Follower,
+    client::{Follower, ask_to_leave},
     lifecycle::Event,
     live_task::LiveTask,
     process,
@@ -19,7 +19,7 @@ use crate::{
     error::excerpt,
     os,
     store::{Record, TaskDir},
-    task::{DependencyFault, End, Kind, Reason, Signal, State, Timestamp},
+    task::{DependencyFault, End, Kind, Reason, State, Timestamp},
 };
 
 /// After a restart, a port that Docker held for the last run is released a little late.
@@ -63,8 +63,7 @@ async fn end_forgotten_copies(task: &LiveTask) {
     let mut signalled = None;
     while let Some(keeper) = task.forgotten_keeper() {
         if signalled.as_ref() != Some(&keeper) {
-            let _ = keeper.signal(Signal::TERM.number());
-            let _ = keeper.signal(Signal::CONT.number());
+            ask_to_leave(&keeper);
             signalled = Some(keeper);
         }
         sleep(KEEPER_POLL).await;

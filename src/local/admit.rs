@@ -33,6 +33,11 @@ pub async fn admit(
 ) -> Result<(Option<u16>, Log)> {
     let dir = lock.task_dir();
     let running = last.filter(|record| record.state.is_active());
+    // An earlier copy may hold the port. The keeper ends that copy, and then looks at the port again.
+    let has_earlier_copy = spec.port.is_some()
+        && running.is_none()
+        && (dir.claimant(&call.project).is_some()
+            || last.is_some_and(|it| !it.survivors().is_empty()));
     let admission = lock.admission().await?;
     if running.is_none() {
         admission.enter(call.policy()?.limits.live_tasks)?;
@@ -43,9 +48,15 @@ pub async fn admit(
             Some(running) => Ok(running.port),
             None => {
                 let last = last.filter(|it| it.spec().port == spec.port).and_then(|it| it.port);
-                Ok(Some(admission.claim_any_port(last)?))
+                match last.filter(|&port| has_earlier_copy && admission.is_claimant_of(port)) {
+                    Some(port) => Ok(Some(port)),
+                    None => Ok(Some(admission.claim_any_port(last)?)),
+                }
             }
         },
+        Some(Port::Fixed(port)) if has_earlier_copy => {
+            Ok(admission.record_claim(port).map(|()| Some(port))?)
+        }
         Some(Port::Fixed(port)) => {
             claim(&admission, spec, port, running)?.map(|()| Some(port)).map_err(|it| (port, it))
         }

@@ -9,7 +9,7 @@ use std::{pin::Pin, time::Duration};
 use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
-use super::{admit, login_path, stopper};
+use super::{admit, login_path};
 use crate::{
     api::EnsureStatus,
     context::{Call, RunEnd, Wanted},
@@ -114,6 +114,12 @@ impl<'a> Convergence<'a> {
             (Some(last), Intent::Reload) if !last.is_reloadable() => {
                 return Ok(Some(Converged::untouched(dir, last.clone())));
             }
+            // Its folder was deleted, and the one that has the path now needs a run of its own.
+            (Some(last), Intent::Ensure { .. } | Intent::Job(_) | Intent::Dependency)
+                if last.is_project_gone() =>
+            {
+                (EnsureStatus::Started, Vec::new())
+            }
             (Some(last), _) if last.stays_alive() || matches!(intent, Intent::Reload) => {
                 let mut changed = wanted.changes_from(&last.definition);
                 // A reload has no environment to give a new keeper, so it leaves the task stale.
@@ -204,9 +210,6 @@ impl<'a> Convergence<'a> {
             return Ok(None);
         }
         admit::check(call, &wanted.definition)?;
-        if let Some(lost) = last.filter(|record| record.state == State::Lost) {
-            stopper::clear_survivors(lost, None).await?;
-        }
         let spec = &wanted.definition.spec;
         let (port, log) = admit::admit(call, lock, spec, last).await?;
         let needs = self.bring_up_dependencies(spec).await?;
@@ -216,6 +219,7 @@ impl<'a> Convergence<'a> {
         };
         let config = self.config(wanted, port, needs)?;
         let reason = match changed {
+            [] if last.is_some_and(Record::is_project_gone) => Reason::ProjectDeleted,
             [] => Reason::RestartRequested,
             changed => Reason::DefinitionChanged(changed.to_vec()),
         };

@@ -11,7 +11,7 @@ use crate::{
     context::{Call, RunEnd, RunWaiter},
     error::{Error, ErrorCode, Result},
     keeper::{self, Interest, Request},
-    store::{Record, TaskDir},
+    store::{EndedRun, Record, TaskDir},
     task::{Kind, Name, State},
     view::output,
 };
@@ -44,7 +44,12 @@ pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
 /// Waits for a verdict on a task that was converged, and puts the answer together.
 pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Result<Ensured> {
     let record = await_verdict(call, &converged, deadline).await?;
-    let Converged { dir, status, changed, previous, .. } = converged;
+    let Converged { dir, status, changed, previous, record: at_start } = converged;
+    // The run before may have been ended, or cleared of its survivors, only since this call began.
+    let replaced = at_start.target_run().checked_sub(1).and_then(|run| record.ended_run(run));
+    let names_processes =
+        |it: &&EndedRun| status != EnsureStatus::AlreadyRunning && !it.end.processes.is_empty();
+    let previous = replaced.filter(names_processes).cloned().or(previous);
     call.skip_notice(previous.as_ref().and_then(|it| RunEnd::of(&dir, &record, it.run)).as_ref());
     let end = record.ended_run(record.run).filter(|_| !record.restarting).map(|ended| &ended.end);
     if end.is_some_and(|end| end.blocked_by.is_some()) {

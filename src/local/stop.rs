@@ -13,15 +13,24 @@ pub async fn stop(call: &Call, request: &Stop) -> Result<Stopped> {
     let mut stopper = Stopper::new(call, Reason::StopRequested, request.signal()?);
     stopper.purges = request.purge;
 
-    let dirs = match request.name_or_all()? {
-        None => {
-            call.state().mark_down();
-            call.task_dirs()?
+    let Some(name) = request.name_or_all()? else {
+        call.state().mark_down();
+        stopper.stop(call.task_dirs()?).await?;
+        // One of them may have been waiting for an earlier copy to end.
+        for name in Vec::from(stopper.stopped()) {
+            stopper.stop_forgotten_copy(&name).await?;
         }
-        Some(name) => task_dir_of(call, name, request.purge).await?.into_iter().collect(),
+        return Ok(stopper.answer(request));
     };
-    stopper.stop(dirs).await?;
-    Ok(stopper.answer(request))
+    let outcome = match task_dir_of(call, name, request.purge).await {
+        Ok(dir) => stopper.stop(dir.into_iter().collect()).await,
+        Err(error) => Err(error),
+    };
+    let had_copy = stopper.stop_forgotten_copy(&name.parse()?).await?;
+    match outcome {
+        Err(error) if !(had_copy && error.code == ErrorCode::NotFound) => Err(error),
+        _ => Ok(stopper.answer(request)),
+    }
 }
 
 async fn task_dir_of(call: &Call, name: &str, purges: bool) -> Result<Option<TaskDir>> {

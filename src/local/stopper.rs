@@ -1,16 +1,21 @@
 //! Stopping tasks: in order, through their keepers, and directly where a keeper is lost.
 
-use std::{cmp::Reverse, collections::HashSet, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet, btree_map::Entry},
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
-    api::{Hint, Leftover, Status, Stop, Stopped},
+    api::{Cleanup, Hint, Leftover, Status, Stop, Stopped},
     context::Call,
     error::{Error, ErrorCode, Result},
     keeper::{self, Follower, Interest, Request},
+    os::Process,
     store::{Record, TaskDir},
-    task::{Name, Overlay, Reason, Signal, State},
+    task::{Name, Overlay, Reason, Signal, State, SweepReport},
 };
 
 /// Beyond the task's own timeouts, for the kill and for a busy machine.
@@ -24,6 +29,7 @@ pub struct Stopper<'a> {
     pub purges: bool,
     stopped: Vec<Name>,
     forced: bool,
+    cleanup: Cleanup,
     /// Why something may still be running.
     leftovers: Vec<Leftover>,
 }
@@ -37,6 +43,7 @@ impl<'a> Stopper<'a> {
             purges: false,
             stopped: Vec::new(),
             forced: false,
+            cleanup: Cleanup::default(),
             leftovers: Vec::new(),
         }
     }
@@ -45,7 +52,12 @@ impl<'a> Stopper<'a> {
     pub fn answer(self, request: &Stop) -> Stopped {
         let has_leftovers = !self.leftovers.is_empty();
         let hint = has_leftovers.then(|| self.call.word(Hint::MayStillRun(self.leftovers)));
-        Stopped { forced: self.forced, hint, ..request.answer(&self.stopped) }
+        Stopped {
+            forced: self.forced,
+            cleanup: self.cleanup,
+            hint,
+            ..request.answer(&self.stopped)
+        }
     }
 
     /// Dependants go before what they depend on, and all others together. If one task cannot be
@@ -148,6 +160,7 @@ impl<'a> Stopper<'a> {
             )));
         }
         self.forced |= end.is_some_and(|end| end.forced);
+        self.cleanup.extend(end.map(|end| Cleanup::of(&end.processes)).unwrap_or_default());
         let fault = end.and_then(|end| end.stop_fault.clone());
         self.leftovers
             .extend(fault.map(|fault| Leftover::StopCommandFailed { task: name.clone(), fault }));
@@ -158,12 +171,17 @@ impl<'a> Stopper<'a> {
     /// What is left to do once a task has no keeper.
     async fn clear(&mut self, dir: &TaskDir, record: Option<Record>) -> Result<()> {
         let needs_clearing = |record: &Record| {
-            record.state == State::Lost
+            !record.runs_to_clear().is_empty()
                 || (record.state != State::Stopped
                     && record.definition.overlay != Overlay::default())
         };
         if !self.purges && !dir.may_be_lost() && !record.as_ref().is_some_and(needs_clearing) {
             return Ok(());
+        }
+        // This can take all of `stop_timeout`, for which a start must not have to wait on the lock.
+        let mut cleared = BTreeMap::new();
+        if let Some(record) = &record {
+            self.end_survivors(record, &mut cleared).await?;
         }
         let lock = dir.lock().await?;
         let deadline = Instant::now() + MARGIN;
@@ -187,35 +205,73 @@ impl<'a> Stopper<'a> {
             if record.state == State::Lost && record.spec().stop_command.is_some() {
                 self.leftovers.push(Leftover::StopCommandNotRun { task: record.name.clone() });
             }
-            if record.state == State::Lost
-                && let Some(forced) = clear_survivors(&record, self.signal).await?
-            {
-                self.forced |= forced;
-                self.stopped.retain(|name| *name != record.name);
-                self.stopped.push(record.name.clone());
+            let before = record.clone();
+            // Another run may have been started and lost meanwhile.
+            self.end_survivors(&record, &mut cleared).await?;
+            for lost in record.runs_to_clear() {
+                record.note_cleared(lost.run, cleared.remove(&lost.marker).unwrap_or_default());
             }
-            if std::mem::take(&mut record.definition.overlay) != Overlay::default() {
+            record.definition.overlay = Overlay::default();
+            if record != before {
                 dir.write(&record)?;
             }
         }
         if self.purges { lock.purge() } else { Ok(()) }
     }
-}
 
-/// Ends the processes that outlived the keeper of a lost run.
-/// `None` if there were none, else whether that took SIGKILL.
-pub async fn clear_survivors(record: &Record, signal: Option<Signal>) -> Result<Option<bool>> {
-    let mut forced = None;
-    for lost in record.runs_to_clear() {
-        let Some(swept) = keeper::end_survivors(&lost, signal).await else { continue };
-        if !swept.stuck.is_empty() {
-            let failure = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };
-            let name = &record.name;
-            return Err(Error::internal(format!(
-                "{name} left processes behind, and taskward {failure}"
-            )));
+    /// Ends what the task's lost runs have left, except the runs whose markers are in `cleared`.
+    async fn end_survivors(
+        &mut self,
+        record: &Record,
+        cleared: &mut BTreeMap<String, SweepReport>,
+    ) -> Result<()> {
+        for lost in record.runs_to_clear() {
+            let Entry::Vacant(entry) = cleared.entry(lost.marker.clone()) else { continue };
+            let report = entry.insert(SweepReport::default());
+            let Some(swept) = keeper::end_survivors(&lost, self.signal).await else { continue };
+            if !swept.stuck.is_empty() {
+                let failure = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };
+                let name = &record.name;
+                return Err(Error::internal(format!(
+                    "{name} left processes behind, and taskward {failure}"
+                )));
+            }
+            self.forced |= swept.forced;
+            self.cleanup.extend(Cleanup::of(&swept.processes));
+            self.note_stopped(&record.name);
+            *report = swept.processes;
         }
-        forced = forced.max(Some(swept.forced));
+        Ok(())
     }
-    Ok(forced)
+
+    /// Stops a copy of the task that the state no longer knows of. Tells whether there was one.
+    pub async fn stop_forgotten_copy(&mut self, name: &Name) -> Result<bool> {
+        let dir = self.call.task_dir_for_start(name);
+        // A keeper that the state knows has its lock for as long as it has its claim.
+        let claimant = || dir.claimant(&self.call.project);
+        let is_forgotten =
+            |it: &Process| dir.has_keeper() == Ok(false) && claimant().as_ref() == Some(it);
+        let Some(keeper) = claimant().filter(is_forgotten) else { return Ok(false) };
+        keeper::ask_to_leave(&keeper);
+        let deadline = Instant::now() + MARGIN;
+        while claimant().as_ref() == Some(&keeper) {
+            if Instant::now() > deadline {
+                return Err(Error::internal(format!(
+                    "an earlier copy of {name} is still stopping; try again"
+                )));
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+        self.note_stopped(name);
+        Ok(true)
+    }
+
+    pub fn stopped(&self) -> &[Name] {
+        &self.stopped
+    }
+
+    fn note_stopped(&mut self, name: &Name) {
+        self.stopped.retain(|it| it != name);
+        self.stopped.push(name.clone());
+    }
 }

@@ -5,6 +5,7 @@
 
 use std::{
     env,
+    ffi::OsStr,
     fs::File,
     io,
     os::{fd::AsFd, unix::process::CommandExt},
@@ -19,6 +20,7 @@ use rustix::{
 
 use super::{
     files::Handle,
+    identity::Process,
     native::{self, platform},
     raw,
 };
@@ -74,6 +76,12 @@ pub fn take_handles() -> io::Result<(Handle, Handle)> {
     dup2_stdin(&null)?;
     dup2_stdout(&null)?;
     Ok((first, second))
+}
+
+/// The detached copies of this program that have `arguments` after [`KEEPER_ARGUMENT`].
+pub fn detached_with(arguments: &[&OsStr]) -> Vec<Process> {
+    let has_them = |pid: &u32| matches!(&platform().arguments(*pid)[..], [_, first, rest @ ..] if first == KEEPER_ARGUMENT && rest == arguments);
+    platform().pids().into_iter().filter(has_them).filter_map(Process::of).collect()
 }
 
 /// A path that runs this very binary; on Linux, even after it was replaced on disk.

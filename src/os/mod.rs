@@ -38,7 +38,8 @@ pub use children::{Reaped, become_subreaper, has_subreaper, reap};
 pub use claim::{CLAIM_VARIABLE, Claim, ClaimKey};
 pub use console::{Interruptions, RawMode, terminal_size, wait_until_stdout_is_closed};
 pub use detach::{
-    KEEPER_ARGUMENT, detach, detached_command, spawn_detached, spawn_with_handles, take_handles,
+    KEEPER_ARGUMENT, detach, detached_command, detached_with, spawn_detached, spawn_with_handles,
+    take_handles,
 };
 pub use identity::Process;
 pub use lock::LivenessLock;

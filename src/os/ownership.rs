@@ -87,9 +87,7 @@ impl Ownership {
 
     /// The living processes that this run has released, as of the last scan.
     pub fn released(&self) -> Vec<Process> {
-        let is_of_this_run =
-            |it: &&Process| self.root.as_ref().is_none_or(|root| it.by_age(root).is_gt());
-        self.released.iter().filter(is_of_this_run).cloned().collect()
+        self.released.iter().filter(|it| self.is_of_this_run(it)).cloned().collect()
     }
 
     pub fn has_released(&self, pid: u32) -> bool {
@@ -135,19 +133,27 @@ impl Ownership {
                 || (status.session != status.pid
                     && self.released_sessions.contains(&status.session)));
         let is_known = self.shared.iter().any(|shared| shared.process == process);
-        if above == Above::Released || is_known || was_released {
+        if above == Above::Released || is_known {
             return Above::Released;
         }
         if scan.parent(found).is_none() && self.stems_from_shared(found) {
             return Above::Released;
         }
-        match self.recognise(found, scan) {
+        // One that was released below another, as a browser below its opener, is named once it
+        // stands alone.
+        let is_of_earlier_run = was_released && !self.is_of_this_run(&process);
+        match if is_of_earlier_run { None } else { self.recognise(found, scan) } {
             Some(shared) => {
                 self.shared.push(shared);
                 Above::Released
             }
+            None if was_released => Above::Released,
             None => above,
         }
+    }
+
+    fn is_of_this_run(&self, process: &Process) -> bool {
+        self.root.as_ref().is_none_or(|root| process.by_age(root).is_gt())
     }
 
     fn recognise(&self, found: &Found, scan: &Scan) -> Option<Shared> {

@@ -11,8 +11,10 @@ pub(super) struct SharedProgram {
     names: &'static [&'static str],
     /// If there are any, one of its arguments must match one of these.
     with: &'static [&'static str],
-    /// None of its arguments may match, and none of its parent's.
+    /// None of its arguments may match one of these.
     unless: &'static [&'static str],
+    /// None of its parent's may match one of these.
+    unless_parent: &'static [&'static str],
     /// A variable that it sets for its children, by which their orphans are recognised.
     pub variable: Option<&'static str>,
     /// A program that it starts detached for its own use.
@@ -72,7 +74,7 @@ static TABLE: &[SharedProgram] = &[
     // Build daemons.
     daemon("sccache"),
     server("Gradle daemon").named(&["java"]).with(&["*.GradleDaemon", "GradleDaemon"])
-        .unless(&["--no-daemon", "-Dorg.gradle.daemon=false"]),
+        .unless_parent(&["--no-daemon", "-Dorg.gradle.daemon=false"]),
     server("Kotlin daemon").named(&["java"]).with(&["*.KotlinCompileDaemon"]),
     server("Maven daemon").named(&["java"]).with(&["org.mvndaemon.mvnd.common.MavenDaemon"]),
     daemon("Bloop server").named(&["java"]).with(&["bloop.Server", "bloop.BloopServer"]),
@@ -81,7 +83,8 @@ static TABLE: &[SharedProgram] = &[
     daemon("buck2"),
     daemon("pantsd"),
     server("nx daemon").named(&["node", "bun"]).with(&["*/daemon/server/start.js"]),
-    server("turbo daemon").named(&["turbo"]).with(&["daemon"]).unless(&["run"]),
+    server("turbo daemon").named(&["turbo"]).with(&["daemon"])
+        .unless(&["run", "start", "restart", "status", "logs"]),
     server(".NET build server").named(&["dotnet", "VBCSCompiler"])
         .with(&["*VBCSCompiler*", "/nodeReuse:true"]),
     daemon("dmypy"),
@@ -121,6 +124,7 @@ const fn row(label: &'static str, role: Role) -> SharedProgram {
         names: &[],
         with: &[],
         unless: &[],
+        unless_parent: &[],
         variable: None,
         companion: None,
     }
@@ -141,13 +145,11 @@ const fn desktop(label: &'static str) -> SharedProgram {
 impl SharedProgram {
     /// The row for `program`, which `parent` has started.
     pub fn find(program: &Program, parent: Option<&Program>) -> Option<&'static Self> {
-        // A shell's arguments are a whole script, which may run other things too.
-        let parent = parent.filter(|parent| !parent.is_shell());
         TABLE.iter().find(|row| {
             row.has_name_of(program)
                 && (row.with.is_empty() || has_word(program, row.with))
                 && !has_word(program, row.unless)
-                && !parent.is_some_and(|parent| has_word(parent, row.unless))
+                && !parent.is_some_and(|parent| has_word(parent, row.unless_parent))
         })
     }
 
@@ -168,6 +170,10 @@ impl SharedProgram {
 
     const fn unless(self, unless: &'static [&'static str]) -> Self {
         Self { unless, ..self }
+    }
+
+    const fn unless_parent(self, unless_parent: &'static [&'static str]) -> Self {
+        Self { unless_parent, ..self }
     }
 
     const fn sets(self, variable: &'static str) -> Self {
@@ -210,8 +216,11 @@ mod tests {
         assert_eq!(label("java", "bazel(app) -jar /i/A-server.jar", None), Some("Bazel server"));
         assert_eq!(label("ssh", "ssh: /tmp/master [mux]", None), Some("ssh"));
         assert_eq!(label("ssh", "ssh -fN -L 80:localhost:80 host", None), None);
-        assert_eq!(label("turbo", "/bin/turbo --skip-infer daemon", None), Some("turbo daemon"));
-        assert_eq!(label("turbo", "/bin/turbo run dev", None), None);
+        assert_eq!(
+            label("turbo", "/bin/turbo --skip-infer daemon", Some("turbo run dev")),
+            Some("turbo daemon")
+        );
+        assert_eq!(label("turbo", "/bin/turbo daemon start", None), None);
         assert_eq!(label("tmux: server", "tmux new -d", None), Some("tmux"));
         assert_eq!(label("screen", "SCREEN -dm", None), Some("screen"));
     }

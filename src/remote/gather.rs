@@ -134,6 +134,7 @@ pub async fn stop_all(
             match answer.await {
                 Ok(one) if one.status == StopStatus::Stopped => {
                     (stopped.status, stopped.forced) = (one.status, stopped.forced || one.forced);
+                    stopped.cleanup.extend(one.cleanup);
                     stopped.hint = stopped.hint.or(one.hint);
                     stopped.names.get_or_insert_default().extend(one.name);
                 }

@@ -86,11 +86,14 @@ impl Admission<'_> {
 
     /// Gives the task a port that its own processes listen on.
     pub fn record_claim(&self, port: u16) -> Result<()> {
-        let store = self.dir.store();
-        if store.port_claimant(port).as_ref() == Some(self.dir) {
+        if self.is_claimant_of(port) {
             return Ok(());
         }
-        files::write(&store.port_claim(port), self.dir.id())
+        files::write(&self.dir.store().port_claim(port), self.dir.id())
+    }
+
+    pub fn is_claimant_of(&self, port: u16) -> bool {
+        self.dir.store().port_claimant(port).as_ref() == Some(self.dir)
     }
 
     fn other_claimant(&self, port: u16) -> Option<TaskDir> {

@@ -4,6 +4,7 @@
 //! format                    the version of everything below
 //! log-root                  where the logs are
 //! live/TASK, ports/N        what is running and which ports are given out (admission.rs)
+//! moved/ID                  the former path of a project that was moved (moved.rs)
 //! projects/ID/              events, marks, and the last good task file (project.rs)
 //! projects/ID/tasks/ID/     one task's status, locks and socket (task_dir.rs)
 //! ```
@@ -17,6 +18,7 @@ mod later_version;
 mod listeners;
 mod lock;
 mod marks;
+mod moved;
 mod processes;
 mod project;
 mod prune;

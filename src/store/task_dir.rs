@@ -26,7 +26,7 @@ use tokio::time::timeout;
 use super::{Project, Record, Store, files, later_version};
 use crate::{
     error::{Error, Result},
-    os::{ClaimKey, LivenessLock, Process, files::FileId},
+    os::{Claim, ClaimKey, LivenessLock, Process, files::FileId},
     task::{Name, Reason, Signal},
 };
 
@@ -218,6 +218,12 @@ impl TaskDir {
     /// The same for a task of this name in any project, whatever that project's path is.
     pub fn claim_key(&self) -> ClaimKey {
         ClaimKey(files::hash(self.store().root().join(&self.id).as_os_str().as_encoded_bytes()))
+    }
+
+    /// The keeper that claims this task in the folder `project`. While [`TaskDir::has_keeper`] is
+    /// false, that is one whose state was deleted, or whose project had another path.
+    pub fn claimant(&self, project: &Path) -> Option<Process> {
+        Claim::open(project, self.claim_key()).ok()?.rival()
     }
 
     /// Removes the files that only an active task needs.

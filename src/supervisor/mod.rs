@@ -112,7 +112,7 @@ impl Supervisor {
 
     /// The project of a call without `cwd`.
     pub(crate) fn project(&self) -> PathBuf {
-        self.0.project_of(&self.0.directory)
+        self.0.project_of(&self.0.own_directory())
     }
 
     /// The names that the project knows, without asking any host.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::{
-    api::{PastRun, Task},
+    api::{Cleanup, PastRun, Task},
     context::{Call, is_stale},
     error::excerpt,
     store::Record,
@@ -18,8 +18,8 @@ impl Task {
         let alive = record.is_alive();
         let ended = record.ended_run(record.run).filter(|_| !alive);
         let past = ended.map(PastRun::from);
-        let (exit_code, signal, ended_at) =
-            past.map(|it| (it.exit_code, it.signal, it.ended_at)).unwrap_or_default();
+        let (exit_code, signal, ended_at, cleanup) =
+            past.map(|it| (it.exit_code, it.signal, it.ended_at, it.cleanup)).unwrap_or_default();
         Self {
             alive,
             uptime_secs: if alive {
@@ -40,6 +40,7 @@ impl Task {
             ports: record.ports.clone(),
             started_at: Some(record.started_at.to_string()),
             ended_at,
+            cleanup,
             restarts: Some(record.restarts).filter(|&count| count > 0),
             stale: is_stale(call, record),
             ..Self::declared(call, &record.project, &record.name, record.spec())
@@ -68,6 +69,7 @@ impl Task {
             ports: Vec::new(),
             started_at: None,
             ended_at: None,
+            cleanup: Cleanup::default(),
             restarts: None,
             stale: false,
             project: (project != call.own_project).then(|| project.to_string_lossy().into_owned()),

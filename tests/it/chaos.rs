@@ -8,6 +8,7 @@ mod actor;
 mod arena;
 mod audit;
 mod census;
+mod deleted_state;
 mod dice;
 mod front_end;
 mod races;
@@ -27,9 +28,12 @@ const ROLES: [Role; 5] = [Role::Elder, Role::Server, Role::Server, Role::Shell, 
 /// Between rounds everything comes to rest, which is when a leak shows.
 const ROUND: u64 = 150;
 
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |it| it.parse().unwrap())
+}
+
 #[test]
 fn every_promise_holds_while_front_ends_and_keepers_are_struck() {
-    let setting = |name, default| env::var(name).map_or(default, |it| it.parse().unwrap());
     let (seed, operations) = (setting("CHAOS_SEED", 1), setting("CHAOS_OPERATIONS", 300));
     let arena = Arena::new();
     let mut strangers = Strangers::gather(&arena);
@@ -50,6 +54,7 @@ fn every_promise_holds_while_front_ends_and_keepers_are_struck() {
             audit.stop_everything();
         });
         audit.compare_with_ledger(&sightings);
+        arena.end_shared_daemons();
         strangers.check();
         let faults = arena.faults();
         assert!(faults.is_empty(), "seed {seed}, from operation {done}:\n{}", faults.join("\n"));

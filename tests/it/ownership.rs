@@ -2,6 +2,7 @@
 
 mod identity;
 mod launchers;
+mod reports;
 mod shared;
 mod signals;
 

@@ -40,7 +40,7 @@ fn no_kind_of_child_escapes() {
     let is_stranger_alive = stranger.try_wait().unwrap().is_none();
     stranger.kill().unwrap();
     stranger.wait().unwrap();
-    assert_eq!(stopped, json!({ "status": "stopped", "name": "t", "forced": true }));
+    assert_eq!(json!([stopped["status"], stopped["forced"]]), json!(["stopped", true]));
     assert_eq!(left, [0u32; 0]);
     assert!(is_stranger_alive && is_alive(pid(&sibling)));
     assert_eq!(

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     console::{Exit, catch_interruptions, show_hint, warn},
     logs::{Printer, line_form, print_all},
+    render,
     tasks::Session,
 };
 use crate::{
@@ -148,10 +149,11 @@ impl Arguments {
     }
 }
 
-fn show_stopped(session: &Session, Stopped { names, hint, .. }: Stopped) {
+fn show_stopped(session: &Session, Stopped { names, cleanup, hint, .. }: Stopped) {
     if let Some(names) = names.filter(|names| !names.is_empty()) {
         session.console.show(&json!({ "status": "stopped", "names": names }), |_| {
             warn(format_args!("stopped {}", names.join(", ")));
+            render::cleanup(&cleanup);
         });
     }
     show_hint(hint.as_deref());

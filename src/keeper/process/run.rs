@@ -200,7 +200,7 @@ impl Run {
                 still_open.push(pipe);
             }
         }
-        if let Err(cause) = drain::hand_over(&still_open) {
+        if let Err(cause) = drain::hand_over(&still_open, self.task.dir.store()) {
             self.task.note(format!("left a process whose output nothing reads now: {cause}"));
         }
     }

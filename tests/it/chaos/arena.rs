@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fs,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::symlink},
     path::PathBuf,
     sync::Mutex,
 };
@@ -11,8 +11,8 @@ use std::{
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde_json::Value;
 
-use super::census::{Part, Process};
-use crate::support::World;
+use super::census::{self, Part, Process};
+use crate::support::{World, kill};
 
 pub struct Arena {
     pub world: World,
@@ -26,6 +26,8 @@ impl Arena {
     pub fn new() -> Self {
         let world = World::new();
         world.write("worker.sh", include_str!("worker.sh"));
+        symlink(world.program.with_file_name("examples/fixture"), world.project.join("sccache"))
+            .unwrap();
         fs::create_dir(world.project.join("ledger")).unwrap();
         let (killed, suspended, faults, tally) = Default::default();
         Self { world, killed, suspended, faults, tally }
@@ -93,6 +95,10 @@ impl Arena {
         self.killed.lock().unwrap().contains(&keeper)
     }
 
+    pub fn end_shared_daemons(&self) {
+        census::shared_daemons(&self.world).into_iter().for_each(kill);
+    }
+
     /// Within a round, only taskward itself resumes them.
     pub fn resume_keepers(&self) {
         for handle in self.suspended.lock().unwrap().drain(..) {
@@ -104,5 +110,6 @@ impl Arena {
 impl Drop for Arena {
     fn drop(&mut self) {
         self.resume_keepers();
+        self.end_shared_daemons();
     }
 }

@@ -77,11 +77,19 @@ impl<'a> Audit<'a> {
         });
     }
 
-    /// Every run whose keeper lived has all of its lines, and its own exit code.
+    /// Every run whose keeper lived has all of its lines, and its own exit code. Every shared
+    /// daemon has outlived its run.
     pub fn compare_with_ledger(&mut self, sightings: &Sightings) {
         let lines: HashSet<String> = NAMES.iter().flat_map(|name| self.new_lines(name)).collect();
+        let daemons = census::shared_daemons(&self.arena.world);
         for (run, entries) in self.take_ledger() {
             let number = |key: &str| entries.get(key).and_then(|it| it.parse::<u64>().ok());
+            if let Some(daemon) = number("daemon").filter(|_| sightings.ready.contains(&run)) {
+                self.arena.count("shared daemons checked", 1);
+                if !daemons.contains(&(daemon as u32)) {
+                    self.arena.fault(format!("the shared daemon of {run} was ended: {entries:?}"));
+                }
+            }
             let has_lived =
                 |it: &u64| sightings.keepers.contains(it) && !self.arena.has_killed(*it);
             let is_followed = entries.get("task").is_some_and(|it| !script::is_purged(it));

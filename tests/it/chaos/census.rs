@@ -37,8 +37,10 @@ impl Process {
         Some(Self { pid, started, part })
     }
 
+    /// False also for a worker's child that has become a shared daemon since.
     pub fn is_alive(&self) -> bool {
         Stat::of(self.pid).is_some_and(|it| it.started == self.started && it.is_alive())
+            && !is_shared_daemon(self.pid)
     }
 
     pub fn task(&self) -> Option<&str> {
@@ -51,6 +53,17 @@ impl Process {
 
 pub fn take(world: &World) -> Vec<Process> {
     pids().filter_map(|pid| Process::of(world, pid)).collect()
+}
+
+/// The stand-ins for sccache that workers have started, which no stop may end.
+pub fn shared_daemons(world: &World) -> Vec<u32> {
+    let is_ours =
+        |pid: &u32| fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|it| it == world.project);
+    pids().filter(is_ours).filter(|&pid| is_shared_daemon(pid)).collect()
+}
+
+fn is_shared_daemon(pid: u32) -> bool {
+    fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"sccache\n")
 }
 
 pub fn zombies_of(parents: &[u32]) -> Vec<u32> {

@@ -9,7 +9,7 @@ const SERVICES: [&str; 3] = ["a", "b", "purged"];
 const JOBS: [&str; 2] = ["job", "purgedjob"];
 pub const NAMES: [&str; 8] = ["db", "migrate", "web", "a", "b", "job", "purged", "purgedjob"];
 /// A worker's third line.
-const READY: &str = " 3$";
+pub const READY: &str = " 3$";
 
 /// One call of a tool, or of the command that matches it.
 #[derive(Debug)]
@@ -117,6 +117,6 @@ fn job(dice: &mut Dice) -> String {
     worker(&format!("job {nap} {lines} {}", dice.pick(&[0, 3, 77])))
 }
 
-fn worker(behaviour: &str) -> String {
+pub fn worker(behaviour: &str) -> String {
     format!("exec bash worker.sh {behaviour}")
 }

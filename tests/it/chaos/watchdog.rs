@@ -20,6 +20,8 @@ const INTERVAL: Duration = Duration::from_millis(25);
 #[derive(Default)]
 pub struct Sightings {
     pub keepers: HashSet<u64>,
+    /// The markers of the runs that were ready, and so had started all that they start.
+    pub ready: HashSet<String>,
     /// By the pid of the run's command.
     pub ends: HashMap<u64, Value>,
 }
@@ -61,6 +63,9 @@ fn find_twins(arena: &Arena) {
 impl Sightings {
     fn note(&mut self, record: &Value) {
         self.keepers.extend(record["keeper"]["pid"].as_u64());
+        if record["state"] == "ready" {
+            self.ready.extend(record["marker"].as_str().map(String::from));
+        }
         for ending in record["history"].as_array().unwrap() {
             self.ends.extend(ending["pid"].as_u64().map(|pid| (pid, ending["end"].clone())));
         }

@@ -16,6 +16,13 @@ leave() {
     exit "$1"
 }
 
+# It has a port and the run's output, and is up before the run is ready.
+start_shared_daemon() {
+    env -u CHAOS_TASK fixture setsid ./sccache tcp 127.0.0.1:0 &
+    while [[ -e /proc/$! && $(<"/proc/$!/comm") != sccache ]]; do sleep 0.005; done
+    echo "daemon $!" >>"$ledger"
+}
+
 # It outlives its keeper, as a quiet server does.
 serve() {
     say 3
@@ -29,6 +36,7 @@ plain) serve ;;
 tree)
     sleep 120 &
     (fixture setsid sleep 120 &)
+    start_shared_daemon
     serve
     ;;
 slow-to-stop)

@@ -102,7 +102,7 @@ fn a_released_daemon_counts_for_no_port_and_no_process() {
 
 #[test]
 fn a_released_daemon_can_write_on_after_its_keeper_has_gone() {
-    for pty in ["--pty=false", "--pty"] {
+    for pty in [false, true] {
         let world = world_with_stay();
         stand_in(&world, "watchman");
         let flood = "head -c 1000000 /dev/zero";
@@ -110,13 +110,15 @@ fn a_released_daemon_can_write_on_after_its_keeper_has_gone() {
         world.write("daemon", script);
         let command = "(fixture setsid ./watchman daemon &); echo $PPID > keeper; \
             until [ -s pid ]; do sleep 0.02; done";
-        let words = ["run", pty, "--wait-secs", "60", "--", command];
-        let words: Vec<_> = words.into_iter().filter(|it| *it != "--pty=false").collect();
-        assert_eq!(world.json(&words)["task"]["state"], "completed");
+        let job = json!({ "command": command, "pty": pty, "wait_secs": 60 });
+        assert_eq!(world.mcp().call("task_run", job)["task"]["state"], "completed");
         let (_daemon, keeper) = (Bystander::from(&world, "pid"), world.await_line("keeper"));
         eventually("the keeper has gone", || !is_alive(keeper.parse().unwrap()));
+        let is_drained = || world.cli(&["doctor"]).stdout.contains("output of a released daemon");
+        eventually("doctor shows the drain", is_drained);
         world.write("go", "");
         assert_eq!(world.await_line("status"), "0", "{pty}");
+        eventually("the drain has gone with the daemon", || !is_drained());
     }
 }
 
