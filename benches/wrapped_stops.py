@@ -20,6 +20,7 @@ def measure(command: str, rounds: int) -> list[str]:
     with World() as world:
         for name, content in wrappers.FILES.items():
             world.write(name, content)
+        world.link_packages(world.project)
         agent, cleaned = world.mcp(), world.project / "cleaned"
         for _ in range(rounds):
             cleaned.unlink(missing_ok=True)

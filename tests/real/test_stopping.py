@@ -59,6 +59,7 @@ def _end_released_daemons(world):
 def test_a_clean_up_finishes_under_a_wrapper(world, agent, command):
     for name, content in wrappers.FILES.items():
         world.write(name, content)
+    world.link_packages(world.project)
     assert agent.ensure("web", command)["task"]["state"] == "ready"
     assert agent.call("task_stop", name="web") == {"status": "stopped", "name": "web"}
     assert (world.project / "cleaned").exists()

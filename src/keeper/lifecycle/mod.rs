@@ -95,6 +95,7 @@ pub struct Verdict {
 /// What the command left behind when it exited.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Leftovers {
+    /// Nothing that could be the service.
     None,
     InItsSession,
     Detached,

@@ -88,7 +88,7 @@ impl Daemon {
         } else if !is_launcher && self.has_successor(&members) {
             (self.servers, self.exit) = (Vec::from_iter(run.process.clone()), Some(Exit::Code(0)));
             Leftovers::Server
-        } else if members.is_empty() {
+        } else if members.is_empty() || self.has_lost_listener() {
             Leftovers::None
         } else if members.iter().all(|member| member.session() == Some(run.pid)) {
             Leftovers::InItsSession
@@ -119,6 +119,11 @@ impl Daemon {
         } else {
             Life::Ended(self.exit)
         }
+    }
+
+    /// This asks about the whole machine, since a container's listener is no member's.
+    fn has_lost_listener(&self) -> bool {
+        !self.ports.is_empty() && self.ports.iter().all(|&port| os::listeners_on(port).is_empty())
     }
 
     fn has_successor(&self, members: &[Process]) -> bool {

@@ -18,7 +18,7 @@ use crate::{
     },
     os::{self, Ownership, Process},
     store::LostRun,
-    task::{Signal, SweepReport},
+    task::{Kind, Signal, SweepReport},
 };
 
 /// Time for a pipeline's last stage to write what it still has, as in `make > >(tee log)`.
@@ -71,7 +71,17 @@ pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep, service: &[Process
         task.ownership.borrow_mut().claim(&members);
         members
     };
-    let mut swept = end_tree(members, send, pause, signal, stop_timeout, service).await;
+    // A launcher may not have exited yet, so a stop also knows the server by its listener.
+    let port = task
+        .record()
+        .main_port()
+        .filter(|_| manner != Sweep::Leftovers && spec.kind == Kind::Service);
+    let is_service = |it: &Process| {
+        let listeners = || os::listeners_of(std::slice::from_ref(it));
+        service.contains(it)
+            || port.is_some_and(|port| listeners().iter().any(|it| it.address.port() == port))
+    };
+    let mut swept = end_tree(members, send, pause, signal, stop_timeout, is_service).await;
     name_released(&task.ownership.borrow(), &mut swept.processes);
     Event::Swept(Swept { stop_fault, ..swept })
 }
@@ -94,8 +104,10 @@ pub async fn end_survivors(lost: &LostRun, signal: Option<Signal>) -> Option<Swe
     }
     let send = async |processes, signal| drop(signal_each(processes, signal));
     let (signal, stop_timeout) = (signal.unwrap_or(lost.stop_signal), lost.stop_timeout.duration());
-    let mut swept =
-        end_tree(members, send, sleep, signal, stop_timeout, lost.process.as_slice()).await;
+    let mut swept = end_tree(members, send, sleep, signal, stop_timeout, |it| {
+        lost.process.as_ref() == Some(it)
+    })
+    .await;
     name_released(&ownership(), &mut swept.processes);
     Some(swept)
 }
@@ -126,7 +138,7 @@ async fn end_tree<Sent: Future<Output = ()>, Pause: Future<Output = ()>>(
     pause: impl Fn(Duration) -> Pause,
     signal: Signal,
     stop_timeout: Duration,
-    service: &[Process],
+    is_service: impl Fn(&Process) -> bool,
 ) -> Swept {
     let began = Instant::now();
     let mut order = StopOrder::new(signal, stop_timeout);
@@ -143,7 +155,7 @@ async fn end_tree<Sent: Future<Output = ()>, Pause: Future<Output = ()>>(
         let is_kill = signal == Signal::KILL || (elapsed >= stop_timeout && !is_first_round);
         let due = if is_kill { members.clone() } else { order.next_round(&members) };
         let detached = detached.get_or_insert_with(|| detached_among(&members));
-        for process in due.iter().filter(|it| detached.remove(it) && !service.contains(it)) {
+        for process in due.iter().filter(|it| detached.remove(it) && !is_service(it)) {
             swept.processes.swept.push(process.pid, || process.program().label());
         }
         if is_kill {
@@ -164,6 +176,10 @@ async fn end_tree<Sent: Future<Output = ()>, Pause: Future<Output = ()>>(
 
 /// The members that have lost their parent, or have left its session.
 fn detached_among(members: &[Process]) -> HashSet<Process> {
-    let leaders = members.iter().filter(|member| member.session() == Some(member.pid));
+    let parent_label = |it: &Process| Some(Process::of(it.parent()?)?.program().label());
+    // Each of PostgreSQL's workers has a session of its own, and has not detached for that.
+    let leaders = members.iter().filter(|it| {
+        it.session() == Some(it.pid) && parent_label(it) != Some(it.program().label())
+    });
     tops(members).chain(leaders).cloned().collect()
 }

@@ -36,8 +36,7 @@ fn the_run_ends_with_its_server_whatever_else_the_launcher_left() {
     let helper = detached("bash", "helper", "");
     let command = format!("{helper}; fixture http 127.0.0.1:$PORT & {UNTIL_GO}");
     kill(fetch(&ensure_and_let_go(&world, &command)).parse().unwrap());
-    let task = world.json(&["wait", "t"])["task"].take();
-    assert_eq!(task["reason_code"], "daemon_ended");
+    assert_eq!(world.json(&["wait", "t", "--wait-secs", "60"])["outcome"], "exited");
     assert!(!Bystander::from(&world, "helper").is_alive());
 }
 
