@@ -13,23 +13,25 @@ use super::{
 /// Exceptions that say nothing about the app: a request that it aborted, and Vite's own socket.
 const HARMLESS: [&str; 2] = ["AbortError", "Error: WebSocket closed without opened"];
 
-/// How frameworks log a fault that would have been uncaught without them.
+/// How a framework logs a fault that would have been uncaught without it.
 struct FrameworkLog {
     /// The start of one of the call's arguments.
     argument: &'static str,
-    /// The function that makes the call, where the argument alone is too common.
-    caller: Option<&'static str>,
+    /// A part of the name or the URL of the function that makes the call.
+    caller: &'static str,
     kind: FaultKind,
 }
 
 #[rustfmt::skip]
-const FRAMEWORK_LOGS: [FrameworkLog; 3] = [
+const FRAMEWORK_LOGS: [FrameworkLog; 5] = [
     // React, when rendering threw and an error boundary took the component's place.
-    FrameworkLog { argument: "The above error occurred in", caller: None, kind: FaultKind::Exception },
+    FrameworkLog { argument: "The above error occurred in", caller: "", kind: FaultKind::Exception },
     // React, when an effect renders its component again without end.
-    FrameworkLog { argument: "Maximum update depth exceeded", caller: None, kind: FaultKind::Hang },
-    // Angular's default ErrorHandler.
-    FrameworkLog { argument: "ERROR", caller: Some("handleError"), kind: FaultKind::Exception },
+    FrameworkLog { argument: "Maximum update depth exceeded", caller: "", kind: FaultKind::Hang },
+    // The default handlers of Angular, SvelteKit and Vue Router.
+    FrameworkLog { argument: "ERROR", caller: "handleError", kind: FaultKind::Exception },
+    FrameworkLog { argument: "", caller: "/.svelte-kit/generated/", kind: FaultKind::Exception },
+    FrameworkLog { argument: "", caller: "/vue-router", kind: FaultKind::Exception },
 ];
 
 pub enum Logged {
@@ -60,10 +62,13 @@ pub fn logged(call: &Value, origins: &Origins) -> Option<Logged> {
         return None;
     }
     let arguments = items(&call["args"]);
-    let caller = text(&call["stackTrace"]["callFrames"][0]["functionName"]);
+    // Vite wraps `console.error`, to pass it on to its log.
+    let mut callers = items(&call["stackTrace"]["callFrames"]).iter();
+    let caller = callers.find(|it| !text(&it["url"]).contains("/@vite/client"));
+    let caller = caller.map(|it| format!("{} {}", text(&it["functionName"]), text(&it["url"])));
     let framework = FRAMEWORK_LOGS.iter().find(|log| {
         arguments.iter().any(|it| text(&it["value"]).starts_with(log.argument))
-            && log.caller.is_none_or(|name| name == caller)
+            && caller.as_deref().unwrap_or_default().contains(log.caller)
     });
     let error = arguments.iter().find(|argument| argument["subtype"] == "error");
     let (message, frames) = match (error, framework) {

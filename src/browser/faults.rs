@@ -87,6 +87,10 @@ fn repeats(fault: &RawFault, other: &RawFault) -> bool {
         (FaultKind::Overlay, FaultKind::Exception) => {
             !other.frames.is_empty() && other.message.contains(&fault.message)
         }
+        // Next throws a build error too, with only the place for its message.
+        (FaultKind::Exception, FaultKind::Overlay) if fault.frames.is_empty() => {
+            other.frames.first().is_some_and(|frame| fault.message.contains(&frame.url))
+        }
         _ => false,
     }
 }

@@ -6,7 +6,6 @@
 //!
 //! `client` runs in the caller. All else runs in the helper, a detached process that keeps the
 //! browser warm from one call to the next.
-#![allow(dead_code, unused_imports)]
 
 mod cdp;
 mod client;

@@ -48,6 +48,8 @@ pub struct Overlay {
     pub stack: String,
     /// The server may have kept the error from before the page was opened.
     pub may_be_stale: bool,
+    /// It says only that something went wrong.
+    pub is_vague: bool,
 }
 
 /// Gives the last look at the page, and whether the page had settled. The caller sets a time limit.

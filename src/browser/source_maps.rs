@@ -36,7 +36,8 @@ impl Mapped {
         let mut by_script = HashMap::<&str, Vec<Frame>>::new();
         // The maps of libraries are the largest, and say nothing about the project's files.
         for &frame in frames.iter().filter(|it| !it.url.contains("node_modules")) {
-            if frame.position.is_some() && maps.contains_key(&frame.url) {
+            if frame.position.is_some() && (maps.contains_key(&frame.url) || is_excerpt(&frame.url))
+            {
                 by_script.entry(&frame.url).or_default().push(frame.clone());
             }
         }
@@ -62,13 +63,18 @@ impl Mapped {
     }
 }
 
+/// Astro cuts a `<script>` out of its page, and counts lines from the start of that.
+fn is_excerpt(script: &str) -> bool {
+    script.contains("?astro&type=script")
+}
+
 async fn look_up_in(
     script: &str,
     maps: &MapUrls,
     frames: Vec<Frame>,
     origins: &Origins,
 ) -> Option<Vec<(Frame, Option<Place>)>> {
-    let reference = maps.get(script)?;
+    let reference = maps.get(script).filter(|_| !is_excerpt(script))?;
     let (base, json) = match reference.strip_prefix("data:") {
         Some(data) => (script.to_owned(), decode_data(data)?),
         None => {

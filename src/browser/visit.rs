@@ -147,7 +147,9 @@ impl Visit<'_> {
                 (probe, is_settled) = settling::settle(self.session, &self.seen).await?;
             }
         }
-        self.seen.borrow_mut().add(probe.overlay.map(overlay_fault));
+        let mut seen = self.seen.borrow_mut();
+        let overlay = probe.overlay.filter(|overlay| !overlay.is_vague || seen.faults.is_empty());
+        seen.add(overlay.map(overlay_fault));
         self.report.borrow_mut().is_settled = is_settled;
         Ok(())
     }

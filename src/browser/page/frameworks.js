@@ -6,6 +6,7 @@
  * @property {string} [location] Such as `src/a.js:1:2`.
  * @property {string} [stack]
  * @property {boolean} [mayBeStale]
+ * @property {boolean} [isVague]
  */
 
 /** @type {any} */
@@ -50,7 +51,11 @@ export const ERROR_SCREENS = {
   nuxt() {
     const error = globals.useNuxtApp?.().payload.error;
     const isFault = error && (error.statusCode ?? error.status ?? 500) >= 500;
-    return isFault && { message: String(error.message), stack: String(error.stack) };
+    if (!isFault) return null;
+    // A stack from the server counts the lines of compiled code, for which a page has no map.
+    const [message, stack] = [String(error.message), String(error.stack)];
+    if (stack.includes(location.origin)) return { message, stack };
+    return { message, location: /\((\/(?!.*node_modules).+):\d+:\d+\)/.exec(stack)?.[1] };
   },
   // It also lists warnings.
   webpack() {
@@ -61,7 +66,8 @@ export const ERROR_SCREENS = {
   },
   svelteKit() {
     const isDefault = globals.__sveltekit_dev && /^5\d\d$/.test(textIn(document, "h1"));
-    return isDefault && { message: `${textIn(document, "h1")} ${textIn(document, "h1 + p")}` };
+    const message = `${textIn(document, "h1")} ${textIn(document, "h1 + p")}`;
+    return isDefault && { message, isVague: true };
   },
   reactRouter() {
     const titles = ["Unexpected Application Error!", "Application Error"];
