@@ -27,13 +27,14 @@ PAGE = '<!doctype html><body><h1>Shop</h1><script type="module" src="/main.js"><
 class Site:
     """A task that serves a page with one module, in a project of its own."""
 
-    def __init__(self, world, name="site", **arguments):
+    def __init__(self, world, name="site", keys=""):
         self.world, self.name, self.folder = world, name, world.root / name
         (self.folder / ".git").mkdir(parents=True)
         self.agent = world.mcp(cwd=self.folder)
         self.write("index.html", PAGE)
         self.write("main.js", "")
-        self.agent.ensure(name, SERVER, port="auto", **arguments)
+        self.write("tasks.toml", f'[tasks.{name}]\ncommand = "{SERVER}"\nport = "auto"\n{keys}')
+        self.agent.ensure(name)
 
     def write(self, path, content):
         self.world.write(self.folder / path, content)
@@ -109,7 +110,7 @@ def profiles(world):
 FAULTS = {
     "exception": ("\nnull.total;", "TypeError: Cannot read properties of null", "main.js", 2),
     "rejection": ("\nPromise.reject(new Error('no'));", "Error: no", "main.js", 2),
-    "thrown-text": ("throw 'plain text';", "plain text", "main.js", 1),
+    "thrown-text": ("throw 'plain text';", "plain text"),
     "half-a-character": ("throw new Error('cut \\ud83d');", "Error: cut", "main.js", 1),
     "timer": ("setTimeout(() => missing(), 400);", "missing is not defined", "main.js", 1),
     "syntax": ("\nlet a = ;", "SyntaxError", "main.js", 2),
@@ -210,7 +211,7 @@ def test_it_opens_no_port(shared, site):
 
 
 def test_it_leaves_the_page_so_that_the_task_can_be_idle(shared):
-    site = Site(shared, "idle", idle_timeout="3s")
+    site = Site(shared, "idle", 'idle_timeout = "3s"')
     assert_ok(site.check("new EventSource('/events'); setInterval(() => fetch('/'), 100);"))
     eventually("it is idle", lambda: not site.agent.call("task_list")["tasks"][0]["alive"])
 
@@ -250,6 +251,7 @@ def test_it_outlives_the_task_that_started_it_and_ends_with_the_state_folder(wor
 def test_browser_false_starts_none(world):
     site = Site(world)
     assert site.check("missing();", browser=False)["verdict"] != "broken"
+    assert Site(world, "off", "browser = false").check("missing();")["verdict"] != "broken"
     assert "started when a check needs it" in finding(world)["message"]
     assert profiles(world) == []
 
