@@ -135,7 +135,7 @@ async fn services(call: &Call) -> Result<Vec<(TaskDir, Record)>> {
     tasks.retain(|(_, record)| {
         let has_just_failed = || {
             matches!(record.state, State::Failed | State::Lost)
-                && Timestamp::now().since(record.last_known()) < RECENT_FAILURE
+                && Timestamp::now().since(record.last_active_at()) < RECENT_FAILURE
         };
         record.spec().kind == Kind::Service && (record.is_wanted() || has_just_failed())
     });

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use crate::{
     diagnose::Analyser,
-    logs::{Colour, Cursor, Reader, Tail},
+    logs::{Colour, Cursor, LogState, Reader},
     store::Record,
     task::Timestamp,
     view::output,
@@ -45,14 +45,14 @@ impl OutputAnalysis {
         let gap_end = reader.end_of_last_gap(self.cursor.offset());
         let resume = gap_end.unwrap_or(0).max(recent);
         if self.cursor.offset() < resume {
-            self.feed(&record.output().until(resume, Tail::Growing), OPENING_LINES);
+            self.feed(&record.output().until(resume, LogState::Growing), OPENING_LINES);
         }
         if self.cursor.offset() < resume || gap_end.is_some() {
             self.analyser.skip();
             (self.cursor, self.has_gap) = (Cursor::at(&record.log, resume), true);
         }
         if let Some(offset) = self.dismissal.take() {
-            self.feed(&record.output().until(offset, Tail::Growing), usize::MAX);
+            self.feed(&record.output().until(offset, LogState::Growing), usize::MAX);
             self.analyser.dismiss();
         }
         self.feed(&reader, usize::MAX);

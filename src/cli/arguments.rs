@@ -178,7 +178,7 @@ impl Invocation {
         }
     }
 
-    /// `--env ''` gives no variable, and so clears those of an earlier call.
+    /// The variables to set. `--env ''` gives an empty map, which clears those of an earlier call.
     fn env(&self) -> Result<Option<BTreeMap<String, String>>> {
         let split = |pair: &String| match pair.split_once('=') {
             Some((name, value)) => Ok((name.into(), value.into())),

@@ -18,10 +18,10 @@ pub async fn run(request: Arguments, options: Options, console: &Console) -> Res
     let checked = Session::new(Supervisor::new(options)?, console).perform(request).await?;
     console.show(&checked, render);
     Ok(match checked.verdict {
-        Verdict::Ok => Exit::Good,
+        Verdict::Ok => Exit::Success,
         Verdict::Broken => Exit::Failed,
         // No evidence came, and `taskward check && ...` must not take that for success.
-        Verdict::Unknown => Exit::RanOut,
+        Verdict::Unknown => Exit::TimedOut,
     })
 }
 

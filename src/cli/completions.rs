@@ -49,7 +49,7 @@ pub fn run(Arguments { shell }: Arguments) -> Result<Exit> {
     if matches!(shell, Shell::Bash) {
         say(include_str!("completions.sh"));
     }
-    Ok(Exit::Good)
+    Ok(Exit::Success)
 }
 
 /// Does not return if a script is asking. Must be called before a thread exists.

@@ -20,12 +20,12 @@ const SPINNER_TICK: Duration = Duration::from_millis(100);
 /// How a command ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
-    Good,
+    Success,
     /// The task failed or is broken.
     Failed,
     /// Bad usage or configuration.
     Usage,
-    RanOut,
+    TimedOut,
     /// A host did not answer, which says nothing of its tasks. The status is that of ssh.
     Unreachable,
     /// A task's own status.
@@ -35,10 +35,10 @@ pub enum Exit {
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(match exit {
-            Exit::Good => 0,
+            Exit::Success => 0,
             Exit::Failed => 1,
             Exit::Usage => 2,
-            Exit::RanOut => 124,
+            Exit::TimedOut => 124,
             Exit::Unreachable => 255,
             Exit::Status(status) => status,
         })
@@ -65,7 +65,7 @@ pub struct Console {
 
 impl Console {
     pub fn new(wants_json: bool) -> Self {
-        // This outranks CLICOLOR_FORCE, as it does for the help.
+        // NO_COLOR wins over CLICOLOR_FORCE, as it does in clap's help.
         if env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
             console::set_colors_enabled(false);
             console::set_colors_enabled_stderr(false);
@@ -81,7 +81,7 @@ impl Console {
         }
     }
 
-    pub fn refuse(&self, error: &Error) -> Exit {
+    pub fn show_error(&self, error: &Error) -> Exit {
         let label = style("error:").for_stderr().red().bold();
         self.show(&json!({ "error": error }), |_| warn(format_args!("{label} {}", error.message)));
         error.into()

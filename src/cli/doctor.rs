@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{
     console::{Console, Exit, say},
     render::table,
-    setup::{is_same_file, places, program, program_on_path},
+    setup::{base_dirs, is_same_file, program, program_on_path},
 };
 use crate::{
     setup::{self, Status},
@@ -30,7 +30,7 @@ pub async fn run(options: Options, console: &Console) -> Exit {
         let problems = count(problems, "problem", "problems");
         say(format_args!("\n{problems}, {}", count(warnings, "warning", "warnings")));
     });
-    if problems == 0 { Exit::Good } else { Exit::Failed }
+    if problems == 0 { Exit::Success } else { Exit::Failed }
 }
 
 fn rows(finding: &Finding) -> impl Iterator<Item = Vec<String>> {
@@ -62,7 +62,7 @@ fn version() -> Vec<Finding> {
 }
 
 fn clients(project: PathBuf) -> Vec<Finding> {
-    match places(project).map(|places| setup::inspect(&places)) {
+    match base_dirs(project).map(|base_dirs| setup::inspect(&base_dirs)) {
         Ok(found) if found.is_empty() => {
             vec![Finding::ok("clients", "none; `taskward setup CLIENT` registers one")]
         }

@@ -13,14 +13,14 @@ use crate::{
 };
 
 /// A client writes its event at once.
-const PATIENCE: Duration = Duration::from_secs(1);
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// When the agent stops, first wait this long for its running jobs
     #[arg(long, value_name = "SECS", allow_hyphen_values = true)]
     wait: Option<Option<String>>,
-    /// Taken here, where the parser would exit with 2.
+    /// Unknown arguments are collected here, since clap would exit with 2 on them.
     #[arg(hide = true, allow_hyphen_values = true)]
     unknown: Vec<String>,
 }
@@ -36,7 +36,7 @@ pub async fn run(arguments: Arguments, options: Options, _: &Console) -> Result<
         Ok(answer) => answer.into_iter().for_each(say),
         Err(error) => complain(error),
     }
-    Ok(Exit::Good)
+    Ok(Exit::Success)
 }
 
 impl Arguments {
@@ -60,6 +60,6 @@ async fn read_payload() -> Result<Payload> {
     if io::stdin().is_terminal() {
         return Err(absent());
     }
-    let read = timeout(PATIENCE, spawn_blocking(|| Payload::read(io::stdin().lock()))).await;
+    let read = timeout(READ_TIMEOUT, spawn_blocking(|| Payload::read(io::stdin().lock()))).await;
     read.ok().and_then(Result::ok).ok_or_else(absent)?
 }

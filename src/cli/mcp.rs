@@ -1,6 +1,6 @@
 //! `taskward mcp`.
 
-use super::{console::Exit, serving::Serving};
+use super::{console::Exit, server_flags::ServerFlags};
 use crate::{api::Wake, error::Result, mcp::Server, supervisor::Options};
 
 #[derive(clap::Args)]
@@ -9,14 +9,14 @@ pub struct Arguments {
     #[arg(long, value_name = "CLIENT")]
     wake: Option<Wake>,
     #[command(flatten)]
-    serving: Serving,
+    server_flags: ServerFlags,
 }
 
-pub async fn run(Arguments { wake, serving }: Arguments, options: Options) -> Result<Exit> {
-    let supervisor = serving.supervisor(options)?;
+pub async fn run(Arguments { wake, server_flags }: Arguments, options: Options) -> Result<Exit> {
+    let supervisor = server_flags.supervisor(options)?;
     let server = Server::new(supervisor.clone()).waking(wake);
     tokio::select! {
-        served = server.serve_stdio() => served.map(|()| Exit::Good),
-        never = serving.run_beside_server(&supervisor) => never,
+        served = server.serve_stdio() => served.map(|()| Exit::Success),
+        never = server_flags.run_beside_server(&supervisor) => never,
     }
 }

@@ -12,7 +12,7 @@ mod logs;
 mod mcp;
 mod render;
 mod serve;
-mod serving;
+mod server_flags;
 mod setup;
 mod task_file;
 mod tasks;
@@ -37,7 +37,7 @@ pub fn main() -> ExitCode {
     let parsed = help::command().try_get_matches().and_then(|it| Arguments::from_arg_matches(&it));
     let Arguments { command, json, project, config } = match parsed {
         Ok(arguments) => arguments,
-        Err(error) => return refuse_usage(&error).into(),
+        Err(error) => return show_usage_error(&error).into(),
     };
     let console = Console::new(json);
     let options = Options { project, config, ..Options::default() };
@@ -48,17 +48,17 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.unwrap_or_else(|error| console.refuse(&error)).into()
+    outcome.unwrap_or_else(|error| console.show_error(&error)).into()
 }
 
 /// `--help` and `--version` come this way too.
-fn refuse_usage(error: &clap::Error) -> Exit {
+fn show_usage_error(error: &clap::Error) -> Exit {
     let wants_json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
     if !(wants_json && error.use_stderr()) {
         error.exit();
     }
     let text = error.render().to_string();
-    Console::new(true).refuse(&Error::invalid(text.trim().trim_start_matches("error: ")))
+    Console::new(true).show_error(&Error::invalid(text.trim().trim_start_matches("error: ")))
 }
 
 async fn dispatch(command: Command, options: Options, console: &Console) -> Result<Exit> {
@@ -89,7 +89,7 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
         Command::Serve(arguments) => serve::run(arguments, options, console).await,
         Command::Relay => {
             relay::serve(options).await;
-            Ok(Exit::Good)
+            Ok(Exit::Success)
         }
         Command::Hook(arguments) => hook::run(arguments, options, console).await,
         Command::Check(arguments) => check::run(arguments, options, console).await,

@@ -107,7 +107,7 @@ pub fn listing(listing: &Listing) {
         });
         let stale = if task.stale { " (stale)" } else { "" };
         let uptime = if task.alive { uptime(task.uptime_secs) } else { String::new() };
-        // The status of a process that taskward ended says less than why it did.
+        // Where taskward ended the process, the reason says more than the exit status.
         let is_ours = task.exit_code.is_none() || task.state == State::Stopped;
         let reason = task.reason.as_deref().filter(|_| is_ours && task.url.is_none());
         let detail = reason.map_or_else(|| detail(task), |it| excerpt(&one_line(it), REASON_WIDTH));
@@ -129,7 +129,8 @@ pub fn listing(listing: &Listing) {
         let width = Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
         let lines =
             aligned(&Vec::from_iter([header].into_iter().chain(listing.tasks.iter().map(row))));
-        // The command gives way first, and on a narrow terminal the rest wraps rather than be lost.
+        // A long row is cut at its last column, the command. It is never cut shorter than the
+        // header, so on a narrow terminal the other columns wrap and stay whole.
         let header = console::strip_ansi_codes(&lines[0]);
         let width = width.max(measure_text_width(&header));
         lines.iter().for_each(|line| say(truncate_str(line, width, "…")));

@@ -11,13 +11,13 @@ use serde_json::json;
 
 use super::{
     console::{Console, Exit, say, warn},
-    serving::Serving,
+    server_flags::ServerFlags,
 };
 use crate::{
     error::Result,
     http::Url,
     os,
-    serve::{Exposure, Identity, MCP_PATH, Server, sign_in_link},
+    serve::{Identity, ListenOptions, MCP_PATH, Server, sign_in_link},
     supervisor::Options,
 };
 
@@ -42,41 +42,41 @@ pub struct Arguments {
     #[arg(long, value_name = "URL")]
     public_url: Vec<Url>,
     #[command(flatten)]
-    serving: Serving,
+    server_flags: ServerFlags,
 }
 
 pub async fn run(arguments: Arguments, options: Options, console: &Console) -> Result<Exit> {
-    let Arguments { listen, open, tls_cert, tls_key, behind_proxy, public_url, serving } =
+    let Arguments { listen, open, tls_cert, tls_key, behind_proxy, public_url, server_flags } =
         arguments;
-    let supervisor = serving.supervisor(options)?;
+    let supervisor = server_flags.supervisor(options)?;
     let presence = supervisor.presence(listen);
     if open && let Some(url) = presence.url() {
         warn(format_args!("Opening the server that is already running at {listen}, as it is."));
-        introduce(console, &url, Some(sign_in_link(&supervisor, &url).await?));
-        return Ok(Exit::Good);
+        show_urls(console, &url, Some(sign_in_link(&supervisor, &url).await?));
+        return Ok(Exit::Success);
     }
-    let exposure = Exposure {
+    let listen_options = ListenOptions {
         address: listen,
         identity: tls_cert.zip(tls_key).map(|(certificate, key)| Identity { certificate, key }),
         is_behind_proxy: behind_proxy,
         public_urls: public_url,
     };
-    let server = Server::bind(supervisor.clone(), exposure).await?;
+    let server = Server::bind(supervisor.clone(), listen_options).await?;
     let url = server.url();
     let _announced = (listen.port() != 0).then(|| presence.announce(url));
-    // Only when asked for: this output may go to a log that others can read.
+    // The link is made only on request, since this output may go to a log that others can read.
     let link = if open { Some(sign_in_link(&supervisor, url).await?) } else { None };
-    introduce(console, url, link);
+    show_urls(console, url, link);
     if !open && !server.admits_anyone() {
         warn("Nobody is admitted yet: use `taskward serve --open` or `taskward token create`.");
     }
     tokio::select! {
         never = server.run() => match never {},
-        never = serving.run_beside_server(&supervisor) => never,
+        never = server_flags.run_beside_server(&supervisor) => never,
     }
 }
 
-fn introduce(console: &Console, url: &str, link: Option<String>) {
+fn show_urls(console: &Console, url: &str, link: Option<String>) {
     let mcp = format!("{url}{MCP_PATH}");
     let mut answer = json!({ "url": url, "mcp": mcp });
     let mut text = format!("Dashboard  {url}\nMCP        {mcp}");

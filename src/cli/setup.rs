@@ -14,7 +14,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     os, setup,
-    setup::{Action, Client, Edit, Part, Places, Request, Scope},
+    setup::{Action, BaseDirs, Client, Edit, Part, Request, Scope},
 };
 
 #[derive(clap::Args)]
@@ -43,9 +43,10 @@ pub fn run(arguments: Arguments, session: Session) -> Result<Exit> {
         (false, false) => Action::Add,
     };
     let scope = if user { Scope::User } else { Scope::Project };
-    let places = places(session.supervisor.project())?;
+    let base_dirs = base_dirs(session.supervisor.project())?;
     let program = program()?;
-    let edits = setup::plan(Request { client, scope, action, places: &places, program: &program })?;
+    let edits =
+        setup::plan(Request { client, scope, action, base_dirs: &base_dirs, program: &program })?;
     if !dry_run {
         setup::apply(&edits)?;
     }
@@ -54,7 +55,7 @@ pub fn run(arguments: Arguments, session: Session) -> Result<Exit> {
         edits.iter().map(|it| json!({ "path": it.path().to_string_lossy(), "changed": parts(it) }));
     let answer = json!({ "program": program, "dry_run": dry_run, "files": Vec::from_iter(files) });
     session.console.show(&answer, |_| arguments.describe(&edits));
-    Ok(Exit::Good)
+    Ok(Exit::Success)
 }
 
 impl Arguments {
@@ -90,10 +91,10 @@ fn parts(edit: &Edit) -> Vec<String> {
     edit.changed.iter().map(Part::to_string).collect()
 }
 
-pub fn places(project: PathBuf) -> Result<Places> {
+pub fn base_dirs(project: PathBuf) -> Result<BaseDirs> {
     let home = env::home_dir().filter(|home| home.is_absolute());
     let home = home.ok_or_else(|| Error::config("there is no home folder; set HOME"))?;
-    Ok(Places { project, home, env: env::vars_os().collect() })
+    Ok(BaseDirs { project, home, env: env::vars_os().collect() })
 }
 
 /// This program, by its link on `PATH` if it has one: a package manager keeps that across upgrades.

@@ -32,7 +32,7 @@ pub fn init(Init { print }: Init, options: Options, console: &Console) -> Result
     show_warnings(&draft.warnings);
     if print {
         console.show(&json!({ "text": draft.text }), |_| say(draft.text.trim_end()));
-        return Ok(Exit::Good);
+        return Ok(Exit::Success);
     }
     let (whole_path, tasks) = write_task_file(&path, &draft.text)?;
     console.show(&json!({ "path": whole_path, "tasks": tasks, "sources": draft.sources }), |_| {
@@ -44,7 +44,7 @@ pub fn init(Init { print }: Init, options: Options, console: &Console) -> Result
         say(format_args!("wrote {} from {sources}, with {}", path.display(), summary(&tasks)));
         show_hint(Some("Look it over; then `taskward up` starts the services."));
     });
-    Ok(Exit::Good)
+    Ok(Exit::Success)
 }
 
 pub fn validate(Validate { strict }: Validate, session: Session) -> Result<Exit> {
@@ -53,7 +53,7 @@ pub fn validate(Validate { strict }: Validate, session: Session) -> Result<Exit>
         show_warnings(&it.warnings);
         say(format_args!("{} is valid, with {}", it.path.display(), summary(&it.tasks)));
     });
-    Ok(if strict && !validated.warnings.is_empty() { Exit::Usage } else { Exit::Good })
+    Ok(if strict && !validated.warnings.is_empty() { Exit::Usage } else { Exit::Success })
 }
 
 fn show_warnings(warnings: &[String]) {
@@ -63,5 +63,5 @@ fn show_warnings(warnings: &[String]) {
 
 pub fn schema() -> Exit {
     say(format_args!("{:#}", task_file_schema()));
-    Exit::Good
+    Exit::Success
 }

@@ -56,7 +56,7 @@ impl<'a> Session<'a> {
         let ran = self.perform(request).await?;
         self.console.show(&ran, |ran| render::outcome(&ran.task, &ran.output, ran.hint.as_deref()));
         Ok(if ran.task.alive || ran.task.state == State::Completed {
-            Exit::Good
+            Exit::Success
         } else {
             Exit::Failed
         })
@@ -64,17 +64,17 @@ impl<'a> Session<'a> {
 
     pub async fn stop(&self, request: Stop) -> Result<Exit> {
         self.console.show(&self.perform(request).await?, render::stopped);
-        Ok(Exit::Good)
+        Ok(Exit::Success)
     }
 
     pub async fn list(&self, request: List) -> Result<Exit> {
         self.console.show(&self.perform(request).await?, render::listing);
-        Ok(Exit::Good)
+        Ok(Exit::Success)
     }
 
     pub async fn status(&self, request: Status) -> Result<Exit> {
         self.console.show(&self.perform(request).await?, render::report);
-        Ok(Exit::Good)
+        Ok(Exit::Success)
     }
 
     pub async fn wait(&self, request: Wait) -> Result<Exit> {
@@ -87,31 +87,32 @@ impl<'a> Session<'a> {
         };
         self.console.show(&waited, |it| render::outcome(&it.task, &it.output, it.hint.as_deref()));
         Ok(match (waited.outcome, own_status(&waited.task)) {
-            (Outcome::Timeout, _) => Exit::RanOut,
+            (Outcome::Timeout, _) => Exit::TimedOut,
             // It ended well, but without doing what was waited for.
-            (Outcome::Exited, Exit::Good)
+            (Outcome::Exited, Exit::Success)
                 if matches!(request.until(), Until::Ready | Until::Match) =>
             {
                 Exit::Failed
             }
             (Outcome::Exited, status) => status,
-            _ => Exit::Good,
+            _ => Exit::Success,
         })
     }
 
     pub async fn input(&self, request: Input) -> Result<Exit> {
         self.console.show(&self.perform(request).await?, render::response);
-        Ok(Exit::Good)
+        Ok(Exit::Success)
     }
 }
 
-/// A task with no verdict is good enough only for someone who did not wait for one.
+/// The exit status of an ensure. A task that is still starting is a timeout, unless the caller
+/// chose not to wait.
 pub fn exit_of(ensured: &Ensured, was_awaited: bool) -> Exit {
     match ensured.task.state {
         _ if ensured.status == EnsureStatus::Failed => Exit::Failed,
         State::Unhealthy => Exit::Failed,
-        State::Starting | State::Stopping if was_awaited => Exit::RanOut,
-        _ => Exit::Good,
+        State::Starting | State::Stopping if was_awaited => Exit::TimedOut,
+        _ => Exit::Success,
     }
 }
 
@@ -119,7 +120,7 @@ pub fn exit_of(ensured: &Ensured, was_awaited: bool) -> Exit {
 pub fn own_status(task: &Task) -> Exit {
     let by_signal = || Some(128 + task.signal.as_ref()?.parse::<Signal>().ok()?.number());
     match task.exit_code.or_else(by_signal).and_then(|status| u8::try_from(status).ok()) {
-        Some(0) if matches!(task.state, State::Completed | State::Backoff) => Exit::Good,
+        Some(0) if matches!(task.state, State::Completed | State::Backoff) => Exit::Success,
         Some(0) | None => Exit::Failed,
         Some(status) => Exit::Status(status),
     }

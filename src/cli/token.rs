@@ -68,7 +68,7 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
             console.show(&answer, |_| say(format_args!("{name} is revoked")));
         }
     }
-    Ok(Exit::Good)
+    Ok(Exit::Success)
 }
 
 fn show(tokens: &[Token]) {

@@ -23,7 +23,7 @@ mod values;
 pub use draft::{Draft, draft};
 pub use env_file::read_env_file;
 pub use environment::apply_env;
-pub use home::with_home;
+pub use home::expand_tilde;
 pub use oauth::{OAuth, Subject, secure_url};
 pub use settings::{Host, Limits, Settings};
 pub use task_file::{TASK_FILE, TaskFile, json_schema};

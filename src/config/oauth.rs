@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{
     document::{Node, Parsed},
+    expand_tilde,
     keys::{Keys, Setting},
     values::Text,
-    with_home,
 };
 use crate::{
     error::{Error, Result},
@@ -120,7 +120,7 @@ struct ProjectPath(PathBuf);
 
 impl Setting for ProjectPath {
     fn read(node: Node) -> Parsed<Self> {
-        match with_home(String::read(node)?) {
+        match expand_tilde(String::read(node)?) {
             // A folder that is missing today must not make all of the settings invalid.
             path if path.is_absolute() => Ok(Self(path.canonicalize().unwrap_or(path))),
             _ => Err(node.expected("an absolute path, or one that begins with ~/")),

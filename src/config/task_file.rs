@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use super::{
     dependencies,
     document::{self, Node, Parsed},
+    expand_tilde,
     keys::{self, Keys, Setting},
     task_keys::TASK_KEYS,
     template, text,
     values::{Env, Text},
-    with_home,
 };
 use crate::{
     error::Result,
@@ -145,7 +145,7 @@ fn resolve_paths(spec: &mut Spec, folder: &Path) {
 }
 
 fn absolute(path: &Path, folder: &Path) -> PathBuf {
-    folder.join(with_home(path)).clean()
+    folder.join(expand_tilde(path)).clean()
 }
 
 /// Adds the file's `[env]` to a task's own variables, which take precedence.

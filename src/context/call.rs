@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{Hint, Operation, WakeRoute},
-    config::with_home,
+    config::expand_tilde,
     error::{Error, Result},
     keeper::{self, Follower, Interest, Request},
     store::{Origin, Project, Record, Store, TaskDir},
@@ -48,7 +48,7 @@ impl Call {
         let (directory, project) = match cwd {
             None => (own_directory.clone(), own_project.clone()),
             Some(cwd) => {
-                let path = own_directory.join(with_home(cwd));
+                let path = own_directory.join(expand_tilde(cwd));
                 let found = match (canonical_directory(&path), &caller.confined_to) {
                     (Ok(directory), None) => {
                         let directory = workspace.as_recorded(directory);
@@ -77,7 +77,7 @@ impl Call {
             workspace: workspace.clone(),
             caller: caller.clone(),
             directory,
-            // The project in which another machine's entries run counts as that caller's own.
+            // A remote caller's entries run in this project, so it counts as that caller's own.
             own_project: if sent.is_some() { project.clone() } else { own_project },
             project,
             has_cwd: cwd.is_some(),
@@ -109,7 +109,7 @@ impl Call {
         &self.workspace.store
     }
 
-    /// The state of the call's project.
+    /// The folder in the store that holds the state of the call's project.
     pub fn state(&self) -> Project {
         self.store().project(&self.project)
     }

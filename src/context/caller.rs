@@ -29,7 +29,8 @@ pub struct Caller {
     pub project: Option<PathBuf>,
     /// The only project that it may see.
     pub confined_to: Option<PathBuf>,
-    /// Takes what a wait is waiting for. Once nobody listens, the wait is given up.
+    /// Receives a description of what the call is waiting for. Dropping the receiver cancels the
+    /// wait.
     pub progress: Option<watch::Sender<String>>,
     pub inbox: Option<Arc<Inbox>>,
     pub remote: Option<Arc<RemoteCaller>>,

@@ -20,9 +20,10 @@ pub struct Declarations {
     pub path: PathBuf,
     /// Why the file as it is now is of no use.
     pub error: Option<Error>,
-    /// The definitions are those of the file as it is now, so that an absence means something.
+    /// The definitions come from the file as it is now, and not from an earlier valid version. Only
+    /// then does a missing entry mean that it was removed.
     pub is_current: bool,
-    /// No later than the save that was read.
+    /// When the file was last saved. It is read before the content, so it is never too late.
     pub saved_at: Option<Timestamp>,
     good: Option<Arc<Parsed>>,
     /// Present if all of this was read on another machine.
@@ -119,7 +120,7 @@ impl Declarations {
         self.is_current && earlier.sent_env_files.is_none() && now != then
     }
 
-    /// Stores a valid file for the processes that will only ever see it broken.
+    /// Stores the valid text, for a later process that finds the file broken.
     pub fn remember(&self, project: &Project) -> Result<()> {
         let good = self.good.as_ref().filter(|_| self.is_current && self.sent_env_files.is_none());
         good.map_or(Ok(()), |good| project.set_last_good(&self.path, &good.text))

@@ -12,12 +12,12 @@ use crate::{
 };
 
 /// A definition, with the content of its env files.
-pub struct Wanted {
+pub struct Desired {
     pub definition: Definition,
     pub env_files: Vec<EnvFile>,
 }
 
-impl Wanted {
+impl Desired {
     pub fn inline(spec: Spec) -> Result<Self> {
         Self::load(Definition::inline(spec), config::read_env_file)
     }
@@ -30,17 +30,17 @@ impl Wanted {
         given: &Overlay,
     ) -> Result<Self> {
         let declarations = call.declarations();
-        let standing = last.filter(|record| record.state != State::Stopped && !record.leaving);
+        let not_stopped = last.filter(|record| record.state != State::Stopped && !record.leaving);
         if let Some(entry) = declarations.get(name) {
             let earlier =
-                standing.map(|record| record.definition.overlay.clone()).unwrap_or_default();
+                not_stopped.map(|record| record.definition.overlay.clone()).unwrap_or_default();
             return Self::declared(declarations, entry, given.clone().over(earlier));
         }
         let command = given.command.clone().map(Command::Shell);
         let mut definition = match (last, &command) {
             (None, None) => {
-                let cure = format!("; {} with a command starts a new one", call.tool::<Ensure>());
-                return Err(call.not_found(name, &cure));
+                let remedy = format!("; {} with a command starts a new one", call.tool::<Ensure>());
+                return Err(call.not_found(name, &remedy));
             }
             (Some(last), _)
                 if command.as_ref().is_none_or(|it| it.is_same(&last.spec().command)) =>
@@ -150,9 +150,9 @@ pub fn is_stale(call: &Call, record: &Record) -> bool {
 pub fn entry_differs(call: &Call, record: &Record) -> bool {
     let (declarations, running) = (call.declarations(), &record.definition);
     let may_differ = |entry: &&Spec| **entry != running.spec || !entry.env_file.is_empty();
-    let wanted = declarations
+    let desired = declarations
         .get(&record.name)
         .filter(may_differ)
-        .and_then(|entry| Wanted::declared(declarations, entry, running.overlay.clone()).ok());
-    wanted.is_some_and(|wanted| !wanted.changes_from(running).is_empty())
+        .and_then(|entry| Desired::declared(declarations, entry, running.overlay.clone()).ok());
+    desired.is_some_and(|desired| !desired.changes_from(running).is_empty())
 }

@@ -12,7 +12,7 @@ use crate::{
 const MAX_NAMES_SHOWN: usize = 20;
 
 /// What a name turned out to mean.
-pub enum Found {
+pub enum FoundTask {
     Started(TaskDir, Box<Record>),
     /// In the task file, and never started.
     Declared(Name, Box<Spec>),
@@ -31,16 +31,16 @@ impl Call {
     }
 
     /// The task that a call which starts nothing means by `name`.
-    pub async fn find(&self, name: &str) -> Result<Found> {
+    pub async fn find(&self, name: &str) -> Result<FoundTask> {
         let name: Name = name.parse()?;
         let dir = self.task_dir_for_start(&name);
         if let Some(record) = keeper::current(&dir).await? {
-            return Ok(Found::Started(dir, Box::new(record)));
+            return Ok(FoundTask::Started(dir, Box::new(record)));
         }
         let mut elsewhere: Vec<_> = self.under_former_roots(&name).take(1).collect();
         if elsewhere.is_empty() {
             if let Some(spec) = self.declarations().get(&name) {
-                return Ok(Found::Declared(name, Box::new(spec.clone())));
+                return Ok(FoundTask::Declared(name, Box::new(spec.clone())));
             }
             elsewhere.extend(
                 self.external_tasks()?.into_iter().filter(|(_, record)| record.name == name),
@@ -56,14 +56,14 @@ impl Call {
             return Err(Error::new(ErrorCode::Ambiguous, message));
         }
         let (dir, record) = elsewhere.pop().ok_or_else(|| self.not_found(&name, ""))?;
-        Ok(Found::Started(dir, Box::new(record)))
+        Ok(FoundTask::Started(dir, Box::new(record)))
     }
 
     /// [`Call::find`], for an operation that makes no sense on a task that never ran.
     pub async fn find_started(&self, name: &str) -> Result<(TaskDir, Record)> {
         match self.find(name).await? {
-            Found::Started(dir, record) => Ok((dir, *record)),
-            Found::Declared(name, _) => Err(Error::invalid(format!(
+            FoundTask::Started(dir, record) => Ok((dir, *record)),
+            FoundTask::Declared(name, _) => Err(Error::invalid(format!(
                 "{name} is declared but was never started; {} starts it",
                 self.tool::<Ensure>()
             ))),
@@ -90,8 +90,9 @@ impl Call {
         Ok(self.state().external_task_dirs()?.into_iter().filter_map(read).collect())
     }
 
-    /// Lists the names that exist, the likeliest first. `cure` ends the message.
-    pub fn not_found(&self, name: &Name, cure: &str) -> Error {
+    /// The error for an unknown name. It lists the known names, nearest first, and ends with
+    /// `remedy`.
+    pub fn not_found(&self, name: &Name, remedy: &str) -> Error {
         if let Some(error) =
             &self.declarations().error.as_ref().filter(|_| self.declarations().is_empty())
         {
@@ -114,7 +115,7 @@ impl Call {
             more => format!("its tasks are {} and {more} more", shown.join(", ")),
         };
         let message =
-            format!("there is no task {name} in {}: {known}{cure}", self.project.display());
+            format!("there is no task {name} in {}: {known}{remedy}", self.project.display());
         Error::new(ErrorCode::NotFound, message)
     }
 

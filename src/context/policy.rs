@@ -147,7 +147,7 @@ struct AllowList(Vec<(String, Regex)>);
 impl AllowList {
     fn new(patterns: &[String]) -> Result<Self> {
         let compile = |pattern: &String| {
-            // Alone first, so that `a)|(b` cannot break out of the anchors.
+            // The pattern must compile alone too, so that `a)|(b` cannot break out of the anchors.
             compile_pattern("allow", pattern)?;
             Ok((pattern.clone(), compile_pattern("allow", &format!(r"\A(?:{pattern})\z"))?))
         };

@@ -39,7 +39,7 @@ impl Call {
     }
 
     /// Notes that the answer says how the run ended, so that the caller needs no notice of it.
-    pub fn skip_notice(&self, end: Option<&RunEnd>) {
+    pub fn suppress_notice(&self, end: Option<&RunEnd>) {
         if let (Some(inbox), Some(end)) = (&self.caller.inbox, end) {
             inbox.state().reported.insert(end.dir.id(), (end.log, end.run));
         }
@@ -48,6 +48,6 @@ impl Call {
     /// Notes that the answer holds both the run's output and how it ended.
     pub fn mark_end_reported(&self, end: Option<RunEnd>) {
         self.mark_output_read(end.as_ref());
-        self.skip_notice(end.as_ref());
+        self.suppress_notice(end.as_ref());
     }
 }

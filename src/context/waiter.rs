@@ -11,7 +11,8 @@ use crate::{
     store::{Record, TaskDir},
 };
 
-/// Under a flood, looking for quiet after every chunk would only slow the capture.
+/// The pause between checks for quiet. A check after every chunk of heavy output would slow the
+/// keeper.
 const OUTPUT_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct RunWaiter<'a> {

@@ -152,7 +152,8 @@ impl Workspace {
         }
     }
 
-    /// The nearest root at or above `directory`. `bound` is one even with nothing to mark it.
+    /// The nearest project root at or above `directory`. `bound` counts as a root even if it has no
+    /// task file or `.git`.
     pub(super) fn root_of(&self, directory: &Path, bound: Option<&Path>) -> PathBuf {
         let is_root = |dir: &&Path| {
             [bound, self.project.as_deref()].contains(&Some(dir))

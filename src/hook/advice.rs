@@ -10,15 +10,15 @@ const ON_BACKGROUNDING: &str = "A server in the shell's background is easily los
 const ON_KILLING: &str = "Killing by name or port can hit other projects' processes, or the agent \
     itself. task_stop ends one task with all that it started; task_list shows the tasks.";
 
-/// Programs that stay up, unless they are told one of [`ONE_OFFS`].
+/// Programs that stay up, unless they are told one of [`ONE_OFF_ARGUMENTS`].
 #[rustfmt::skip]
 const SERVERS: [&str; 19] = [
     "vite", "nodemon", "webpack-dev-server", "http-server", "live-server", "serve", "uvicorn",
     "gunicorn", "hypercorn", "daphne", "streamlit", "http.server", "puma", "air", "redis-server",
     "postgres", "mongod", "mysqld", "caddy",
 ];
-const ONE_OFFS: [&str; 5] = ["build", "test", "install", "--version", "--help"];
-/// Programs that stay up when they are told one of [`SERVING`], or the name of a server.
+const ONE_OFF_ARGUMENTS: [&str; 5] = ["build", "test", "install", "--version", "--help"];
+/// Programs that stay up when they are told one of [`SERVING_ARGUMENTS`], or the name of a server.
 #[rustfmt::skip]
 const LAUNCHERS: [&str; 33] = [
     "npm", "pnpm", "yarn", "bun", "deno", "node", "tsx", "tsc", "next", "nuxt", "astro", "ng",
@@ -27,13 +27,13 @@ const LAUNCHERS: [&str; 33] = [
     "just",
 ];
 #[rustfmt::skip]
-const SERVING: [&str; 10] = [
+const SERVING_ARGUMENTS: [&str; 10] = [
     "dev", "start", "serve", "server", "runserver", "preview", "watch", "--watch", "-S", "phx",
 ];
-const FINDERS: [&str; 5] = ["pgrep", "pidof", "lsof", "ps", "fuser"];
+const PROCESS_FINDERS: [&str; 5] = ["pgrep", "pidof", "lsof", "ps", "fuser"];
 
 /// What there is to say of the event's shell command.
-pub fn on(payload: &Payload) -> Option<String> {
+pub fn for_payload(payload: &Payload) -> Option<String> {
     let advice = advise(&payload.shell_command()?, payload.is_in_background());
     (!advice.is_empty()).then(|| advice.join(" "))
 }
@@ -58,19 +58,20 @@ fn is_server(words: &[String]) -> bool {
     let stem = |word: &str| word.rsplit('/').next()?.split([':', '.']).next().map(str::to_owned);
     let serves = |word: &String| {
         SERVERS.contains(&&**word)
-            || stem(word).is_some_and(|stem| SERVING.contains(&&*stem))
+            || stem(word).is_some_and(|stem| SERVING_ARGUMENTS.contains(&&*stem))
             || (word == "run" && (program == "flask" || arguments.iter().any(|it| it == "flask")))
     };
-    let is_one_off = arguments.iter().any(|word| ONE_OFFS.contains(&&**word));
+    let is_one_off = arguments.iter().any(|word| ONE_OFF_ARGUMENTS.contains(&&**word));
     !is_one_off
         && (SERVERS.contains(&program)
             || (LAUNCHERS.contains(&program) && arguments.iter().any(serves)))
 }
 
 fn kills_by_name(statement: &Statement) -> bool {
-    let runs_finder = statement.commands.iter().any(|words| FINDERS.contains(&&*words[0]));
+    let runs_finder = statement.commands.iter().any(|words| PROCESS_FINDERS.contains(&&*words[0]));
     // A substitution within quotes has stayed one word.
-    let is_search = |word: &String| FINDERS.iter().any(|it| word.starts_with(&format!("$({it} ")));
+    let is_search =
+        |word: &String| PROCESS_FINDERS.iter().any(|it| word.starts_with(&format!("$({it} ")));
     statement.commands.iter().any(|words| match &*words[0] {
         _ if words.iter().any(|word| word == "-0") => false,
         "pkill" | "killall" | "kill-port" => true,

@@ -9,7 +9,7 @@ mod shell;
 
 use std::{env, fmt::Display, time::Duration};
 
-use payload::Moment;
+use payload::HookEvent;
 pub use payload::Payload;
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ use crate::{
     supervisor::{Conversation, EndNotice, Supervisor},
 };
 
-const MOST_LISTED: usize = 10;
+const MAX_LISTED: usize = 10;
 
 /// What to print for a client's event, if anything. A stop first gives running jobs `wait` to end.
 pub async fn answer(
@@ -31,27 +31,27 @@ pub async fn answer(
     let cwd = env::var("CLAUDE_PROJECT_DIR").ok().or_else(|| payload.cwd.clone());
     let conversation =
         || supervisor.conversation(payload.session_id.clone().unwrap_or_default(), filled(&cwd));
-    let sentences = match payload.moment() {
-        Moment::Start => {
+    let sentences = match payload.event() {
+        HookEvent::Start => {
             let conversation = conversation()?;
             let mut news = conversation.take_news();
             // The list says how a task that was restarted is doing now.
             news.retain(|end| !end.is_restarted);
             [running(&conversation), ended(&news)]
         }
-        Moment::Prompt => [ended(&conversation()?.take_news()), None],
-        Moment::BeforeTool => [advice::on(payload), None],
-        Moment::AfterTool => {
+        HookEvent::Prompt => [ended(&conversation()?.take_news()), None],
+        HookEvent::BeforeTool => [advice::for_payload(payload), None],
+        HookEvent::AfterTool => {
             let conversation = conversation()?;
             claim_started_jobs(&conversation, payload);
             // A subagent shares its parent's conversation, and must not use up the parent's news.
             let mut news =
                 if payload.is_of_subagent() { Vec::new() } else { conversation.take_news() };
             news.retain(|end| !payload.has_notice(&end.text));
-            [ended(&news), advice::on(payload)]
+            [ended(&news), advice::for_payload(payload)]
         }
-        Moment::Stop => return Ok(block_stop(&conversation()?, wait).await),
-        Moment::Other => return Ok(None),
+        HookEvent::Stop => return Ok(block_stop(&conversation()?, wait).await),
+        HookEvent::Other => return Ok(None),
     };
     Ok(message(sentences).map(|text| {
         let event = &payload.hook_event_name;
@@ -97,9 +97,9 @@ fn ended(ends: &[EndNotice]) -> Option<String> {
 }
 
 fn list(items: &[impl Display]) -> Option<String> {
-    let mut shown: Vec<_> = items.iter().take(MOST_LISTED).map(ToString::to_string).collect();
-    if items.len() > MOST_LISTED {
-        shown.push(format!("and {} more", items.len() - MOST_LISTED));
+    let mut shown: Vec<_> = items.iter().take(MAX_LISTED).map(ToString::to_string).collect();
+    if items.len() > MAX_LISTED {
+        shown.push(format!("and {} more", items.len() - MAX_LISTED));
     }
     (!shown.is_empty()).then(|| shown.join("; "))
 }

@@ -31,7 +31,7 @@ pub struct Payload {
 }
 
 /// The kind of event, under one name for all clients.
-pub enum Moment {
+pub enum HookEvent {
     /// A session starts, is resumed, or has been compacted.
     Start,
     Prompt,
@@ -50,14 +50,14 @@ impl Payload {
         })
     }
 
-    pub(super) fn moment(&self) -> Moment {
+    pub(super) fn event(&self) -> HookEvent {
         match &*self.hook_event_name {
-            "SessionStart" => Moment::Start,
-            "UserPromptSubmit" | "BeforeAgent" => Moment::Prompt,
-            "PreToolUse" | "BeforeTool" => Moment::BeforeTool,
-            "PostToolUse" | "AfterTool" => Moment::AfterTool,
-            "Stop" | "AfterAgent" => Moment::Stop,
-            _ => Moment::Other,
+            "SessionStart" => HookEvent::Start,
+            "UserPromptSubmit" | "BeforeAgent" => HookEvent::Prompt,
+            "PreToolUse" | "BeforeTool" => HookEvent::BeforeTool,
+            "PostToolUse" | "AfterTool" => HookEvent::AfterTool,
+            "Stop" | "AfterAgent" => HookEvent::Stop,
+            _ => HookEvent::Other,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 /// What only leads up to the program that matters.
-const PRELUDES: [&str; 18] = [
+const COMMAND_PREFIXES: [&str; 18] = [
     "sudo", "env", "exec", "time", "timeout", "command", "nohup", "setsid", "xargs", "npx", "bunx",
     "if", "then", "else", "while", "do", "{", "!",
 ];
@@ -86,12 +86,12 @@ fn here_document_end(command: &str) -> Option<String> {
 }
 
 fn words(command: &str) -> Option<Vec<String>> {
-    let is_prelude = |word: &String| {
-        PRELUDES.contains(&&**word)
+    let is_prefix = |word: &String| {
+        COMMAND_PREFIXES.contains(&&**word)
             || word.contains('=')
             || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
     };
-    let mut words: Vec<_> = shlex::split(command)?.into_iter().skip_while(is_prelude).collect();
+    let mut words: Vec<_> = shlex::split(command)?.into_iter().skip_while(is_prefix).collect();
     let program = words.first_mut()?;
     program.drain(..program.rfind('/').map_or(0, |slash| slash + 1));
     Some(words)

@@ -15,7 +15,7 @@ use tokio::{net::TcpStream, task::JoinSet, time::timeout};
 use super::{
     Failure, Url,
     connect::connect,
-    wire::{Stream, Wire},
+    write_first::{Stream, WriteFirstStream},
 };
 
 /// hyper's own limit would let one large page add 400 KiB to a keeper.
@@ -26,12 +26,12 @@ const MAX_DRAIN_BYTES: usize = 16 << 20;
 /// Requests `url`, and returns once the headers have come. The caller sets the time limit.
 ///
 /// A server on this machine may have any certificate, since dev servers sign their own.
-pub async fn get(url: &Url) -> Result<Answer, Failure> {
+pub async fn get(url: &Url) -> Result<Response, Failure> {
     get_on(connect(url).await?, url).await
 }
 
 /// Like [`get`], on a connection that the caller has opened.
-pub async fn get_on(stream: TcpStream, url: &Url) -> Result<Answer, Failure> {
+pub async fn get_on(stream: TcpStream, url: &Url) -> Result<Response, Failure> {
     let (own, peer) = stream
         .local_addr()
         .and_then(|own| Ok((own.ip(), stream.peer_addr()?.ip())))
@@ -41,7 +41,7 @@ pub async fn get_on(stream: TcpStream, url: &Url) -> Result<Answer, Failure> {
 }
 
 /// Like [`get`], for an answer that must be authentic. Only a loopback URL may have any certificate.
-pub async fn get_verified(url: &Url) -> Result<Answer, Failure> {
+pub async fn get_verified(url: &Url) -> Result<Response, Failure> {
     send(connect(url).await?, url, if url.is_local() { Trust::Any } else { Trust::System }).await
 }
 
@@ -52,7 +52,7 @@ pub(super) enum Trust {
 }
 
 #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
-async fn send(stream: TcpStream, url: &Url, trust: Trust) -> Result<Answer, Failure> {
+async fn send(stream: TcpStream, url: &Url, trust: Trust) -> Result<Response, Failure> {
     if !url.is_https() {
         return exchange(Box::new(stream), url).await;
     }
@@ -64,7 +64,7 @@ async fn send(stream: TcpStream, url: &Url, trust: Trust) -> Result<Answer, Fail
     Err(Failure::TlsUnsupported)
 }
 
-pub(super) async fn exchange(stream: Box<dyn Stream>, url: &Url) -> Result<Answer, Failure> {
+pub(super) async fn exchange(stream: Box<dyn Stream>, url: &Url) -> Result<Response, Failure> {
     let request = Request::get(url.target())
         .header(header::HOST, url.authority())
         .header(header::USER_AGENT, "taskward")
@@ -72,12 +72,12 @@ pub(super) async fn exchange(stream: Box<dyn Stream>, url: &Url) -> Result<Answe
         .header(header::CONNECTION, "close")
         .body(Empty::<Bytes>::new())
         .map_err(|error| Failure::Other(error.to_string()))?;
-    let (wire, mut first_status) = Wire::new(stream);
+    let (stream, mut first_status) = WriteFirstStream::new(stream);
     let (mut sender, connection) = http1::Builder::new()
         .title_case_headers(true)
         .ignore_invalid_headers_in_responses(true)
         .max_buf_size(MAX_BUFFER_BYTES)
-        .handshake(TokioIo::new(wire))
+        .handshake(TokioIo::new(stream))
         .await?;
     let mut driver = JoinSet::new();
     driver.spawn(connection);
@@ -93,18 +93,18 @@ pub(super) async fn exchange(stream: Box<dyn Stream>, url: &Url) -> Result<Answe
         }
         Err(error) => return Err(error.into()),
     };
-    Ok(Answer { status, headers, body, _driver: driver })
+    Ok(Response { status, headers, body, _driver: driver })
 }
 
 /// A server's answer, with its body still unread. Dropping it closes the connection.
-pub struct Answer {
+pub struct Response {
     pub status: u16,
     headers: HeaderMap,
     body: Option<Incoming>,
     _driver: JoinSet<hyper::Result<()>>,
 }
 
-impl Answer {
+impl Response {
     /// A header's value, or nothing if it is missing or is not text.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()

@@ -8,9 +8,9 @@ mod tests;
 #[cfg(feature = "tls")]
 mod tls;
 mod url;
-mod wire;
+mod write_first;
 
-pub use client::{Answer, get, get_on, get_verified};
+pub use client::{Response, get, get_on, get_verified};
 pub use connect::{connect, connect_to};
 pub use failure::Failure;
 pub use url::Url;

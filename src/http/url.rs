@@ -67,7 +67,7 @@ impl Url {
     }
 
     /// The same URL, reached through a port of this machine.
-    pub fn through(&self, port: u16) -> Self {
+    pub fn via_local_port(&self, port: u16) -> Self {
         Self { host: "127.0.0.1".into(), port, ..self.clone() }
     }
 

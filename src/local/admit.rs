@@ -40,7 +40,7 @@ pub async fn admit(
             || last.is_some_and(|it| !it.survivors().is_empty()));
     let admission = lock.admission().await?;
     if running.is_none() {
-        admission.enter(call.policy()?.limits.live_tasks)?;
+        admission.count_as_live(call.policy()?.limits.live_tasks)?;
     }
     let port = match spec.port {
         None => Ok(None),
@@ -100,7 +100,7 @@ fn log_for(call: &Call, dir: &TaskDir, last: Option<&Record>) -> Result<Log> {
 fn port_in_use(call: &Call, spec: &Spec, port: u16, refusal: PortRefusal) -> Error {
     let process = os::port_holder(port, &spec.addresses_for(port));
     let task = match refusal {
-        PortRefusal::Promised(dir) => dir.read().ok().flatten(),
+        PortRefusal::Reserved(dir) => dir.read().ok().flatten(),
         PortRefusal::Bound => process.as_ref().and_then(|process| task_of(call, process)),
     };
     let is_hidden = call

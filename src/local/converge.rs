@@ -1,4 +1,5 @@
-//! Makes tasks be what they are meant to be, dependencies first, without waiting for any.
+//! Starts, restarts or keeps tasks so that they match their definitions, dependencies first. It
+//! waits for no verdict.
 //!
 //! A task's lock is held while its dependencies are converged, so that concurrent callers agree
 //! on whether it had to be started, and its jobs run once. Locks are therefore always taken from
@@ -12,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::{admit, login_path};
 use crate::{
     api::EnsureStatus,
-    context::{Call, RunEnd, Wanted},
+    context::{Call, Desired, RunEnd},
     error::{Error, ErrorCode, Result},
     keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
     store::{EndedRun, Origin, Record, TaskDir, TaskLock},
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// How long to retry while a keeper is starting or leaving, and so can be neither asked nor replaced.
-const HANDOVER: Duration = Duration::from_secs(10);
+const KEEPER_CHANGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What is asked of one task.
 pub enum Intent {
@@ -80,7 +81,7 @@ impl<'a> Convergence<'a> {
         name: &Name,
         intent: &Intent,
     ) -> Result<Converged> {
-        let deadline = Instant::now() + HANDOVER;
+        let deadline = Instant::now() + KEEPER_CHANGE_TIMEOUT;
         while Instant::now() < deadline {
             if let Some(converged) = self.attempt(lock, name, intent).await? {
                 self.done.insert(name.clone(), converged.clone());
@@ -102,14 +103,14 @@ impl<'a> Convergence<'a> {
         intent: &Intent,
     ) -> Result<Option<Converged>> {
         let dir = lock.task_dir();
-        let last = match lock.settle() {
+        let last = match lock.read_and_record_loss() {
             Err(_) => keeper::current(dir).await?,
             settled => settled?,
         };
         if last.is_none() && matches!(intent, Intent::Reload) {
             return Err(Error::new(ErrorCode::NotFound, format!("{name} was purged meanwhile")));
         }
-        let wanted = self.wanted(name, last.as_ref(), intent)?;
+        let desired = self.desired(name, last.as_ref(), intent)?;
         let (status, changed) = match (&last, intent) {
             (Some(last), Intent::Reload) if !last.is_reloadable() => {
                 return Ok(Some(Converged::untouched(dir, last.clone())));
@@ -121,14 +122,14 @@ impl<'a> Convergence<'a> {
                 (EnsureStatus::Started, Vec::new())
             }
             (Some(last), _) if last.stays_alive() || matches!(intent, Intent::Reload) => {
-                let mut changed = wanted.changes_from(&last.definition);
+                let mut changed = desired.changes_from(&last.definition);
                 // A reload has no environment to give a new keeper, so it leaves the task stale.
                 if !matches!(intent, Intent::Reload) {
-                    changed.extend(last.keeper_keys.missing_for(&wanted.definition.spec));
+                    changed.extend(last.keeper_keys.missing_for(&desired.definition.spec));
                 }
                 let is_forced = matches!(intent, Intent::Ensure { force: true, .. });
                 if changed.is_empty() && !is_forced {
-                    return self.keep(dir, last, wanted, intent).await;
+                    return self.keep(dir, last, desired, intent).await;
                 }
                 if matches!(intent, Intent::Job(_)) {
                     return Err(Error::invalid(format!(
@@ -140,7 +141,7 @@ impl<'a> Convergence<'a> {
             }
             _ => (EnsureStatus::Started, Vec::new()),
         };
-        let record = self.start(lock, name, last.as_ref(), wanted, intent, &changed).await?;
+        let record = self.start(lock, name, last.as_ref(), desired, intent, &changed).await?;
         let previous = last
             .as_ref()
             .filter(|_| status == EnsureStatus::Started)
@@ -154,19 +155,19 @@ impl<'a> Convergence<'a> {
         Ok(record.map(|record| Converged { dir: dir.clone(), record, status, changed, previous }))
     }
 
-    fn wanted(&self, name: &Name, last: Option<&Record>, intent: &Intent) -> Result<Wanted> {
-        let wanted = match intent {
-            Intent::Job(spec) => Wanted::inline((**spec).clone())?,
-            Intent::Ensure { given, .. } => Wanted::resolve(self.call, name, last, given)?,
+    fn desired(&self, name: &Name, last: Option<&Record>, intent: &Intent) -> Result<Desired> {
+        let desired = match intent {
+            Intent::Job(spec) => Desired::inline((**spec).clone())?,
+            Intent::Ensure { given, .. } => Desired::resolve(self.call, name, last, given)?,
             Intent::Dependency | Intent::Reload => {
-                Wanted::resolve(self.call, name, last, &Overlay::default())?
+                Desired::resolve(self.call, name, last, &Overlay::default())?
             }
         };
-        match &wanted.definition.spec.host {
+        match &desired.definition.spec.host {
             Some(host) => Err(Error::invalid(format!(
                 "{name} is declared for the host {host}; stop it here, then ensure it again"
             ))),
-            None => Ok(wanted),
+            None => Ok(desired),
         }
     }
 
@@ -175,19 +176,19 @@ impl<'a> Convergence<'a> {
         &mut self,
         dir: &TaskDir,
         last: &Record,
-        wanted: Wanted,
+        desired: Desired,
         intent: &Intent,
     ) -> Result<Option<Converged>> {
         if !matches!(intent, Intent::Reload) {
-            self.keep_services_up(&wanted.definition.spec).await?;
+            self.keep_services_up(&desired.definition.spec).await?;
         }
-        if wanted.definition == last.definition {
+        if desired.definition == last.definition {
             self.call.touch(dir, last).await;
             return Ok(Some(Converged::untouched(dir, last.clone())));
         }
-        self.call.policy()?.permit_commands(&wanted.definition.spec)?;
+        self.call.policy()?.permit_commands(&desired.definition.spec)?;
         let request =
-            Request::Update { config: Box::new(self.config(wanted, last.port, Vec::new())?) };
+            Request::Update { config: Box::new(self.config(desired, last.port, Vec::new())?) };
         let record = keeper::ask(dir, &request).await?.into_record()?;
         let is_as_it_was =
             |record: &Record| matches!(intent, Intent::Reload) || record.stays_alive();
@@ -200,7 +201,7 @@ impl<'a> Convergence<'a> {
         lock: &TaskLock,
         name: &Name,
         last: Option<&Record>,
-        wanted: Wanted,
+        desired: Desired,
         intent: &Intent,
         changed: &[String],
     ) -> Result<Option<Record>> {
@@ -209,15 +210,15 @@ impl<'a> Convergence<'a> {
         if kept.is_none() && dir.has_keeper()? {
             return Ok(None);
         }
-        admit::check(call, &wanted.definition)?;
-        let spec = &wanted.definition.spec;
+        admit::check(call, &desired.definition)?;
+        let spec = &desired.definition.spec;
         let (port, log) = admit::admit(call, lock, spec, last).await?;
         let needs = self.bring_up_dependencies(spec).await?;
         let starter = match intent {
             Intent::Reload => None,
             _ => Some(self.starter(spec, intent).await),
         };
-        let config = self.config(wanted, port, needs)?;
+        let config = self.config(desired, port, needs)?;
         let reason = match changed {
             [] if last.is_some_and(Record::is_project_gone) => Reason::ProjectDeleted,
             [] => Reason::RestartRequested,
@@ -288,11 +289,11 @@ impl<'a> Convergence<'a> {
 
     fn config(
         &self,
-        wanted: Wanted,
+        desired: Desired,
         port: Option<u16>,
         needs: Vec<Dependency>,
     ) -> Result<RunConfig> {
-        let Wanted { definition, env_files } = wanted;
+        let Desired { definition, env_files } = desired;
         let policy = self.call.policy()?;
         Ok(RunConfig {
             port,

@@ -3,8 +3,8 @@
 use tokio::time::Instant;
 
 use super::{
-    advice::{STUCK_QUIET, hint, restart_loop, stuck_on},
     converge::{Converged, Convergence, Intent},
+    ensure_hints::{STUCK_QUIET, blocking_errors, hint, restart_loop},
 };
 use crate::{
     api::{DEFAULT_WAIT_SECS, Ensure, EnsureStatus, Ensured, PastRun, Task, deadline},
@@ -50,7 +50,9 @@ pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Re
     let names_processes =
         |it: &&EndedRun| status != EnsureStatus::AlreadyRunning && !it.end.processes.is_empty();
     let previous = replaced.filter(names_processes).cloned().or(previous);
-    call.skip_notice(previous.as_ref().and_then(|it| RunEnd::of(&dir, &record, it.run)).as_ref());
+    call.suppress_notice(
+        previous.as_ref().and_then(|it| RunEnd::of(&dir, &record, it.run)).as_ref(),
+    );
     let end = record.ended_run(record.run).filter(|_| !record.restarting).map(|ended| &ended.end);
     if end.is_some_and(|end| end.blocked_by.is_some()) {
         return Err(dependency_failed(call, &record.name.clone(), dir, record));
@@ -64,7 +66,7 @@ pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Re
     let is_unchanged = status == EnsureStatus::AlreadyRunning
         && record.state != State::Unhealthy
         && end.is_none()
-        && stuck_on(&record).is_empty();
+        && blocking_errors(&record).is_empty();
     let (output, cursor) = if is_unchanged || record.state == State::Ready || record.restarting {
         (None, record.output().end_cursor().to_string())
     } else {
@@ -86,7 +88,7 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
     let mut record = converged.record.clone();
     let is_service = record.spec().kind == Kind::Service;
     if converged.status == EnsureStatus::AlreadyRunning && is_service {
-        // The last look may be seconds old.
+        // The keeper's last probe may be seconds old, so it is asked to probe again.
         record =
             keeper::ask(&converged.dir, &Request::Look).await?.into_record()?.unwrap_or(record);
     }
@@ -98,7 +100,7 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
     while !waiter.is_over() && !has_verdict(waiter.record()) && Instant::now() < deadline {
         let has_changed = waiter.next_within(interest, STUCK_QUIET / 3).await?;
         if restart_loop(waiter.record()).is_some()
-            || !(has_changed || stuck_on(waiter.record()).is_empty())
+            || !(has_changed || blocking_errors(waiter.record()).is_empty())
         {
             break;
         }
@@ -119,7 +121,7 @@ fn dependency_failed(call: &Call, dependant: &Name, mut dir: TaskDir, mut record
         };
         (dir, record) = (next, next_record);
     }
-    let fate = match record.ended_run(record.run) {
+    let outcome = match record.ended_run(record.run) {
         Some(ended) => ended.end.to_string(),
         None => format!("is {}", record.state),
     };
@@ -128,7 +130,7 @@ fn dependency_failed(call: &Call, dependant: &Name, mut dir: TaskDir, mut record
     let output = output.map(|text| format!(". Its output:\n{text}")).unwrap_or_default();
     let name = &record.name;
     let message = format!(
-        "{dependant} needs {name}, which {fate}{reason}; fix that and ensure {dependant} again{output}"
+        "{dependant} needs {name}, which {outcome}{reason}; fix that and ensure {dependant} again{output}"
     );
     Error::new(ErrorCode::DependencyFailed, message)
 }

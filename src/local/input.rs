@@ -50,7 +50,8 @@ pub async fn input(call: &Call, request: &Input) -> Result<Response> {
         _ => None,
     };
     // A wait from here is for the next prompt, and not for the one that was just answered.
-    let (output, cursor) = (excerpt.marked_text(call), excerpt.cursor.past(from).to_string());
+    let (output, cursor) =
+        (excerpt.marked_text(call), excerpt.cursor.without_partial_lines_before(from).to_string());
     Ok(Response { task: Task::of(call, &record), output, cursor, hint })
 }
 

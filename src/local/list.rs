@@ -67,7 +67,7 @@ pub fn list(call: &Call, request: &List) -> Result<Listing> {
     Ok(Listing { legend: legend(&tasks), tasks, config_error, hint })
 }
 
-/// Keepers prune as they leave. This covers the days on which none does.
+/// Removes expired tasks. Keepers do this as they exit, but days may pass in which none exits.
 fn prune_expired(call: &Call, lists: [&mut Vec<Record>; 2]) {
     let Ok(retention) = call.policy().map(|policy| policy.retention()) else { return };
     if lists.iter().any(|records| records.iter().any(|record| retention.has_expired(record)))

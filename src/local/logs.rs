@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use crate::{
     api::{Batch, Hint, LogPage, Logs, ReadOutput, Seen, Task},
-    context::{Call, Found, RunEnd},
+    context::{Call, FoundTask, RunEnd},
     error::Result,
     keeper::{self, Follower, Interest, Request},
     logs::Text,
@@ -18,7 +18,7 @@ use crate::{
 const KEEPER_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn logs(call: &Call, request: &Logs) -> Result<LogPage> {
-    let Found::Started(dir, record) = call.find(&request.name).await? else {
+    let FoundTask::Started(dir, record) = call.find(&request.name).await? else {
         return Ok(never_started(call, request));
     };
     let record = with_unstored_output(call, &dir, *record).await;
@@ -38,11 +38,11 @@ pub enum OutputReader {
 impl OutputReader {
     pub async fn open(call: &Call, name: &str) -> Result<Self> {
         Ok(match call.find(name).await? {
-            Found::Started(dir, record) => {
+            FoundTask::Started(dir, record) => {
                 let record = with_unstored_output(call, &dir, *record).await;
                 Self::Started(dir.clone(), Follower::new(dir, record).into())
             }
-            Found::Declared(name, spec) => {
+            FoundTask::Declared(name, spec) => {
                 Self::Declared(Task::declared(call, &call.project, &name, &spec).into())
             }
         })

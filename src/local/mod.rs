@@ -4,15 +4,15 @@
 //! `stopper` ends them, for every operation that does either.
 
 mod admit;
-mod advice;
 mod converge;
 mod ensure;
+mod ensure_hints;
+mod events;
 mod input;
 mod list;
 mod listeners;
 mod login_path;
 mod logs;
-mod news;
 mod receipt;
 mod reload;
 mod run;
@@ -25,11 +25,11 @@ mod wait;
 
 pub use converge::{Converged, Convergence, Intent};
 pub use ensure::{ensure, verdict};
+pub use events::next_events;
 pub use input::input;
 pub use list::list;
 pub use logs::{OutputReader, logs};
-pub use news::next_news;
-pub use receipt::{Earlier, Receipt};
+pub use receipt::{EarlierAttempt, Receipt};
 pub use reload::{apply_task_file, note_once, retry_failed_restarts};
 pub use run::run;
 pub use status::status;

@@ -10,7 +10,7 @@ use crate::{
     store::{Lock, Store, files},
 };
 
-const RECEIPT_LIFE: Duration = Duration::from_secs(24 * 3600);
+const RECEIPT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const POLL: Duration = Duration::from_millis(20);
 
 /// The sole right to act on one request.
@@ -20,18 +20,18 @@ pub struct Receipt {
 }
 
 /// What became of a request before.
-pub enum Earlier {
+pub enum EarlierAttempt {
     Nothing,
-    /// Whoever began it was killed.
+    /// An attempt began, and its process was killed before it answered.
     Begun,
     Answered(Result<HostAnswer>),
 }
 
 impl Receipt {
     /// Waits for an earlier attempt that is still at work.
-    pub async fn take(store: &Store, id: &str) -> Result<(Self, Earlier)> {
+    pub async fn take(store: &Store, id: &str) -> Result<(Self, EarlierAttempt)> {
         let folder = store.root().join("receipts");
-        files::remove_older(&folder, RECEIPT_LIFE);
+        files::remove_older(&folder, RECEIPT_LIFETIME);
         let path = folder.join(files::id("", id.as_bytes()));
         let _lock = loop {
             match Lock::try_take(&path.with_extension("lock"))? {
@@ -40,13 +40,16 @@ impl Receipt {
             }
         };
         let earlier = match files::read(&path)? {
-            Some(text) => serde_json::from_str(&text).map_or(Earlier::Begun, Earlier::Answered),
-            None => files::touch(&path).map(|()| Earlier::Nothing)?,
+            Some(text) => {
+                serde_json::from_str(&text).map_or(EarlierAttempt::Begun, EarlierAttempt::Answered)
+            }
+            None => files::touch(&path).map(|()| EarlierAttempt::Nothing)?,
         };
         Ok((Self { path, _lock }, earlier))
     }
 
-    /// If this fails, a repetition finds the request begun, which is true too.
+    /// A failure to write is ignored: a repeated request then finds [`EarlierAttempt::Begun`], and
+    /// checks what was done.
     pub fn store_outcome(self, outcome: &Result<HostAnswer>) {
         let _ = files::write(&self.path, encode(outcome).to_string());
     }

@@ -15,7 +15,7 @@ use crate::{
 /// A prompt that has stood this long is waiting for input, so the call returns.
 const PROMPT_QUIET: Duration = Duration::from_millis(300);
 
-/// A generated name is none for which `is_used_on_host` holds.
+/// A job without a name gets one that is free here, and for which `is_used_on_host` is false.
 pub async fn run(
     call: &Call,
     request: &Run,

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::{listeners, usage};
 use crate::{
     api::{Details, Hint, Report, Status, Task},
-    context::{Call, Found},
+    context::{Call, FoundTask},
     error::Result,
     keeper,
     os::Meter,
@@ -21,8 +21,8 @@ const MAX_SURVIVORS_NAMED: usize = 10;
 
 pub async fn status(call: &Call, request: &Status) -> Result<Report> {
     let (dir, mut record) = match call.find(&request.name).await? {
-        Found::Started(dir, record) => (dir, *record),
-        Found::Declared(name, spec) => {
+        FoundTask::Started(dir, record) => (dir, *record),
+        FoundTask::Declared(name, spec) => {
             return Ok(Report::of(Task::declared(call, &call.project, &name, &spec), None));
         }
     };

@@ -3,7 +3,7 @@
 use super::stopper::Stopper;
 use crate::{
     api::{Stop, Stopped},
-    context::{Call, Found},
+    context::{Call, FoundTask},
     error::{ErrorCode, Result},
     store::TaskDir,
     task::Reason,
@@ -35,8 +35,8 @@ pub async fn stop(call: &Call, request: &Stop) -> Result<Stopped> {
 
 async fn task_dir_of(call: &Call, name: &str, purges: bool) -> Result<Option<TaskDir>> {
     match call.find(name).await {
-        Ok(Found::Started(dir, _)) => Ok(Some(dir)),
-        Ok(Found::Declared(..)) => Ok(None),
+        Ok(FoundTask::Started(dir, _)) => Ok(Some(dir)),
+        Ok(FoundTask::Declared(..)) => Ok(None),
         // Purging is the way out of a record that cannot be read.
         Err(error) if error.code == ErrorCode::Internal => {
             let dir = call.task_dir_for_start(&name.parse()?);

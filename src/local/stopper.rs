@@ -18,8 +18,8 @@ use crate::{
     task::{Name, Overlay, Reason, Signal, State, SweepReport},
 };
 
-/// Beyond the task's own timeouts, for the kill and for a busy machine.
-const MARGIN: Duration = Duration::from_secs(20);
+/// Added to the task's own timeouts, to allow for SIGKILL and for a busy machine.
+const EXTRA_STOP_TIME: Duration = Duration::from_secs(20);
 
 /// The stopping of some tasks, and what came of it.
 pub struct Stopper<'a> {
@@ -78,7 +78,7 @@ impl<'a> Stopper<'a> {
         live.sort_by_key(|(_, record)| Reverse(record.started_at));
         while !live.is_empty() {
             let mut followers = Vec::new();
-            for (dir, record) in self.next_wave(&mut live) {
+            for (dir, record) in self.take_without_dependants(&mut live) {
                 let request = Request::Stop { reason: self.reason.clone(), signal: self.signal };
                 let asked = keeper::ask(&dir, &request).await.and_then(|reply| reply.into_record());
                 followers.push((dir, record, asked));
@@ -112,14 +112,14 @@ impl<'a> Stopper<'a> {
     }
 
     /// Takes the tasks that none of the others depends on.
-    fn next_wave(&self, live: &mut Vec<(TaskDir, Record)>) -> Vec<(TaskDir, Record)> {
+    fn take_without_dependants(&self, live: &mut Vec<(TaskDir, Record)>) -> Vec<(TaskDir, Record)> {
         let upstream =
             |(_, record): &(TaskDir, Record)| self.call.declarations().upstream(record.spec());
         let needed: HashSet<Name> = live.iter().flat_map(upstream).collect();
-        let wave: Vec<_> =
+        let taken: Vec<_> =
             live.extract_if(.., |(_, record)| !needed.contains(&record.name)).collect();
         // Definitions from different versions of the file can form a cycle.
-        if wave.is_empty() { std::mem::take(live) } else { wave }
+        if taken.is_empty() { std::mem::take(live) } else { taken }
     }
 
     /// `None` if someone has purged the task since it ended.
@@ -131,7 +131,7 @@ impl<'a> Stopper<'a> {
     ) -> Result<Option<Record>> {
         let record = asked?.unwrap_or(before);
         let (run, name) = (record.run, record.name.clone());
-        let deadline = Instant::now() + 2 * record.spec().stop_timeout.duration() + MARGIN;
+        let deadline = Instant::now() + 2 * record.spec().stop_timeout.duration() + EXTRA_STOP_TIME;
         self.call.show_progress(format!("{name}: stopping"));
         let mut follower = Follower::new(dir.clone(), record);
         while follower.record().state.is_active() && follower.record().run == run {
@@ -168,7 +168,8 @@ impl<'a> Stopper<'a> {
         Ok(Some(record))
     }
 
-    /// What is left to do once a task has no keeper.
+    /// Cleans up after a task that has ended: ends the survivors of lost runs, drops the overlay,
+    /// and purges it if that was asked for.
     async fn clear(&mut self, dir: &TaskDir, record: Option<Record>) -> Result<()> {
         let needs_clearing = |record: &Record| {
             !record.runs_to_clear().is_empty()
@@ -184,7 +185,7 @@ impl<'a> Stopper<'a> {
             self.end_survivors(record, &mut cleared).await?;
         }
         let lock = dir.lock().await?;
-        let deadline = Instant::now() + MARGIN;
+        let deadline = Instant::now() + EXTRA_STOP_TIME;
         let is_leaving = || {
             Ok::<_, Error>(dir.has_keeper()? && !dir.read()?.is_some_and(|it| it.state.is_active()))
         };
@@ -201,7 +202,7 @@ impl<'a> Stopper<'a> {
             // Someone has started it again since.
             return Ok(());
         }
-        if let Ok(Some(mut record)) = lock.settle() {
+        if let Ok(Some(mut record)) = lock.read_and_record_loss() {
             if record.state == State::Lost && record.spec().stop_command.is_some() {
                 self.leftovers.push(Leftover::StopCommandNotRun { task: record.name.clone() });
             }
@@ -253,7 +254,7 @@ impl<'a> Stopper<'a> {
             |it: &Process| dir.has_keeper() == Ok(false) && claimant().as_ref() == Some(it);
         let Some(keeper) = claimant().filter(is_forgotten) else { return Ok(false) };
         keeper::ask_to_leave(&keeper);
-        let deadline = Instant::now() + MARGIN;
+        let deadline = Instant::now() + EXTRA_STOP_TIME;
         while claimant().as_ref() == Some(&keeper) {
             if Instant::now() > deadline {
                 return Err(Error::internal(format!(

@@ -53,7 +53,7 @@ impl Cursor {
     }
 
     /// This cursor, without the parts of unfinished lines that lie before `offset`.
-    pub fn past(self, offset: u64) -> Self {
+    pub fn without_partial_lines_before(self, offset: u64) -> Self {
         let rest = |partial: PartialLine| match offset.checked_sub(partial.start) {
             None | Some(0) => Some(partial),
             // Where the other stream wrote in between, the length of the rest is not known.

@@ -112,7 +112,7 @@ pub fn shorten(text: &str, room: usize, cut_from: Option<u64>, pattern: Option<&
     }
 }
 
-/// At most `len` bytes of `text`, from a little before `place`.
+/// At most `len` bytes of `text`, from a little before `position`.
 fn around(text: &str, position: usize, len: usize) -> &str {
     let start = text.ceil_char_boundary(position.saturating_sub(len / 3));
     &text[start..text.floor_char_boundary(start + len)]

@@ -35,7 +35,7 @@ mod writer;
 pub use cursor::Cursor;
 pub use escapes::strip_escapes;
 pub use folder::Log;
-pub use page::{Colour, Layout, Page, Query, Tail, Text, Window};
+pub use page::{Colour, Layout, LogState, Page, Query, Text, Window};
 pub use reader::Reader;
 #[cfg(test)]
 pub use screen::clean;

@@ -33,7 +33,7 @@ pub enum Window {
 
 /// Whether more output may come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tail {
+pub enum LogState {
     Growing,
     /// No more output comes, so a last line without a newline counts as complete.
     Finished,

@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use super::{
-    Cursor, Page, Query, Reader, Section, Tail, Text, Window,
+    Cursor, LogState, Page, Query, Reader, Section, Text, Window,
     budget::{FirstEntries, LastEntries, fit},
     entry::Format,
     grep::Grep,
@@ -172,7 +172,7 @@ impl Reader {
             sections: &[section],
             context: Grep::context(query),
             end: window.end,
-            tail: Tail::Finished,
+            log_state: LogState::Finished,
         };
         let mut grep = Grep::new(query);
         let mut last = LastEntries::new(query.lines, query.format());

@@ -5,7 +5,7 @@ use std::{iter, ops::ControlFlow};
 use regex::Regex;
 
 use super::{
-    Colour, Cursor, Layout, Log, Stream, Tail,
+    Colour, Cursor, Layout, Log, LogState, Stream,
     long_lines::shorten,
     prefilter::{Prefilter, Region},
     replay::{Replay, Selection},
@@ -24,7 +24,7 @@ const MAX_MATCH_BYTES: usize = 2048;
 #[derive(Debug)]
 pub struct Reader {
     pub(super) snapshot: Snapshot,
-    tail: Tail,
+    log_state: LogState,
 }
 
 /// A complete, cleaned line.
@@ -37,7 +37,7 @@ pub struct Line {
 
 /// The outcome of a search for one line.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Found {
+pub struct LineSearch {
     pub line: Option<String>,
     /// Where the next search continues: after the match, or before it if its line is unfinished.
     pub resume: Cursor,
@@ -45,14 +45,14 @@ pub struct Found {
 
 impl Reader {
     /// `written` is the end offset in the task's status. It reveals output whose files are gone.
-    pub fn open(log: &Log, written: u64, tail: Tail) -> Self {
-        Self { snapshot: Snapshot::take(log, written), tail }
+    pub fn open(log: &Log, written: u64, log_state: LogState) -> Self {
+        Self { snapshot: Snapshot::take(log, written), log_state }
     }
 
     /// The log as it was when it ended at `offset`.
-    pub fn until(mut self, offset: u64, tail: Tail) -> Self {
+    pub fn until(mut self, offset: u64, log_state: LogState) -> Self {
         if offset < self.end() {
-            (self.snapshot.end, self.tail) = (offset, tail);
+            (self.snapshot.end, self.log_state) = (offset, log_state);
         }
         self
     }
@@ -63,9 +63,9 @@ impl Reader {
 
     /// A cursor that gives only later lines, and gives an unfinished line whole once it ends.
     pub fn end_cursor(&self) -> Cursor {
-        match self.tail {
-            Tail::Growing => self.cursor_holding_lines(0, self.end()),
-            Tail::Finished => self.cursor_at(self.end()),
+        match self.log_state {
+            LogState::Growing => self.cursor_holding_lines(0, self.end()),
+            LogState::Finished => self.cursor_at(self.end()),
         }
     }
 
@@ -93,20 +93,22 @@ impl Reader {
     }
 
     /// The first cleaned line after `from` that matches, even if it is unfinished.
-    pub fn find(&self, pattern: &Regex, from: Cursor) -> Found {
+    pub fn find(&self, pattern: &Regex, from: Cursor) -> LineSearch {
         let from = self.own_cursor(from);
         let matching = |row: &Row| {
             let line = || shorten(&row.text, MAX_MATCH_BYTES, row.meta.cut_from, Some(pattern));
             pattern.is_match(&row.text).then(line)
         };
-        let mut found = Found { line: None, resume: from };
+        let mut found = LineSearch { line: None, resume: from };
         let mut replay = self.replay(from, Colour::Drop, Some(pattern));
         let end = replay.run(self.selection(from, Some(pattern)), &mut |row: Row| {
-            found = Found { line: matching(&row), resume: row.meta.after };
+            found = LineSearch { line: matching(&row), resume: row.meta.after };
             if found.line.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         match end.continue_value() {
-            Some(resume) => Found { line: replay.unfinished().iter().find_map(matching), resume },
+            Some(resume) => {
+                LineSearch { line: replay.unfinished().iter().find_map(matching), resume }
+            }
             None => found,
         }
     }
@@ -193,7 +195,13 @@ impl Reader {
             Some(pattern) => Box::new(Prefilter::new(&self.snapshot, from, end, pattern)),
             None => Box::new(iter::once(Region::of_both(from.position..end))),
         };
-        Selection { regions, sections: Layout::Merged.sections(), context: 0, end, tail: self.tail }
+        Selection {
+            regions,
+            sections: Layout::Merged.sections(),
+            context: 0,
+            end,
+            log_state: self.log_state,
+        }
     }
 
     fn replay<'a>(

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{
-    Colour, Cursor, Section, Stream, Tail,
+    Colour, Cursor, LogState, Section, Stream,
     prefilter::Region,
     rewind::{Repeats, lines_back, open_line},
     scan::Scan,
@@ -22,7 +22,7 @@ pub struct Selection<'a> {
     pub context: usize,
     pub end: u64,
     /// Whether lines that are unfinished at `end` are given.
-    pub tail: Tail,
+    pub log_state: LogState,
 }
 
 pub struct Replay<'a> {
@@ -38,7 +38,7 @@ impl<'a> Replay<'a> {
     /// Gives `sink` at least the lines that end in the selected regions, and their context. Returns
     /// the cursor at the selection's end, unless `sink` breaks.
     pub fn run(&mut self, selection: Selection, sink: &mut impl Sink) -> ControlFlow<(), Cursor> {
-        let Selection { regions, sections, context, end, tail } = selection;
+        let Selection { regions, sections, context, end, log_state } = selection;
         for region in regions.chain([Region::of_both(end..end)]) {
             if self.skip_to(region.range.start, sections, context) {
                 self.screens.drain().try_for_each(&mut *sink)?;
@@ -58,7 +58,7 @@ impl<'a> Replay<'a> {
                 }
             }
         }
-        while tail == Tail::Finished
+        while log_state == LogState::Finished
             && let Some((line, meta)) = self.scan.next_unterminated()
         {
             self.screens.draw(line, meta);

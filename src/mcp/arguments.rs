@@ -12,12 +12,12 @@ const MEANINGFUL_WHEN_EMPTY: [&str; 7] =
     ["input", "env", "port", "ready_http", "ready_log", "ready_command", "restart"];
 
 /// Gives each argument the type that `schema` has for it, and refuses unknown and missing ones.
-pub fn tidy(arguments: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
+pub fn normalise(arguments: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
     let none = JsonObject::new();
     let properties = schema.get("properties").and_then(Value::as_object).unwrap_or(&none);
     let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
     let required: Vec<_> = required.filter_map(Value::as_str).collect();
-    let mut tidy = JsonObject::new();
+    let mut normalised = JsonObject::new();
     for (name, value) in arguments {
         let Some(property) = properties.get(&name) else {
             let known: Vec<_> = properties.keys().map(String::as_str).collect();
@@ -29,12 +29,12 @@ pub fn tidy(arguments: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
             )));
         };
         if value != "" || required.contains(&&*name) || MEANINGFUL_WHEN_EMPTY.contains(&&*name) {
-            tidy.extend(coerce(&name, value, property)?.map(|value| (name, value)));
+            normalised.extend(coerce(&name, value, property)?.map(|value| (name, value)));
         }
     }
-    match required.iter().find(|name| !tidy.contains_key(**name)) {
+    match required.iter().find(|name| !normalised.contains_key(**name)) {
         Some(name) => Err(Error::invalid(format!("the argument {name:?} is missing; give it"))),
-        None => Ok(tidy),
+        None => Ok(normalised),
     }
 }
 
@@ -119,12 +119,12 @@ mod tests {
             "until": { "type": "string", "enum": ["exit", "on_failure"] },
             "env": { "type": "object", "additionalProperties": { "type": "string" } },
         }});
-        let tidy = |arguments| tidy(arguments, schema.as_object().unwrap());
+        let normalise = |arguments| normalise(arguments, schema.as_object().unwrap());
         let seeds =
             [r#"{"tail":"2e1","all":"True","until":"On-Failure"}"#, r#"{"env":"{\"A\":1}"}"#];
         crate::fuzz::fuzz(&seeds, |bytes| {
-            let Ok(Ok(once)) = serde_json::from_slice(bytes).map(tidy) else { return };
-            assert_eq!(tidy(once.clone()), Ok(once));
+            let Ok(Ok(once)) = serde_json::from_slice(bytes).map(normalise) else { return };
+            assert_eq!(normalise(once.clone()), Ok(once));
         });
     }
 }

@@ -39,7 +39,7 @@ dependencies too. Results may carry notices (news, said once) and a hint.";
 /// A quick call is over before its first progress notification is due.
 const PROGRESS_DELAY: Duration = Duration::from_millis(200);
 const PROGRESS_HEARTBEAT: Duration = Duration::from_secs(1);
-const MOST_CONVERSATIONS: usize = 1000;
+const MAX_CONVERSATIONS: usize = 1000;
 
 /// The server's side of one client, which may hold several conversations.
 #[derive(Clone)]
@@ -56,7 +56,8 @@ pub struct Handler {
 }
 
 struct Inboxes {
-    /// As old as the server, for the first conversation that turns up.
+    /// An inbox made when the server started. The first conversation gets it, and so hears of all
+    /// that has happened since.
     first: Option<Inbox>,
     by_conversation: HashMap<Option<String>, Arc<Inbox>>,
 }
@@ -75,7 +76,7 @@ impl Handler {
     }
 
     /// The handler of one of a server's many clients.
-    pub fn among_many(supervisor: Supervisor, caller: Caller) -> Self {
+    pub fn sharing_thread(supervisor: Supervisor, caller: Caller) -> Self {
         Self { shares_thread: true, ..Self::new(supervisor, caller) }
     }
 
@@ -91,7 +92,7 @@ impl Handler {
         let conversation = thread.or_else(|| self.caller.conversation.clone());
         let mut inboxes = self.inboxes.lock().unwrap_or_else(PoisonError::into_inner);
         let Inboxes { first, by_conversation } = &mut *inboxes;
-        if by_conversation.len() > MOST_CONVERSATIONS {
+        if by_conversation.len() > MAX_CONVERSATIONS {
             by_conversation.clear();
         }
         let fresh = || Arc::new(first.take().unwrap_or_else(Inbox::new));

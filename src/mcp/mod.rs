@@ -50,7 +50,7 @@ impl Server {
 /// The tool and arguments of a JSON-RPC message that would start, stop or send something.
 ///
 /// No other method can: `tasks/get` reads, and `tasks/cancel` ends only its own client's wait.
-pub fn write_in(message: &Value) -> Option<(&'static str, &Value)> {
+pub fn writing_tool_call(message: &Value) -> Option<(&'static str, &Value)> {
     let (name, arguments) = (&message["params"]["name"], &message["params"]["arguments"]);
     let tool = tools::ALL.iter().find(|tool| *name == tool.name)?;
     let given = arguments.as_object().cloned().unwrap_or_default();

@@ -35,7 +35,8 @@ fn flatten(schema: &Value, definitions: &JsonObject, descriptions: Descriptions)
     let inner = |schema| flatten(schema, definitions, descriptions);
     let referred =
         schema["$ref"].as_str().and_then(|path| definitions.get(path.rsplit('/').next()?));
-    // Absence says all that null would.
+    // An optional value is shown as its plain type, since a caller can leave it out instead of
+    // sending null.
     let option = || schema["anyOf"].as_array()?.iter().find(|option| option["type"] != "null");
     // The schema's own keywords go over those of the one that it stands for.
     let mut flat = referred.or_else(option).map(inner).unwrap_or_default();

@@ -21,9 +21,9 @@ use crate::{
 };
 
 const POLL_INTERVAL_MS: u64 = 1000;
-/// Claude Code takes no longer one, and so none is given out.
-const LONGEST_ID: usize = 128;
-const MOST_CANCELLED: usize = 1000;
+/// Claude Code refuses a longer id, so this server never gives one out.
+const MAX_ID_BYTES: usize = 128;
+const MAX_CANCELLED: usize = 1000;
 
 /// The ids of the waits that this server's client has cancelled last.
 #[derive(Clone, Default)]
@@ -33,7 +33,7 @@ impl Cancelled {
     fn add(&self, id: String) {
         let mut ids = self.ids();
         ids.insert(id);
-        if ids.len() > MOST_CANCELLED {
+        if ids.len() > MAX_CANCELLED {
             ids.shift_remove_index(0);
         }
     }
@@ -44,8 +44,8 @@ impl Cancelled {
 }
 
 impl Handler {
-    /// A task, if the call is a wait for the exit of a live task and sets itself no limit.
-    /// Any other call, and any that is at fault, takes the ordinary way.
+    /// Turns a wait into an MCP task, if it is for the exit of a live task and has no `wait_secs`.
+    /// `None` for any other call, or on an error: it is then performed as an ordinary tool call.
     pub(super) async fn wait_as_task(
         &self,
         wait: &Wait,
@@ -108,7 +108,7 @@ fn describe(id: String, created: Timestamp, updated: Timestamp) -> Task {
 fn split(id: &str) -> Result<(&str, Timestamp), ErrorData> {
     let parts = id
         .rsplit_once('@')
-        .filter(|_| id.len() <= LONGEST_ID)
+        .filter(|_| id.len() <= MAX_ID_BYTES)
         .and_then(|(ticket, millis)| Some((ticket, millis.parse().ok()?)));
     let (ticket, millis) = parts.ok_or_else(|| {
         ErrorData::invalid_params("that is not the id of a task of this server", None)

@@ -87,7 +87,7 @@ impl Tool {
     }
 
     pub fn request(&self, arguments: JsonObject) -> Result<Request> {
-        (self.parse)(arguments::tidy(arguments, self.input_schema())?)
+        (self.parse)(arguments::normalise(arguments, self.input_schema())?)
     }
 
     /// Whether a call would start, stop or send something. Arguments that cannot be read count as none.

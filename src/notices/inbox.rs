@@ -13,7 +13,7 @@ use crate::{
 };
 
 const MAX_NOTICES: usize = 10;
-/// Of what ended while nobody was connected, only this much is still news.
+/// How many of the events from before the inbox existed are considered.
 const MAX_OLD_EVENTS: usize = 30;
 /// The pause after a search for killed keepers, for each task: about 200 times what it took.
 const PAUSE_PER_TASK: Duration = Duration::from_millis(2);

@@ -9,13 +9,13 @@ use std::{
 use globset::Glob;
 
 /// As in ssh, which also ends a file that includes itself this way.
-const DEEPEST_INCLUDE: usize = 16;
+const MAX_INCLUDE_DEPTH: usize = 16;
 
 pub fn aliases(home: &Path) -> BTreeSet<String> {
     let (mut found, mut seen) = (BTreeSet::new(), BTreeSet::new());
     let mut files = vec![(home.join(".ssh/config"), 0)];
     while let Some((path, depth)) = files.pop() {
-        if depth > DEEPEST_INCLUDE || !path.is_file() || !seen.insert(path.clone()) {
+        if depth > MAX_INCLUDE_DEPTH || !path.is_file() || !seen.insert(path.clone()) {
             continue;
         }
         let bytes = fs::read(&path).unwrap_or_default();

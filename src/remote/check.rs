@@ -62,7 +62,7 @@ async fn forward_ports(
     for page in &mut pages {
         let url: Url = page.url.parse()?;
         let port = entry.other_ports.get(&url.port()).copied().or(entry.port);
-        page.url = url.through(port.ok_or_else(not_forwarded)?).to_string();
+        page.url = url.via_local_port(port.ok_or_else(not_forwarded)?).to_string();
     }
     let homes = task.url.iter().chain(&task.urls).filter_map(|url| url.parse().ok()).collect();
     Ok(PagesOfHost { dir: entry.marks(call.store()), task: entry.address.name, pages, homes })

@@ -13,7 +13,7 @@ use super::{
     hosts::Host,
     link,
     pending::PendingRequestId,
-    session::{Fault, Mode, Session},
+    session::{Mode, Session, SessionError},
     shell,
 };
 use crate::{
@@ -27,17 +27,19 @@ use crate::{
 
 /// A host that has said nothing for this long is unreachable.
 pub const REACH_TIMEOUT: Duration = Duration::from_secs(9);
-/// An attempt with less time than this would only replace ssh's reason with our own.
+/// A shorter attempt would time out before ssh could say why it failed, and we would lose its
+/// reason.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const IDLE_LIFE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// On a host without channels each is an SSH session, of which sshd allows ten on one connection.
 const MAX_IDLE: usize = 4;
 
 /// Learns of each task that a request has started, before the answer.
 pub type OnStarted<'a> = &'a (dyn Fn(Mode, Address, Task) + Sync);
 
-/// The answer, and what gave it. `needed` is what keeps the task, where that is known.
+/// Sends `message`, and reconnects if the connection drops. Returns the answer, and whether
+/// taskward or a shell gave it. `needed` says which of the two keeps the task, if that is known.
 pub async fn exchange(
     call: &Call,
     host: &Host,
@@ -47,7 +49,7 @@ pub async fn exchange(
 ) -> Result<(HostAnswer, Mode)> {
     let pending = PendingRequestId::of(call.store(), host, &message);
     let earlier_id = pending.as_ref().and_then(PendingRequestId::take);
-    let is_in_doubt = earlier_id.is_some();
+    let may_have_started = earlier_id.is_some();
     message.id = earlier_id.unwrap_or(message.id);
     let (began, wait_secs) = (Instant::now(), wait_secs_of(&mut message.clone()).copied());
     let (mut heard_at, mut pause, mut was_sent) = (Instant::now(), FIRST_PAUSE, false);
@@ -61,7 +63,7 @@ pub async fn exchange(
             Err(fault) => fault,
             // A shell would say that there is no such task.
             Ok(session) if needed.is_some_and(|it| it != session.mode) => {
-                Fault::Refused(Error::invalid(format!(
+                SessionError::Refused(Error::invalid(format!(
                     "taskward is gone from {}, where it keeps this task; install it there again",
                     host.name
                 )))
@@ -85,7 +87,7 @@ pub async fn exchange(
                         keep_idle(host, session);
                         return Ok((answer, mode));
                     }
-                    Err(Fault::Refused(error)) => {
+                    Err(SessionError::Refused(error)) => {
                         keep_idle(host, session);
                         let text = format!("on {}: {}", host.name, error.message);
                         return Err(Error::new(error.code, text));
@@ -101,12 +103,16 @@ pub async fn exchange(
             }
         };
         match fault {
-            Fault::Refused(error) => return Err(error),
-            Fault::Cut(reason) if !was_sent => break reason,
-            Fault::Cut(reason) if heard_at.elapsed() + pause + SHORTEST_ATTEMPT > REACH_TIMEOUT => {
+            SessionError::Refused(error) => return Err(error),
+            SessionError::Disconnected(reason) if !was_sent => break reason,
+            SessionError::Disconnected(reason)
+                if heard_at.elapsed() + pause + SHORTEST_ATTEMPT > REACH_TIMEOUT =>
+            {
                 break reason;
             }
-            Fault::Cut(_) => call.show_progress(format!("reconnecting to {}", host.name)),
+            SessionError::Disconnected(_) => {
+                call.show_progress(format!("reconnecting to {}", host.name))
+            }
         }
         sleep(pause).await;
         pause *= 2;
@@ -114,14 +120,14 @@ pub async fn exchange(
             *rest = (whole - began.elapsed().as_secs_f64()).max(0.0);
         }
     };
-    let cure = match pending.filter(|_| was_sent || is_in_doubt) {
+    let remedy = match pending.filter(|_| was_sent || may_have_started) {
         Some(pending) => {
             pending.keep(&message.id)?;
             "the job may have started; repeat this very call, which will not start it twice"
         }
         None => "this says nothing of its tasks, so try again when it is back",
     };
-    let text = format!("cannot reach {}: {}; {cure}", host.name, reason.trim_end_matches('.'));
+    let text = format!("cannot reach {}: {}; {remedy}", host.name, reason.trim_end_matches('.'));
     Err(Error::new(ErrorCode::Unreachable, text))
 }
 
@@ -131,7 +137,7 @@ pub async fn ask_relay(
     session: &mut Session,
     message: &Message,
     on_started: OnStarted<'_>,
-) -> Result<HostAnswer, Fault> {
+) -> Result<HostAnswer, SessionError> {
     session.send(format!("{}\n", encode(message)).as_bytes()).await?;
     loop {
         match session.receive().await? {
@@ -151,7 +157,7 @@ fn wait_secs_of(message: &mut Message) -> Option<&mut f64> {
     if let Ask::Tool(request) = &mut message.ask { request.wait_secs_mut() } else { None }
 }
 
-/// Sessions between two messages. With one of these, a call costs a single round trip.
+/// Open sessions that are not in use. Reusing one makes a call cost a single round trip.
 fn idle_sessions() -> MutexGuard<'static, Vec<(Host, Session)>> {
     static IDLE: Mutex<Vec<(Host, Session)>> = Mutex::new(Vec::new());
     IDLE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -170,8 +176,8 @@ fn keep_idle(host: &Host, session: Session) {
     if idle.iter().filter(|(it, kept)| it == host && kept.mode == session.mode).count() < MAX_IDLE {
         idle.push((host.clone(), session));
         tokio::spawn(async {
-            sleep(IDLE_LIFE).await;
-            idle_sessions().retain(|(_, session)| session.heard_at.elapsed() < IDLE_LIFE);
+            sleep(IDLE_TIMEOUT).await;
+            idle_sessions().retain(|(_, session)| session.heard_at.elapsed() < IDLE_TIMEOUT);
         });
     }
 }

@@ -1,4 +1,4 @@
-//! One request on a host, and its answer as it holds on this machine.
+//! Performs one request on a host, records its tasks here, and gives them URLs that work from here.
 
 use std::path::Path;
 
@@ -44,11 +44,11 @@ async fn forward_with_claim(
 ) -> Result<Answer> {
     let (host, remote_tasks) = (&route.host, RemoteTasks::of(call));
     *request.place_mut() = Place { cwd: route.cwd.clone(), host: None };
-    let message = message_by(call, route, Ask::Tool(request.clone()))?;
+    let message = message_with_entry(call, route, Ask::Tool(request.clone()))?;
     let on_started = |mode, address, mut task| {
         let _ = remote_tasks.record(&host.name, mode, address, &mut task, claim);
     };
-    // A start is seen through even for a caller who has left, so that its task is remembered.
+    // A start is finished even if its caller has left, so that its task is recorded here.
     let (sent, mode) = tokio::select! {
         answered = exchange(call, host, route.mode, message, &on_started) => answered?,
         cancelled = call.cancelled(), if !request.starts() => return Err(cancelled),
@@ -146,7 +146,7 @@ pub fn message(call: &Call, host: &Host, ask: Ask) -> Result<Message> {
 }
 
 /// A [`message`] with the entry of the route's task, if the task file declares that.
-pub fn message_by(call: &Call, route: &Route, ask: Ask) -> Result<Message> {
+pub fn message_with_entry(call: &Call, route: &Route, ask: Ask) -> Result<Message> {
     let entries =
         route.declared.as_ref().map(|it| entries_for(call, &route.host, |name| name == it));
     Ok(Message { entries, ..message(call, &route.host, ask)? })

@@ -28,7 +28,7 @@ use super::{
     hosts::Host,
     link,
     registry::{END, Entry, EntryDir, RemoteTasks},
-    session::{Fault, Mode},
+    session::{Mode, SessionError},
 };
 use crate::{
     api::{
@@ -47,11 +47,11 @@ use crate::{
 pub const FORWARDER_ARGUMENT: &str = "remote";
 const POSITION: &str = "position";
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// A host that stays away for this long is left alone, until a call reaches it again.
-const LONGEST_ABSENCE: Duration = Duration::from_secs(24 * 3600);
-const TICK: Duration = Duration::from_secs(2);
-const WAKE_LIMIT: Duration = Duration::from_secs(60);
+const MAX_UNREACHABLE_TIME: Duration = Duration::from_secs(24 * 3600);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+const WAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Starts a forwarder if the entry needs one and has none. The caller holds the entry's lock.
 ///
@@ -196,7 +196,7 @@ impl Forwarder {
         let mut last_end = None;
         loop {
             let (call, entry, began) = (self.call().ok()?, self.entry_dir.entry()?, Instant::now());
-            let outcome = self.next_news(&call, &entry, since, &mut last_end).await;
+            let outcome = self.next_events(&call, &entry, since, &mut last_end).await;
             if outcome.is_ok() || began.elapsed() > 2 * REACH_TIMEOUT {
                 (pause, heard_at) = (FIRST_PAUSE, Instant::now());
             }
@@ -216,16 +216,16 @@ impl Forwarder {
                 Err(error) if error.code == ErrorCode::NotFound => {
                     RemoteTasks::of(&call).forget(&entry)
                 }
-                Err(_) if heard_at.elapsed() > LONGEST_ABSENCE => return None,
+                Err(_) if heard_at.elapsed() > MAX_UNREACHABLE_TIME => return None,
                 Err(_) => {}
             }
             sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = MAX_PAUSE.min(pause * 2);
         }
     }
 
     /// Waits for the host to have something to say, and passes that on.
-    async fn next_news(
+    async fn next_events(
         &self,
         call: &Call,
         entry: &Entry,
@@ -266,7 +266,7 @@ impl Forwarder {
                 self.entry_dir.write(END, &waited)
             }
             Err(error) if error.code == ErrorCode::Unreachable => Err(error),
-            // It runs again. The news holds all the same.
+            // The task has started again, so there is no end to store. Its events are still copied.
             _ => Ok(()),
         }
     }
@@ -282,7 +282,7 @@ impl Forwarder {
         }
         let mut codex = tokio::process::Command::new("codex");
         codex.args(codex_arguments(thread, &entry.address.name, end)).kill_on_drop(true);
-        let status = timeout(WAKE_LIMIT, codex.status()).await;
+        let status = timeout(WAKE_TIMEOUT, codex.status()).await;
         if let (false, Ok(call)) = (matches!(status, Ok(Ok(it)) if it.success()), self.call()) {
             call.note(&entry.address.name, "ended, and codex queue failed".into());
         }
@@ -304,7 +304,7 @@ impl Forwarder {
     }
 
     /// Each connection has its own channel, so after a cut there is nothing to restore.
-    async fn connect(self, mut stream: TcpStream) -> Result<(), Fault> {
+    async fn connect(self, mut stream: TcpStream) -> Result<(), SessionError> {
         let (call, Some(entry)) = (self.call()?, self.entry_dir.entry()) else { return Ok(()) };
         let host = Host::named(&call, &entry.host)?;
         let ask = match self.other_port {
@@ -332,7 +332,7 @@ impl Forwarder {
             entry.needs_forwarder && (has_port || entry.task.state != State::Ready)
         };
         loop {
-            sleep(TICK).await;
+            sleep(POLL_INTERVAL).await;
             if !self.entry_dir.entry().is_some_and(is_needed) {
                 // Under the lock, no call can be handing out this port.
                 let _lock = self.entry_dir.lock();
@@ -352,7 +352,7 @@ impl Forwarder {
     async fn until_unneeded(&self) {
         let has_project = || self.call().is_ok_and(|call| call.project.exists());
         while !self.is_forgotten() && has_project() {
-            sleep(TICK).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 }

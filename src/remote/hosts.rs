@@ -18,7 +18,8 @@ use crate::{
 
 /// ssh takes the first value of an option, so nothing can undo these.
 const FIXED_OPTIONS: [&str; 3] = ["BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes"];
-/// These yield to `ssh_args`. The times let ssh give its own reason before we give up on it.
+/// `ssh_args` can override these. The timeouts are shorter than ours, so that ssh reports its own
+/// reason first.
 const DEFAULT_OPTIONS: [&str; 6] = [
     "ControlMaster=auto",
     "ControlPersist=300",
@@ -28,7 +29,7 @@ const DEFAULT_OPTIONS: [&str; 6] = [
     "ServerAliveCountMax=2",
 ];
 /// A socket's path has 104 bytes, of which its name and ssh's suffix take 67.
-const LONGEST_SOCKET_FOLDER: usize = 36;
+const MAX_SOCKET_FOLDER_BYTES: usize = 36;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Host {
@@ -115,7 +116,9 @@ impl Host {
         let mut ssh = Command::new("ssh");
         ssh.env("SSH_ASKPASS_REQUIRE", "never");
         ssh.args(FIXED_OPTIONS.iter().flat_map(|option| ["-o", option]));
-        ssh.args(overlooked_config().iter().flat_map(|path| ["-F".as_ref(), path.as_os_str()]));
+        ssh.args(
+            config_that_ssh_misses().iter().flat_map(|path| ["-F".as_ref(), path.as_os_str()]),
+        );
         ssh.args(&self.entry.ssh_args);
         ssh.args(DEFAULT_OPTIONS.iter().flat_map(|option| ["-o", option]));
         // %C covers the address, port and user, but not a key or a jump host.
@@ -142,7 +145,7 @@ fn socket_folder(store: &Store) -> Result<PathBuf> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
     let usual = store.log_root(None)?;
     match usual.to_str() {
-        Some(path) if path.len() <= LONGEST_SOCKET_FOLDER && path.chars().all(is_plain) => {
+        Some(path) if path.len() <= MAX_SOCKET_FOLDER_BYTES && path.chars().all(is_plain) => {
             Ok(usual)
         }
         _ => store.log_root(Some(Path::new("/tmp"))),
@@ -150,7 +153,7 @@ fn socket_folder(store: &Store) -> Result<PathBuf> {
 }
 
 /// The configuration under `HOME`, if ssh would miss it: ssh goes by the account's home instead.
-fn overlooked_config() -> Option<PathBuf> {
+fn config_that_ssh_misses() -> Option<PathBuf> {
     let home = env::home_dir()?;
     let config = Some(home.join(".ssh/config")).filter(|path| path.is_file())?;
     (os::account_home()?.canonicalize().ok() != home.canonicalize().ok()).then_some(config)

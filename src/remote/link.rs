@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
     hosts::{Host, links_dir},
-    session::{Fault, Mode, SILENCE, Session},
+    session::{Mode, SILENCE_TIMEOUT, Session, SessionError},
 };
 use crate::{
     api::relay::{USE_CHANNELS, encode},
@@ -32,10 +32,10 @@ use crate::{
 pub const LINK_ARGUMENT: &str = "link";
 const SOCKET: &str = "sock";
 const HOST: &str = "host";
-const IDLE_LIFE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A channel of the shared session where the host can have one, and else a session of its own.
-pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Session, Fault> {
+pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Session, SessionError> {
     if wanted == Mode::Shell {
         return Session::open(host, wanted, deadline).await;
     }
@@ -56,9 +56,11 @@ pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Sessio
     };
     files::write(&dir.join(HOST), &host.name)?;
     session.send(USE_CHANNELS).await?;
-    let failure = |cause| Fault::Cut(format!("cannot share the session: {cause}"));
+    let failure = |cause| SessionError::Disconnected(format!("cannot share the session: {cause}"));
     start(&dir, session, listener).map_err(failure)?;
-    connect(&dir).await.ok_or_else(|| Fault::Cut("the connection was closed".into()))
+    connect(&dir)
+        .await
+        .ok_or_else(|| SessionError::Disconnected("the connection was closed".into()))
 }
 
 /// The hosts with which a session is open.
@@ -96,15 +98,16 @@ pub fn main() -> io::Result<()> {
         let listener = SocketListener::from_std(listener.into())?;
         let mut channels = Channels::over(Socket::from_std(stream.into())?);
         let (mut heard_at, mut used_at) = (Instant::now(), Instant::now());
-        // The host's beats keep this turning. The socket is gone once the state folder is.
-        while used_at.elapsed() < IDLE_LIFE && socket.exists() {
+        // The host sends a heartbeat each second, so this condition is checked at least that often.
+        // The socket disappears when the state folder is deleted.
+        while used_at.elapsed() < IDLE_TIMEOUT && socket.exists() {
             tokio::select! {
                 event = channels.next() => match event {
                     Some(_) => heard_at = Instant::now(),
                     None => break,
                 },
                 Ok((stream, _)) = listener.accept() => channels.open(stream),
-                () = sleep_until(heard_at + SILENCE) => {
+                () = sleep_until(heard_at + SILENCE_TIMEOUT) => {
                     // A process that is stuck would not notice that its input is closed.
                     return ssh.map_or(Ok(()), |ssh| ssh.signal(Signal::KILL.number()));
                 }

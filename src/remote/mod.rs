@@ -5,7 +5,7 @@
 //! route            a task's place on a host
 //! forward          one request there, and its answer as it holds on this machine
 //! read             a task's output from there, for a follower
-//! gather, check    the parts of a list, a stop, a reload and a check that are on hosts
+//! all_hosts, check the parts of a list, a stop, a reload and a check that are on hosts
 //! exchange         a message and its answer, repeated across cuts  (pending: a start in doubt)
 //! session          one `sh` on the host, which becomes either of:
 //!   link             taskward's relay, in one session that all processes of this machine share
@@ -17,11 +17,11 @@
 //! Only the host knows a task's state. Nothing here concludes from a silent host that a task ended.
 
 mod aliases;
+mod all_hosts;
 mod check;
 mod exchange;
 mod forward;
 mod forwarder;
-mod gather;
 mod hosts;
 mod link;
 mod pending;
@@ -31,12 +31,12 @@ mod route;
 mod session;
 mod shell;
 
+pub use all_hosts::{
+    HostListing, add_remote_tasks, forget_tasks_of_removed_hosts, list_hosts, reload, stop_all,
+};
 pub use check::{add_remote_checks, check};
 pub use forward::{forward, forward_and_await_end};
 pub use forwarder::{FORWARDER_ARGUMENT, main as forwarder_main, revive_forwarders};
-pub use gather::{
-    HostListing, add_remote_tasks, forget_tasks_of_removed_hosts, list_hosts, reload, stop_all,
-};
 pub use hosts::known_hosts;
 pub use link::{LINK_ARGUMENT, linked_hosts, main as link_main};
 pub use read::OutputReader;

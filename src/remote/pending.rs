@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// For so long, the same call counts as a repetition of one that was cut.
-const PENDING_LIFE: Duration = Duration::from_secs(3600);
+const PENDING_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub struct PendingRequestId(PathBuf);
 
@@ -27,7 +27,7 @@ impl PendingRequestId {
 
     /// Of several callers, one gets it.
     pub fn take(&self) -> Option<String> {
-        files::remove_older(self.0.parent()?, PENDING_LIFE);
+        files::remove_older(self.0.parent()?, PENDING_LIFETIME);
         files::read(&self.0).ok()?.filter(|_| fs::remove_file(&self.0).is_ok())
     }
 

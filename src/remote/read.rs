@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::{
     exchange::exchange,
-    forward::{forward, message_by, record_task},
+    forward::{forward, message_with_entry, record_task},
     registry::{Claim, RemoteTasks},
     route::Route,
     session::Mode,
@@ -50,7 +50,7 @@ impl OutputReader {
         let Route { host, cwd, mode, .. } = &self.route;
         read.logs.place = Place { cwd: cwd.clone(), host: None };
         let (is_previous, message) =
-            (read.logs.previous, message_by(call, &self.route, Ask::Read(read))?);
+            (read.logs.previous, message_with_entry(call, &self.route, Ask::Read(read))?);
         let (sent, mode) = exchange(call, host, *mode, message, &|_, _, _| {}).await?;
         let mut batch: Option<Batch> = decode(sent.value)?;
         if let Some((task, earlier)) =

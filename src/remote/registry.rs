@@ -192,7 +192,7 @@ impl<'a> RemoteTasks<'a> {
         }
         forwarder::start_if_needed(self.call, &entry_dir, &mut entry)?;
         let main = task.url.take();
-        task.url = main.as_ref().zip(entry.port).and_then(|(url, port)| through(url, port));
+        task.url = main.as_ref().zip(entry.port).and_then(|(url, port)| local_url(url, port));
         for url in std::mem::take(&mut task.urls) {
             let port = match url.parse::<Url>() {
                 _ if main.as_ref() == Some(&url) => entry.port,
@@ -201,7 +201,7 @@ impl<'a> RemoteTasks<'a> {
                 }
                 Err(_) => None,
             };
-            task.urls.extend(port.and_then(|port| through(&url, port)));
+            task.urls.extend(port.and_then(|port| local_url(&url, port)));
         }
         Ok(())
     }
@@ -219,10 +219,10 @@ impl<'a> RemoteTasks<'a> {
 }
 
 /// A host's `url`, as it is reached through `port` of this machine.
-fn through(url: &str, port: u16) -> Option<String> {
+fn local_url(url: &str, port: u16) -> Option<String> {
     // As the host gave it: with a path, or without even a slash.
     let path = url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..]);
-    Some(url.parse::<Url>().ok()?.through(port).origin() + path)
+    Some(url.parse::<Url>().ok()?.via_local_port(port).origin() + path)
 }
 
 impl Entry {
@@ -258,7 +258,8 @@ impl Entry {
         self.origin.as_ref()?.conversation.as_deref()
     }
 
-    /// Answers can overtake each other. Times in one format and from one clock compare as text.
+    /// Whether the stored task is more recent than `task`, since answers can arrive out of order.
+    /// The times have one format and come from one clock, so they compare as text.
     pub fn is_newer_than(&self, task: &Task) -> bool {
         let age = |it: &Task| (it.started_at.clone(), it.run, !it.state.is_active());
         task.run <= self.task.run && age(task) < age(&self.task)

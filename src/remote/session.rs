@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     hosts::Host,
-    shell::{LIBRARY, path_word},
+    shell::{JOBS_SCRIPT, path_word},
 };
 use crate::{
     api::relay::{Greeting, PROTOCOL, VERSION},
@@ -25,15 +25,16 @@ use crate::{
     os::{self, Process, Socket},
 };
 
-/// The host speaks each second, so this much silence is a cut.
-pub const SILENCE: Duration = Duration::from_secs(4);
-/// The bytes a second that even a poor link takes, by which a large request earns more time.
-const SLOWEST_LINK: u32 = 32 * 1024;
+/// The host sends a heartbeat each second, so this much silence means that the connection is lost.
+pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(4);
+/// The speed assumed of a poor connection. A large request gets a longer timeout to match.
+const MIN_BYTES_PER_SECOND: u32 = 32 * 1024;
 /// How long a process whose output has ended gets to say why.
 const EXIT_WAIT: Duration = Duration::from_millis(300);
-const LONGEST_REPLY: usize = 1 << 30;
+const MAX_REPLY_BYTES: usize = 1 << 30;
 /// A login that is not interactive often lacks these on its `PATH`.
-const USUAL_PLACES: &str = r#"taskward "$HOME/.cargo/bin/taskward" "$HOME/.local/bin/taskward""#;
+const DEFAULT_PROGRAM_PATHS: &str =
+    r#"taskward "$HOME/.cargo/bin/taskward" "$HOME/.local/bin/taskward""#;
 
 /// All that ssh says of a failed proxy, whose own words it discards when a connection is shared.
 const UNNAMED_PEER: &str = "UNKNOWN port 65535";
@@ -50,13 +51,13 @@ pub enum Mode {
 }
 
 /// Why there is no answer.
-pub enum Fault {
+pub enum SessionError {
     /// The connection failed, for this reason. The request may or may not have arrived.
-    Cut(String),
+    Disconnected(String),
     Refused(Error),
 }
 
-impl From<Error> for Fault {
+impl From<Error> for SessionError {
     fn from(error: Error) -> Self {
         Self::Refused(error)
     }
@@ -82,7 +83,7 @@ pub struct Session {
 
 impl Session {
     /// A session of this process's own.
-    pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Self, Fault> {
+    pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Self, SessionError> {
         let mut session = Self::spawn(host.shell()?.into())?;
         match timeout_at(deadline, session.greet(host, wanted)).await {
             Ok(greeted) => greeted.map(|()| session),
@@ -107,13 +108,15 @@ impl Session {
             child: None,
             errors: watch::channel(Vec::new()).1,
             unread: Vec::new(),
-            silence_limit: SILENCE,
+            silence_limit: SILENCE_TIMEOUT,
         }
     }
 
-    fn spawn(mut command: Command) -> Result<Self, Fault> {
+    fn spawn(mut command: Command) -> Result<Self, SessionError> {
         let program = command.as_std().get_program().display().to_string();
-        let failure = |cause| Fault::Cut(format!("cannot run {program} on this machine: {cause}"));
+        let failure = |cause| {
+            SessionError::Disconnected(format!("cannot run {program} on this machine: {cause}"))
+        };
         let (stream, theirs) = os::socket_pair().map_err(failure)?;
         command.stdin(theirs.try_clone().map_err(failure)?).stdout(theirs).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(failure)?;
@@ -125,11 +128,11 @@ impl Session {
     }
 
     /// Nothing may follow the first line until it is answered: `sh` would read ahead.
-    async fn greet(&mut self, host: &Host, wanted: Mode) -> Result<(), Fault> {
+    async fn greet(&mut self, host: &Host, wanted: Mode) -> Result<(), SessionError> {
         let programs = match (wanted, &host.entry.program) {
             (Mode::Shell, _) => String::new(),
             (Mode::Relay, Some(path)) => path_word(path),
-            (Mode::Relay, None) => USUAL_PLACES.into(),
+            (Mode::Relay, None) => DEFAULT_PROGRAM_PATHS.into(),
         };
         let mark = self.mark.clone();
         let line = format!(
@@ -141,7 +144,7 @@ impl Session {
         self.silence_limit = Duration::MAX;
         self.read_until(format!("{mark}:").as_bytes()).await?;
         if self.read_until(b"\n").await? != b"relay" {
-            return self.send(LIBRARY.as_bytes()).await;
+            return self.send(JOBS_SCRIPT.as_bytes()).await;
         }
         self.mode = Mode::Relay;
         let name = &host.name;
@@ -157,7 +160,7 @@ impl Session {
             Ok(Greeting { version, .. }) => format!(
                 "{name} has taskward {version}, which is too old; upgrade it there to {VERSION}"
             ),
-            Err(Fault::Cut(reason)) if self.has_host_program_failed() => format!(
+            Err(SessionError::Disconnected(reason)) if self.has_host_program_failed() => format!(
                 "taskward on {name} does not answer `taskward relay` ({reason}); upgrade it there \
                  to {VERSION}, or correct the host's program"
             ),
@@ -166,8 +169,9 @@ impl Session {
         Err(Error::internal(fault).into())
     }
 
-    pub async fn send(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        self.silence_limit = SILENCE + Duration::from_secs(bytes.len() as u64) / SLOWEST_LINK;
+    pub async fn send(&mut self, bytes: &[u8]) -> Result<(), SessionError> {
+        self.silence_limit =
+            SILENCE_TIMEOUT + Duration::from_secs(bytes.len() as u64) / MIN_BYTES_PER_SECOND;
         match timeout(self.silence_limit, self.stream.write_all(bytes)).await {
             Ok(Ok(())) => Ok(()),
             Ok(Err(_)) => Err(self.closed().await),
@@ -176,7 +180,7 @@ impl Session {
     }
 
     /// The next line that is such a message. A profile's background job may print others.
-    pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, SessionError> {
         loop {
             if let Ok(message) = serde_json::from_slice(&self.read_until(b"\n").await?) {
                 return Ok(message);
@@ -185,7 +189,7 @@ impl Session {
     }
 
     /// All that comes before `delimiter`, which is consumed.
-    pub async fn read_until(&mut self, delimiter: &[u8]) -> Result<Vec<u8>, Fault> {
+    pub async fn read_until(&mut self, delimiter: &[u8]) -> Result<Vec<u8>, SessionError> {
         let mut searched = 0;
         loop {
             if let Some(at) = memmem::find(&self.unread[searched..], delimiter) {
@@ -196,7 +200,7 @@ impl Session {
             searched = self.unread.len().saturating_sub(delimiter.len());
             self.unread.reserve(16 * 1024);
             match timeout(self.silence_limit, self.stream.read_buf(&mut self.unread)).await {
-                Ok(Ok(1..)) if searched < LONGEST_REPLY => self.heard_at = Instant::now(),
+                Ok(Ok(1..)) if searched < MAX_REPLY_BYTES => self.heard_at = Instant::now(),
                 Ok(Ok(0) | Err(_)) => return Err(self.closed().await),
                 _ => return Err(self.give_up()),
             }
@@ -223,7 +227,7 @@ impl Session {
     }
 
     /// The fault of a stream that has ended.
-    async fn closed(&mut self) -> Fault {
+    async fn closed(&mut self) -> SessionError {
         if let Some(child) = &mut self.child {
             // A shared connection may hold the pipe of the errors open for ever.
             let drained = self.errors.wait_for(|_| false);
@@ -232,23 +236,29 @@ impl Session {
         self.cut("the connection was closed")
     }
 
-    fn give_up(&mut self) -> Fault {
+    fn give_up(&mut self) -> SessionError {
         let _ = self.child.as_mut().map(Child::start_kill);
         match self.cut("") {
-            Fault::Cut(said) if !said.is_empty() => Fault::Cut(format!("no answer, after: {said}")),
-            _ => Fault::Cut("no answer in time".into()),
+            SessionError::Disconnected(said) if !said.is_empty() => {
+                SessionError::Disconnected(format!("no answer, after: {said}"))
+            }
+            _ => SessionError::Disconnected("no answer in time".into()),
         }
     }
 
     /// The reason is in the last lines. Earlier ones are banners.
-    fn cut(&self, otherwise: &str) -> Fault {
+    fn cut(&self, otherwise: &str) -> SessionError {
         let text = strip_escapes(&self.errors.borrow());
         let lines: Vec<_> = text.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
         if lines.last().is_some_and(|line| line.ends_with(UNNAMED_PEER)) {
-            return Fault::Cut(PROXY_FAILED.into());
+            return SessionError::Disconnected(PROXY_FAILED.into());
         }
         let last = lines[lines.len().saturating_sub(3)..].iter().map(|line| excerpt(line, 200));
-        Fault::Cut(if lines.is_empty() { otherwise.into() } else { Vec::from_iter(last).join(" ") })
+        SessionError::Disconnected(if lines.is_empty() {
+            otherwise.into()
+        } else {
+            Vec::from_iter(last).join(" ")
+        })
     }
 }
 

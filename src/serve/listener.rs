@@ -1,4 +1,4 @@
-//! Accepts connections, and bounds how many there are and how long they may dawdle.
+//! Accepts connections, and limits their number and how slow they may be.
 
 use std::{convert::Infallible, io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -23,18 +23,18 @@ use tokio_io_timeout::TimeoutWriter;
 use super::tls::Acceptor;
 use crate::error::{Error, ErrorCode, Result};
 
-const MOST_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS: usize = 512;
 /// For a TLS handshake, and for each request's head. It also ends an idle connection.
-const HEAD_TIME: Duration = Duration::from_secs(10);
-const LONGEST_HEAD: usize = 64 << 10;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HEAD_BYTES: usize = 64 << 10;
 /// How long a client may leave an answer unread.
-const STALL_TIME: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Accepting fails while descriptors are short, and trying again at once would only spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// How many of the surplus connections are told why they are closed, and how long each is given.
-const MOST_APOLOGIES: usize = 32;
-const APOLOGY_TIME: Duration = Duration::from_secs(1);
-const APOLOGY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\n\
+const MAX_BUSY_RESPONSES: usize = 32;
+const BUSY_RESPONSE_TIMEOUT: Duration = Duration::from_secs(1);
+const BUSY_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\n\
     Connection: close\r\nContent-Length: 0\r\n\r\n";
 
 pub struct Listener {
@@ -43,11 +43,11 @@ pub struct Listener {
     tls: Option<Acceptor>,
 }
 
-/// The two ends of a request's connection.
+/// The socket addresses of a request's connection.
 #[derive(Clone, Copy)]
-pub struct Ends {
-    pub ours: SocketAddr,
-    pub theirs: SocketAddr,
+pub struct Addresses {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
 }
 
 impl Listener {
@@ -74,50 +74,63 @@ impl Listener {
     }
 
     pub async fn serve(self, router: Router) -> Infallible {
-        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-        let apologies = Arc::new(Semaphore::new(MOST_APOLOGIES));
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let busy_permits = Arc::new(Semaphore::new(MAX_BUSY_RESPONSES));
         loop {
-            let Ok((stream, theirs)) = self.socket.accept().await else {
+            let Ok((stream, peer)) = self.socket.accept().await else {
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             };
-            if let Ok(place) = places.clone().try_acquire_owned() {
-                let ends = Ends { ours: stream.local_addr().unwrap_or(self.address), theirs };
-                let connection = attend(stream, self.tls.clone(), ends, router.clone());
-                tokio::spawn(async move { (connection.await, place) });
-            } else if let (None, Ok(place)) = (&self.tls, apologies.clone().try_acquire_owned()) {
-                tokio::spawn(
-                    async move { (timeout(APOLOGY_TIME, apologise(stream)).await, place) },
-                );
+            if let Ok(permit) = permits.clone().try_acquire_owned() {
+                let addresses =
+                    Addresses { local: stream.local_addr().unwrap_or(self.address), peer };
+                let connection =
+                    serve_connection(stream, self.tls.clone(), addresses, router.clone());
+                tokio::spawn(async move { (connection.await, permit) });
+            } else if let (None, Ok(permit)) = (&self.tls, busy_permits.clone().try_acquire_owned())
+            {
+                tokio::spawn(async move {
+                    (timeout(BUSY_RESPONSE_TIMEOUT, respond_busy(stream)).await, permit)
+                });
             }
         }
     }
 }
 
-async fn attend(stream: TcpStream, tls: Option<Acceptor>, ends: Ends, router: Router) {
+async fn serve_connection(
+    stream: TcpStream,
+    tls: Option<Acceptor>,
+    addresses: Addresses,
+    router: Router,
+) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = tls else { return converse(stream, ends, router).await };
-    if let Ok(Ok(secured)) = timeout(HEAD_TIME, tls.accept(stream)).await {
-        converse(secured, ends, router).await;
+    let Some(tls) = tls else { return serve_http(stream, addresses, router).await };
+    if let Ok(Ok(secured)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
+        serve_http(secured, addresses, router).await;
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Send, ends: Ends, router: Router) {
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Send,
+    addresses: Addresses,
+    router: Router,
+) {
     let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(STALL_TIME));
+    stream.set_timeout(Some(WRITE_TIMEOUT));
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: Request<Incoming>| {
-        request.extensions_mut().insert(ends);
+        request.extensions_mut().insert(addresses);
         router.call(request)
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(LONGEST_HEAD);
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     let _ = http.serve_connection(TokioIo::new(Box::pin(stream)), service).await;
 }
 
-/// Reads on afterwards: closing with the request unread would reset the connection, answer and all.
-async fn apologise(mut stream: TcpStream) -> std::io::Result<u64> {
-    stream.write_all(APOLOGY).await?;
+/// Sends a 503, and then reads the request. Closing with it unread would reset the connection, and
+/// the client would lose the response.
+async fn respond_busy(mut stream: TcpStream) -> std::io::Result<u64> {
+    stream.write_all(BUSY_RESPONSE).await?;
     stream.shutdown().await?;
     copy(&mut stream, &mut sink()).await
 }

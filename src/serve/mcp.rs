@@ -23,14 +23,14 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use super::{App, body, gate, gate::FinalEvent, listener::Ends, refusal::Refusal};
+use super::{App, auth, auth::FinalEvent, body, listener::Addresses, refusal::Refusal};
 use crate::{
     error::Result,
     mcp::{self, Handler},
     supervisor::{AuditEntry, Grant},
 };
 
-const MOST_CLIENTS: usize = 2000;
+const MAX_CLIENTS: usize = 2000;
 
 /// A handler for each grant, so that a notice is said once to a token, on whichever connection.
 #[derive(Default)]
@@ -39,7 +39,7 @@ pub struct Clients(Mutex<HashMap<Grant, Handler>>);
 pub async fn answer(
     State(app): State<Arc<App>>,
     Extension(grant): Extension<Grant>,
-    Extension(ends): Extension<Ends>,
+    Extension(addresses): Extension<Addresses>,
     request: Request,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
@@ -51,13 +51,13 @@ pub async fn answer(
         Ok(_) => return Ok(malformed(ErrorCode::INVALID_REQUEST, "send one JSON-RPC message")),
         Err(cause) => return Ok(malformed(ErrorCode::PARSE_ERROR, &format!("not JSON: {cause}"))),
     };
-    if let Some((tool, arguments)) = mcp::write_in(&message) {
-        app.permit_write(&grant, &AuditEntry { from: ends.theirs, tool, arguments })?;
+    if let Some((tool, arguments)) = mcp::writing_tool_call(&message) {
+        app.permit_write(&grant, &AuditEntry { from: addresses.peer, tool, arguments })?;
     }
     // rmcp gets the message as it was judged, and not bytes that it might read another way.
     let request = Request::from_parts(head, Body::from(message.to_string()));
     let mut response = service(app.handler_for(&grant)).handle(request).await.map(Body::new);
-    let cut_short = failure(&message["id"], ErrorCode::INVALID_REQUEST, gate::ENDED);
+    let cut_short = failure(&message["id"], ErrorCode::INVALID_REQUEST, auth::TOKEN_ENDED);
     response.extensions_mut().insert(FinalEvent(format!("data: {cut_short}\n\n").into()));
     Ok(response)
 }
@@ -65,10 +65,10 @@ pub async fn answer(
 impl App {
     fn handler_for(&self, grant: &Grant) -> Handler {
         let mut clients = self.clients.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if clients.len() > MOST_CLIENTS {
+        if clients.len() > MAX_CLIENTS {
             clients.clear();
         }
-        let fresh = || Handler::among_many(self.supervisor.clone(), grant.caller());
+        let fresh = || Handler::sharing_thread(self.supervisor.clone(), grant.caller());
         clients.entry(grant.clone()).or_insert_with(fresh).clone()
     }
 }

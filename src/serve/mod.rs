@@ -5,13 +5,13 @@
 //! ```text
 //! listener          how many connections, how slow, and TLS
 //! site              whether Host and Origin are this server's
-//! gate              who is asking (tokens, oauth), for as long as the answer lasts
+//! auth              who is asking (tokens, oauth), for as long as the answer lasts
 //! mcp, dashboard    what is asked; a write needs the scope for it, and goes into the audit log
 //! ```
 
+mod auth;
 mod body;
 mod dashboard;
-mod gate;
 mod listener;
 mod mcp;
 mod oauth;
@@ -37,7 +37,7 @@ use crate::{
 pub const MCP_PATH: &str = "/mcp";
 
 /// Where a server listens, and how it is reached.
-pub struct Exposure {
+pub struct ListenOptions {
     pub address: SocketAddr,
     pub identity: Option<Identity>,
     /// Something else encrypts the traffic, or keeps the network private.
@@ -64,8 +64,8 @@ struct App {
 }
 
 impl Server {
-    pub async fn bind(supervisor: Supervisor, exposure: Exposure) -> Result<Self> {
-        let Exposure { address, identity, is_behind_proxy, public_urls } = exposure;
+    pub async fn bind(supervisor: Supervisor, listen_options: ListenOptions) -> Result<Self> {
+        let ListenOptions { address, identity, is_behind_proxy, public_urls } = listen_options;
         if !(address.ip().to_canonical().is_loopback() || identity.is_some() || is_behind_proxy) {
             return Err(Error::invalid(format!(
                 "other machines can reach {address}, and tokens would travel in the clear; give \
@@ -105,7 +105,7 @@ impl Server {
         let app = self.app;
         let guarded = dashboard::guarded_routes()
             .route(MCP_PATH, any(mcp::answer))
-            .route_layer(from_fn_with_state(app.clone(), gate::guard));
+            .route_layer(from_fn_with_state(app.clone(), auth::guard));
         let open = dashboard::open_routes()
             .route(oauth::METADATA_PATH, get(oauth::metadata))
             .route(&format!("{}{MCP_PATH}", oauth::METADATA_PATH), get(oauth::metadata))

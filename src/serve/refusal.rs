@@ -22,7 +22,7 @@ pub struct Refusal {
 
 /// What is wrong with a credential, in the terms of RFC 6750.
 #[derive(Debug, Clone, Copy)]
-pub enum Fault {
+pub enum CredentialFault {
     Missing,
     Invalid,
     Lacks(Scope),
@@ -36,12 +36,12 @@ impl Refusal {
 
 impl App {
     /// A refusal that tells a client how to get a credential that will do.
-    pub(super) fn challenge(&self, fault: Fault, message: impl Into<String>) -> Refusal {
+    pub(super) fn challenge(&self, fault: CredentialFault, message: impl Into<String>) -> Refusal {
         let both = || Scope::ALL.map(Scope::oauth_name).join(" ");
         let (status, code, scope) = match fault {
-            Fault::Missing => (StatusCode::UNAUTHORIZED, None, both()),
-            Fault::Invalid => (StatusCode::UNAUTHORIZED, Some("invalid_token"), both()),
-            Fault::Lacks(scope) => {
+            CredentialFault::Missing => (StatusCode::UNAUTHORIZED, None, both()),
+            CredentialFault::Invalid => (StatusCode::UNAUTHORIZED, Some("invalid_token"), both()),
+            CredentialFault::Lacks(scope) => {
                 (StatusCode::FORBIDDEN, Some("insufficient_scope"), scope.oauth_name().into())
             }
         };

@@ -11,7 +11,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{App, listener::Ends, refusal::Refusal};
+use super::{App, listener::Addresses, refusal::Refusal};
 use crate::{
     error::{Error, Result, excerpt},
     http::Url,
@@ -40,11 +40,11 @@ pub struct Site {
 
 pub async fn guard(
     State(app): State<Arc<App>>,
-    Extension(ends): Extension<Ends>,
+    Extension(addresses): Extension<Addresses>,
     request: Request,
     next: Next,
 ) -> Response {
-    let mut response = match app.site.check(request.headers(), ends.ours) {
+    let mut response = match app.site.check(request.headers(), addresses.local) {
         Ok(()) => next.run(request).await,
         Err(error) => Refusal::new(StatusCode::FORBIDDEN, error).into_response(),
     };
@@ -77,10 +77,10 @@ impl Site {
         &self.url
     }
 
-    fn check(&self, headers: &HeaderMap, ours: SocketAddr) -> Result<()> {
+    fn check(&self, headers: &HeaderMap, local: SocketAddr) -> Result<()> {
         let host = text(headers, &header::HOST).unwrap_or_default();
         let asked = format!("{}://{host}", self.scheme).parse::<Url>().ok();
-        let Some(asked) = asked.filter(|it| self.is_own_host(it, ours)) else {
+        let Some(asked) = asked.filter(|it| self.is_own_host(it, local)) else {
             return Err(Error::not_allowed(format!(
                 "the Host {:?} is not a name of this server; if it should be, start serve with \
                  --public-url",
@@ -100,8 +100,8 @@ impl Site {
     }
 
     /// On any port, since tunnels and containers map them.
-    fn is_own_host(&self, asked: &Url, ours: SocketAddr) -> bool {
-        let reached = SocketAddr::new(ours.ip().to_canonical(), ours.port());
+    fn is_own_host(&self, asked: &Url, local: SocketAddr) -> bool {
+        let reached = SocketAddr::new(local.ip().to_canonical(), local.port());
         let reached = format!("{}://{reached}", self.scheme).parse().ok();
         let mut own = self.public_urls.iter().chain(&reached);
         asked.is_local() || own.any(|url| url.hostname() == asked.hostname())

@@ -35,7 +35,7 @@ pub enum Scope {
 
 /// The folders and variables that decide where the clients' files are.
 #[derive(Clone)]
-pub struct Places {
+pub struct BaseDirs {
     pub project: PathBuf,
     pub home: PathBuf,
     /// The environment, for the variables that move a client's folder, such as `CODEX_HOME`.
@@ -50,24 +50,24 @@ impl Client {
         }
     }
 
-    pub(super) fn project_files(self, places: &Places) -> Files {
-        let at = |path| places.project.join(path);
+    pub(super) fn project_files(self, base_dirs: &BaseDirs) -> Files {
+        let at = |path| base_dirs.project.join(path);
         match self {
             Self::Claude => (vec![at(".mcp.json")], Some(at(".claude/settings.json"))),
-            Self::Codex => self.user_files(places),
+            Self::Codex => self.user_files(base_dirs),
             Self::Gemini => (vec![at(".gemini/settings.json")], Some(at(".gemini/settings.json"))),
             Self::Cursor => (vec![at(".cursor/mcp.json")], None),
             Self::Vscode => (vec![at(".vscode/mcp.json")], None),
             Self::Opencode => {
-                ([places.project.clone(), at(".opencode")].map(opencode_files).concat(), None)
+                ([base_dirs.project.clone(), at(".opencode")].map(opencode_files).concat(), None)
             }
         }
     }
 
-    pub(super) fn user_files(self, places: &Places) -> Files {
+    pub(super) fn user_files(self, base_dirs: &BaseDirs) -> Files {
         let folder = |variable: &str, default: &str| {
-            let moved = places.env.get(OsStr::new(variable)).map(PathBuf::from);
-            moved.filter(|path| path.is_absolute()).unwrap_or_else(|| places.home.join(default))
+            let moved = base_dirs.env.get(OsStr::new(variable)).map(PathBuf::from);
+            moved.filter(|path| path.is_absolute()).unwrap_or_else(|| base_dirs.home.join(default))
         };
         let config = folder("XDG_CONFIG_HOME", ".config");
         match self {
@@ -83,10 +83,10 @@ impl Client {
                 let settings = folder("GEMINI_CLI_HOME", "").join(".gemini/settings.json");
                 (vec![settings.clone()], Some(settings))
             }
-            Self::Cursor => (vec![places.home.join(".cursor/mcp.json")], None),
+            Self::Cursor => (vec![base_dirs.home.join(".cursor/mcp.json")], None),
             Self::Vscode => {
                 let data = match std::env::consts::OS {
-                    "macos" => places.home.join("Library/Application Support"),
+                    "macos" => base_dirs.home.join("Library/Application Support"),
                     _ => config,
                 };
                 (vec![data.join("Code/User/mcp.json")], None)

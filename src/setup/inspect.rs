@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::{Client, Part, Places, Scope, location::Location};
+use super::{BaseDirs, Client, Part, Scope, location::Location};
 use crate::{error::Error, os::files};
 
 /// A registration, or a client's file that may hold one and cannot be read.
@@ -30,11 +30,11 @@ pub enum Status {
 }
 
 /// The findings for every client, in the project and for the user.
-pub fn inspect(places: &Places) -> Vec<Finding> {
+pub fn inspect(base_dirs: &BaseDirs) -> Vec<Finding> {
     let mut findings = Vec::<Finding>::new();
     for &client in Client::value_variants() {
         for location in [Scope::Project, Scope::User]
-            .map(|scope| Location::all(client, scope, places))
+            .map(|scope| Location::all(client, scope, base_dirs))
             .iter()
             .flatten()
         {

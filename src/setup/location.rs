@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::{Client, Places, Scope, codex, file::File, hooks, program::Program, servers};
+use super::{BaseDirs, Client, Scope, codex, file::File, hooks, program::Program, servers};
 use crate::error::Result;
 
 /// The two things that can be registered with a client.
@@ -30,12 +30,12 @@ pub struct Location {
 
 impl Location {
     /// Every place in which `client` may have an entry for taskward, the server's places first.
-    pub fn all(client: Client, scope: Scope, places: &Places) -> Vec<Self> {
+    pub fn all(client: Client, scope: Scope, base_dirs: &BaseDirs) -> Vec<Self> {
         // Codex reads a project's own files only once it trusts that project.
         let scope = if client == Client::Codex { Scope::User } else { scope };
         let (servers, hooks) = match scope {
-            Scope::Project => client.project_files(places),
-            Scope::User => client.user_files(places),
+            Scope::Project => client.project_files(base_dirs),
+            Scope::User => client.user_files(base_dirs),
         };
         let at = |part, path| Self { client, scope, part, path };
         let servers = servers.into_iter().map(|path| at(Part::Server, path));

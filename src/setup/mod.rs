@@ -17,7 +17,7 @@ mod tests;
 
 use std::path::Path;
 
-pub use client::{Client, Places, Scope};
+pub use client::{BaseDirs, Client, Scope};
 pub use inspect::{Finding, Status, inspect};
 pub use location::Part;
 
@@ -33,7 +33,7 @@ pub struct Request<'a> {
     pub client: Client,
     pub scope: Scope,
     pub action: Action,
-    pub places: &'a Places,
+    pub base_dirs: &'a BaseDirs,
     /// The path of taskward. It is absolute, since a client started from a desktop has a bare
     /// `PATH`.
     pub program: &'a Path,
@@ -95,8 +95,8 @@ pub fn apply(edits: &[Edit]) -> Result<()> {
     staged.into_iter().try_for_each(file::Staged::commit)
 }
 
-fn locations(Request { client, scope, action, places, .. }: Request) -> Result<Vec<Location>> {
-    let (mut servers, hooks): (Vec<_>, Vec<_>) = Location::all(client, scope, places)
+fn locations(Request { client, scope, action, base_dirs, .. }: Request) -> Result<Vec<Location>> {
+    let (mut servers, hooks): (Vec<_>, Vec<_>) = Location::all(client, scope, base_dirs)
         .into_iter()
         .partition(|location| location.part == Part::Server);
     if action == Action::AddWithHooks && hooks.is_empty() {

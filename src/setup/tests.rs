@@ -19,7 +19,7 @@ const CODEX_ENTRY: &str =
 
 struct Machine {
     root: TempDir,
-    places: Places,
+    base_dirs: BaseDirs,
     program: PathBuf,
 }
 
@@ -27,8 +27,8 @@ impl Machine {
     fn with(files: &[(&str, &str)]) -> Self {
         let root = TempDir::new().unwrap();
         let (project, home) = (root.path().join("app"), root.path().join("home"));
-        let places = Places { project, home, env: [].into() };
-        let machine = Self { root, places, program: PROGRAM.into() };
+        let base_dirs = BaseDirs { project, home, env: [].into() };
+        let machine = Self { root, base_dirs, program: PROGRAM.into() };
         for (file, text) in files {
             fs::create_dir_all(machine.path(file).parent().unwrap()).unwrap();
             fs::write(machine.path(file), text).unwrap();
@@ -37,7 +37,7 @@ impl Machine {
     }
 
     fn plan(&self, client: Client, scope: Scope, action: Action) -> Result<Vec<Edit>> {
-        plan(Request { client, scope, action, places: &self.places, program: &self.program })
+        plan(Request { client, scope, action, base_dirs: &self.base_dirs, program: &self.program })
     }
 
     /// The number of files that changed.
@@ -189,9 +189,9 @@ fn sparse_and_inline_files_take_the_entry() {
     ] {
         let machine = Machine::with(&[(file, text)]);
         assert_eq!(machine.run(client, Project, Add), Ok(1));
-        assert_eq!(inspect(&machine.places)[0].status, Status::ProgramMissing(PROGRAM.into()));
+        assert_eq!(inspect(&machine.base_dirs)[0].status, Status::ProgramMissing(PROGRAM.into()));
         assert_eq!(machine.run(client, Project, Remove), Ok(1));
-        assert_eq!(inspect(&machine.places), [], "{}", machine.text(file));
+        assert_eq!(inspect(&machine.base_dirs), [], "{}", machine.text(file));
     }
 }
 
@@ -213,7 +213,7 @@ fn variables_move_a_clients_folder() {
         (Opencode, "XDG_CONFIG_HOME", "moved/opencode/opencode.json"),
     ] {
         let mut machine = Machine::with(&[]);
-        machine.places.env = [(variable.into(), machine.path("moved").into())].into();
+        machine.base_dirs.env = [(variable.into(), machine.path("moved").into())].into();
         assert_eq!(machine.plan(client, User, Add).unwrap()[0].path(), machine.path(file));
     }
 }
@@ -292,7 +292,7 @@ fn inspection_tells_each_registration_and_fault_once() {
     machine.program = machine.path(NAME);
     symlink("/bin/sh", &machine.program).unwrap();
     machine.run(Claude, Project, AddWithHooks).unwrap();
-    let found = inspect(&machine.places).into_iter().map(|it| (it.setup_command(), it.status));
+    let found = inspect(&machine.base_dirs).into_iter().map(|it| (it.setup_command(), it.status));
     let unparsable = machine.run(Gemini, Project, Add).unwrap_err();
     let expected = [
         ("claude", Status::Registered(machine.program.clone())),
@@ -332,7 +332,7 @@ fn assert_refused_or_edited_into_a_readable_file(client: Client, file: &str, see
         }
         assert_eq!(machine.run(client, Project, AddWithHooks), Ok(0));
         machine.run(client, Project, Remove).unwrap();
-        assert_eq!(inspect(&machine.places), []);
+        assert_eq!(inspect(&machine.base_dirs), []);
     });
 }
 

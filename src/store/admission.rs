@@ -30,7 +30,7 @@ pub struct Admission<'a> {
 /// Why a task cannot have a port.
 pub enum PortRefusal {
     /// A live task has been given it, and may not listen yet.
-    Promised(TaskDir),
+    Reserved(TaskDir),
     Bound,
 }
 
@@ -43,7 +43,7 @@ impl TaskLock {
 
 impl Admission<'_> {
     /// Counts the task as live, until its keeper ends or the task lock is released without one.
-    pub fn enter(&self, limit: usize) -> Result<()> {
+    pub fn count_as_live(&self, limit: usize) -> Result<()> {
         let store = self.dir.store();
         if files::names(&store.live_dir())?.len() >= limit {
             let is_other_live = |dir: &&TaskDir| *dir != self.dir && is_live(dir);
@@ -60,9 +60,9 @@ impl Admission<'_> {
     /// Claims `port` on the addresses `hosts`. Others may have it on other addresses.
     pub fn claim_port(&self, port: u16, hosts: &[IpAddr]) -> Result<Result<(), PortRefusal>> {
         let is_free = os::is_port_free_on(port, hosts);
-        match self.other_claimant(port).filter(|other| holds(other, port)) {
+        match self.other_claimant(port).filter(|other| is_claim_in_force(other, port)) {
             Some(other) if !is_free || may_take(&other, port, hosts) => {
-                Ok(Err(PortRefusal::Promised(other)))
+                Ok(Err(PortRefusal::Reserved(other)))
             }
             _ if !is_free => Ok(Err(PortRefusal::Bound)),
             _ => self.record_claim(port).map(Ok),
@@ -130,7 +130,7 @@ fn is_live(dir: &TaskDir) -> bool {
         return true;
     }
     let Ok(Some(lock)) = dir.try_lock() else { return true };
-    lock.settle().is_ok_and(is_active)
+    lock.read_and_record_loss().is_ok_and(is_active)
 }
 
 /// Whether a claimant that does not listen yet may come to listen on one of `hosts`.
@@ -145,7 +145,7 @@ fn may_take(claimant: &TaskDir, port: u16, hosts: &[IpAddr]) -> bool {
 }
 
 /// Whether a claim is still in force. The claimant may have ended, or moved to another port.
-fn holds(claimant: &TaskDir, port: u16) -> bool {
+fn is_claim_in_force(claimant: &TaskDir, port: u16) -> bool {
     let has_moved = || {
         let record = claimant.read().ok().flatten();
         record.is_some_and(|it| it.state.is_active() && it.port != Some(port))

@@ -17,7 +17,8 @@ impl TaskDir {
         text.and_then(|text| text.parse::<u32>().ok()).is_some_and(|marked| marked >= run)
     }
 
-    /// False only if `run` is known to belong to a conversation other than `asker`.
+    /// Whether `run` concerns the conversation `asker`. It does, unless it is known to belong to
+    /// another.
     pub fn belongs_to(&self, run: u32, starter: Option<&str>, asker: Option<&str>) -> bool {
         asker.is_none()
             || starter == asker

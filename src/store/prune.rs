@@ -19,7 +19,7 @@ const MANY_TASKS: u32 = 500;
 /// The pause after such a pass: about 200 times its cost.
 const PAUSE_PER_TASK: Duration = Duration::from_millis(4);
 /// Marks are tiny, and removing one early makes its reader see events again.
-const MARK_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+const MARK_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// How much is kept of ended tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ impl Retention {
     pub fn has_expired(&self, record: &Record) -> bool {
         !record.state.is_active()
             && record.state != State::Unknown
-            && Timestamp::now().since(record.last_known()) > self.age.duration()
+            && Timestamp::now().since(record.last_active_at()) > self.age.duration()
     }
 }
 
@@ -122,7 +122,7 @@ impl Ended {
         Some(Self {
             dir,
             run: record.run,
-            at: record.last_known(),
+            at: record.last_active_at(),
             bytes: record.log.bytes_on_disk(),
             has_expired: retention.has_expired(&record),
         })
@@ -133,7 +133,7 @@ impl Ended {
         // Without the record, no stop or start could find the survivors.
         let is_done = |record: Record| record.run == self.run && record.survivors().is_empty();
         if self.dir.has_keeper() == Ok(false)
-            && lock.settle().is_ok_and(|record| record.is_some_and(is_done))
+            && lock.read_and_record_loss().is_ok_and(|record| record.is_some_and(is_done))
         {
             let _ = lock.purge();
         }
@@ -142,7 +142,7 @@ impl Ended {
 
 /// Removes old marks, and the whole folder of a project that has long had no task.
 fn remove_stale_files(project: &Project, retention: Retention) {
-    files::remove_older(&project.marks_dir(), MARK_LIFE);
+    files::remove_older(&project.marks_dir(), MARK_LIFETIME);
     let is_old = |path: &Path| age(path).is_none_or(|age| age > retention.age.duration());
     if is_old(&project.dir())
         && is_old(&project.tasks_dir())

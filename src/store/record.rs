@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Listeners, LostRun};
 use crate::{
     http::Url,
-    logs::{Cursor, Log, Reader, Tail},
+    logs::{Cursor, Log, LogState, Reader},
     os::{Process, files::FileId},
     task::{End, Kind, Name, Overlay, Reason, Spec, SpecKeys, State, StoredReason, Timestamp},
 };
@@ -232,7 +232,7 @@ impl Record {
     }
 
     /// When it ended. A lost one counts from its last output, or else from its start.
-    pub fn last_known(&self) -> Timestamp {
+    pub fn last_active_at(&self) -> Timestamp {
         let ended_at = self.history.first().and_then(|ended| ended.ended_at);
         ended_at.or_else(|| self.output().last_output_at()).unwrap_or(self.started_at)
     }
@@ -313,8 +313,8 @@ impl Record {
 
     /// The task's output as it is now.
     pub fn output(&self) -> Reader {
-        let tail = if self.state.is_alive() { Tail::Growing } else { Tail::Finished };
-        Reader::open(&self.log, self.log_end, tail)
+        let log_state = if self.state.is_alive() { LogState::Growing } else { LogState::Finished };
+        Reader::open(&self.log, self.log_end, log_state)
     }
 
     /// Whether the project's folder was deleted, even if something has made its path again.

@@ -27,7 +27,7 @@ impl TaskLock {
     }
 
     /// Reads the record, first writing down and announcing a loss that nobody has recorded.
-    pub fn settle(&self) -> Result<Option<Record>> {
+    pub fn read_and_record_loss(&self) -> Result<Option<Record>> {
         let Some(record) = self.dir.read()? else { return Ok(None) };
         let is_unrecorded = |written: Record| written.state.is_active();
         if !record.state.is_active() && self.dir.read_as_written()?.is_some_and(is_unrecorded) {
@@ -82,7 +82,7 @@ impl Project {
         let dirs: Vec<_> = dirs.into_iter().flat_map(Result::unwrap_or_default).collect();
         for dir in dirs.iter().filter(|dir| dir.may_be_lost()) {
             if let Ok(Some(lock)) = dir.try_lock() {
-                let _ = lock.settle();
+                let _ = lock.read_and_record_loss();
             }
         }
         dirs.len()

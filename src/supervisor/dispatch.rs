@@ -1,4 +1,4 @@
-//! The way of every request: policy, route, one operation, and the other hosts' part.
+//! What every request goes through: the policy, routing, one operation, and fan-out to other hosts.
 
 use super::route;
 use crate::{
@@ -65,7 +65,8 @@ fn permit_start(call: &Call, request: &Request, route: Option<&Route>) -> Result
                 None => policy.permit_undeclared("a task that the task file does not declare"),
             }
         }
-        // The host takes whichever project an entry is sent to for that entry's own.
+        // A host treats the project that an entry is sent to as that entry's own, so it cannot
+        // refuse another `cwd` itself.
         (Request::Ensure(Ensure { place, .. }), Some(Route { declared: Some(_), .. }))
             if place.is_directory_on_host() =>
         {

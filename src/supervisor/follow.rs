@@ -38,7 +38,7 @@ pub struct Following {
     /// Every followed name, with its task as it was last seen.
     known: IndexMap<String, Option<Task>>,
     /// How to read the project's tasks that start later, if they are to be followed too.
-    newcomers: Option<ReadOutput>,
+    new_tasks: Option<ReadOutput>,
     /// Absent where the tasks are those of a directory on a host.
     changes: Option<TaskChanges>,
     began: Timestamp,
@@ -51,7 +51,7 @@ impl Supervisor {
         &self,
         caller: &Caller,
         subscriptions: Vec<Subscription>,
-        newcomers: Option<ReadOutput>,
+        new_tasks: Option<ReadOutput>,
     ) -> Result<Following> {
         let place = subscriptions.first().map(|it| it.read.logs.place.clone()).unwrap_or_default();
         let call = self.call_at(caller, &place)?;
@@ -62,7 +62,7 @@ impl Supervisor {
             live: FuturesUnordered::new(),
             ended: HashMap::new(),
             known: IndexMap::new(),
-            newcomers,
+            new_tasks,
             began: Timestamp::now(),
             last_ended: Instant::now(),
         };
@@ -71,7 +71,7 @@ impl Supervisor {
             following.known.insert(read.logs.name.clone(), known);
             let mut feed = Feed::new(following.call.clone(), ReadOutput { first_run, ..read });
             let batches = feed.next_batches().await?;
-            let batches = following.pass_on(feed, batches);
+            let batches = following.accept_batches(feed, batches);
             following.first.extend(batches);
         }
         Ok(following)
@@ -89,22 +89,23 @@ impl Following {
             if self.live.is_empty()
                 && let Some(Ok(overview)) = self.changes.as_mut().map(TaskChanges::look)
             {
-                self.admit(overview);
+                self.follow_started(overview);
             }
             if self.live.is_empty() && !self.expects_reload() {
                 return Ok(None);
             }
-            let may_admit = self.newcomers.is_some() || !self.ended.is_empty();
-            let changed = async { self.changes.as_mut().filter(|_| may_admit)?.next().await.ok() };
+            let expects_starts = self.new_tasks.is_some() || !self.ended.is_empty();
+            let changed =
+                async { self.changes.as_mut().filter(|_| expects_starts)?.next().await.ok() };
             tokio::select! {
                 Some((feed, outcome)) = self.live.next() => {
                     return match outcome {
-                        Ok(batches) => Ok(Some(self.pass_on(feed, batches))),
+                        Ok(batches) => Ok(Some(self.accept_batches(feed, batches))),
                         Err(error) if self.live.is_empty() => Err(error),
-                        Err(error) => Ok(Some(vec![self.give_up(feed, error)])),
+                        Err(error) => Ok(Some(vec![self.drop_feed(feed, error)])),
                     };
                 }
-                Some(overview) = changed => self.admit(overview),
+                Some(overview) = changed => self.follow_started(overview),
                 () = sleep_until(self.last_ended + RELOAD_WAIT), if self.live.is_empty() => {}
             }
         }
@@ -116,7 +117,7 @@ impl Following {
     }
 
     /// Keeps of the batches' states those that are news, and goes on reading unless the task is over.
-    fn pass_on(&mut self, feed: Feed, mut batches: Vec<Batch>) -> Vec<Batch> {
+    fn accept_batches(&mut self, feed: Feed, mut batches: Vec<Batch>) -> Vec<Batch> {
         let known = self.known.entry(feed.read.logs.name.clone()).or_default();
         for batch in &mut batches {
             batch.states.retain(|task| is_news(known.replace(task.clone()), task));
@@ -131,7 +132,7 @@ impl Following {
     }
 
     /// Drops a feed that has failed, and gives the batch that says why.
-    fn give_up(&mut self, feed: Feed, error: Error) -> Batch {
+    fn drop_feed(&mut self, feed: Feed, error: Error) -> Batch {
         let name = feed.read.logs.name;
         if error.code == ErrorCode::NotFound {
             // It was purged, so a later task of its name is a newcomer.
@@ -163,7 +164,7 @@ impl Following {
     }
 
     /// Begins to read the tasks that have started again, or for the first time.
-    fn admit(&mut self, overview: Overview) {
+    fn follow_started(&mut self, overview: Overview) {
         let (own, began) = (self.call.project.clone(), Some(self.began.to_string()));
         let projects = overview.projects.into_iter().filter(|it| it.path == own);
         for task in projects.flat_map(|it| it.declared.into_iter().chain(it.inline)) {
@@ -178,7 +179,7 @@ impl Following {
                     }
                 }
                 None if task.started_at >= began
-                    && let Some(read) = self.newcomers.clone() =>
+                    && let Some(read) = self.new_tasks.clone() =>
                 {
                     self.read_from_start(read, &task)
                 }
@@ -203,7 +204,7 @@ impl Following {
             spec.autostart && !self.known.contains_key(name.as_str())
         };
         self.last_ended.elapsed() < RELOAD_WAIT
-            && self.newcomers.is_some()
+            && self.new_tasks.is_some()
             && self.changes.is_some()
             && call.state().is_up()
             && call.declarations().tasks().any(is_new)

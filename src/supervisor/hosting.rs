@@ -20,18 +20,19 @@ use crate::{
         Audience, EnsureStatus, Logs, Ran, Request, SHORT_WAIT_SECS, Task, Wait, Waited,
         relay::{Address, Ask, Entries, HostAnswer, Message, Reply, Watched, decode, encode},
     },
-    config::{TaskFile, with_home},
+    config::{TaskFile, expand_tilde},
     context::{Call, Declarations, RemoteCaller, Workspace},
     error::{Error, Result},
     http::{self, Url},
-    local::{self, Earlier, Receipt},
+    local::{self, EarlierAttempt, Receipt},
     store::{Record, TaskDir},
 };
 
-/// When a start that has not been answered says which tasks it has begun: first, and once more.
+/// While a start is waiting for its verdict, the caller is told of the started tasks after each of
+/// these pauses.
 const STARTED_AFTER: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
-/// The answer, and after one to a tunnel, the connection that the stream is to be joined to.
+/// The answer to a message. For a tunnel, also the connection to the task's port.
 pub struct Hosted(pub HostAnswer, pub Option<TcpStream>);
 
 /// `progress` takes what the message is waiting for, and `replies` what comes before its answer.
@@ -43,7 +44,7 @@ pub async fn answer_other_machine(
 ) -> Result<Hosted> {
     let Message { id, dir, policy, conversation, wake, is_passive, is_for_person, entries, ask } =
         message;
-    let workspace = Workspace::open(options, &with_home(dir.as_deref().unwrap_or(".")))?;
+    let workspace = Workspace::open(options, &expand_tilde(dir.as_deref().unwrap_or(".")))?;
     let declarations = entries.map(|entries| as_declarations(entries, &workspace.directory));
     let caller = Caller {
         audience: if is_for_person { Audience::Person } else { Audience::Agent },
@@ -79,7 +80,7 @@ pub async fn answer_other_machine(
         }
         Ask::Watch { task, since, mut position } => {
             let (record, news) =
-                local::next_news(call, &task_dir(call, &task), since, &mut position).await?;
+                local::next_events(call, &task_dir(call, &task), since, &mut position).await?;
             encode(&Watched { task: view(call, &record), news, position })
         }
         Ask::Tunnel(task) => {
@@ -104,7 +105,7 @@ async fn perform_once(
     let id = call.caller.tool_use.as_deref().unwrap_or_default();
     let (receipt, earlier) = Receipt::take(call.store(), id).await?;
     match (&mut request, earlier) {
-        (_, Earlier::Nothing) => {}
+        (_, EarlierAttempt::Nothing) => {}
         (Request::Run(run), earlier) => {
             if let Some((name, status)) = job_of(call, earlier)? {
                 let wait_secs = run.wait_secs.or(Some(SHORT_WAIT_SECS));
@@ -113,18 +114,20 @@ async fn perform_once(
                 return Ok(host_answer(call, encode(&Ran { status, task, output, cursor, hint })));
             }
         }
-        (_, Earlier::Answered(outcome)) => return outcome.inspect(|_| tell_started(call, replies)),
-        (Request::Input(_), Earlier::Begun) => {
+        (_, EarlierAttempt::Answered(outcome)) => {
+            return outcome.inspect(|_| tell_started(call, replies));
+        }
+        (Request::Input(_), EarlierAttempt::Begun) => {
             return Err(Error::internal(format!(
                 "the connection was cut, and the input may or may not have arrived; {} shows what \
                  the task did",
                 call.tool::<Logs>()
             )));
         }
-        (Request::Ensure(ensure), Earlier::Begun) => {
+        (Request::Ensure(ensure), EarlierAttempt::Begun) => {
             ensure.force &= started(call, call.state().task_dirs()?).is_empty()
         }
-        (_, Earlier::Begun) => {}
+        (_, EarlierAttempt::Begun) => {}
     }
     let is_ensure = matches!(request, Request::Ensure(_));
     let tell_meanwhile = async {
@@ -148,8 +151,8 @@ fn host_answer(call: &Call, value: Value) -> HostAnswer {
 }
 
 /// The job that an earlier attempt at a `task_run` came to, and the status that it had to give.
-fn job_of(call: &Call, earlier: Earlier) -> Result<Option<(String, EnsureStatus)>> {
-    if let Earlier::Answered(Ok(HostAnswer { value, .. })) = earlier {
+fn job_of(call: &Call, earlier: EarlierAttempt) -> Result<Option<(String, EnsureStatus)>> {
+    if let EarlierAttempt::Answered(Ok(HostAnswer { value, .. })) = earlier {
         return decode(value).map(|Ran { task, status, .. }| Some((task.name, status)));
     }
     let record = started(call, call.state().task_dirs()?).pop();
@@ -181,7 +184,7 @@ fn tell_started(call: &Call, replies: &UnboundedSender<Reply>) {
 /// Makes another machine's entries this machine's own.
 fn as_declarations(Entries { path, mut tasks, env_files }: Entries, dir: &Path) -> Declarations {
     for spec in tasks.values_mut() {
-        spec.cwd = dir.join(with_home(&spec.cwd)).clean();
+        spec.cwd = dir.join(expand_tilde(&spec.cwd)).clean();
         spec.host = None;
     }
     // A checkout here may have a task file at the very same path, and must not be taken for it.
@@ -192,7 +195,7 @@ fn task_dir(call: &Call, task: &Address) -> TaskDir {
     call.store().project(&task.project).task_dir(&task.name)
 }
 
-/// Only from its own project can a task be seen to be stale.
+/// Describes a task from within its own project, since only there can `stale` be worked out.
 fn view(call: &Call, record: &Record) -> Task {
     Task::of(call.in_directory(record.project.to_str()).as_ref().unwrap_or(call), record)
 }

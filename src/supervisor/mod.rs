@@ -27,7 +27,7 @@ pub use follow::{Following, Subscription};
 pub use hosting::{Hosted, answer_other_machine};
 pub use off_thread::off_thread;
 pub use task_file::{draft_task_file, write_task_file};
-pub use up::{Member, Stack};
+pub use up::{Stack, StackTask};
 pub use watch_tasks::{Projects, TaskChanges};
 
 pub use crate::{

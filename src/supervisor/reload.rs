@@ -24,7 +24,7 @@ use crate::{
 
 /// A save is several events, and the file is whole only after the last.
 const DEBOUNCE: Duration = Duration::from_millis(50);
-const LONGEST_BURST: Duration = Duration::from_secs(1);
+const MAX_DEBOUNCE: Duration = Duration::from_secs(1);
 
 /// What a project's files were when they were last applied.
 #[derive(PartialEq)]
@@ -41,7 +41,8 @@ impl Supervisor {
         let mut ensured = self.0.ensured_projects.subscribe();
         let own = self.project();
         let mut snapshots = BTreeMap::from([(own.clone(), self.snapshot(&own))]);
-        // The client's handshake goes first. A change meanwhile shows against the snapshot.
+        // Setting up the watcher is put off, so that it does not delay the MCP handshake. A change
+        // in the meantime is found by comparing with the snapshot.
         let _ = timeout(DEBOUNCE, ensured.wait_for(|projects| !projects.is_empty())).await;
         let changes = Arc::new(Notify::new());
         let notifier = changes.clone();
@@ -70,7 +71,7 @@ impl Supervisor {
             }
             if !has_changed {
                 tokio::select! {
-                    () = changes.notified() => settle(&changes).await,
+                    () = changes.notified() => debounce(&changes).await,
                     _ = ensured.changed() => {}
                 }
             }
@@ -112,9 +113,9 @@ impl Supervisor {
     }
 }
 
-async fn settle(changes: &Notify) {
+async fn debounce(changes: &Notify) {
     let burst = async { while timeout(DEBOUNCE, changes.notified()).await.is_ok() {} };
-    let _ = timeout(LONGEST_BURST, burst).await;
+    let _ = timeout(MAX_DEBOUNCE, burst).await;
 }
 
 /// Starts the `autostart` entries whose names are not among the `known`.

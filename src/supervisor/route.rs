@@ -38,7 +38,8 @@ pub fn choose(call: &Call, request: &Request) -> Result<Option<Route>> {
         if known.is_empty() && declared_host.is_none() {
             return Ok(None);
         }
-        // No `host` names this machine, so a live task here comes first.
+        // A caller cannot name this machine as `host`, so a live task here must win over a remote
+        // one.
         match call.task_dir_for_start(name).read() {
             Ok(Some(record)) if record.state.is_active() => return Ok(None),
             Ok(Some(record)) => known.retain(|entry| entry.claimed_at > record.started_at),

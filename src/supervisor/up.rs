@@ -14,21 +14,22 @@ use crate::{
     task::{Kind, Name, Reason, State},
 };
 
-/// No wait ends on the verdict `running`, so another host is asked this often.
+/// How often a host is asked for a verdict. `task_wait` has no condition for the state `running`.
 const HOST_POLL: Duration = Duration::from_secs(1);
 
 /// The tasks that one `up` has started or found running, dependencies first.
 pub struct Stack {
     call: Call,
-    pub members: Vec<Member>,
+    pub members: Vec<StackTask>,
     /// The tasks that could not even be started.
     pub refusals: Vec<(Name, Error)>,
-    /// It was this `up` that made a reload start new entries.
+    /// This `up` marked the project as up, which makes a reload start new entries. It must remove
+    /// the mark when it ends.
     has_marked_project: bool,
 }
 
 #[derive(Clone)]
-pub struct Member(Call, Launched);
+pub struct StackTask(Call, Launched);
 
 #[derive(Clone)]
 enum Launched {
@@ -64,7 +65,7 @@ impl Supervisor {
             refusals.extend(outcome.err().map(|error| (name, error)));
         }
         let here = convergence.done.into_values().map(|it| Launched::Here(Box::new(it)));
-        let members = here.chain(on_hosts).map(|it| Member(call.clone(), it)).collect();
+        let members = here.chain(on_hosts).map(|it| StackTask(call.clone(), it)).collect();
         Ok(Stack { call: call.clone(), members, refusals, has_marked_project })
     }
 }
@@ -118,9 +119,9 @@ impl Stack {
         let (mut dirs, mut stopped, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
         if self.has_marked_project {
             call.state().mark_down();
-            dirs.extend(newcomers(call));
+            dirs.extend(added_entries(call));
         }
-        for Member(_, member) in self.members.iter().rev().filter(|member| member.is_started()) {
+        for StackTask(_, member) in self.members.iter().rev().filter(|member| member.is_started()) {
             match member {
                 Launched::Here(here) => {
                     // Once someone else has started a task again, it is theirs.
@@ -143,7 +144,7 @@ impl Stack {
 }
 
 /// The `autostart` entries that the task file has gained since `call` read it.
-fn newcomers(call: &Call) -> Vec<TaskDir> {
+fn added_entries(call: &Call) -> Vec<TaskDir> {
     let now = call.workspace.declarations(&call.project);
     let new = now
         .tasks()
@@ -151,7 +152,7 @@ fn newcomers(call: &Call) -> Vec<TaskDir> {
     new.map(|(name, _)| call.state().task_dir(name)).collect()
 }
 
-impl Member {
+impl StackTask {
     pub fn name(&self) -> &Name {
         match &self.1 {
             Launched::Here(here) => &here.record.name,
@@ -184,7 +185,8 @@ impl Member {
     }
 }
 
-/// A second ensure would start a task again that has just failed.
+/// Waits for a verdict by polling with `task_wait`, since a second ensure would restart a task that
+/// has just failed.
 async fn verdict_from_host(
     call: &Call,
     mut ensured: Ensured,

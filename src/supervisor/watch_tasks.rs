@@ -21,7 +21,7 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_millis(300);
-/// However many tasks there are, reading them takes at most about one part in this many of the time.
+/// The pause after reading all tasks is at least this many times as long as the reading took.
 const PAUSE_PER_READ: u32 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

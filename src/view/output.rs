@@ -6,7 +6,7 @@ use crate::{
     api::{Logs, PAGE_BYTES},
     context::Call,
     diagnose::{Analyser, Patterns, Problem},
-    logs::{Colour, Cursor, Layout, Query, Tail, Text, Window},
+    logs::{Colour, Cursor, Layout, LogState, Query, Text, Window},
     store::{EndedRun, Record},
     task::{Spec, State, compile_pattern},
 };
@@ -46,7 +46,8 @@ pub fn excerpt(record: &Record, from: Option<u64>, lines: usize) -> Excerpt {
     excerpt_after(&causes, record, from, lines)
 }
 
-/// Leads with `causes`, unless the lines are so few or so plain that they do that themselves.
+/// The last lines, with `causes` before them. The causes are left out if the whole output is at
+/// most two lines, or begins with the first cause.
 pub fn excerpt_after(
     causes: &[Problem],
     record: &Record,
@@ -126,7 +127,7 @@ pub fn patterns(spec: &Spec) -> Patterns {
 /// What the output of the record's run, from `from` on, says is wrong.
 pub fn causes(record: &Record, from: Option<u64>) -> Vec<Problem> {
     let (start, until) = span(record, from);
-    let reader = record.output().until(until.unwrap_or(u64::MAX), Tail::Finished);
+    let reader = record.output().until(until.unwrap_or(u64::MAX), LogState::Finished);
     if start >= reader.end() {
         return Vec::new();
     }

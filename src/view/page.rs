@@ -28,7 +28,8 @@ pub fn read_page(
     let ended = record.ended_run(run).filter(|_| is_deleted && wants_last_lines);
     match ended.and_then(|it| last_within(&it.last_lines, query)) {
         Some(lines) => {
-            let origins = vec![(Stream::Stdout, record.last_known()); lines.split('\n').count()];
+            let origins =
+                vec![(Stream::Stdout, record.last_active_at()); lines.split('\n').count()];
             (
                 Page { text: Text::Merged(lines.into()), origins, ..page },
                 Some(Hint::LogFilesDeleted),

@@ -62,7 +62,7 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     Ok(ended.as_ref().map_or_else(
         || {
             show_hint(Some(&format!("Detached from {name}.")));
-            Exit::Good
+            Exit::Success
         },
         own_status,
     ))
@@ -93,7 +93,7 @@ async fn by_lines(arguments: &Arguments, session: &Session<'_>) -> Result<Option
                 Input { wait_secs: Some(0.0), place: place.clone(), ..Input::new(name, text) };
             // The task may be between two runs, or the text too long: neither is a reason to detach.
             if let Err(error) = session.supervisor.perform_for(&session.caller, input).await {
-                session.console.refuse(&error);
+                session.console.show_error(&error);
             }
         }
         if !io::stdin().is_terminal() {
@@ -101,7 +101,7 @@ async fn by_lines(arguments: &Arguments, session: &Session<'_>) -> Result<Option
             let quiet = Wait { until, wait_secs, place: place.clone(), ..Wait::new(name) };
             if !session.supervisor.perform_for(&session.caller, quiet).await?.task.state.is_active()
             {
-                // Its last lines are still to be printed.
+                // The task has ended. The printer below returns once it has shown the last lines.
                 std::future::pending::<()>().await;
             }
         }

@@ -12,7 +12,7 @@ use crate::{
 
 /// Returns the task if it has ended, and nothing if the person has detached.
 pub async fn attach(terminal: &Terminal, output: Following, detach: u8) -> Result<Option<Task>> {
-    // Declared first, so that it is put back after raw mode has ended.
+    // The screen is declared first, so that it is dropped, and so restored, after raw mode ends.
     let mut screen = Screen::default();
     let mut raw_mode =
         RawMode::enter().map_err(|cause| Error::io("take over the terminal", &cause))?;

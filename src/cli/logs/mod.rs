@@ -43,14 +43,14 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     }
     if names.is_empty() {
         show_hint(Some("No task here has output to show; `taskward up` starts the declared ones."));
-        return Ok(Exit::Good);
+        return Ok(Exit::Success);
     }
     if session.console.wants_json && !follow {
         for name in names {
             let page = session.perform(Logs { name, ..request.clone() }).await?;
             say(serde_json::to_string(&page).unwrap_or_default());
         }
-        return Ok(Exit::Good);
+        return Ok(Exit::Success);
     }
 
     let names: IndexSet<_> = names.into_iter().collect();
@@ -65,8 +65,8 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     if follow {
         let subscriptions =
             names.into_iter().map(|name| Subscription { read: read(name), known: None });
-        let newcomers = is_whole_project.then(|| read(String::new()));
-        print_all(supervisor.follow(caller, subscriptions.collect(), newcomers).await?, printer())
+        let new_tasks = is_whole_project.then(|| read(String::new()));
+        print_all(supervisor.follow(caller, subscriptions.collect(), new_tasks).await?, printer())
             .await?;
     } else {
         let mut batches = Vec::new();
@@ -78,7 +78,7 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         }
         printer().print(entries::entries(batches));
     }
-    Ok(Exit::Good)
+    Ok(Exit::Success)
 }
 
 /// Lines in colour, if standard output takes that.
@@ -86,7 +86,7 @@ pub fn line_form() -> OutputForm {
     if console::colors_enabled() { OutputForm::Coloured } else { OutputForm::Plain }
 }
 
-/// The project's own among those of `taskward list`, if they have the run that is asked for.
+/// The names of the project's own tasks that have the run which `request` asks for.
 async fn started_tasks(session: &Session<'_>, request: &Logs) -> Result<Vec<String>> {
     let listing = session.perform(List { all: false, place: request.place.clone() }).await?;
     let is_own =

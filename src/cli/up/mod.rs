@@ -18,13 +18,14 @@ use super::{
 use crate::{
     api::{Logs, ReadOutput, Stopped, Task},
     error::Result,
-    supervisor::{Caller, Inbox, Member, Stack, Subscription},
+    supervisor::{Caller, Inbox, Stack, StackTask, Subscription},
     task::{Span, State, Timestamp},
 };
 
 const NOTICE_INTERVAL: Duration = Duration::from_millis(300);
-/// For the output of the stopped tasks to be shown, where others run on.
-const LAST_LINES: Duration = Duration::from_millis(300);
+/// How long to go on printing after the stop. Following does not end by itself while tasks that
+/// this `up` did not start are running.
+const LAST_LINES_WAIT: Duration = Duration::from_millis(300);
 const LINES_OF_RUNNING_TASK: u32 = 10;
 const LINES_OF_STARTED_TASK: u32 = 1000;
 
@@ -50,11 +51,11 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         let verdicts = arguments.await_verdicts(&session, &stack).await;
         return Ok(verdicts.exit(arguments.wait_secs != Some(Duration::ZERO)));
     }
-    // From before the first start, so that no Ctrl-C leaves a task behind.
+    // Signals are caught before the first start, so that Ctrl-C cannot leave a task behind.
     let mut interruptions = catch_interruptions()?;
     let (since, inbox) = (Timestamp::now(), Inbox::without_ends());
     let stack = session.supervisor.up(&session.caller, &arguments.names).await?;
-    let exit = Cell::new(Exit::Good);
+    let exit = Cell::new(Exit::Success);
     let reload = async {
         if !arguments.no_reload {
             session.supervisor.reload_on_change().await;
@@ -83,7 +84,7 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         }
     };
     if !progress.is_terminated() {
-        let _ = timeout(LAST_LINES, progress).await;
+        let _ = timeout(LAST_LINES_WAIT, progress).await;
     }
     show_stopped(&session, stopped?);
     outcome.map(|()| exit)
@@ -108,7 +109,8 @@ async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
 }
 
 impl Arguments {
-    /// Shows the verdicts and then the output, keeping `exit` true for whenever it is cut short.
+    /// Shows the verdicts and then the output. It updates `exit` as it goes, since Ctrl-C may
+    /// cancel it at any point.
     async fn show_progress(
         &self,
         session: &Session<'_>,
@@ -118,7 +120,7 @@ impl Arguments {
     ) -> Result<()> {
         let verdicts = self.await_verdicts(session, stack).await;
         exit.set(verdicts.exit(false));
-        let subscription = |member: &Member| {
+        let subscription = |member: &StackTask| {
             let (name, is_started) = (member.name().as_str(), member.is_started());
             let tail = Some(if is_started { LINES_OF_STARTED_TASK } else { LINES_OF_RUNNING_TASK });
             let (logs, since) = (Logs { tail, ..Logs::new(name) }, is_started.then_some(since));
@@ -126,23 +128,23 @@ impl Arguments {
             Subscription { read, known: verdicts.task(name).cloned() }
         };
         if !session.console.wants_json && verdicts.tasks.iter().any(|it| it.task.alive) {
-            show_hint(Some(match stack.members.iter().any(Member::is_started) {
+            show_hint(Some(match stack.members.iter().any(StackTask::is_started) {
                 true => "Ctrl-C stops what this started.",
                 false => "Ctrl-C leaves them running; `taskward down` stops them.",
             }));
         }
         let subscriptions = stack.members.iter().map(subscription).collect();
-        let newcomers = self
+        let new_tasks = self
             .names
             .is_empty()
             .then(|| ReadOutput { form: line_form(), ..ReadOutput::default() });
         let following =
-            session.supervisor.follow(&session.caller, subscriptions, newcomers).await?;
+            session.supervisor.follow(&session.caller, subscriptions, new_tasks).await?;
         let labels = stack.members.iter().map(|member| member.name().to_string()).collect();
         let ended =
             print_all(following, Printer::new(session.console, Some(labels), false)).await?;
         let is_good = |task: &Task| matches!(task.state, State::Completed | State::Stopped);
-        if exit.get() == Exit::Good && !ended.iter().all(is_good) {
+        if exit.get() == Exit::Success && !ended.iter().all(is_good) {
             exit.set(Exit::Failed);
         }
         Ok(())

@@ -20,7 +20,7 @@ use crate::{
         tasks::{Session, exit_of},
     },
     error::{Error, ErrorCode, Result},
-    supervisor::{Member, Stack, Supervisor},
+    supervisor::{Stack, StackTask, Supervisor},
     task::Kind,
 };
 
@@ -28,7 +28,7 @@ use crate::{
 const FOREGROUND_WAIT: Duration = Duration::from_secs(10);
 const ENDLESS_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Verdicts that come this close together are shown in the order of the tasks.
-const SAME_MOMENT: Duration = Duration::from_millis(50);
+const GROUPING_WINDOW: Duration = Duration::from_millis(50);
 
 /// What `--json` prints.
 #[derive(Default, Serialize)]
@@ -52,34 +52,34 @@ impl Arguments {
     pub(super) async fn await_verdicts(&self, session: &Session<'_>, stack: &Stack) -> Verdicts {
         let usual_wait = if self.detach { ENDLESS_WAIT } else { FOREGROUND_WAIT };
         let deadline = Instant::now() + self.wait_secs.unwrap_or(usual_wait);
-        let board = Board::new(session, stack, self);
+        let table = VerdictTable::new(session, stack, self);
         let mut waits = JoinSet::new();
-        for (place, member) in stack.members.iter().cloned().enumerate() {
+        for (index, member) in stack.members.iter().cloned().enumerate() {
             let verdict = await_verdict(
                 session.supervisor.clone(),
                 member,
-                board.bars.add(spinner()),
+                table.bars.add(spinner()),
                 deadline,
             );
-            waits.spawn(async move { (place, verdict.await) });
+            waits.spawn(async move { (index, verdict.await) });
         }
         let mut outcomes = Vec::new();
         while let Some(first) = waits.join_next().await {
             let mut batch = Vec::from_iter(first);
-            while let Ok(Some(next)) = timeout(SAME_MOMENT, waits.join_next()).await {
+            while let Ok(Some(next)) = timeout(GROUPING_WINDOW, waits.join_next()).await {
                 batch.extend(next);
             }
-            batch.sort_by_key(|(place, _)| *place);
-            batch.iter().for_each(|(_, outcome)| board.show(outcome));
+            batch.sort_by_key(|(index, _)| *index);
+            batch.iter().for_each(|(_, outcome)| table.show(outcome));
             outcomes.extend(batch);
         }
-        outcomes.sort_by_key(|(place, _)| *place);
+        outcomes.sort_by_key(|(index, _)| *index);
         let refused = stack.refusals.iter().map(|(name, error)| {
             Err(Refusal { name: name.to_string(), error: error.clone(), task: None })
         });
         let mut verdicts = Verdicts::default();
         for outcome in
-            outcomes.into_iter().map(|it| it.1).chain(refused.inspect(|it| board.show(it)))
+            outcomes.into_iter().map(|it| it.1).chain(refused.inspect(|it| table.show(it)))
         {
             match outcome {
                 Ok(ensured) => verdicts.tasks.push(ensured),
@@ -93,7 +93,7 @@ impl Arguments {
 
 async fn await_verdict(
     supervisor: Supervisor,
-    member: Member,
+    member: StackTask,
     bar: ProgressBar,
     deadline: Instant,
 ) -> Result<Ensured, Refusal> {
@@ -115,16 +115,16 @@ async fn await_verdict(
 }
 
 /// The verdicts, in columns, above the spinners of the tasks that have none yet.
-struct Board {
+struct VerdictTable {
     bars: MultiProgress,
     name_width: usize,
     is_silent: bool,
-    /// No log follows that would show why a task failed.
+    /// Whether to show a failed task's last lines, as with `--detach`, where no output follows.
     shows_output: bool,
     has_waited: bool,
 }
 
-impl Board {
+impl VerdictTable {
     fn new(session: &Session, stack: &Stack, arguments: &Arguments) -> Self {
         let (shows_output, has_waited) =
             (arguments.detach, arguments.wait_secs != Some(Duration::ZERO));
@@ -148,7 +148,7 @@ impl Board {
             Ok(ensured) => {
                 let row = render::aligned_headline(&ensured.task, self.name_width);
                 say(format_args!("{row}{}", render::action(ensured)));
-                if self.shows_output && exit_of(ensured, self.has_waited) != Exit::Good {
+                if self.shows_output && exit_of(ensured, self.has_waited) != Exit::Success {
                     let lines = ensured.output.iter().flat_map(|text| text.lines());
                     lines.for_each(|line| say(format_args!("  {} {line}", style("|").dim())));
                     show_hint(ensured.hint.as_deref());
@@ -171,16 +171,16 @@ impl Verdicts {
         self.tasks.iter().map(|it| &it.task).chain(blocked).find(|task| task.name == name)
     }
 
-    /// The gravest of the tasks' own.
+    /// The most severe of the tasks' exit statuses.
     pub fn exit(&self, was_awaited: bool) -> Exit {
         let of_task = |ensured: &Ensured| match exit_of(ensured, was_awaited) {
-            Exit::Good if was_awaited && is_job_under_way(ensured) => Exit::RanOut,
+            Exit::Success if was_awaited && is_job_under_way(ensured) => Exit::TimedOut,
             exit => exit,
         };
         let refusals = self.errors.iter().map(|refusal| Exit::from(&refusal.error));
         let exits: Vec<_> = self.tasks.iter().map(of_task).chain(refusals).collect();
-        let by_gravity = [Exit::Usage, Exit::Failed, Exit::Unreachable, Exit::RanOut];
-        by_gravity.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Good)
+        let by_severity = [Exit::Usage, Exit::Failed, Exit::Unreachable, Exit::TimedOut];
+        by_severity.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Success)
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use crate::http::Answer;
+use crate::http::Response;
 
 const SAMPLE_BYTES: usize = 1024;
 /// A body that is streamed may be long in coming, and the verdict does not need it.
@@ -32,7 +32,7 @@ pub enum Content {
 
 impl Content {
     /// Reads the start of the body. `port` is the one that answered.
-    pub async fn of(answer: &mut Answer, port: u16) -> Self {
+    pub async fn of(answer: &mut Response, port: u16) -> Self {
         let chunk =
             timeout(SAMPLE_WAIT, answer.next_chunk()).await.ok().flatten().unwrap_or_default();
         let body = String::from_utf8_lossy(&chunk[..chunk.len().min(SAMPLE_BYTES)]);

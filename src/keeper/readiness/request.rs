@@ -22,7 +22,7 @@ use super::{
     target::{Sockets, Target},
 };
 use crate::{
-    http::{self, Answer, Failure, Url},
+    http::{self, Failure, Response, Url},
     os,
 };
 
@@ -177,7 +177,7 @@ impl Sender {
         }
     }
 
-    async fn ask(&self, targets: &[Target]) -> Result<(Reply, Answer), Failure> {
+    async fn ask(&self, targets: &[Target]) -> Result<(Reply, Response), Failure> {
         for target in targets {
             match self.ask_by_either_scheme(target).await {
                 Err(Failure::Refused) => {}
@@ -188,7 +188,7 @@ impl Sender {
     }
 
     /// Servers print `http` for a port that speaks TLS, and the reverse behind a proxy.
-    async fn ask_by_either_scheme(&self, target: &Target) -> Result<(Reply, Answer), Failure> {
+    async fn ask_by_either_scheme(&self, target: &Target) -> Result<(Reply, Response), Failure> {
         let is_https = self.to.printed.as_ref().is_some_and(|url| url.scheme == "https");
         let [first, second] = if is_https { ["https", "http"] } else { ["http", "https"] };
         let needs_tls = |reply: &Reply| reply.content == Content::NeedsTls;
@@ -205,7 +205,7 @@ impl Sender {
         }
     }
 
-    async fn ask_by(&self, scheme: &str, target: &Target) -> Result<(Reply, Answer), Failure> {
+    async fn ask_by(&self, scheme: &str, target: &Target) -> Result<(Reply, Response), Failure> {
         let port = target.address.port();
         let path = self.to.printed.as_ref().map_or("", |url| &url.path);
         let text = format!("{scheme}://{}:{port}{path}", target.host);

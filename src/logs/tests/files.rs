@@ -174,7 +174,7 @@ fn a_reader_beside_a_busy_writer_misses_nothing() {
         let mut was_finished = false;
         while !was_finished {
             was_finished = writing.is_finished();
-            cursor = Reader::open(&log, 0, Tail::Growing).lines(cursor, Colour::Drop, |line| {
+            cursor = Reader::open(&log, 0, LogState::Growing).lines(cursor, Colour::Drop, |line| {
                 read.extend([&line.text, "\n"]);
                 ControlFlow::Continue(())
             });

@@ -46,11 +46,11 @@ impl Fixture {
     }
 
     fn reader(&self) -> Reader {
-        Reader::open(&self.log, self.writer.end(), Tail::Growing)
+        Reader::open(&self.log, self.writer.end(), LogState::Growing)
     }
 
     fn finished(&self) -> Reader {
-        Reader::open(&self.log, self.writer.end(), Tail::Finished)
+        Reader::open(&self.log, self.writer.end(), LogState::Finished)
     }
 
     fn start(&self) -> Cursor {

@@ -17,7 +17,7 @@ use crate::{
     error::Result,
     logs::{Log, Stream, Writer},
     os,
-    remote::{hosts::Host, session::Fault},
+    remote::{hosts::Host, session::SessionError},
     store::{Lock, Record, files},
 };
 
@@ -55,7 +55,7 @@ pub async fn update(
     host: &Host,
     shell: &mut Shell<'_>,
     job: &Job,
-) -> Result<Record, Fault> {
+) -> Result<Record, SessionError> {
     let dir = folder(call, host, job.address())?;
     let _lock = Lock::take(&dir.join("turn")).await?;
     let stored = files::read(&dir.join(PROGRESS))?.and_then(|it| serde_json::from_str(&it).ok());

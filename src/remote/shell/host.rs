@@ -7,14 +7,14 @@ use memchr::memmem;
 use super::job::{Job, Key, Meta};
 use crate::{
     error::{Error, Result, excerpt},
-    remote::session::{Fault, Session},
+    remote::session::{Session, SessionError},
     task::{EnvValue, Signal, Spec},
 };
 
-pub const LIBRARY: &str = include_str!("jobs.sh");
+pub const JOBS_SCRIPT: &str = include_str!("jobs.sh");
 /// Two runs of two streams, each with four segments that may run over by half.
 const SEGMENTS_PER_LIMIT: u64 = 24;
-const LARGEST_BLOCK: u64 = 64 * 1024;
+const MAX_BLOCK_BYTES: u64 = 64 * 1024;
 
 pub struct Shell<'a>(pub &'a mut Session);
 
@@ -37,7 +37,7 @@ impl Shell<'_> {
         &mut self,
         dir: Option<&str>,
         cwd: Option<&str>,
-    ) -> Result<Location, Fault> {
+    ) -> Result<Location, SessionError> {
         let steps = [dir, cwd].map(|step| step.filter(|it| !it.is_empty()).unwrap_or("."));
         // `cd -` would mean the last directory.
         let word = |step: &str| path_word(if step == "-" { "./-" } else { step });
@@ -56,7 +56,7 @@ impl Shell<'_> {
     }
 
     /// The jobs with such a key, each with the runs that are kept of it.
-    pub async fn jobs(&mut self, key: &Key) -> Result<Vec<Job>, Fault> {
+    pub async fn jobs(&mut self, key: &Key) -> Result<Vec<Job>, SessionError> {
         Ok(Job::parse_all(&self.texts(&format!("show {}", quote(&key.pattern()))).await?))
     }
 
@@ -67,12 +67,12 @@ impl Shell<'_> {
         meta: &Meta,
         spec: &Spec,
         log_limit: u64,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), SessionError> {
         let segment = (log_limit / SEGMENTS_PER_LIMIT).max(2);
-        let block = LARGEST_BLOCK.min(segment / 2);
+        let block = MAX_BLOCK_BYTES.min(segment / 2);
         let timeout = spec.timeout.map(|it| whole_secs(it.duration())).unwrap_or_default();
         let runner = format!(
-            "{LIBRARY}job=$root/{folder} segment={segment} block={block} batch={}\nkeep {} '{timeout}' </dev/null",
+            "{JOBS_SCRIPT}job=$root/{folder} segment={segment} block={block} batch={}\nkeep {} '{timeout}' </dev/null",
             segment / 2 / block,
             quote(&launcher(folder, meta, spec))
         );
@@ -84,14 +84,18 @@ impl Shell<'_> {
         if fields.is_empty() { Err(Error::internal(fault).into()) } else { Ok(()) }
     }
 
-    pub async fn stop(&mut self, folder: &str, signal: Signal) -> Result<StopOutcome, Fault> {
+    pub async fn stop(
+        &mut self,
+        folder: &str,
+        signal: Signal,
+    ) -> Result<StopOutcome, SessionError> {
         let signal = signal.to_string().replacen("SIG", "", 1);
         let mut fields = self.texts(&format!("stop {} {signal}", quote(folder))).await?.into_iter();
         let mut next = || fields.next().unwrap_or_default().trim().to_owned();
         Ok(StopOutcome { was_alive: !next().is_empty(), forced: !next().is_empty(), stuck: next() })
     }
 
-    pub async fn remove(&mut self, folders: &[String]) -> Result<(), Fault> {
+    pub async fn remove(&mut self, folders: &[String]) -> Result<(), SessionError> {
         let words = folders.iter().map(|folder| quote(folder)).collect::<Vec<_>>().join(" ");
         if !words.is_empty() {
             self.call(&format!("remove {words}")).await?;
@@ -100,7 +104,7 @@ impl Shell<'_> {
     }
 
     /// The fields that `command` prints. The shell has read all of it before it runs any.
-    pub async fn call(&mut self, command: &str) -> Result<Vec<Vec<u8>>, Fault> {
+    pub async fn call(&mut self, command: &str) -> Result<Vec<Vec<u8>>, SessionError> {
         let line = format!("{{ {command}; }} </dev/null 2>/dev/null; printf %s. \"$mark\"\n");
         self.0.send(line.as_bytes()).await?;
         let reply = self.0.read_until(format!("{}.", self.0.mark).as_bytes()).await?;
@@ -109,7 +113,7 @@ impl Shell<'_> {
         Ok(starts.windows(2).map(|at| reply[at[0] + separator.len()..at[1]].to_vec()).collect())
     }
 
-    async fn texts(&mut self, command: &str) -> Result<Vec<String>, Fault> {
+    async fn texts(&mut self, command: &str) -> Result<Vec<String>, SessionError> {
         let fields = self.call(command).await?;
         Ok(fields.iter().map(|field| String::from_utf8_lossy(field).into_owned()).collect())
     }
@@ -137,7 +141,7 @@ fn launcher(folder: &str, meta: &Meta, spec: &Spec) -> String {
         words += &format!("\"$(command -v sudo || echo sudo)\" -n {}-- ", String::from_iter(kept));
     }
     format!(
-        "{LIBRARY}{{\njob=$root/{folder}\nenlist\ncd -- {} || exit\n\
+        "{JOBS_SCRIPT}{{\njob=$root/{folder}\nenlist\ncd -- {} || exit\n\
          set -- {words}\"$(command -v bash || command -v sh)\" -c -- {}\n\
          export PYTHONUNBUFFERED=1{exports} TASKWARD_JOB={}\nexec \"$@\" </dev/null\n}}",
         quote(&spec.cwd.to_string_lossy()),

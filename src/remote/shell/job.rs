@@ -1,4 +1,4 @@
-//! A job that `sh` keeps, as its facts tell it.
+//! A job on a host without taskward, parsed from the lines that `jobs.sh` records of each run.
 
 use std::{
     collections::BTreeMap,
@@ -16,8 +16,9 @@ use crate::{
     task::{Command, End, Exit, Kind, Name, Reason, Spec, State, Timestamp},
 };
 
-/// A run is claimed a moment before its runner is there to be seen.
-const LAUNCH: Duration = Duration::from_secs(10);
+/// A run's folder exists a moment before its runner process. For this long, it does not count as
+/// lost.
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Which jobs are meant. A run's folder is called `NAME.PROJECT.RUN`, with ids for the first two.
 #[derive(Default)]
@@ -30,10 +31,10 @@ pub struct Key {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Meta {
     pub address: Address,
-    /// As it is shown.
+    /// The command, cut to the length that a task shows.
     pub command: String,
     pub cwd: PathBuf,
-    /// Of its whole definition.
+    /// A hash of its command, directory, environment and `sudo`.
     pub digest: u64,
     /// The id of the request that started it.
     pub request: String,
@@ -176,7 +177,7 @@ impl Run {
         // A stop that came after the exit had no part in it.
         let stopper =
             fact("halt").filter(|_| place("exit").is_none_or(|exit| place("halt") < Some(exit)));
-        let is_launching = fact("runner").is_none() && now.since(started_at) < LAUNCH;
+        let is_launching = fact("runner").is_none() && now.since(started_at) < LAUNCH_TIMEOUT;
         let end = match (stopper, exit) {
             _ if fact("ended").is_none() && (!alive.is_empty() || is_launching) => None,
             (Some("timed_out"), _) => {

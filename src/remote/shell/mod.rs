@@ -8,7 +8,7 @@ mod write;
 
 use std::path::Path;
 
-pub use self::host::{LIBRARY, path_word};
+pub use self::host::{JOBS_SCRIPT, path_word};
 use self::{
     host::{Location, Shell},
     job::{Job, Key},
@@ -16,7 +16,7 @@ use self::{
 use super::{
     exchange::OnStarted,
     hosts::Host,
-    session::{Fault, Session},
+    session::{Session, SessionError},
 };
 use crate::{
     api::{
@@ -43,7 +43,7 @@ pub async fn answer(
     session: &mut Session,
     message: &Message,
     on_started: OnStarted<'_>,
-) -> Result<HostAnswer, Fault> {
+) -> Result<HostAnswer, SessionError> {
     let mut shell = Shell(session);
     let (starts, cwd) = match &message.ask {
         Ask::Tool(request) => (request.starts(), request.place().cwd()),
@@ -51,7 +51,7 @@ pub async fn answer(
     };
     let at = match (shell.locate(message.dir.as_deref(), cwd).await, cwd.map(Path::new)) {
         // The jobs of a project outlast its folder.
-        (Err(Fault::Refused(_)), Some(project))
+        (Err(SessionError::Refused(_)), Some(project))
             if !starts && !shell.jobs(&Key::project(project)).await?.is_empty() =>
         {
             Location { directory: project.into(), project: project.into() }
@@ -81,7 +81,7 @@ impl Attempt<'_> {
         request: Request,
         id: &str,
         on_started: OnStarted<'_>,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Answer, SessionError> {
         Ok(match request {
             Request::Run(run) => Answer::Run(self.run(run, id, on_started).await?),
             Request::Stop(stop) => Answer::Stop(self.stop(stop).await?),
@@ -95,11 +95,11 @@ impl Attempt<'_> {
         })
     }
 
-    async fn find(&mut self, name: &str) -> Result<Job, Fault> {
+    async fn find(&mut self, name: &str) -> Result<Job, SessionError> {
         self.look_at(&Address { project: self.at.project.clone(), name: name.parse()? }).await
     }
 
-    async fn look_at(&mut self, address: &Address) -> Result<Job, Fault> {
+    async fn look_at(&mut self, address: &Address) -> Result<Job, SessionError> {
         if let Some(job) = self.shell.jobs(&Key::of(address)).await?.pop() {
             return Ok(job);
         }
@@ -115,14 +115,14 @@ impl Attempt<'_> {
     }
 
     /// With all the output that the job had when it was looked at.
-    async fn record(&mut self, job: &Job) -> Result<Record, Fault> {
+    async fn record(&mut self, job: &Job) -> Result<Record, SessionError> {
         copy::update(self.call, self.host, &mut self.shell, job).await
     }
 
-    fn needs_taskward(&self, what: &str) -> Fault {
+    fn needs_taskward(&self, what: &str) -> SessionError {
         let program = self.host.entry.program.as_deref();
         let place = program.map_or("on its PATH".into(), |path| format!("at {path}"));
-        Fault::Refused(Error::invalid(format!(
+        SessionError::Refused(Error::invalid(format!(
             "{what} needs taskward on the host, and there is none {place}, or was none when the \
              job began; install {VERSION} there (`cargo install --path .` in its source, or copy \
              this binary to ~/.local/bin if the systems match), or set program in [hosts.{}]. \

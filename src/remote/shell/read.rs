@@ -16,7 +16,7 @@ use crate::{
     },
     error::Result,
     logs::Cursor,
-    remote::session::Fault,
+    remote::session::SessionError,
     store::{AfterEnd, Event, EventKind, Position},
     task::{Kind, State},
     view::log_page,
@@ -27,7 +27,7 @@ const MAX_POLL: Duration = Duration::from_millis(500);
 const FORWARDER_POLL: Duration = Duration::from_secs(1);
 
 impl Attempt<'_> {
-    pub async fn list(&mut self, request: List) -> Result<Listing, Fault> {
+    pub async fn list(&mut self, request: List) -> Result<Listing, SessionError> {
         let key = if request.all { Key::default() } else { Key::project(&self.at.project) };
         let jobs = self.shell.jobs(&key).await?;
         let mut tasks: Vec<_> = jobs.iter().map(|job| job.task(self.call)).collect();
@@ -35,12 +35,12 @@ impl Attempt<'_> {
         Ok(Listing { legend: legend(&tasks), tasks, config_error: None, hint: None })
     }
 
-    pub async fn status(&mut self, request: Status) -> Result<Report, Fault> {
+    pub async fn status(&mut self, request: Status) -> Result<Report, SessionError> {
         let job = self.find(&request.name).await?;
         Ok(Report::of(job.task(self.call), Some(&self.record(&job).await?)))
     }
 
-    pub async fn logs(&mut self, request: Logs) -> Result<LogPage, Fault> {
+    pub async fn logs(&mut self, request: Logs) -> Result<LogPage, SessionError> {
         let job = self.find(&request.name).await?;
         let mut page = log_page(self.call, &request, &self.record(&job).await?)?;
         if request.timestamps && request.cursor.is_none() {
@@ -49,7 +49,7 @@ impl Attempt<'_> {
         Ok(page)
     }
 
-    pub async fn wait(&mut self, request: Wait) -> Result<Waited, Fault> {
+    pub async fn wait(&mut self, request: Wait) -> Result<Waited, SessionError> {
         let (pattern, deadline) =
             (request.pattern()?, deadline(request.wait_secs, DEFAULT_WAIT_SECS)?);
         let mut job = self.find(&request.name).await?;
@@ -82,7 +82,11 @@ impl Attempt<'_> {
     }
 
     /// The job once it has ended, or as it is at `deadline`.
-    pub async fn await_end(&mut self, mut job: Job, deadline: Instant) -> Result<Job, Fault> {
+    pub async fn await_end(
+        &mut self,
+        mut job: Job,
+        deadline: Instant,
+    ) -> Result<Job, SessionError> {
         let began = Instant::now();
         while job.is_alive() && Instant::now() < deadline {
             job = self.look_again(&job, began, deadline).await?;
@@ -95,7 +99,7 @@ impl Attempt<'_> {
         last: &Job,
         began: Instant,
         deadline: Instant,
-    ) -> Result<Job, Fault> {
+    ) -> Result<Job, SessionError> {
         self.call.show_progress(format!("{}: running", last.address().name));
         let pause = (began.elapsed() / 4).clamp(MIN_POLL, MAX_POLL);
         sleep_until(deadline.min(Instant::now() + pause)).await;
@@ -104,7 +108,7 @@ impl Attempt<'_> {
     }
 
     /// Returns when the job is over.
-    pub async fn watch(&mut self, address: &Address) -> Result<Watched, Fault> {
+    pub async fn watch(&mut self, address: &Address) -> Result<Watched, SessionError> {
         loop {
             let job = self.look_at(address).await?;
             let Some(end) = job.latest.end.clone() else {

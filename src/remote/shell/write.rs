@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result, excerpt},
     remote::{
         exchange::OnStarted,
-        session::{Fault, Mode},
+        session::{Mode, SessionError},
     },
     store::files,
     task::{Name, Signal, Spec},
@@ -22,7 +22,7 @@ use crate::{
 /// Each failed claim means that another caller has started a job, so few are ever needed.
 const MAX_CLAIMS: usize = 20;
 /// One more than a task shows, so that the cut is marked there.
-const LONGEST_COMMAND: usize = 1001;
+const MAX_COMMAND_CHARS: usize = 1001;
 
 impl Attempt<'_> {
     pub async fn run(
@@ -30,7 +30,7 @@ impl Attempt<'_> {
         request: Run,
         id: &str,
         on_started: OnStarted<'_>,
-    ) -> Result<Ran, Fault> {
+    ) -> Result<Ran, SessionError> {
         if request.interactive || request.pty {
             return Err(self.needs_taskward("a job that takes input"));
         }
@@ -49,7 +49,7 @@ impl Attempt<'_> {
         request: &Run,
         spec: &Spec,
         id: &str,
-    ) -> Result<(Job, EnsureStatus), Fault> {
+    ) -> Result<(Job, EnsureStatus), SessionError> {
         let digest = files::hash(
             encode(&(&spec.command, &spec.cwd, &spec.env, spec.sudo)).to_string().as_bytes(),
         );
@@ -86,7 +86,7 @@ impl Attempt<'_> {
             }
             let address = Address { project: self.at.project.clone(), name };
             let folder = format!("{}.{run}", Key::of(&address).stem());
-            let command = excerpt(&request.command, LONGEST_COMMAND);
+            let command = excerpt(&request.command, MAX_COMMAND_CHARS);
             let meta = Meta { address, command, cwd: spec.cwd.clone(), digest, request: id.into() };
             self.shell.start(&folder, &meta, spec, limits.log_limit).await?;
         }
@@ -94,7 +94,7 @@ impl Attempt<'_> {
     }
 
     /// Removes the jobs that are past their retention, and all but the last two runs of `own`.
-    async fn prune(&mut self, others: &[Job], own: &Job) -> Result<(), Fault> {
+    async fn prune(&mut self, others: &[Job], own: &Job) -> Result<(), SessionError> {
         let retention = self.call.policy()?.limits.retention.duration();
         let has_expired = |job: &&Job| {
             !job.is_alive()
@@ -106,7 +106,7 @@ impl Attempt<'_> {
         Ok(copy::prune(self.call)?)
     }
 
-    pub async fn stop(&mut self, request: Stop) -> Result<Stopped, Fault> {
+    pub async fn stop(&mut self, request: Stop) -> Result<Stopped, SessionError> {
         let (name, signal) = (request.name_or_all()?, request.signal()?.unwrap_or(Signal::TERM));
         let jobs = match name {
             Some(name) => vec![self.find(name).await?],

@@ -10,7 +10,7 @@ use super::Target;
 use crate::{
     api::{Ensure, Input, Operation, Stop},
     error::{Error, Result, excerpt},
-    serve::{App, body, listener::Ends, refusal::Refusal},
+    serve::{App, body, listener::Addresses, refusal::Refusal},
     supervisor::{AuditEntry, Caller, Grant, off_thread},
 };
 
@@ -35,7 +35,7 @@ enum Action {
 pub async fn act(
     State(app): State<Arc<App>>,
     Extension(grant): Extension<Grant>,
-    Extension(ends): Extension<Ends>,
+    Extension(addresses): Extension<Addresses>,
     body: Body,
 ) -> Result<StatusCode, Refusal> {
     let ActionRequest { target, action } = serde_json::from_slice(&body::read(body).await?)
@@ -43,7 +43,7 @@ pub async fn act(
     let caller = grant.passive_caller_in(&target.project)?;
     let grant = Grant { project: Some(target.project), ..grant };
     let (name, wait_secs) = (target.name, Some(0.0));
-    let actor = Actor { app, grant, ends, caller };
+    let actor = Actor { app, grant, addresses, caller };
     match action {
         Action::Start => actor.perform(Ensure { wait_secs, ..Ensure::new(name) }).await,
         Action::Restart => {
@@ -60,14 +60,14 @@ struct Actor {
     app: Arc<App>,
     /// With the project acted on, for the audit log to name.
     grant: Grant,
-    ends: Ends,
+    addresses: Addresses,
     caller: Caller,
 }
 
 impl Actor {
     async fn perform<O: Operation>(self, request: O) -> Result<StatusCode, Refusal> {
-        let Self { app, grant, ends, caller } = self;
-        let entry = AuditEntry { from: ends.theirs, tool: O::TOOL, arguments: &json!(request) };
+        let Self { app, grant, addresses, caller } = self;
+        let entry = AuditEntry { from: addresses.peer, tool: O::TOOL, arguments: &json!(request) };
         app.permit_write(&grant, &entry)?;
         // On its own task, so that a closed tab leaves no start or stop half done.
         let work =

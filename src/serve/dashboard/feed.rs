@@ -25,7 +25,8 @@ use crate::{
 
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 const PAUSE_PER_LINE: Duration = Duration::from_micros(250);
-/// For a host that can only be asked through the tools. Any other has the pane's own number.
+/// The first lines to fetch from a host that cannot stream output. `view::batch` decides for other
+/// tasks.
 const FIRST_LINES: u32 = 1000;
 
 #[derive(Deserialize)]

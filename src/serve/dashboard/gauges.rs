@@ -19,7 +19,7 @@ const INTERVAL: Duration = Duration::from_secs(2);
 /// The first reading is not kept waiting for a whole interval.
 const FIRST_INTERVAL: Duration = Duration::from_millis(300);
 const SAMPLES: usize = 60;
-const LINGER: Duration = Duration::from_secs(3600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Default)]
 pub struct Gauges(Arc<Mutex<Shared>>);
@@ -51,7 +51,7 @@ impl Gauges {
 
     async fn run(self, mut sampler: UsageSampler) {
         let mut pause = FIRST_INTERVAL;
-        while self.shared().wanted_at.is_some_and(|at| at.elapsed() < LINGER) {
+        while self.shared().wanted_at.is_some_and(|at| at.elapsed() < IDLE_TIMEOUT) {
             self.add(sampler.sample());
             sleep(std::mem::replace(&mut pause, INTERVAL)).await;
         }

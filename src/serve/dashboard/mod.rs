@@ -40,7 +40,7 @@ use crate::{
 
 /// What needs no token: the page, which holds no data, and the way to get one.
 pub fn open_routes() -> Router<Arc<App>> {
-    assets::routes().route("/api/sign-in", post(sign_in::enter))
+    assets::routes().route("/api/sign-in", post(sign_in::sign_in))
 }
 
 pub fn guarded_routes() -> Router<Arc<App>> {
@@ -48,7 +48,7 @@ pub fn guarded_routes() -> Router<Arc<App>> {
         .route("/api/board", get(board::watch))
         .route("/api/logs", get(feed::follow))
         .route("/api/act", post(actions::act))
-        .route("/api/sign-out", post(sign_in::leave))
+        .route("/api/sign-out", post(sign_in::sign_out))
 }
 
 /// The task that a request is about.
@@ -64,7 +64,8 @@ impl Grant {
         Caller { audience: Audience::Person, is_passive: true, conversation: None, ..self.caller() }
     }
 
-    /// Names the project itself, where a `cwd` would be searched from and could move a task.
+    /// A passive caller whose own project is `project`. Passing it as `cwd` would search upward for
+    /// a root, and could change a task's directory.
     fn passive_caller_in(&self, project: &Path) -> Result<Caller> {
         if self.project.as_ref().is_some_and(|own| own.as_os_str() != project) {
             return Err(Error::not_allowed("the token is bound to another project"));

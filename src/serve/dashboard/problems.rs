@@ -18,7 +18,7 @@ use crate::{
 /// How often a task that keeps printing is judged.
 const INTERVAL: Duration = Duration::from_secs(2);
 /// The time that one round may take. What it leaves out, the next one does.
-const ROUND: Duration = Duration::from_millis(100);
+const ROUND_BUDGET: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Problems {
@@ -54,9 +54,9 @@ impl Problems {
             return Vec::new();
         }
         let key = (project.to_owned(), task.name.clone());
-        let mut known = self.last_round.remove(&key).filter(|it| it.of == standing(task));
+        let mut known = self.last_round.remove(&key).filter(|it| it.of == start_and_state(task));
         let is_due = known.as_ref().is_none_or(|it| task.alive && it.at.elapsed() >= INTERVAL);
-        if is_due && self.spent < ROUND {
+        if is_due && self.spent < ROUND_BUDGET {
             let began = Instant::now();
             known = judge(supervisor, caller, task, known).await.ok();
             self.spent += began.elapsed();
@@ -85,9 +85,9 @@ async fn judge(
             supervisor.perform_for(caller, check).await?.problems
         }
     };
-    Ok(Judged { of: standing(task), cursor, quiet_since, at: Instant::now(), problems })
+    Ok(Judged { of: start_and_state(task), cursor, quiet_since, at: Instant::now(), problems })
 }
 
-fn standing(task: &Task) -> (Option<String>, State) {
+fn start_and_state(task: &Task) -> (Option<String>, State) {
     (task.started_at.clone(), task.state)
 }

@@ -13,37 +13,40 @@ use crate::{
     error::Result,
     serve::{
         App,
-        gate::undisclosed,
-        refusal::{Fault, Refusal},
+        auth::log_and_conceal,
+        refusal::{CredentialFault, Refusal},
     },
     supervisor::{Grant, Holder, Scope, Supervisor, Token, random_hex},
     task::Span,
 };
 
-const LINK_LIFE: Span = Span::from_secs(5 * 60);
-const SESSION_LIFE: Span = Span::from_secs(7 * 24 * 3600);
+const LINK_LIFETIME: Span = Span::from_secs(5 * 60);
+const SESSION_LIFETIME: Span = Span::from_secs(7 * 24 * 3600);
 /// No name that a user can give has a slash.
 const SESSION_PREFIX: &str = "dashboard/";
 
 /// The code is in the fragment, which reaches no proxy's log and which no link preview can spend.
 pub async fn sign_in_link(supervisor: &Supervisor, url: &str) -> Result<String> {
-    Ok(format!("{url}/#code={}", supervisor.tokens().create_link(LINK_LIFE).await?))
+    Ok(format!("{url}/#code={}", supervisor.tokens().create_link(LINK_LIFETIME).await?))
 }
 
-pub async fn enter(
+pub async fn sign_in(
     State(app): State<Arc<App>>,
     headers: HeaderMap,
 ) -> Result<Json<Value>, Refusal> {
-    if !app.tokens.spend_link(app.bearer(&headers)?).await.map_err(undisclosed)? {
-        return Err(app.challenge(Fault::Invalid, "the link was used already, or has expired"));
+    if !app.tokens.spend_link(app.bearer(&headers)?).await.map_err(log_and_conceal)? {
+        return Err(
+            app.challenge(CredentialFault::Invalid, "the link was used already, or has expired")
+        );
     }
     let name = format!("{SESSION_PREFIX}{}", random_hex::<4>()?);
-    let token = Token { name, ..Token::new("dashboard".into(), Scope::Write, Some(SESSION_LIFE))? };
+    let token =
+        Token { name, ..Token::new("dashboard".into(), Scope::Write, Some(SESSION_LIFETIME))? };
     Ok(Json(json!({ "token": app.tokens.create(token).await? })))
 }
 
 /// A token that was pasted in may have other users, and is only forgotten by the page.
-pub async fn leave(
+pub async fn sign_out(
     State(app): State<Arc<App>>,
     Extension(grant): Extension<Grant>,
 ) -> Result<StatusCode, Refusal> {

@@ -18,14 +18,14 @@ use crate::{
     supervisor::secure_url,
 };
 
-/// A key that the issuer has withdrawn is trusted for this long.
-const FRESH: Duration = Duration::from_secs(5 * 60);
-/// Or for this long, while the issuer cannot be reached.
-const STALE: Duration = Duration::from_secs(3600);
+/// Cached keys are fetched again after this long, so a withdrawn key is trusted no longer.
+const MAX_AGE: Duration = Duration::from_secs(5 * 60);
+/// How long cached keys are trusted while the issuer cannot be reached.
+const MAX_AGE_WHILE_UNREACHABLE: Duration = Duration::from_secs(3600);
 /// Anyone can name an unknown key, and must not be able to make us flood the issuer.
-const FETCH_GAP: Duration = Duration::from_secs(1);
-const FETCH_TIME: Duration = Duration::from_secs(5);
-const LARGEST_DOCUMENT: usize = 1 << 20;
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 pub struct Keys {
     issuer: String,
@@ -47,20 +47,20 @@ impl Keys {
     }
 
     /// The keys that may have signed a token with this header.
-    pub async fn fitting(&self, header: &Header) -> Result<Vec<DecodingKey>> {
-        let keys = self.cached(header, FRESH);
+    pub async fn matching(&self, header: &Header) -> Result<Vec<DecodingKey>> {
+        let keys = self.cached(header, MAX_AGE);
         if !keys.is_empty() {
             return Ok(keys);
         }
         let refreshed = self.refresh().await;
-        let keys = self.cached(header, STALE);
+        let keys = self.cached(header, MAX_AGE_WHILE_UNREACHABLE);
         if keys.is_empty() { refreshed.map(|()| keys) } else { Ok(keys) }
     }
 
     fn cached(&self, header: &Header, max_age: Duration) -> Vec<DecodingKey> {
         let known = self.known();
         let keys = known.iter().filter(|(at, _)| at.elapsed() < max_age).flat_map(|(_, keys)| keys);
-        let named = keys.filter(|key| fits(key, header));
+        let named = keys.filter(|key| matches_header(key, header));
         let usable = named.filter_map(|key| DecodingKey::from_jwk(key).ok());
         usable.filter(|key| key.family() == header.alg.family()).collect()
     }
@@ -71,7 +71,7 @@ impl Keys {
         let mut attempt = self.attempt.lock().await;
         match &*attempt {
             Some((began, outcome)) if *began >= asked => return outcome.clone(),
-            Some((began, _)) => sleep_until(*began + FETCH_GAP).await,
+            Some((began, _)) => sleep_until(*began + MIN_FETCH_INTERVAL).await,
             None => {}
         }
         let began = Instant::now();
@@ -117,7 +117,7 @@ impl Keys {
     }
 }
 
-fn fits(key: &Jwk, header: &Header) -> bool {
+fn matches_header(key: &Jwk, header: &Header) -> bool {
     let key = &key.common;
     (header.kid.is_none() || key.key_id == header.kid)
         && key.key_algorithm.is_none_or(|it| it == KeyAlgorithm::from(header.alg))
@@ -130,10 +130,11 @@ async fn document(url: &Url) -> Result<Value> {
         if answer.status != 200 {
             return Err(format!("the status is {}", answer.status));
         }
-        let body = answer.body(LARGEST_DOCUMENT).await;
+        let body = answer.body(MAX_DOCUMENT_BYTES).await;
         serde_json::from_slice(&body).map_err(|_| "the answer is not JSON".into())
     };
-    let outcome = timeout(FETCH_TIME, exchange).await.unwrap_or_else(|_| Err("no answer".into()));
+    let outcome =
+        timeout(FETCH_TIMEOUT, exchange).await.unwrap_or_else(|_| Err("no answer".into()));
     outcome.map_err(|cause| unusable(format_args!("{url}: {cause}")))
 }
 

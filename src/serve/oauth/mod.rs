@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::{
     App, MCP_PATH,
-    gate::undisclosed,
-    refusal::{Fault, Refusal},
+    auth::log_and_conceal,
+    refusal::{CredentialFault, Refusal},
 };
 use crate::{
     error::{Error, ErrorCode, Result, excerpt},
@@ -82,10 +82,13 @@ impl Verifier {
     }
 
     pub(super) async fn admit(&self, app: &App, token: &str) -> Result<Grant, Refusal> {
-        let claims = self.verify(token).await.map_err(undisclosed)?.map_err(|fault| {
-            app.challenge(Fault::Invalid, format!("the token {}", self.describe(fault.kind())))
+        let claims = self.verify(token).await.map_err(log_and_conceal)?.map_err(|fault| {
+            app.challenge(
+                CredentialFault::Invalid,
+                format!("the token {}", self.describe(fault.kind())),
+            )
         })?;
-        let Some(subject) = self.subject(app, &claims.sub).map_err(undisclosed)? else {
+        let Some(subject) = self.subject(app, &claims.sub).map_err(log_and_conceal)? else {
             return Err(Error::not_allowed(format!(
                 "the subject {:?} is not admitted; the server's owner can add it to oauth.subjects",
                 excerpt(&claims.sub, 100)
@@ -95,7 +98,7 @@ impl Verifier {
         let scope = claims.widest_scope().ok_or_else(|| {
             let message =
                 "the token has neither tasks:read nor tasks:write; ask the issuer for one";
-            app.challenge(Fault::Lacks(Scope::Read), message)
+            app.challenge(CredentialFault::Lacks(Scope::Read), message)
         })?;
         Ok(Grant { holder: Holder::Subject(claims.sub), scope, project: subject.project })
     }
@@ -121,7 +124,7 @@ impl Verifier {
         rules.set_audience(&[&self.audience]);
         rules.set_required_spec_claims(&["iss", "aud", "exp", "sub"]);
         (rules.leeway, rules.validate_nbf) = (LEEWAY, true);
-        let keys = self.keys.fitting(&header).await?;
+        let keys = self.keys.matching(&header).await?;
         let mut verdicts = keys.iter().map(|key| jsonwebtoken::decode(token, key, &rules));
         let is_forged = |fault: &errors::Error| *fault.kind() == ErrorKind::InvalidSignature;
         let verdict = verdicts.find(|verdict| !verdict.as_ref().is_err_and(is_forged));

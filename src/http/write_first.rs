@@ -18,13 +18,13 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 /// A connection that is not read until the request is on its way. Some servers, such as
 /// `nc -l <answer`, send before they are asked, and hyper would take that for an error.
-pub struct Wire {
+pub struct WriteFirstStream {
     stream: Box<dyn Stream>,
     has_written: bool,
     status: Option<oneshot::Sender<u16>>,
 }
 
-impl Wire {
+impl WriteFirstStream {
     /// The receiver gets the status, if the first bytes that arrive are a status line.
     pub fn new(stream: Box<dyn Stream>) -> (Self, oneshot::Receiver<u16>) {
         let (sender, receiver) = oneshot::channel();
@@ -37,7 +37,7 @@ fn status_in(bytes: &[u8]) -> Option<u16> {
     text.split_ascii_whitespace().nth(1)?.parse().ok().filter(|status| *status >= 200)
 }
 
-impl AsyncRead for Wire {
+impl AsyncRead for WriteFirstStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -56,7 +56,7 @@ impl AsyncRead for Wire {
     }
 }
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for WriteFirstStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,

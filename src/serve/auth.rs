@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::{
     App, MCP_PATH,
-    refusal::{Fault, Refusal},
+    refusal::{CredentialFault, Refusal},
 };
 use crate::{
     error::{Error, ErrorCode, Result},
@@ -25,8 +25,8 @@ use crate::{
 };
 
 /// How soon a silent answer is closed after its grant has ended.
-const RECHECK: Duration = Duration::from_millis(250);
-pub const ENDED: &str = "the token was revoked or has expired; ask for a new one";
+const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
+pub const TOKEN_ENDED: &str = "the token was revoked or has expired; ask for a new one";
 
 /// On a streamed response: what to send in place of the rest, should the grant end first.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ pub async fn guard(
     let grant = app.admit(request.headers(), request.uri().path()).await?;
     request.extensions_mut().insert(grant.clone());
     let response = app.while_granted(&grant, next.run(request)).await;
-    let response = response.ok_or_else(|| app.challenge(Fault::Invalid, ENDED))?;
+    let response = response.ok_or_else(|| app.challenge(CredentialFault::Invalid, TOKEN_ENDED))?;
     let is_whole = response.body().size_hint().exact().is_some();
     Ok(if is_whole { response } else { guard_stream(app, grant, response) })
 }
@@ -68,11 +68,11 @@ impl App {
         if grant.scope != Scope::Write {
             let message =
                 format!("this {} needs the write scope, and the token has only read", entry.tool);
-            return Err(self.challenge(Fault::Lacks(Scope::Write), message));
+            return Err(self.challenge(CredentialFault::Lacks(Scope::Write), message));
         }
         // The body may have taken its time to arrive.
         if !self.still_admits(grant) {
-            return Err(self.challenge(Fault::Invalid, ENDED));
+            return Err(self.challenge(CredentialFault::Invalid, TOKEN_ENDED));
         }
         Ok(self.audit.record(grant, entry)?)
     }
@@ -82,7 +82,7 @@ impl App {
         match credential.and_then(|it| it.split_once(' ')) {
             Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => Ok(secret.trim()),
             _ => Err(self.challenge(
-                Fault::Missing,
+                CredentialFault::Missing,
                 "send the header `Authorization: Bearer TOKEN`; `taskward token create` makes one",
             )),
         }
@@ -97,9 +97,12 @@ impl App {
         {
             return oauth.admit(self, secret).await;
         }
-        let grant = self.tokens.admit(secret).map_err(undisclosed)?;
+        let grant = self.tokens.admit(secret).map_err(log_and_conceal)?;
         grant.ok_or_else(|| {
-            self.challenge(Fault::Invalid, "the token is unknown, revoked or expired; use another")
+            self.challenge(
+                CredentialFault::Invalid,
+                "the token is unknown, revoked or expired; use another",
+            )
         })
     }
 
@@ -107,7 +110,7 @@ impl App {
     async fn while_granted<T>(&self, grant: &Grant, work: impl Future<Output = T>) -> Option<T> {
         let ended = async {
             loop {
-                sleep(RECHECK).await;
+                sleep(RECHECK_INTERVAL).await;
                 if !self.still_admits(grant) {
                     break;
                 }
@@ -131,7 +134,7 @@ impl App {
 }
 
 /// A fault of the server's own is for its owner to read, and not for a caller who is unknown.
-pub fn undisclosed(error: Error) -> Refusal {
+pub fn log_and_conceal(error: Error) -> Refusal {
     let _ = writeln!(io::stderr(), "taskward: {error}");
     let message = "the server cannot check credentials at present; its standard error says why";
     Error::new(ErrorCode::Unreachable, message).into()

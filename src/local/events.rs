@@ -18,7 +18,7 @@ const KEEPER_POLL: Duration = Duration::from_millis(5);
 
 /// The task's events since `since` and after `position`, with its record. Returns when there are
 /// any, or when the task is over and all of them are in.
-pub async fn next_news(
+pub async fn next_events(
     call: &Call,
     dir: &TaskDir,
     since: Timestamp,
@@ -34,10 +34,11 @@ pub async fn next_news(
             sleep(KEEPER_POLL).await;
             continue;
         }
-        let mut news = dir.project().events(position);
-        news.retain(|it| it.name == record.name && it.project == record.project && it.at >= since);
-        if !news.is_empty() || !has_keeper {
-            return Ok((record, news));
+        let mut events = dir.project().events(position);
+        events
+            .retain(|it| it.name == record.name && it.project == record.project && it.at >= since);
+        if !events.is_empty() || !has_keeper {
+            return Ok((record, events));
         }
         let mut follower = Follower::new(dir.clone(), record);
         let _ = timeout(JOURNAL_POLL, call.await_change(&mut follower, Interest::State)).await;

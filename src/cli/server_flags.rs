@@ -10,7 +10,7 @@ use crate::{
 
 /// The flags of every server.
 #[derive(clap::Args)]
-pub struct Serving {
+pub struct ServerFlags {
     /// Bring the project up at the start
     #[arg(long)]
     up: bool,
@@ -21,7 +21,7 @@ pub struct Serving {
     restrictions: Restrictions,
 }
 
-impl Serving {
+impl ServerFlags {
     pub fn supervisor(&self, options: Options) -> Result<Supervisor> {
         Supervisor::new(Options { restrictions: self.restrictions.clone(), ..options })
     }

@@ -13,7 +13,7 @@ use crate::{
     view::{output, still_running},
 };
 
-/// Time for a server to carry on after an error that it can live with.
+/// How long a server must be silent after an error before the error counts as blocking it.
 pub const STUCK_QUIET: Duration = Duration::from_secs(3);
 
 pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
@@ -26,7 +26,7 @@ pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
     }
     Some(match (record.spec().kind, record.state) {
         (Kind::Job, state) if state.is_alive() => still_running(call, record),
-        (_, State::Starting) if !stuck_on(record).is_empty() => Hint::StuckOnError,
+        (_, State::Starting) if !blocking_errors(record).is_empty() => Hint::StuckOnError,
         (_, State::Starting | State::Stopping) => {
             Hint::StillWaiting { what: record.waiting_for.clone() }
         }
@@ -44,8 +44,9 @@ pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
     })
 }
 
-/// The errors in its source on which a service has stopped without ended, as a reloader does.
-pub fn stuck_on(record: &Record) -> Vec<Problem> {
+/// The source errors that keep a starting service from listening. A reloader prints such an error
+/// and then waits for an edit without exiting, so more waiting would not help.
+pub fn blocking_errors(record: &Record) -> Vec<Problem> {
     let is_quiet = || {
         record
             .output()
