@@ -20,7 +20,7 @@ PATIENCE_SECS = 15
 # A server that reloads is away for a moment. Only a longer absence is a fault.
 ABSENCE_SECS = 5
 ABSENT = "no answer"
-OVERLAYS = "vite-error-overlay, [data-nextjs-dialog]"
+OVERLAYS = "vite-error-overlay, nuxt-error-overlay, [data-nextjs-dialog]"
 NEEDED = {"document", "script", "stylesheet", "fetch", "xhr"}
 
 
