@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,8 @@ PATIENCE_SECS = 15
 ABSENCE_SECS = 5
 ABSENT = "no answer"
 OVERLAYS = "vite-error-overlay, nuxt-error-overlay, [data-nextjs-dialog]"
+# A framework that catches an exception in the browser puts a page of its own in the app's place.
+ERROR_PAGE = re.compile("(Internal|Server|Application) Error", re.IGNORECASE)
 NEEDED = {"document", "script", "stylesheet", "fetch", "xhr"}
 
 
@@ -50,7 +53,10 @@ async def browser_fault(page: Page, url: str) -> str | None:
     await page.evaluate("new Promise((done) => requestIdleCallback(done, { timeout: 2000 }))")
     if await page.locator(OVERLAYS).count():
         faults.append("an error overlay")
-    if not (await page.inner_text("body")).strip():
+    text = await page.inner_text("body")
+    if ERROR_PAGE.search(text):
+        faults.append("an error page")
+    if not text.strip():
         faults.append("a blank page")
     return faults[0] if faults else None
 
