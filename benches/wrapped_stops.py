@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Stops a server with a one-second clean-up many times under each wrapper, and counts the clean stops.
+"""Stops a server with a one-second clean-up many times under each wrapper.
 
 Needs the programs that tests/real/install installs.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 from rig import figure, millis, print_table
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/real"))
-from support import World, processes_in, wrappers
+from support import World, processes_in, wrappers  # type: ignore[import-not-found]
 
 
 def measure(command: str, rounds: int) -> list[str]:
