@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{admit, login_path};
 use crate::{
-    api::EnsureStatus,
+    api::{EnsureStatus, Status},
     context::{Call, Desired, RunEnd},
     error::{Error, ErrorCode, Result},
     keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
@@ -91,7 +91,8 @@ impl<'a> Convergence<'a> {
             lock.task_dir().resume_keeper();
         }
         Err(Error::internal(format!(
-            "the keeper of {name} neither answers nor ends; task_status may show why"
+            "the keeper of {name} neither answers nor ends; {} may show why",
+            self.call.tool::<Status>()
         )))
     }
 

@@ -73,26 +73,31 @@ async fn stop_removed(call: &Call, removed: Vec<(TaskDir, Record)>) {
         .await;
 }
 
-/// Starts again each task that failed on being restarted, if its entry has changed since.
-/// So a typo that one reload applied is mended by the next.
+/// Starts again each task that has only failed since a restart, if its entry has changed again.
+/// So a typo that one reload applied is mended by a later one.
 pub async fn retry_failed_restarts(call: &Call) {
-    let is_due = |record: Record| {
-        let was_restart = record.history.get(1).is_some_and(|before| before.end.is_replaced);
-        record.state == State::Failed && was_restart && entry_differs(call, &record)
+    let is_due = |record: &Record| {
+        let before = record.history.iter().find(|ended| ended.end.state != State::Failed);
+        record.state == State::Failed
+            && before.is_some_and(|ended| ended.end.is_replaced)
+            && record.definition.source.as_ref() == Some(&call.declarations().path)
+            && entry_differs(call, record)
     };
     for name in call.declarations().names() {
         let dir = call.state().task_dir(name);
-        let is_due = || dir.read().ok().flatten().is_some_and(is_due);
-        // Asked again under the lock, since another server may have been quicker.
-        if is_due()
+        let due_record = || dir.read().ok().flatten().filter(is_due);
+        // The record is read again under the lock, since another server may have been quicker.
+        if due_record().is_some()
             && let Ok(lock) = dir.lock().await
-            && is_due()
-            && Convergence::new(call)
-                .converge_locked(&lock, name, &Intent::as_declared())
-                .await
-                .is_ok()
+            && let Some(failed) = due_record()
         {
-            call.note(name, "was started again: its entry changed after it had failed".into());
+            // The task stays that of the call which started it, so that an `up` still stops it.
+            let mut call = call.clone();
+            call.caller.tool_use = failed.origin.tool_use;
+            let intent = Intent::as_declared();
+            if Convergence::new(&call).converge_locked(&lock, name, &intent).await.is_ok() {
+                call.note(name, "was started again: its entry changed after it had failed".into());
+            }
         }
     }
 }

@@ -185,21 +185,28 @@ pub fn forget_tasks_of_removed_hosts(call: &Call, request: &Stop) -> Result<()> 
     }
 }
 
-/// Applies the task file to its live tasks on other hosts. Their forwarders tell what came of it.
+/// Applies the task file to its tasks on other hosts. Their forwarders tell what came of it.
 pub async fn reload(call: &Call) {
-    for (host, mut entries) in by_host(call, None) {
-        entries.retain(|entry| entry.is_declared && entry.is_live());
+    for (name, mut entries) in by_host(call, None) {
+        // A task that failed on being restarted is started again if its entry has changed.
+        let may_be_retried = |task: &Task| task.state == State::Failed && task.run > Some(1);
+        entries.retain(|it| it.is_declared && (it.is_live() || may_be_retried(&it.task)));
         for project in entries.iter().map(|it| &it.address.project).collect::<BTreeSet<_>>() {
+            let in_project = entries.iter().filter(|it| it.address.project == *project);
             let applied = async {
-                let host = Host::named(call, &host)?;
+                let host = Host::named(call, &name)?;
                 let entries = Some(entries_for(call, &host, |_| true));
                 let reload =
                     Message { entries, ..message(call, &host, Ask::Reload(project.clone()))? };
                 ask::<()>(call, &host, Mode::Relay, reload).await
             };
-            if let Err(error) = applied.await {
-                for entry in &entries {
-                    call.note(&entry.address.name, format!("was not reloaded: {error}"));
+            match applied.await {
+                // Seeing a task alive again gives it a new forwarder.
+                Ok(()) => drop(refresh(call, &name, in_project.cloned().collect()).await),
+                Err(error) => {
+                    for entry in in_project.filter(|it| it.is_live()) {
+                        call.note(&entry.address.name, format!("was not reloaded: {error}"));
+                    }
                 }
             }
         }

@@ -72,6 +72,9 @@ pub async fn linked_hosts(store: &Store) -> Vec<String> {
             hosts.extend(files::read(&dir.join(HOST)).ok().flatten());
         }
     }
+    // An `exec` host has a session for each project.
+    hosts.sort();
+    hosts.dedup();
     hosts
 }
 

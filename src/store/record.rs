@@ -113,7 +113,7 @@ pub struct Origin {
     /// The caller's own project, whose journal also gets the task's events.
     pub project: PathBuf,
     pub conversation: Option<String>,
-    /// The client's name for the call, by which a hook recognises it.
+    /// An id of the call, by which a hook, a repeated remote request or an `up` recognises its tasks.
     pub tool_use: Option<String>,
     pub wake: Option<Wake>,
     /// It was started for a dependant, so its success is not announced.

@@ -75,7 +75,8 @@ pub async fn answer_other_machine(
         }
         Ask::Reload(project) => {
             call.policy()?.permit_writing()?;
-            local::apply_task_file(call.in_directory(project.to_str())?).await?;
+            let call = local::apply_task_file(call.in_directory(project.to_str())?).await?;
+            local::retry_failed_restarts(&call).await;
             Value::Null
         }
         Ask::Watch { task, since, mut position } => {

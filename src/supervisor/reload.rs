@@ -14,11 +14,11 @@ use crate::{
     api::{Ensure, EnsureStatus, Ensured, Place},
     config::TaskFile,
     context::Call,
-    error::Result,
+    error::{Error, Result},
     local::{self, Convergence, Intent},
     remote::{self, RemoteTasks},
-    store::files,
-    task::Name,
+    store::{files, project_on_host},
+    task::{Name, Timestamp},
     watch::FileWatcher,
 };
 
@@ -34,6 +34,10 @@ struct Snapshot {
     files: Vec<(PathBuf, Option<u64>)>,
 }
 
+/// The new entries of one project that could not be started, each with the time of the save that
+/// added it. Every later save tries them again.
+type Unstarted = BTreeMap<Name, Option<Timestamp>>;
+
 impl Supervisor {
     /// Applies every later change of the task files of this supervisor's project, and of those in
     /// which it ensures a task. Never returns, and starts nothing until a file changes.
@@ -44,6 +48,7 @@ impl Supervisor {
         // Setting up the watcher is put off, so that it does not delay the MCP handshake. A change
         // in the meantime is found by comparing with the snapshot.
         let _ = timeout(DEBOUNCE, ensured.wait_for(|projects| !projects.is_empty())).await;
+        let mut unstarted = BTreeMap::<PathBuf, Unstarted>::new();
         let changes = Arc::new(Notify::new());
         let notifier = changes.clone();
         let mut watcher = FileWatcher::new(move || notifier.notify_one());
@@ -66,7 +71,9 @@ impl Supervisor {
                 let current = self.snapshot(project);
                 if current != *known {
                     has_changed = true;
-                    let _ = self.reload(project, &std::mem::replace(known, current).names).await;
+                    let names = std::mem::replace(known, current).names;
+                    let unstarted = unstarted.entry(project.clone()).or_default();
+                    let _ = self.reload(project, &names, unstarted).await;
                 }
             }
             if !has_changed {
@@ -90,7 +97,12 @@ impl Supervisor {
         }
     }
 
-    async fn reload(&self, project: &Path, known: &BTreeSet<Name>) -> Result<()> {
+    async fn reload(
+        &self,
+        project: &Path,
+        known: &BTreeSet<Name>,
+        unstarted: &mut Unstarted,
+    ) -> Result<()> {
         let call = self.call_at(&Caller::default(), &Place::at(project))?;
         call.policy()?.permit_writing()?;
         let declarations = call.declarations();
@@ -105,7 +117,9 @@ impl Supervisor {
             let call = local::apply_task_file(call.clone()).await?;
             local::retry_failed_restarts(&call).await;
             if call.state().is_up() {
-                start_added(&call, known).await;
+                start_added(&call, known, unstarted).await;
+            } else {
+                unstarted.clear();
             }
             Ok(())
         };
@@ -118,31 +132,45 @@ async fn debounce(changes: &Notify) {
     let _ = timeout(MAX_DEBOUNCE, burst).await;
 }
 
-/// Starts the `autostart` entries whose names are not among the `known`.
-async fn start_added(call: &Call, known: &BTreeSet<Name>) {
+/// Starts the `autostart` entries that are not among the `known`, or that are still `unstarted`.
+async fn start_added(call: &Call, known: &BTreeSet<Name>, unstarted: &mut Unstarted) {
     let (mut convergence, declarations) = (Convergence::new(call), call.declarations());
-    for (name, spec) in
-        declarations.tasks().filter(|(name, spec)| spec.autostart && !known.contains(*name))
-    {
+    let earlier = std::mem::take(unstarted);
+    for (name, spec) in declarations.tasks().filter(|(_, spec)| spec.autostart) {
+        let added_at = match earlier.get(name) {
+            Some(added_at) => *added_at,
+            None if known.contains(name) => continue,
+            None => declarations.saved_at,
+        };
         // Several servers see each reload. All that follows happens under this one lock.
-        let Ok(lock) = call.task_dir_for_start(name).lock().await else { continue };
+        let dir = match &spec.host {
+            // A host that shares this state folder takes the task's own lock to start it.
+            Some(host) => {
+                call.store().project(&project_on_host(host, &call.project)).task_dir(name)
+            }
+            None => call.task_dir_for_start(name),
+        };
+        let Ok(lock) = dir.lock().await else { continue };
         // Another server may have started it, and a job may even have ended since.
-        let started_here = lock.task_dir().read().ok().flatten().map(|record| record.started_at);
-        let started_at = started_here.max(RemoteTasks::of(call).last_claim(name));
-        if started_at.is_some() && started_at >= declarations.saved_at {
+        let here = call.task_dir_for_start(name).read().ok().flatten();
+        let started_at = here.map(|it| it.started_at).max(RemoteTasks::of(call).last_claim(name));
+        if started_at.is_some() && started_at >= added_at {
             continue;
         }
         let status = async {
-            let request = Ensure { wait_secs: Some(0.0), ..Ensure::new(name.as_str()) }.into();
-            if spec.host.is_some()
-                && let Some(route) = route::choose(call, &request)?
-            {
-                return Ok(Ensured::try_from(remote::forward(call, &route, request).await?)?.status);
+            if spec.host.is_none() {
+                let intent = Intent::as_declared();
+                return Ok(convergence.converge_locked(&lock, name, &intent).await?.status);
             }
-            convergence
-                .converge_locked(&lock, name, &Intent::as_declared())
-                .await
-                .map(|it| it.status)
+            let request = Ensure { wait_secs: Some(0.0), ..Ensure::new(name.as_str()) }.into();
+            match route::choose(call, &request)? {
+                Some(route) => {
+                    Ok(Ensured::try_from(remote::forward(call, &route, request).await?)?.status)
+                }
+                None => {
+                    Err(Error::invalid("a task of its name runs on this machine; stop that first"))
+                }
+            }
         };
         match status.await {
             Ok(EnsureStatus::AlreadyRunning) => {}
@@ -150,6 +178,7 @@ async fn start_added(call: &Call, known: &BTreeSet<Name>) {
             Err(error) => {
                 let text = format!("is new in the task file, and was not started: {error}");
                 local::note_once(call, &lock, name, text);
+                unstarted.insert(name.clone(), added_at);
             }
         }
     }

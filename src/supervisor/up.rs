@@ -1,16 +1,17 @@
 //! Bringing a whole project up.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
 use super::{Caller, Supervisor, dispatch::perform};
 use crate::{
-    api::{Ensure, EnsureStatus, Ensured, Outcome, Stop, StopStatus, Stopped, Until, Wait},
+    api::{Ensure, EnsureStatus, Ensured, Outcome, Place, Stop, StopStatus, Stopped, Until, Wait},
     context::Call,
     error::{Error, Result},
     local::{self, Converged, Convergence, Intent, Stopper},
-    store::TaskDir,
+    os,
+    remote::RemoteTasks,
     task::{Kind, Name, Reason, State},
 };
 
@@ -41,7 +42,9 @@ enum Launched {
 impl Supervisor {
     /// Starts `names`, or else every `autostart` task, with all that they depend on. Does not wait.
     pub(crate) async fn up(&self, caller: &Caller, names: &[String]) -> Result<Stack> {
-        let call = &self.call(caller)?;
+        // The id goes into the origin of each task, by which `stop_own` knows it.
+        let tool_use = Some(format!("up-{:016x}", os::random()));
+        let call = &self.call(&Caller { tool_use, ..caller.clone() })?;
         call.policy()?.permit_writing()?;
         let wanted = if names.is_empty() {
             autostart_tasks(call)?
@@ -116,40 +119,60 @@ impl Stack {
     /// Stops what this `up` started and nothing else, dependants first.
     pub async fn stop_own(&self) -> Result<Stopped> {
         let call = &self.call;
-        let (mut dirs, mut stopped, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+        let (mut dirs, mut on_hosts) = (Vec::new(), Vec::new());
         if self.has_marked_project {
             call.state().mark_down();
-            dirs.extend(added_entries(call));
+            let remote_tasks = RemoteTasks::of(call).own();
+            for name in added_entries(call) {
+                dirs.push(call.state().task_dir(&name));
+                let live = remote_tasks.iter().filter(|it| it.is_declared && it.is_live());
+                let own = live.filter(|it| it.address.name == name);
+                on_hosts.extend(own.map(|it| (name.clone(), Some(it.host.clone()))));
+            }
         }
         for StackTask(_, member) in self.members.iter().rev().filter(|member| member.is_started()) {
             match member {
                 Launched::Here(here) => {
-                    // Once someone else has started a task again, it is theirs.
-                    let current = here.dir.read().ok().flatten();
-                    let is_own = current.is_some_and(|it| it.keeper == here.record.keeper);
+                    // Once someone else has started a task again, it is theirs. A reload that does
+                    // so gives it a new keeper, but keeps its origin.
+                    let is_own = here.dir.read().ok().flatten().is_some_and(|it| {
+                        it.keeper == here.record.keeper
+                            || it.origin.tool_use == call.caller.tool_use
+                    });
                     dirs.extend(is_own.then(|| here.dir.clone()));
                 }
-                Launched::OnHost(name, _) => match perform(call, Stop::new(name.as_str())).await {
-                    Ok(it) if it.status == StopStatus::Stopped => stopped.push(name.to_string()),
-                    other => outcome = outcome.and(other.map(drop)),
-                },
+                Launched::OnHost(name, first) => {
+                    on_hosts.push((name.clone(), first.task.host.clone()))
+                }
+            }
+        }
+        let (mut stopped, mut outcome) = (Vec::new(), Ok(()));
+        for (name, host) in on_hosts {
+            let request = Stop { place: Place { host, cwd: None }, ..Stop::new(name.as_str()) };
+            match perform(call, request).await {
+                Ok(answer) if answer.status == StopStatus::Stopped => stopped.push(answer),
+                other => outcome = outcome.and(other.map(drop)),
             }
         }
         let mut stopper = Stopper::new(call, Reason::UpEnded, None);
         stopper.stop(dirs).await.and(outcome)?;
         let mut answer = stopper.answer(&Stop { all: true, ..Stop::default() });
-        answer.names.get_or_insert_default().splice(..0, stopped);
+        let names = stopped.iter().filter_map(|it| it.name.clone());
+        answer.names.get_or_insert_default().splice(..0, names);
+        stopped.into_iter().for_each(|it| answer.cleanup.extend(it.cleanup));
         Ok(answer)
     }
 }
 
-/// The `autostart` entries that the task file has gained since `call` read it.
-fn added_entries(call: &Call) -> Vec<TaskDir> {
+/// The `autostart` entries that the task file has gained since `call` read it, dependants first.
+fn added_entries(call: &Call) -> Vec<Name> {
     let now = call.workspace.declarations(&call.project);
-    let new = now
+    let added = now
         .tasks()
         .filter(|(name, spec)| spec.autostart && call.declarations().get(name).is_none());
-    new.map(|(name, _)| call.state().task_dir(name)).collect()
+    let mut names: Vec<_> = added.map(|(name, _)| name.clone()).collect();
+    names.sort_by_cached_key(|name| Reverse(now.depth(name)));
+    names
 }
 
 impl StackTask {

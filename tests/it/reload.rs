@@ -303,3 +303,31 @@ fn a_new_entry_with_an_unknown_host_is_a_notice_and_later_saves_apply() {
     world.replace("tasks.toml", &(entry("web", "new") + stray));
     assert_eq!(await_greeting(&world, "web", "new"), 2);
 }
+
+#[test]
+fn a_new_entry_that_could_not_start_does_so_when_it_is_mended() {
+    let world = World::new();
+    world.write("tasks.toml", entry("web", "old"));
+    world.cli(&["up", "-d"]);
+    let mut mcp = world.mcp();
+    mcp.call("task_list", json!({}));
+    let mended = entry("web", "old") + &entry("late", "mended");
+    world.replace("tasks.toml", &format!("{mended}cwd = 'typo'"));
+    await_notice(&mut mcp, "late is new in the task file, and was not started");
+    world.replace("tasks.toml", &mended);
+    assert_eq!(await_greeting(&world, "late", "mended"), 1);
+}
+
+#[test]
+fn a_new_entry_starts_on_a_host_that_shares_the_state_folder() {
+    let world = World::new();
+    world.settings("[hosts.same]\nexec = ['sh', '-c']");
+    world.write("tasks.toml", entry("web", "old"));
+    world.cli(&["up", "-d"]);
+    let mut mcp = world.mcp();
+    mcp.call("task_list", json!({}));
+    let far = "[tasks.far]\nhost = 'same'\ncommand = 'sleep 600'\n";
+    world.replace("tasks.toml", &(entry("web", "old") + far));
+    let notices = await_notice(&mut mcp, "far ");
+    assert_eq!(notices, ["far was started: it is new in the task file"]);
+}

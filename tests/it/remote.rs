@@ -4,6 +4,7 @@ mod relayed;
 mod shared_session;
 mod shell;
 mod streams;
+mod up;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 

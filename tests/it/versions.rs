@@ -123,3 +123,14 @@ fn a_keeper_that_does_not_know_a_key_is_stale_and_is_replaced_by_the_next_ensure
     mcp.call("task_stop", json!({ "name": "t" }));
     assert_eq!(world.await_line("hook"), "ran");
 }
+
+#[test]
+fn logs_without_names_shows_the_other_tasks() {
+    let world = World::new();
+    for name in ["later", "plain"] {
+        world.cli(&["run", "--name", name, "--wait-secs", "60", "--", "echo done"]);
+    }
+    world.edit_record("later", |record| record["state"] = "paused".into());
+    let shown = world.cli(&["logs"]);
+    assert_eq!((shown.code, &*shown.stdout), (0, "plain | done\n"), "{shown:?}");
+}

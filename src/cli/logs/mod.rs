@@ -16,6 +16,7 @@ use crate::{
     api::{Batch, List, Logs, OutputForm, ReadOutput, Task},
     error::Result,
     supervisor::Subscription,
+    task::State,
 };
 
 #[derive(clap::Args)]
@@ -91,7 +92,9 @@ async fn started_tasks(session: &Session<'_>, request: &Logs) -> Result<Vec<Stri
     let listing = session.perform(List { all: false, place: request.place.clone() }).await?;
     let is_own =
         |task: &Task| task.project.is_none() || task.host.is_some() || request.place.cwd.is_some();
-    let has_run = |task: &Task| task.run > Some(request.previous.into());
+    // This version cannot read the output of a task in the state `unknown`.
+    let has_run =
+        |task: &Task| task.run > Some(request.previous.into()) && task.state != State::Unknown;
     let started = listing.tasks.into_iter().filter(|task| is_own(task) && has_run(task));
     Ok(started.map(|task| task.name).collect())
 }

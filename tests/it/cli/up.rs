@@ -164,3 +164,23 @@ fn it_says_why_a_save_is_not_applied_and_outlives_the_renaming_of_its_only_task(
     world.write("tasks.toml", "[tasks.new]\ncommand = 'echo up; sleep 600'");
     up.expect("new | up");
 }
+
+#[test]
+fn ctrl_c_stops_a_task_that_a_reload_broke_twice_and_then_mended() {
+    let file = |command: &str| {
+        format!(
+            "[tasks]\nother = 'sleep 600'\n[tasks.web]\ncommand = '{command}'\nready_log = 'up'"
+        )
+    };
+    let world = world_with(&file("echo up; sleep 600"));
+    let mut up = Running::piped(&world, &["up"]);
+    up.expect("web   | up");
+    for code in [3, 4] {
+        world.replace("tasks.toml", &file(&format!("exit {code}")));
+        up.expect(&format!("web  failed  exit code {code}"));
+    }
+    world.replace("tasks.toml", &file("echo up again; sleep 600"));
+    up.expect("web   | up again").signal(Signal::INT);
+    up.finish();
+    assert_eq!(state(&world, "web"), "stopped");
+}
