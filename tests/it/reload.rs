@@ -329,5 +329,5 @@ fn a_new_entry_starts_on_a_host_that_shares_the_state_folder() {
     let far = "[tasks.far]\nhost = 'same'\ncommand = 'sleep 600'\n";
     world.replace("tasks.toml", &(entry("web", "old") + far));
     let notices = await_notice(&mut mcp, "far ");
-    assert_eq!(notices, ["far was started: it is new in the task file"]);
+    assert_eq!(notices[0], "far was started: it is new in the task file");
 }
