@@ -84,13 +84,23 @@ fn repeats(fault: &RawFault, other: &RawFault) -> bool {
         (FaultKind::Exception | FaultKind::Overlay, FaultKind::ScriptFailed) => {
             fault.message.contains("Failed to fetch dynamically imported module")
         }
+        (FaultKind::Exception, FaultKind::Overlay) => is_build_error(fault, other),
         (FaultKind::Overlay, FaultKind::Exception) => {
-            !other.frames.is_empty() && other.message.contains(&fault.message)
-        }
-        // Next throws a build error too, with only the place for its message.
-        (FaultKind::Exception, FaultKind::Overlay) if fault.frames.is_empty() => {
-            other.frames.first().is_some_and(|frame| fault.message.contains(&frame.url))
+            other.message.contains(&fault.message)
+                && !other.frames.is_empty()
+                && !is_build_error(other, fault)
         }
         _ => false,
     }
+}
+
+/// A bundler also throws the error that its overlay shows: Next with only the place for a message,
+/// and webpack with no line.
+fn is_build_error(exception: &RawFault, overlay: &RawFault) -> bool {
+    overlay.frames.first().is_some_and(|place| {
+        (exception.frames.is_empty() && exception.message.contains(&place.url))
+            || ["Module parse failed", "Module build failed", "Cannot find module"]
+                .iter()
+                .any(|words| exception.message.contains(words))
+    })
 }

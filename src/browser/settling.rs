@@ -18,7 +18,7 @@ use super::{
 const STEP: Duration = Duration::from_millis(15);
 /// How long nothing must happen.
 const QUIET_TIME: Duration = Duration::from_millis(100);
-/// How long after its code has come a page may go on with animations, timers and chatter.
+/// How long after its code and data have come a page may go on with animations, timers and chatter.
 const BUSY_TIME: Duration = Duration::from_secs(3);
 /// The same for a page that has a fault already.
 const BUSY_TIME_AFTER_FAULT: Duration = Duration::from_millis(500);
@@ -57,11 +57,12 @@ pub async fn settle(
     session: &Session,
     seen: &RefCell<Observations>,
 ) -> Result<(Probe, bool), Failure> {
-    let (mut code_at, mut busy_at) = (Instant::now(), Instant::now());
+    // When the page last waited for code; for that or data or its framework; and for anything.
+    let [mut code_at, mut waiting_at, mut busy_at] = [Instant::now(); 3];
     loop {
         sleep(STEP).await;
         if is_loading_code(&seen.borrow()) {
-            (code_at, busy_at) = (Instant::now(), Instant::now());
+            [code_at, waiting_at, busy_at] = [Instant::now(); 3];
             continue;
         }
         let asked_at = Instant::now();
@@ -70,15 +71,18 @@ pub async fn settle(
         let Some(document) = seen.document.as_ref().filter(|_| !is_loading_code(&seen)) else {
             continue;
         };
-        let has_fault = !seen.faults.is_empty() || probe.overlay.is_some();
+        // Such a page will not get better, so it is not waited for as long.
+        let has_failed =
+            !seen.faults.is_empty() || probe.overlay.is_some() || seen.left_for.is_some();
         let longest_wait = seen.network.unanswered().map(|(_, waited)| waited).max();
         let is_waiting = longest_wait.is_some() || probe.is_starting;
-        if is_waiting && !has_fault && seen.left_for.is_none() {
+        if is_waiting && !has_failed {
             if longest_wait.unwrap_or(code_at.elapsed()) >= PATIENCE {
                 return Ok((probe, false));
             }
-            if longest_wait.is_some() && code_at.elapsed() < PATIENCE || probe.is_starting {
-                busy_at = Instant::now();
+            // A page may go on making new requests for ever, each of which is answered soon.
+            if code_at.elapsed() < PATIENCE || longest_wait >= Some(BUSY_TIME / 2) {
+                [waiting_at, busy_at] = [Instant::now(); 2];
                 continue;
             }
         }
@@ -86,13 +90,12 @@ pub async fn settle(
         if is_busy || is_waiting || seen.network.expects_more() {
             busy_at = Instant::now();
         }
-        let times = [Some(busy_at), seen.network.active_at, document.message_at];
-        let quiet_for = asked_at
-            .saturating_duration_since(times.into_iter().flatten().max().unwrap_or(busy_at));
-        let is_explained = has_fault || seen.left_for.is_some() || !seen.logged_errors.is_empty();
-        let needed = if probe.is_blank && !is_explained { BLANK_TIME } else { QUIET_TIME };
-        let allowed = if has_fault { BUSY_TIME_AFTER_FAULT } else { BUSY_TIME };
-        if quiet_for >= needed || code_at.elapsed() >= allowed {
+        let events = [seen.network.active_at, document.message_at].into_iter().flatten();
+        let quiet_for = asked_at.saturating_duration_since(events.fold(busy_at, Instant::max));
+        let may_fill = probe.is_blank && !has_failed && seen.logged_errors.is_empty();
+        let needed = if may_fill { BLANK_TIME } else { QUIET_TIME };
+        let allowed = if has_failed { BUSY_TIME_AFTER_FAULT } else { BUSY_TIME };
+        if quiet_for >= needed || asked_at.saturating_duration_since(waiting_at) >= allowed {
             return Ok((probe, true));
         }
     }
@@ -104,7 +107,7 @@ fn is_loading_code(seen: &Observations) -> bool {
 }
 
 /// Waits for the page's main thread to be idle. `None` if the document was replaced meanwhile.
-pub async fn probe(session: &Session) -> Result<Option<Probe>, Failure> {
+async fn probe(session: &Session) -> Result<Option<Probe>, Failure> {
     let expression = "globalThis[Symbol.for('taskward')]()";
     let params = json!({"expression": expression, "awaitPromise": true, "returnByValue": true});
     match session.call("Runtime.evaluate", params).await {

@@ -36,8 +36,11 @@ impl Mapped {
         let mut by_script = HashMap::<&str, Vec<Frame>>::new();
         // The maps of libraries are the largest, and say nothing about the project's files.
         for &frame in frames.iter().filter(|it| !it.url.contains("node_modules")) {
-            if frame.position.is_some() && (maps.contains_key(&frame.url) || is_excerpt(&frame.url))
-            {
+            // Without a map, a module of webpack has its file's name and the lines of compiled code.
+            let needs_map = maps.contains_key(&frame.url)
+                || frame.url.starts_with("webpack")
+                || is_excerpt(&frame.url);
+            if frame.position.is_some() && needs_map {
                 by_script.entry(&frame.url).or_default().push(frame.clone());
             }
         }

@@ -119,6 +119,7 @@ FAULTS = {
     "no-script": ("import('./notes.txt');", "/notes.txt"),
     "unread-500": ("fetch('/failing');", "no such table"),
     "slow-500": ("fetch('/failing-slowly');", "too busy"),
+    "after-slow-data": ("fetch('/slow').then(() => setTimeout(() => x(), 300));", "x is not"),
     "blank": ("document.body.innerHTML = '<div></div>';", "blank"),
     "endless-loop": ("\nfor (;;) {}", "hangs", "main.js", 2),
 }
@@ -139,7 +140,7 @@ HARMLESS = {
     "worker": "new Worker('/worker.js');",
     "debugger": "debugger;",
     "only-a-canvas": "document.body.innerHTML = '<canvas></canvas>';",
-    "late-content": "const b = document.body; b.innerHTML = ''; setTimeout(() => b.append(1), 800);",
+    "late-content": "let b = document.body; b.innerHTML = ''; setTimeout(() => b.append(1), 800);",
     "one-reload": "if (!sessionStorage.a) { sessionStorage.a = 1; location.reload(); x(); }",
 }
 

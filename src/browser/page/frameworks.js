@@ -12,6 +12,8 @@
 /** @type {any} */
 const globals = globalThis;
 
+const WEBPACK_OVERLAY = "#webpack-dev-server-client-overlay, #webpack-dev-middleware-hot-overlay";
+
 /** @type {(root: ParentNode | null | undefined, selector: string) => string} */
 const textIn = (root, selector) => root?.querySelector(selector)?.textContent?.trim() ?? "";
 
@@ -57,12 +59,16 @@ export const ERROR_SCREENS = {
     if (stack.includes(location.origin)) return { message, stack };
     return { message, location: /\((\/(?!.*node_modules).+):\d+:\d+\)/.exec(stack)?.[1] };
   },
-  // It also lists warnings.
+  // It also lists warnings, and repeats uncaught exceptions, those of third parties too.
   webpack() {
-    const frame = document.querySelector("iframe#webpack-dev-server-client-overlay");
-    const text = frame instanceof HTMLIFrameElement && frame.contentDocument?.body.innerText;
-    const [, file, rest] = /^ERROR(?: in (\S+))?.*\n([^]*)/m.exec(text || "") ?? [];
-    return !!rest && { message: rest.replace(/^Module build failed.*/m, ""), location: file };
+    const frame = document.querySelector(WEBPACK_OVERLAY);
+    const text = (frame instanceof HTMLIFrameElement && frame.contentDocument?.body.innerText) || "";
+    const [, error] = text.split(/^ERROR(?: in)?/m);
+    if (!error || text.includes("Uncaught runtime error")) return null;
+    const [, file, line, column] = /^ (\S+\.\w+)(?: (\d+):(\d+))?/.exec(error) ?? [];
+    const lines = error.split("\n").slice(file ? 1 : 0);
+    const message = lines.find((it) => /[a-z]/.test(it) && !it.startsWith("Module build failed"));
+    return !!message && { message, location: line ? `${file}:${line}:${+column + 1}` : file };
   },
   svelteKit() {
     const isDefault = globals.__sveltekit_dev && /^5\d\d$/.test(textIn(document, "h1"));
@@ -100,4 +106,4 @@ export const STILL_STARTING = {
 // Elements that dev servers add to every page.
 export const DEV_TOOLS = `nextjs-portal, next-route-announcer, vite-error-overlay,
   astro-dev-toolbar, nuxt-error-overlay, #nuxt-devtools-container, #__vue-devtools-container__,
-  #svelte-announcer, #webpack-dev-server-client-overlay, #djDebug`;
+  #svelte-announcer, #djDebug, ${WEBPACK_OVERLAY}`;

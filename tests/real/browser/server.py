@@ -31,6 +31,9 @@ class Handler(SimpleHTTPRequestHandler):
         elif path == "/failing-slowly":
             time.sleep(1)
             self.answer(503, "too busy")
+        elif path == "/slow":
+            time.sleep(3.2)
+            self.answer(200, "null")
         elif path == "/events":
             self.stream()
         elif path == "/redirect":
