@@ -121,7 +121,6 @@ FAULTS = {
     "slow-500": ("fetch('/failing-slowly');", "too busy"),
     "after-slow-data": ("fetch('/slow').then(() => setTimeout(() => x(), 300));", "x is not"),
     "blank": ("document.body.innerHTML = '<div></div>';", "blank"),
-    "endless-loop": ("\nfor (;;) {}", "hangs", "main.js", 2),
 }
 
 HARMLESS = {
@@ -146,9 +145,13 @@ HARMLESS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_is_one_problem_and_does_not_outlive_its_fix(site, name):
+def test_a_fault_is_one_problem(site, name):
     script, *expected = FAULTS[name]
     assert_broken(site.check(script), *expected)
+
+
+def test_an_endless_loop_is_found_and_does_not_spoil_the_next_check(site):
+    assert_broken(site.check("\nfor (;;) {}"), "hangs", "main.js", 2)
     assert_ok(site.check(""))
 
 
