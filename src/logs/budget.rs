@@ -76,7 +76,8 @@ pub fn fit(sections: Vec<LastEntries>, format: Format) -> Rendered {
     let mut rendered = Rendered::default();
     for (section, shown) in sections.iter().zip(&shown) {
         let dropped = section.entries.len() - shown.len();
-        rendered.truncated |= section.truncated || dropped > 0;
+        rendered.has_dropped_lines |= section.truncated || dropped > 0;
+        rendered.truncated |= rendered.has_dropped_lines;
         rendered.add(section.entries.iter().skip(dropped).map(|entry| (entry, room)), format);
     }
     rendered

@@ -99,6 +99,8 @@ pub struct Rendered {
     pub texts: Vec<String>,
     pub origins: Vec<(Stream, Timestamp)>,
     pub truncated: bool,
+    /// Whole lines before the first one were wanted, and did not fit.
+    pub has_dropped_lines: bool,
     pub lines: usize,
     /// Where the earliest line shown begins.
     pub start: Option<u64>,

@@ -70,6 +70,9 @@ pub struct Page {
     pub cursor: Cursor,
     /// A line was cut, or lines that were asked for are left out.
     pub truncated: bool,
+    /// Some of the last lines that were asked for are left out whole. Unlike a cut within a line,
+    /// that leaves no marker in the text.
+    pub has_dropped_lines: bool,
     /// A search found more than the last lines that were asked for.
     pub has_earlier_matches: bool,
     /// A forward read stopped before the end.

@@ -68,6 +68,7 @@ impl Reader {
             origins: rendered.origins,
             cursor,
             truncated: rendered.truncated,
+            has_dropped_lines: rendered.has_dropped_lines,
             has_earlier_matches: false,
             more: end.is_none(),
             skipped_bytes: lost
@@ -96,6 +97,7 @@ impl Reader {
             origins: rendered.origins,
             cursor,
             truncated: rendered.truncated,
+            has_dropped_lines: rendered.has_dropped_lines,
             has_earlier_matches,
             more: false,
             skipped_bytes: self.snapshot.missing(start..window.end),

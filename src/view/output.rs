@@ -91,7 +91,7 @@ fn tail(record: &Record, from: Option<u64>, lines: usize, max_bytes: usize) -> E
     Excerpt {
         text: Some(all[extra..].join("\n")).filter(|text| !text.is_empty()),
         cursor: page.cursor,
-        is_cut: extra > 0 || (page.truncated && !text.contains("…[cut")),
+        is_cut: extra > 0 || page.has_dropped_lines,
     }
 }
 

@@ -14,6 +14,9 @@ fn lines_and_causes_that_are_left_out_are_marked() {
     };
     assert!(output("seq 40").starts_with("1\n2\n"));
     assert!(output("seq 41").starts_with("[earlier lines are in task_logs]\n2\n"));
+    let mut long_lines = |count| output(&format!("printf '%03000d\\n' $(seq {count})"));
+    assert!(long_lines(5).starts_with("000"));
+    assert!(long_lines(30).starts_with("[earlier lines are in task_logs]\n000"));
     let errors = output(
         "echo checking; for n in $(seq 9); do echo \"a.ts($n,1): error TS1005: expected.\"; done; exit 1",
     );
