@@ -321,6 +321,9 @@ def test_vite(world, agent):
     assert_broken(check("useEffect(() => { missing(); })"), "missing is not", "App.tsx", 4)
     assert_broken(check("let a = "), "Unexpected token", "App.tsx", 4)
     assert_ok(check(""))
+    aborted = "setTimeout(() => fetch('/', { signal: AbortSignal.abort() }), 300)"
+    assert_ok(check(aborted))
+    assert "(client) [Unhandled" not in agent.output("web")
     # A dependency that Vite has not yet bundled makes it reload the page.
     assert_ok(check('useEffect(() => { import("react-dom/server.browser"); }, [])'))
 
@@ -346,3 +349,4 @@ def test_next(world, agent):
     assert_broken(check("useEffect(() => { missing(); })"), "missing is not", "app/page.js", 4)
     assert_broken(check("text = typeof window"), "Hydration failed")
     assert_ok(check("useEffect(() => { console.error(new Error('only logged')); })"))
+    assert "[browser]" not in agent.output("web")

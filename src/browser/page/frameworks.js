@@ -107,3 +107,6 @@ export const STILL_STARTING = {
 export const DEV_TOOLS = `nextjs-portal, next-route-announcer, vite-error-overlay,
   astro-dev-toolbar, nuxt-error-overlay, #nuxt-devtools-container, #__vue-devtools-container__,
   #svelte-announcer, #djDebug, ${WEBPACK_OVERLAY}`;
+
+// The messages by which Vite and Next copy a page's errors to the server's log.
+export const FORWARDED_LOG = /^\{[^{]*"event":"(vite:forward-console|browser-logs)"/;

@@ -1,5 +1,5 @@
 // Runs in each page before its own scripts, and tells `settling.rs` how the page stands.
-import { DEV_TOOLS, ERROR_SCREENS, STILL_STARTING } from "./frameworks.js";
+import { DEV_TOOLS, ERROR_SCREENS, FORWARDED_LOG, STILL_STARTING } from "./frameworks.js";
 
 // A timer up to this many milliseconds is taken to be a part of loading.
 const SHORT_DELAY = 500;
@@ -39,6 +39,14 @@ window.clearTimeout = new Proxy(clearTimeout, {
     forgetFiredTimers();
     timers.delete(args[0]);
     return Reflect.apply(target, window, args);
+  },
+});
+
+// In the log, what this browser has dismissed would look like an error in a person's browser.
+WebSocket.prototype.send = new Proxy(WebSocket.prototype.send, {
+  apply(target, socket, args) {
+    const isLog = typeof args[0] === "string" && FORWARDED_LOG.test(args[0]);
+    return isLog ? undefined : Reflect.apply(target, socket, args);
   },
 });
 
