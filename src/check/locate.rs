@@ -22,10 +22,28 @@ pub struct Locator {
 }
 
 impl Locator {
-    /// Makes the problem's file relative to the project, if it is inside that.
+    /// Makes the problem's paths relative to the project, if they are inside that.
     pub fn locate(&self, problem: Problem) -> Problem {
         let path = |file: String| self.find(&file).unwrap_or_else(|| self.assume(&file));
-        Problem { file: problem.file.map(|file| self.shown(&path(file))), ..problem }
+        let (file, prefix) = (problem.file.map(path), format!("{}/", self.project.display()));
+        // A loader names the file that it cannot read, while the stack has only the one that wanted it.
+        let words = problem.message.split([' ', ':', '\'', '"', '(', ')']);
+        let mut named = words.filter(|word| word.starts_with(&prefix)).map(PathBuf::from);
+        let better = match &file {
+            Some(file) if self.edited.contains(file) => None,
+            Some(_) => named.find(|path| path.is_file() && self.edited.first() == Some(path)),
+            None => named.find(|path| self.sources.contains(path)),
+        };
+        let message = match self.project.parent() {
+            Some(_) => {
+                problem.message.replace(&format!("file://{prefix}"), "").replace(&prefix, "")
+            }
+            None => problem.message,
+        };
+        match better.map(|path| self.shown(&path)) {
+            file @ Some(_) => Problem { message, file, line: None, column: None, ..problem },
+            None => Problem { message, file: file.map(|path| self.shown(&path)), ..problem },
+        }
     }
 
     /// The place in a stack that a person would open: the innermost that is in an edited file, or

@@ -59,7 +59,9 @@ impl Site<'_> {
                 (Timestamp::now(), browser::load(self.call.store(), &request).await);
             let key = format!("{}{}", page.directory.display(), url.target());
             let had_content = seen.get(&key).copied();
-            let is_good = outcome.as_ref().is_ok_and(|report| report.faults.is_empty());
+            let is_good = outcome.as_ref().is_ok_and(|report| {
+                report.faults.is_empty() && !(report.is_blank && had_content == Some(true))
+            });
             if let Ok(report) = &outcome {
                 self.screenshot =
                     self.screenshot.take().or(request.screenshot.filter(|_| report.has_screenshot));

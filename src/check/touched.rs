@@ -21,6 +21,23 @@ pub struct Touched {
     pub pages: Vec<Route>,
 }
 
+/// An edited file that no request has reached so far.
+pub struct Unreached {
+    /// Relative to the project.
+    pub file: String,
+    /// Its own address, by a framework's file routing.
+    pub route: Option<Route>,
+    /// The beginnings of the paths that its code declares, without the prefix that they are mounted at.
+    pub declared: Vec<String>,
+}
+
+impl Unreached {
+    pub fn is_reached_by(&self, target: &str) -> bool {
+        self.route.as_ref().is_some_and(|route| route.matches(target))
+            || self.declared.iter().any(|path| target.contains(path))
+    }
+}
+
 /// Every file of `app` that has an address.
 pub fn routes_in(app: &App, sources: &[PathBuf]) -> Vec<Route> {
     let mut routes: Vec<_> = sources.iter().filter_map(|file| app.route_of(file)).collect();

@@ -9,9 +9,9 @@ use super::{Checker, TICK};
 use crate::{
     check::{
         edits::is_source,
-        routing::{App, Kind, Route, declared_routes},
+        routing::{App, Route, declared_routes},
         settling::QUIET,
-        touched::{routes_in, touched_by},
+        touched::{Unreached, routes_in, touched_by},
         visit::{self, Content, Purpose, Reply, Visit},
         vite,
     },
@@ -107,7 +107,7 @@ impl Checker {
             .filter_map(|edit| touched_by(&edit.path, app, &routes, &self.users))
             .collect();
         for (position, touched) in touched.into_iter().enumerate() {
-            let mut served = Vec::new();
+            let mut is_any_served = false;
             for route in touched.pages.iter().filter(|_| position < MAX_EDITS) {
                 if let Some(path) = self.address_of(server, route, deadline).await? {
                     self.visit_page(
@@ -118,16 +118,19 @@ impl Checker {
                     )
                     .await;
                 }
-                served.extend(self.has_served(server, route).then_some(route));
+                is_any_served |= self.has_served(server, route);
             }
             let is_reached = match &touched.own {
-                Some(own) if own.kind == Kind::Page => served.contains(&own),
-                own => {
-                    !served.is_empty() || own.as_ref().is_some_and(|it| self.has_served(server, it))
-                }
+                Some(own) => self.has_served(server, own),
+                None => is_any_served,
             };
             if !is_reached {
-                self.http.unreached.push(self.locator.shown(&touched.file));
+                let file = self.locator.shown(&touched.file);
+                self.http.unreached.push(Unreached {
+                    file,
+                    route: touched.own,
+                    declared: Vec::new(),
+                });
             }
         }
         Ok(())
@@ -187,19 +190,16 @@ impl Checker {
         if self.path.is_some() || !self.record.spec().check_paths.is_empty() {
             return;
         }
-        let is_requested =
-            |route: &str| self.http.visits.iter().any(|it| it.path().contains(route));
-        let edits = self
-            .edits
-            .of_source(&self.record.spec().cwd)
-            .filter(|edit| edit.at > self.settled_until);
-        let is_unreached =
-            |text: String| declared_routes(&text).map(is_requested).max() == Some(false);
-        let unreached = edits
-            .take(MAX_EDITS)
-            .filter(|edit| std::fs::read_to_string(&edit.path).is_ok_and(is_unreached));
-        let unreached: Vec<_> = unreached.map(|edit| self.locator.shown(&edit.path)).collect();
-        self.http.unreached.extend(unreached);
+        let edits = self.edits.of_source(&self.record.spec().cwd);
+        for edit in edits.filter(|edit| edit.at > self.settled_until).take(MAX_EDITS) {
+            let text = std::fs::read_to_string(&edit.path).unwrap_or_default();
+            let declared: Vec<_> = declared_routes(&text).map(str::to_owned).collect();
+            let file = Unreached { file: self.locator.shown(&edit.path), route: None, declared };
+            let is_reached = self.http.visits.iter().any(|it| file.is_reached_by(it.path()));
+            if !is_reached && !file.declared.is_empty() {
+                self.http.unreached.push(file);
+            }
+        }
     }
 
     /// Requests `url`, and what it redirects to on the same server.

@@ -97,10 +97,13 @@ impl Browser<'_> {
             }
             Some(_) => format!("in a browser, at {page}"),
             None if !report.is_settled => {
-                return Some(Evidence::Missing(
-                    format!("{page} was still loading in the browser"),
-                    Hint::CheckAgain,
-                ));
+                let what = match report.unanswered.first() {
+                    Some(request) => {
+                        format!("{page} had no answer to {} yet", excerpt(request, 80))
+                    }
+                    None => format!("{page} was still loading in the browser"),
+                };
+                return Some(Evidence::Missing(what, Hint::CheckAgain));
             }
             None if let Some(url) = &report.left_for => {
                 return Some(Evidence::Missing(

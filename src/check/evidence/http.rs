@@ -5,7 +5,10 @@ use indexmap::IndexSet;
 use super::{Context, Evidence, Source};
 use crate::{
     api::Hint,
-    check::visit::{Purpose, Reply, Visit},
+    check::{
+        touched::Unreached,
+        visit::{Purpose, Reply, Visit},
+    },
     diagnose::Problem,
     error::excerpt,
 };
@@ -17,8 +20,7 @@ pub struct Http {
     pub visits: Vec<Visit>,
     /// The syntax errors in scripts that were served without complaint.
     pub unparsable: Vec<Problem>,
-    /// The edited files that no request has reached, relative to the project.
-    pub unreached: Vec<String>,
+    pub unreached: Vec<Unreached>,
     pub has_path: bool,
 }
 
@@ -35,7 +37,7 @@ impl Source for Http {
         if !self.unparsable.is_empty() {
             evidence.push(Evidence::Fault { problems: self.unparsable.clone(), seen: None });
         }
-        if let Some(file) = self.unreached.first() {
+        if let Some(Unreached { file, .. }) = self.unreached.first() {
             evidence.push(Evidence::Missing(
                 format!("no request reached {}", excerpt(file, 80)),
                 Hint::NeedsCheckPaths,

@@ -17,6 +17,8 @@ pub(super) static FAMILY: Family = Family {
         rule(NextLocation, r"^(?<file>(?:file://)?/.+\.[cm]?[jt]sx?):{line}$"),
         rule(RuntimeError, r"^\s*(?<title>{exception}): {location}: {message}"),
         rule(RuntimeError, r"^\s*(?<title>{exception}): {file}: (?<message>.*) \({line}:{column}\):?$"),
+        // A template engine's: the place, some of the template, and then the message.
+        rule(Traceback, r"^(?<title>{exception}): (?<file>/\S+\.(?:ejs|pug)):{line}$"),
         rule(Cause, r"^\s+\[cause\]: {message}"),
         rule(At, r"^\s+at (?:.*? \(|async )?(?:webpack-internal:///(?:\(\w+\)/)?)?(?<file>(?:file://)?[^\s:(][^:]*?)(?:\?[^:]*)?:{line}:{column}\)?(?: \{)?$"),
         rule(Fail, r"^Node\.js v\d+\.\d+\.\d+$"),

@@ -12,7 +12,10 @@ fn the_pages_that_use_an_edited_file_are_requested_and_no_endpoint_is() {
     let world = World::new();
     world.write(".next/trace", "");
     world.write("app/page.jsx", "");
-    world.write("app/(shop)/cart/page.jsx", "import Row from '../../../parts/Row'");
+    world.write(
+        "app/(shop)/cart/page.jsx",
+        "import Row from '../../../parts/Row'; fetch('/api/reset')",
+    );
     world.write("parts/Row.jsx", "import { price } from './price'");
     world.write("parts/price.js", "");
     world.write("app/api/reset/route.js", "import { price } from '../../../parts/price'");
@@ -89,6 +92,21 @@ fn an_env_file_that_the_process_has_not_loaded_is_unknown() {
         assert_eq!(checked["verdict"], "unknown", "{checked}");
         assert!(text(&checked["evidence"]).contains(evidence), "{checked}");
     }
+}
+
+#[test]
+fn a_fault_with_no_place_is_put_at_the_one_file_that_changed_since_it_worked() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    start(&mut mcp, "web", SERVER);
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
+    world.write("status", "500");
+    assert_eq!(check(&mut mcp, json!({}))["problems"][0]["file"], "status");
+
+    world.write("other.txt", "");
+    let checked = check(&mut mcp, json!({}));
+    assert_eq!(checked["problems"][0]["file"], Value::Null);
+    assert_eq!(checked["hint"], "The last edit was of other.txt.");
 }
 
 #[test]
