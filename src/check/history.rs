@@ -17,6 +17,8 @@ use crate::{
 
 const FILE: &str = "checks.json";
 const MAX_SOURCES: usize = 20_000;
+const MAX_HASHED: usize = 5_000;
+const MAX_HASHED_BYTES: u64 = 256 << 10;
 const MAX_PAGES: usize = 200;
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,8 @@ pub struct History {
     /// The source files at the last check, by which a deletion is found.
     sources: Option<BTreeSet<PathBuf>>,
     deletions: BTreeMap<PathBuf, Timestamp>,
+    /// A hash of each source file at the last `ok`, by which an edit that was undone is known.
+    hashes: BTreeMap<PathBuf, u64>,
 }
 
 impl History {
@@ -49,6 +53,21 @@ impl History {
         }
         let _ =
             files::replace(&dir.path().join(FILE), &serde_json::to_vec(self).unwrap_or_default());
+    }
+
+    /// Notes that the check which began at `time` has said `ok` of these sources.
+    pub fn note_ok(&mut self, time: Timestamp, sources: &[PathBuf]) {
+        let (known, last_ok) = (std::mem::take(&mut self.hashes), self.last_ok.replace(time));
+        let hash = |path: &PathBuf| match changed_at(path).filter(|&at| at < time)? {
+            at if Some(at) < last_ok && known.contains_key(path) => known.get(path).copied(),
+            _ => hash_of(path),
+        };
+        let hashed = sources.iter().take(MAX_HASHED);
+        self.hashes = hashed.filter_map(|path| Some((path.clone(), hash(path)?))).collect();
+    }
+
+    pub fn is_as_at_last_ok(&self, path: &Path) -> bool {
+        self.hashes.get(path).is_some_and(|&hash| hash_of(path) == Some(hash))
     }
 
     pub fn knows_sources(&self) -> bool {
@@ -74,4 +93,9 @@ impl History {
             .map(|(path, &at)| Edit { path: path.clone(), at, is_deletion: true })
             .collect()
     }
+}
+
+fn hash_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().filter(|it| it.len() <= MAX_HASHED_BYTES)?;
+    Some(files::hash(&std::fs::read(path).ok()?))
 }

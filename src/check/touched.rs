@@ -32,7 +32,9 @@ pub struct Unreached {
 }
 
 impl Unreached {
-    pub fn is_reached_by(&self, target: &str) -> bool {
+    /// `request` is such as `GET /cart`.
+    pub fn is_reached_by(&self, request: &str) -> bool {
+        let target = request.rsplit(' ').next().unwrap_or_default();
         self.route.as_ref().is_some_and(|route| route.matches(target))
             || self.declared.iter().any(|path| target.contains(path))
     }

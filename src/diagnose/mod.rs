@@ -5,7 +5,6 @@
 //! that describe one problem. A `tracker` for each prefix follows the markers, the lines that show
 //! a build's start or end, and keeps the `open_problems` up to date.
 
-mod failing_requests;
 mod families;
 mod line_match;
 mod matcher;
@@ -13,6 +12,7 @@ mod open_problems;
 mod partial_problem;
 mod prefix;
 mod problem;
+mod recent_requests;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -24,12 +24,12 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use regex::Regex;
 
-use failing_requests::FailingRequests;
 use line_match::LineMatch;
 use matcher::recognise;
 use open_problems::OpenProblems;
 pub use open_problems::Selection;
 pub use problem::{Problem, is_in_library};
+use recent_requests::RecentRequests;
 use rule::Role;
 pub use timeline::Timeline;
 use tracker::{Phase, Tracker};
@@ -109,7 +109,9 @@ pub struct Analyser {
     patterns: Patterns,
     unprefixed: Tracker,
     prefixed: IndexMap<String, Tracker>,
-    failing: FailingRequests,
+    /// A reload clears the errors that these logged, but does not show that they work again.
+    failing: RecentRequests,
+    served: RecentRequests,
     timeline: Timeline,
 }
 
@@ -121,7 +123,8 @@ impl Analyser {
             patterns,
             unprefixed: Tracker::default(),
             prefixed: IndexMap::new(),
-            failing: FailingRequests::default(),
+            failing: RecentRequests::default(),
+            served: RecentRequests::default(),
             timeline: Timeline::default(),
         }
     }
@@ -169,30 +172,39 @@ impl Analyser {
         match matched.role {
             // A failed build fails every request, and a marker will show when it is repaired.
             Role::ServerError if !self.trackers().any(|tracker| tracker.has_failed_build()) => {
-                self.failing.failed(request, matched.at);
+                self.failing.add(request, matched.at);
             }
-            Role::RequestOk | Role::ClientError => self.failing.answered(request),
+            Role::RequestOk => {
+                self.failing.remove(request);
+                self.served.add(request, matched.at);
+            }
+            Role::ClientError => self.failing.remove(request),
             _ => {}
         }
     }
 
+    /// The requests that the access log shows to have succeeded lately, with their times.
+    pub fn served(&self) -> Vec<(String, Timestamp)> {
+        self.served.latest_first()
+    }
+
     /// Records a successful request, such as `GET /`, which the server may not have logged.
     pub fn note_answer(&mut self, request: &str, status: u16) {
-        self.failing.answered(request);
+        self.failing.remove(request);
         let without_query = request.split('?').next().unwrap_or_default();
         self.trackers().for_each(|tracker| tracker.note_answer(without_query, status));
     }
 
     /// Drops the problems so far, except those of a watcher's build that is still failed.
     pub fn dismiss(&mut self) {
-        self.failing = FailingRequests::default();
+        self.failing = RecentRequests::default();
         self.trackers().for_each(Tracker::dismiss);
     }
 
     /// Prepares for a gap in the output, by forgetting everything except which watchers are
     /// running.
     pub fn skip(&mut self) {
-        self.failing = FailingRequests::default();
+        self.failing = RecentRequests::default();
         self.trackers().for_each(Tracker::skip);
     }
 

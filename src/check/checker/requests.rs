@@ -124,7 +124,7 @@ impl Checker {
                 Some(own) => self.has_served(server, own),
                 None => is_any_served,
             };
-            if !is_reached {
+            if !is_reached && !self.history.is_as_at_last_ok(&touched.file) {
                 let file = self.locator.shown(&touched.file);
                 self.http.unreached.push(Unreached {
                     file,
@@ -195,8 +195,11 @@ impl Checker {
             let text = std::fs::read_to_string(&edit.path).unwrap_or_default();
             let declared: Vec<_> = declared_routes(&text).map(str::to_owned).collect();
             let file = Unreached { file: self.locator.shown(&edit.path), route: None, declared };
-            let is_reached = self.http.visits.iter().any(|it| file.is_reached_by(it.path()));
-            if !is_reached && !file.declared.is_empty() {
+            let is_reached = self.http.visits.iter().any(|it| file.is_reached_by(&it.request()));
+            if !is_reached
+                && !file.declared.is_empty()
+                && !self.history.is_as_at_last_ok(&edit.path)
+            {
                 self.http.unreached.push(file);
             }
         }

@@ -7,7 +7,7 @@ use crate::{
     api::Hint,
     browser::{Fault, FaultKind, PageReport, Unavailable},
     check::locate::Locator,
-    diagnose::Problem,
+    diagnose::{Problem, Selection},
     error::excerpt,
     task::Timestamp,
 };
@@ -32,7 +32,19 @@ pub struct Browser<'a> {
 
 impl Source for Browser<'_> {
     fn evidence(&self, context: &Context) -> Vec<Evidence> {
-        self.explained_by(|seen, at| context.explain(seen, at))
+        let mut evidence = self.explained_by(|seen, at| context.explain(seen, at));
+        // A dev server that logs a page's error may know its place where the page does not.
+        let since = self.loads.first().map(|load| Selection::Since(load.at));
+        let logged = since.map(|since| context.analyser.problems(since)).unwrap_or_default();
+        for item in &mut evidence {
+            let Evidence::Fault { problems, .. } = item else { continue };
+            for problem in problems.iter_mut().filter(|it| it.file.is_none()) {
+                let is_same =
+                    |it: &&Problem| it.file.is_some() && it.message.contains(&problem.message);
+                *problem = logged.iter().find(is_same).unwrap_or(problem).clone();
+            }
+        }
+        evidence
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     api::Hint,
     check::{
         edits::{Edit, is_config},
+        history::History,
         locate::Locator,
         servers::Server,
         settling::POLL,
@@ -19,7 +20,10 @@ use crate::{
 
 pub struct Freshness<'a> {
     pub users: &'a Users,
+    pub history: &'a History,
     pub locator: &'a Locator,
+    /// A request is enough to make it take up an edit.
+    pub compiles_on_demand: bool,
     /// The task's servers that compile nothing on demand, if it has others that do.
     pub plain_servers: Vec<&'a Server>,
     pub command_lines: &'a [String],
@@ -48,7 +52,7 @@ impl Source for Freshness<'_> {
         evidence.extend(self.unloaded_config(context));
         evidence
             .extend(self.plain_servers.iter().find_map(|server| self.unloaded_by(context, server)));
-        if !context.diagnosis.on_demand {
+        if !self.compiles_on_demand {
             evidence.extend(self.unloaded_source(context));
         }
         evidence
@@ -116,7 +120,11 @@ impl Freshness<'_> {
         };
         let is_used =
             |edit: &Edit| self.users.of(&edit.path).any(|user| edits.is_in_own_language(user));
-        let is_unloaded = |edit: &&Edit| edit.at > built_at || is_in_blind_spot(edit);
+        let is_undone = |edit: &Edit| {
+            Some(built_at) < self.history.last_ok && self.history.is_as_at_last_ok(&edit.path)
+        };
+        let is_unloaded =
+            |edit: &&Edit| (edit.at > built_at || is_in_blind_spot(edit)) && !is_undone(edit);
         // A file that no other names is either a program's entry, which its watcher knows, or unused.
         let matters = |edit: &&Edit| {
             is_used(edit)

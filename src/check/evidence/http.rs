@@ -11,6 +11,7 @@ use crate::{
     },
     diagnose::Problem,
     error::excerpt,
+    watch::changed_at,
 };
 
 const MAX_LISTED: usize = 4;
@@ -37,7 +38,15 @@ impl Source for Http {
         if !self.unparsable.is_empty() {
             evidence.push(Evidence::Fault { problems: self.unparsable.clone(), seen: None });
         }
-        if let Some(Unreached { file, .. }) = self.unreached.first() {
+        let served = context.analyser.served();
+        let is_reached_by_others = |unreached: &Unreached| {
+            let edited_at = changed_at(&record.project.join(&unreached.file));
+            let mut later = served.iter().filter(|(_, at)| Some(*at) > edited_at);
+            later.any(|(request, _)| unreached.is_reached_by(request))
+        };
+        if let Some(Unreached { file, .. }) =
+            self.unreached.iter().find(|it| !is_reached_by_others(it))
+        {
             evidence.push(Evidence::Missing(
                 format!("no request reached {}", excerpt(file, 80)),
                 Hint::NeedsCheckPaths,

@@ -1,5 +1,6 @@
 //! The built-in rules: one table for each family of tools.
 
+mod angular;
 mod c;
 mod esbuild;
 mod generic;
@@ -9,6 +10,7 @@ mod jvm;
 mod linters;
 mod next;
 mod node;
+mod nuxt;
 mod pytest;
 mod python;
 mod requests;
@@ -26,6 +28,8 @@ pub(super) static FAMILIES: &[&Family] = &[
     &vite::FAMILY,
     &esbuild::FAMILY,
     &next::FAMILY,
+    &nuxt::FAMILY,
+    &angular::FAMILY,
     &webpack::FAMILY,
     &js_tests::FAMILY,
     &linters::FAMILY,

@@ -20,7 +20,7 @@ fn the_pages_that_use_an_edited_file_are_requested_and_no_endpoint_is() {
     world.write("parts/price.js", "");
     world.write("app/api/reset/route.js", "import { price } from '../../../parts/price'");
     let mut mcp = world.mcp();
-    start(&mut mcp, "web", SERVER);
+    start(&mut mcp, "web", &format!("{SERVER} & cat"));
 
     world.write("requests.log", "");
     world.write("routes", "/cart 500");
@@ -37,6 +37,16 @@ fn the_pages_that_use_an_edited_file_are_requested_and_no_endpoint_is() {
     );
     assert!(!world.read("requests.log").contains("reset"));
     assert_eq!(check(&mut mcp, json!({ "path": "/api/reset" }))["verdict"], "ok");
+
+    // Another client's request is as good, and an edit that was undone needs none.
+    world.write("app/api/reset/route.js", "export function POST() {}");
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "unknown");
+    print(&mut mcp, "web", "POST /api/reset 200 in 5ms");
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
+    world.write("app/api/reset/route.js", "export function POST() {");
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "unknown");
+    world.write("app/api/reset/route.js", "export function POST() {}");
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
 }
 
 #[test]
@@ -74,6 +84,8 @@ fn a_source_that_the_process_has_not_loaded_is_unknown_until_a_restart() {
     std::fs::remove_file(world.project.join("cart.py")).unwrap();
     let deleted = "cart.py was deleted, and it did not reload";
     assert_verdict(&check(&mut mcp, json!({})), "unknown", deleted);
+    world.write("cart.py", "def broken(:");
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
 }
 
 #[test]

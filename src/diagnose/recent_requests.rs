@@ -1,27 +1,26 @@
-//! The requests whose last answer was a server error. A reload clears the errors that they logged,
-//! but does not show that they work again, so they are kept apart.
+//! A bounded set of the requests in an access log, with the time of each.
 
 use indexmap::IndexMap;
 
 use crate::task::Timestamp;
 
 /// The oldest are forgotten past this many.
-const MAX_FAILING: usize = 64;
+const MAX_REQUESTS: usize = 64;
 
-/// Requests such as `GET /cart?page=2`, the latest to fail last.
+/// Requests such as `GET /cart?page=2`, the latest last.
 #[derive(Clone, Default)]
-pub(super) struct FailingRequests(IndexMap<String, Timestamp>);
+pub(super) struct RecentRequests(IndexMap<String, Timestamp>);
 
-impl FailingRequests {
-    pub fn failed(&mut self, request: &str, at: Timestamp) {
-        self.answered(request);
-        if self.0.len() == MAX_FAILING {
+impl RecentRequests {
+    pub fn add(&mut self, request: &str, at: Timestamp) {
+        self.remove(request);
+        if self.0.len() == MAX_REQUESTS {
             self.0.shift_remove_index(0);
         }
         self.0.insert(with_method(request), at);
     }
 
-    pub fn answered(&mut self, request: &str) {
+    pub fn remove(&mut self, request: &str) {
         if !self.0.is_empty() {
             self.0.shift_remove(&with_method(request));
         }
