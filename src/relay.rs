@@ -8,8 +8,8 @@ use std::{pin::pin, time::Duration};
 use serde::Serialize;
 use tokio::{
     io::{
-        AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, copy_bidirectional, join,
-        stdin, stdout,
+        AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, copy, join, split, stdin,
+        stdout,
     },
     sync::{mpsc, watch},
     task::JoinSet,
@@ -82,14 +82,30 @@ async fn serve_messages<S: AsyncRead + AsyncWrite + Unpin>(
         match outcome {
             Ok(Hosted(answer, tunnel)) => {
                 say(stream, &Reply::Done(answer)).await;
-                if let Some(mut tunnel) = tunnel {
-                    let _ = copy_bidirectional(stream, &mut tunnel).await;
+                if let Some(tunnel) = tunnel {
+                    connect(stream, tunnel).await;
                     return None;
                 }
             }
             Err(error) => say(stream, &Reply::Refused(error)).await,
         }
     }
+}
+
+/// Ends when the task's side does, since only an exit can close standard output.
+async fn connect(caller: impl AsyncRead + AsyncWrite, task: impl AsyncRead + AsyncWrite) {
+    let ((mut from_caller, mut to_caller), (mut from_task, mut to_task)) =
+        (split(caller), split(task));
+    let upstream = async {
+        let _ = copy(&mut from_caller, &mut to_task).await;
+        let _ = to_task.shutdown().await;
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+        () = upstream => {}
+        _ = copy(&mut from_task, &mut to_caller) => {}
+    }
+    let _ = to_caller.shutdown().await;
 }
 
 /// A read is given up when the other side hangs up. Anything else is seen through, for a

@@ -20,7 +20,7 @@ pub(super) static FAMILY: Family = Family {
         // A template engine's: the place, some of the template, and then the message.
         rule(Traceback, r"^(?<title>{exception}): (?<file>/\S+\.(?:ejs|pug)):{line}$"),
         rule(Cause, r"^\s+\[cause\]: {message}"),
-        rule(At, r"^\s+at (?:.*? \(|async )?(?:webpack-internal:///(?:\(\w+\)/)?)?(?<file>(?:file://)?[^\s:(][^:]*?)(?:\?[^:]*)?:{line}:{column}\)?(?: \{)?$"),
+        rule(At, r"^\s+at (?:.*? \(|[\w<>$.]+ )?(?:webpack-internal:///(?:\(\w+\)/)?)?(?<file>(?:file://)?[^\s:(][^:]*?)(?:\?[^:]*)?:{line}:{column}\)?(?: \{)?$"),
         rule(Fail, r"^Node\.js v\d+\.\d+\.\d+$"),
         rule(Logged, r"^npm (?:error|ERR!) (?<message>Missing script: .*|enoent Could not .*|ERESOLVE .*|404 Not Found.*|notarget No .*)"),
         rule(Summary, r"^npm (?:error|ERR!) {message}"),

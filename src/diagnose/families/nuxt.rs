@@ -11,6 +11,5 @@ pub(super) static FAMILY: Family = Family {
         watcher(Reload, r"^ℹ (?:hmr update|page reload) "),
         watcher(Restart, r"^ℹ .*Restarting Nuxt"),
         rule(RuntimeError, r"^\s*✖ (?<message>\w*Error\b.*)"),
-        rule(At, r"^\s+at [^\s(]+ {location}$"),
     ],
 };

@@ -23,6 +23,8 @@ pub(super) static FAMILY: Family = Family {
         rule(At, r"^ > (?:\S+ )?{location}$"),
         watcher(Started, r"^ (?<message>astro +v\S+ ready in .*)"),
         watcher(Reload, r"^[\d:]+ \[watch\] /?(?<file>\S+)$"),
+        watcher(Restart, r"^[\d:]+ .* updated\. Restarting\.\.\.$"),
+        watcher(RestartFailed, r"(?<message>Continuing with previous valid configuration)"),
         rule(Heading, r"^(?:error during build|error when starting dev server):$"),
         rule(SourceError, r"^\s*\[(?:[A-Z_]+_ERROR|UNRESOLVED_\w+|MISSING_EXPORT)\] \S"),
         rule(At, r"╭─\[ ?{location} ?\]"),
