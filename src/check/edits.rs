@@ -46,7 +46,10 @@ const LANGUAGES: &[(&[&str], &[&str])] = &[
 ];
 /// What pages are made of, beside those languages.
 #[rustfmt::skip]
-const PAGE_SOURCES: &[&str] = &["vue", "svelte", "astro", "html", "md", "mdx", "css", "scss", "sass", "less", "json"];
+const PAGE_SOURCES: &[&str] = &[
+    "vue", "svelte", "astro", "html", "md", "mdx", "css", "scss", "sass", "less", "json",
+    "njk", "liquid", "ejs", "pug", "hbs", "jinja", "j2", "erb", "twig",
+];
 /// Parts of a path that show a file not to be part of the running program.
 const NOT_RUN: &[&str] = &[
     ".d.ts",

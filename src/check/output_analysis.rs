@@ -1,9 +1,10 @@
 //! One run's output, fed to the analyser as it grows.
 
-use std::ops::ControlFlow;
+use std::{collections::VecDeque, ops::ControlFlow};
 
 use crate::{
     diagnose::Analyser,
+    error::excerpt,
     logs::{Colour, Cursor, LogState, Reader},
     store::Record,
     task::Timestamp,
@@ -12,9 +13,12 @@ use crate::{
 
 /// A run's first lines say which tools it has, so they are read however long ago they were.
 const OPENING_LINES: usize = 100;
+const KEPT_LINES: usize = 500;
+const KEPT_LINE_BYTES: usize = 400;
 
 pub struct OutputAnalysis {
     pub analyser: Analyser,
+    pub last_lines: VecDeque<(Timestamp, String)>,
     /// After the last line that was read.
     pub cursor: Cursor,
     /// Some output was not read, since there was too much or it was never stored.
@@ -29,6 +33,7 @@ impl OutputAnalysis {
         Self {
             analyser: Analyser::new(&record.spec().cwd, output::patterns(record.spec())),
             cursor: Cursor::at(&record.log, record.log_start),
+            last_lines: VecDeque::new(),
             has_gap: false,
             run: record.run,
             dismissal: dismissal.map(|it| it.offset()).filter(|&offset| offset > record.log_start),
@@ -72,6 +77,10 @@ impl OutputAnalysis {
         }
         self.cursor = reader.lines(self.cursor, Colour::Drop, |line| {
             self.analyser.feed(&line.text, line.at);
+            if self.last_lines.len() == KEPT_LINES {
+                self.last_lines.pop_front();
+            }
+            self.last_lines.push_back((line.at, excerpt(&line.text, KEPT_LINE_BYTES)));
             most_lines -= 1;
             if most_lines == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });

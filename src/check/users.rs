@@ -34,8 +34,10 @@ impl Users {
 
     pub fn of(&self, file: &Path) -> impl Iterator<Item = &Path> {
         let (names, file) = (self.names_of(file), file.to_owned());
+        let whole_name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_user = move |(path, text): &&(PathBuf, String)| {
-            *path != file && names.iter().any(|name| mentions(text, name))
+            let is_named = || text.contains(&format!(" {whole_name}\n"));
+            *path != file && (names.iter().any(|name| mentions(text, name)) || is_named())
         };
         self.texts().iter().filter(is_user).map(|(path, _)| path.as_path())
     }

@@ -8,7 +8,8 @@ use crate::{
     check::{
         edits::has_extension,
         evidence::{
-            Browser, Context, Evidence, Freshness, Log, PageLoad, Processes, Source, built_at,
+            Browser, Context, Evidence, Freshness, Log, PageLoad, Processes, Reaction, Source,
+            built_at,
         },
         verdict::{Finding, weigh},
         visit::{Purpose, Reply, Visit},
@@ -147,7 +148,20 @@ impl Checker {
         if has_observed {
             sources.push(&freshness);
         }
-        sources.iter().flat_map(|source| source.evidence(&context)).collect()
+        let mut evidence: Vec<_> = sources.iter().flat_map(|it| it.evidence(&context)).collect();
+        let has_fault = evidence.iter().any(|it| matches!(it, Evidence::Fault { .. }));
+        if let Some(first) =
+            self.http.visits.first().filter(|_| !has_fault && !freshness.compiles_on_demand)
+        {
+            let reaction = Reaction {
+                lines: &self.output.last_lines,
+                until: first.at,
+                server_started_at: self.servers.iter().filter_map(|it| it.started_at).max(),
+                ignored: browser.ignored,
+            };
+            evidence.extend(reaction.evidence(&context));
+        }
+        evidence
     }
 
     pub(super) fn context<'a>(&'a self, diagnosis: &'a Diagnosis) -> Context<'a> {

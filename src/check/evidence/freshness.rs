@@ -118,8 +118,9 @@ impl Freshness<'_> {
                 && Some(edit.at) > diagnosis.timeline.caught_up_to()
                 && edit.at < built_at.plus(POLL)
         };
-        let is_used =
-            |edit: &Edit| self.users.of(&edit.path).any(|user| edits.is_in_own_language(user));
+        let is_used = |edit: &Edit| {
+            self.users.of(&edit.path).any(|user| edit.is_deletion || edits.is_in_own_language(user))
+        };
         let is_undone = |edit: &Edit| {
             Some(built_at) < self.history.last_ok && self.history.is_as_at_last_ok(&edit.path)
         };
@@ -131,7 +132,11 @@ impl Freshness<'_> {
                 || (!edit.is_deletion
                     && (!reloads || (is_in_blind_spot(edit) && self.is_entry(edit))))
         };
-        let mut unloaded = edits.of_source(&record.spec().cwd).filter(is_unloaded).peekable();
+        // A builder may serve what it made of a template long after that is gone.
+        let cwd = &record.spec().cwd;
+        let deleted =
+            edits.files.iter().filter(|it| reloads && it.is_deletion && it.path.starts_with(cwd));
+        let mut unloaded = edits.of_source(cwd).chain(deleted).filter(is_unloaded).peekable();
         let newest = *unloaded.peek()?;
         let evidence = match unloaded.find(matters) {
             Some(edit) => self.not_reloaded(edit),

@@ -5,6 +5,7 @@ mod freshness;
 mod http;
 mod log;
 mod process;
+mod reaction;
 
 pub use self::{
     browser::{Browser, PageLoad},
@@ -12,6 +13,7 @@ pub use self::{
     http::Http,
     log::Log,
     process::Processes,
+    reaction::Reaction,
 };
 use super::{edits::Edits, settling::Awaited};
 use crate::{

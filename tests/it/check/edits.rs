@@ -122,6 +122,25 @@ fn a_fault_with_no_place_is_put_at_the_one_file_that_changed_since_it_worked() {
 }
 
 #[test]
+fn an_unknown_builder_that_fails_behind_its_last_build_is_broken() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    start(&mut mcp, "web", &format!("{SERVER} & cat"));
+    world.write("src/post.txt", "{{");
+    print(&mut mcp, "web", "<gen> regenerating src/post.txt\n<gen> Liquid Exception: tag is open");
+    for _ in 0..2 {
+        let checked = check(&mut mcp, json!({}));
+        assert_eq!(messages(&checked), ["Exception: tag is open"]);
+        assert_eq!(checked["problems"][0]["file"], "src/post.txt");
+    }
+
+    world.write("src/post.txt", "");
+    print(&mut mcp, "web", "<gen> regenerating src/post.txt\n<gen> 1 written, 0 failed");
+    print(&mut mcp, "web", "POST /form 400\nSyntaxError: the body is no JSON");
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
+}
+
+#[test]
 fn ignore_pattern_drops_known_noise_and_nothing_else() {
     let world = World::new();
     let task = format!("command = '{ECHO}'\nignore_pattern = 'telemetry'\nok_pattern = 'idle'");
