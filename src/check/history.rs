@@ -27,8 +27,6 @@ pub struct History {
     /// When the last check began, and the last one that said `ok`.
     pub last_check: Option<Timestamp>,
     pub last_ok: Option<Timestamp>,
-    /// When the last check ended whose browser met an error, which the server then logs too.
-    pub last_browser_fault: Option<Timestamp>,
     /// Whether each page that a browser has loaded had anything on it, at its best.
     pub pages: BTreeMap<String, bool>,
     /// For a task on a host: the pages of the last check, if the browser found fault with one.

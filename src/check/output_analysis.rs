@@ -25,18 +25,20 @@ pub struct OutputAnalysis {
     pub has_gap: bool,
     run: u32,
     /// Where the caller's cursor points, until the reading has passed it.
-    dismissal: Option<u64>,
+    judge_from: Option<u64>,
 }
 
 impl OutputAnalysis {
-    pub fn new(record: &Record, dismissal: Option<Cursor>) -> Self {
+    pub fn new(record: &Record, judge_from: Option<Cursor>) -> Self {
         Self {
             analyser: Analyser::new(&record.spec().cwd, output::patterns(record.spec())),
             cursor: Cursor::at(&record.log, record.log_start),
             last_lines: VecDeque::new(),
             has_gap: false,
             run: record.run,
-            dismissal: dismissal.map(|it| it.offset()).filter(|&offset| offset > record.log_start),
+            judge_from: judge_from
+                .map(|it| it.offset())
+                .filter(|&offset| offset > record.log_start),
         }
     }
 
@@ -53,12 +55,12 @@ impl OutputAnalysis {
             self.feed(&record.output().until(resume, LogState::Growing), OPENING_LINES);
         }
         if self.cursor.offset() < resume || gap_end.is_some() {
-            self.analyser.skip();
+            self.analyser.note_gap();
             (self.cursor, self.has_gap) = (Cursor::at(&record.log, resume), true);
         }
-        if let Some(offset) = self.dismissal.take() {
+        if let Some(offset) = self.judge_from.take() {
             self.feed(&record.output().until(offset, LogState::Growing), usize::MAX);
-            self.analyser.dismiss();
+            self.analyser.forget_problems();
         }
         self.feed(&reader, usize::MAX);
     }

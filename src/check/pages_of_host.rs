@@ -70,7 +70,7 @@ impl PagesOfHost {
             locator: &Locator { directories, ..Locator::default() },
         };
         let mut evidence = vec![Evidence::Success(checked.evidence.clone().unwrap_or_default())];
-        evidence.extend(browser.explained_by(|seen, _| Evidence::plain_fault(&seen)));
+        evidence.extend(browser.explained_by(|seen, _| Evidence::Symptom(seen)));
         let finding = weigh(evidence, ("", Hint::CheckAgain));
         if finding.verdict != Verdict::Ok {
             history.pages_to_retry = pages.into_iter().take(MAX_RETRIED).collect();

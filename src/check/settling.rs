@@ -122,18 +122,20 @@ impl Snapshot<'_> {
     }
 
     fn build(&self) -> Option<Awaited> {
-        let Diagnosis { build, concluded, owes_an_end, timeline, .. } = self.diagnosis;
+        let Diagnosis { build, has_end_marker, expects_end_marker, timeline, .. } = self.diagnosis;
         let is_within = |at: Option<Timestamp>, span| at.is_some_and(|at| self.since(at) < span);
         match build {
             Build::UnderWay
-                if !owes_an_end && self.record.url.is_some() && self.idle >= SILENT_RELOAD =>
+                if !expects_end_marker
+                    && self.record.url.is_some()
+                    && self.idle >= SILENT_RELOAD =>
             {
                 Some(Awaited::Answer)
             }
             Build::UnderWay => needed("its build to end"),
-            Build::Broken { .. } if *owes_an_end && !concluded => {
+            Build::Broken { .. } if *expects_end_marker && !has_end_marker => {
                 let span = if self.idle < QUIET { SILENT_WORK } else { REST_OF_ERRORS };
-                is_within(timeline.faulted, span).then_some(Awaited::Wanted)
+                is_within(timeline.last_problem, span).then_some(Awaited::Wanted)
             }
             Build::Silent if self.idle < QUIET && is_within(timeline.began, SILENT_WORK) => {
                 needed("its reload")

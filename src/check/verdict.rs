@@ -18,12 +18,14 @@ pub struct Finding {
 pub fn weigh(evidence: Vec<Evidence>, nothing: (&str, Hint)) -> Finding {
     let (mut problems, mut seen, mut missing) = (Vec::new(), None, None);
     let (mut successes, mut remarks, mut advice) = (Vec::new(), Vec::new(), None);
+    let mut symptoms = Vec::new();
     for item in evidence {
         match if let Evidence::UnclaimedEdit(_, item) = item { *item } else { item } {
             Evidence::Fault { problems: found, seen: how } => {
                 seen = if problems.is_empty() { how } else { seen };
                 found.into_iter().for_each(|problem| add_once(&mut problems, problem));
             }
+            Evidence::Symptom(what) => symptoms.push(what),
             Evidence::Missing(what, hint) => missing = missing.or(Some((what, hint))),
             Evidence::Success(what) => successes.push(what),
             Evidence::Remark(what) => remarks.push(what),
@@ -31,11 +33,11 @@ pub fn weigh(evidence: Vec<Evidence>, nothing: (&str, Hint)) -> Finding {
             Evidence::UnclaimedEdit(..) => {}
         }
     }
+    // Where a fault has a place, those that nothing explains are most often its effects.
+    if problems.iter().all(|it| it.file.is_none()) {
+        symptoms.iter().for_each(|it| add_once(&mut problems, Problem::plain(it)));
+    }
     if !problems.is_empty() {
-        // Where one fault has a place, those without one are most often its effects.
-        if problems.iter().any(|it| it.file.is_some()) && seen.is_some() {
-            problems.retain(|it| it.file.is_some() || !it.message.starts_with("GET "));
-        }
         let hint = advice.filter(|hint| matches!(hint, Hint::NotRunning));
         return Finding { verdict: Verdict::Broken, problems, evidence: seen, hint };
     }

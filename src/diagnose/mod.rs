@@ -47,9 +47,9 @@ pub struct Diagnosis {
     /// The state of the latest build.
     pub build: Build,
     /// The tool printed its end marker, so no more is to come.
-    pub concluded: bool,
+    pub has_end_marker: bool,
     /// A build is running whose tool always prints an end marker, even after errors.
-    pub owes_an_end: bool,
+    pub expects_end_marker: bool,
     /// A watcher's build or reload failed, so the problems stand until its next one.
     pub build_failed: bool,
     /// The output shows a tool that rebuilds or reloads on edits.
@@ -196,16 +196,16 @@ impl Analyser {
     }
 
     /// Drops the problems so far, except those of a watcher's build that is still failed.
-    pub fn dismiss(&mut self) {
+    pub fn forget_problems(&mut self) {
         self.failing = RecentRequests::default();
-        self.trackers().for_each(Tracker::dismiss);
+        self.trackers().for_each(Tracker::forget_problems);
     }
 
     /// Prepares for a gap in the output, by forgetting everything except which watchers are
     /// running.
-    pub fn skip(&mut self) {
+    pub fn note_gap(&mut self) {
         self.failing = RecentRequests::default();
-        self.trackers().for_each(Tracker::skip);
+        self.trackers().for_each(Tracker::note_gap);
     }
 
     /// The diagnosis so far. With several tools, the worst state decides.
@@ -222,10 +222,10 @@ impl Analyser {
         let mut broken = trackers.iter().map(Tracker::problems).filter(|open| !open.is_empty());
         let is_broken = matches!(build, Build::Broken { .. });
         Diagnosis {
-            concluded: matches!(build, Build::Good { .. })
+            has_end_marker: matches!(build, Build::Good { .. })
                 || (is_broken && broken.all(OpenProblems::is_concluded)),
             build,
-            owes_an_end: trackers.iter().any(Tracker::owes_an_end),
+            expects_end_marker: trackers.iter().any(Tracker::expects_end_marker),
             build_failed: trackers.iter().any(Tracker::has_failed_build),
             failing: self.failing.latest_first(),
             timeline: self.timeline.clone(),

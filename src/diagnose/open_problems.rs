@@ -27,6 +27,8 @@ pub enum Selection {
     All,
     /// Those that were printed at or after this time.
     Since(Timestamp),
+    /// The same, without the lines of an access log, which do not say why a request failed.
+    CausesSince(Timestamp),
     /// Those that hold even if the server answers well, since what it serves is an earlier build.
     /// A compiler that is not known to watch counts from this time on.
     OfBuild(Timestamp),
@@ -201,6 +203,10 @@ impl OpenProblems {
         let is_selected = |entry: &&Entry| match selection {
             Selection::All => true,
             Selection::Since(time) => entry.finding.at >= time,
+            Selection::CausesSince(time) => {
+                let Finding { role, problem, at, .. } = &entry.finding;
+                *at >= time && (*role != Role::ServerError || problem.file.is_some())
+            }
             Selection::OfBuild(time) => self.is_of_build(entry, time, is_loading),
             Selection::OfBrowsers(time) => {
                 entry.finding.role == Role::BrowserError && entry.finding.at >= time

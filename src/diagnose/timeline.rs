@@ -13,7 +13,7 @@ pub struct Timeline {
     /// When a build last ended, with or without success.
     pub ended: Option<Timestamp>,
     /// When a problem was last reported.
-    pub faulted: Option<Timestamp>,
+    pub last_problem: Option<Timestamp>,
     /// For each watcher, by prefix and family, when it appeared or last began a build.
     watchers: IndexMap<(String, &'static str), Timestamp>,
 }
@@ -34,7 +34,7 @@ impl Timeline {
 
     /// The time of the last sign of any build.
     pub fn latest(&self) -> Option<Timestamp> {
-        self.began.max(self.ended).max(self.faulted)
+        self.began.max(self.ended).max(self.last_problem)
     }
 
     pub(super) fn note(&mut self, prefix: Option<&str>, matched: &LineMatch, at: Timestamp) {
@@ -52,9 +52,9 @@ impl Timeline {
         match matched.role {
             _ if begins => self.began = Some(at),
             Pass | Done | Ready | Started => self.ended = Some(at),
-            Fail | RestartFailed => (self.ended, self.faulted) = (Some(at), Some(at)),
+            Fail | RestartFailed => (self.ended, self.last_problem) = (Some(at), Some(at)),
             SourceError | RuntimeError | BrowserError | Cause | Logged | Summary | Heading
-            | Traceback | Frame | ServerError => self.faulted = Some(at),
+            | Traceback | Frame | ServerError => self.last_problem = Some(at),
             _ => {}
         }
     }

@@ -220,7 +220,7 @@ impl Tracker {
         }
     }
 
-    pub fn dismiss(&mut self) {
+    pub fn forget_problems(&mut self) {
         self.flush();
         if !self.problems.is_empty() && !self.has_failed_build() {
             // The end marker of a build with errors must not come to look like a success.
@@ -229,7 +229,7 @@ impl Tracker {
         }
     }
 
-    pub fn skip(&mut self) {
+    pub fn note_gap(&mut self) {
         self.problems.clear();
         *self = Tracker { problems: std::mem::take(&mut self.problems), ..Tracker::default() };
     }
@@ -265,7 +265,7 @@ impl Tracker {
         self.retrying
     }
 
-    pub fn owes_an_end(&self) -> bool {
+    pub fn expects_end_marker(&self) -> bool {
         self.retrying || (matches!(self.phase, Phase::UnderWay(_)) && !self.awaits_an_answer())
     }
 

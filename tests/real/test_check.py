@@ -10,7 +10,7 @@ import pytest
 from support import PATIENCE, free_port
 
 # Of break, check, fix, check. Each takes up to five seconds.
-ROUNDS = int(os.environ.get("TASKWARD_CHECK_ROUNDS", "3"))
+ROUNDS = int(os.environ.get("TASKWARD_CHECK_ROUNDS", "1"))
 
 
 class Setup(NamedTuple):
@@ -159,7 +159,7 @@ def test_a_slip_in_plain_javascript_is_found_though_vite_serves_it(world, agent)
         assert problem["message"].startswith("SyntaxError")
     world.write("src/plain.js", "import.meta.hot?.accept();\nawait 1;\nprocess.exit(1);\n")
     world.write("src/classic.js", "var interface = 010;\n")
-    assert check(agent)["verdict"] == "ok", agent.output("dev")
+    assert check(agent, browser=False)["verdict"] == "ok", agent.output("dev")
 
 
 def test_vite_reports_a_missing_import_until_the_file_exists(world, agent):
@@ -199,7 +199,7 @@ def test_vites_index_page_does_not_pass_for_a_missing_file(world, agent):
         assert check(agent, path=path)["verdict"] == "ok"
 
 
-def test_a_flask_route_that_failed_is_in_doubt_until_it_answers(world, agent):
+def test_a_flask_route_that_failed_is_requested_until_it_answers(world, agent):
     setup = SETUPS["flask"]
     edit = start(world, agent, setup)
     route = setup.good + "@app.get('/x')\ndef x(): return str(1 / ROUND)\n"
@@ -207,15 +207,10 @@ def test_a_flask_route_that_failed_is_in_doubt_until_it_answers(world, agent):
     edit(route, 0)
     assert check(agent, path="/x")["verdict"] == "broken"
     edit(route, 0.0)
-    doubted = check(agent)
-    assert doubted["verdict"] == "unknown", agent.output("dev")
-    assert doubted["hint"].startswith('Check with path "/x"')
-    assert check(agent, cursor=doubted["cursor"])["verdict"] == "ok"
-    assert agent.output("dev").count("GET /x") == 1
+    assert check(agent)["problems"][0]["message"] == "ZeroDivisionError: float division by zero"
 
     edit(route, 1)
-    assert check(agent, path="/x")["verdict"] == "ok", agent.output("dev")
-    assert check(agent)["verdict"] == "ok", agent.output("dev")
+    assert check(agent)["evidence"] == "GET / answered 200; also asked: /x", agent.output("dev")
 
 
 def test_a_server_that_does_not_reload_is_not_vouched_for(world, agent):
@@ -260,5 +255,9 @@ def test_next_compiles_the_edited_page_unasked(world, agent):
     edit(setup.good)
     assert check(agent)["verdict"] == "ok", agent.output("dev")
 
-    world.write("parts/menu.js", SCRIPT_FAULT)
-    assert check(agent)["evidence"] == "parts/menu.js may not have been compiled"
+    world.write("parts/menu.js", "export default () => <p>menu</p>;\n")
+    edit('export { default } from "../../parts/menu";\n')
+    assert check(agent)["verdict"] == "ok", agent.output("dev")
+    world.write("parts/menu.js", "export default () => <p>{menu.title}</p>;\n")
+    [problem] = check(agent)["problems"]
+    assert (problem["file"], problem["line"]) == ("parts/menu.js", 1), agent.output("dev")

@@ -140,11 +140,24 @@ def test_a_page_comes_through_the_url_before_and_after_the_host_was_away(box, ag
 def test_vite_on_the_host_gives_a_url_that_works_here(box, world, agent):
     world.link_packages(box.project)
     (box.project / "package.json").write_text('{"scripts": {"dev": "vite"}}')
-    (box.project / "index.html").write_text("<h1>hello from vite</h1>")
+    (box.project / "index.html").write_text(
+        '<h1>hello from vite</h1><script type="module" src="/main.ts"></script>'
+    )
+    (box.project / "main.ts").write_text("")
     path = {"PATH": world.env["PATH"]}
     task = agent.ensure("web", "npm run dev", host="box", env=path)["task"]
     assert "hello from vite" in fetch(task["url"]).text
-    assert agent.call("task_check")["verdict"] == "ok"
+    checked = agent.call("task_check", wait_secs=PATIENCE)
+    assert checked["evidence"] == "GET / answered 200; loaded in a browser"
+
+    (box.project / "main.ts").write_text("type Cart = object;\n\n(null as Cart).total;\n")
+    for arguments in {}, {"name": "web", "screenshot": True}:
+        broken = agent.call("task_check", wait_secs=PATIENCE, **arguments)
+        [problem] = broken["problems"]
+        assert (problem["file"], problem["line"], "pages" in broken) == ("main.ts", 3, False)
+    assert os.path.getsize(broken["screenshot"]) > 0
+    (box.project / "main.ts").write_text("")
+    assert agent.call("task_check", wait_secs=PATIENCE)["verdict"] == "ok"
 
 
 def test_more_tasks_and_connections_than_sshd_allows_sessions(box, agent):

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Checker, EXPLANATION};
+use super::Checker;
 use crate::{
     api::{Hint, PageToLoad, Verdict},
     check::{
@@ -119,16 +119,7 @@ impl Checker {
             ignored: patterns(self.record.spec()).ignore,
             locator: &self.locator,
         };
-        let last_load = self
-            .loads
-            .iter()
-            .filter(|it| it.outcome.as_ref().is_ok_and(|it| !it.faults.is_empty()))
-            .map(|_| Timestamp::now())
-            .next();
-        let log = Log {
-            has_gap: self.output.has_gap,
-            own_browser_until: last_load.or(self.history.last_browser_fault),
-        };
+        let log = Log { has_gap: self.output.has_gap };
         let serves_modules = |server: usize| {
             self.http.visits.iter().any(|it| it.server == server && it.has_scripts())
         };
@@ -149,7 +140,8 @@ impl Checker {
             sources.push(&freshness);
         }
         let mut evidence: Vec<_> = sources.iter().flat_map(|it| it.evidence(&context)).collect();
-        let has_fault = evidence.iter().any(|it| matches!(it, Evidence::Fault { .. }));
+        let has_fault =
+            evidence.iter().any(|it| matches!(it, Evidence::Fault { .. } | Evidence::Symptom(_)));
         if let Some(first) =
             self.http.visits.first().filter(|_| !has_fault && !freshness.compiles_on_demand)
         {
@@ -199,13 +191,10 @@ impl Checker {
             .map(|it| (it.request(), has_failed(it)))
             .filter(|(_, has_failed)| *has_failed || verdict != Verdict::Broken);
         self.failed_paths.update(outcomes, self.output.cursor);
-        let history = &mut self.history;
-        history.last_check = Some(self.began.1);
+        self.history.last_check = Some(self.began.1);
         if verdict == Verdict::Ok {
-            history.note_ok(self.began.1, &self.edits.sources);
+            self.history.note_ok(self.began.1, &self.edits.sources);
         }
-        history.last_browser_fault =
-            faulty_load.map(|_| Timestamp::now().plus(EXPLANATION)).or(history.last_browser_fault);
-        history.write(&self.dir);
+        self.history.write(&self.dir);
     }
 }

@@ -249,7 +249,8 @@ impl Checker {
         loop {
             sleep(TICK).await;
             self.refresh().await?;
-            if self.diagnosis().timeline.faulted >= self.failed_at() || Instant::now() >= limit {
+            if self.diagnosis().timeline.last_problem >= self.failed_at() || Instant::now() >= limit
+            {
                 return Ok(());
             }
         }

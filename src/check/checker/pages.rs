@@ -46,8 +46,14 @@ impl Checker {
             .loads
             .first()
             .is_none_or(|it| matches!(it.outcome, Err(Unavailable::NotInstalled)));
-        if has_no_browser && !is_decided {
+        // A browser does not say where a lazy import has met a syntax error.
+        let mut faults = self.loads.iter().flat_map(|it| &it.outcome).flat_map(|it| &it.faults);
+        let lacks_line = faults.any(|fault| fault.places.iter().all(|it| it.line.is_none()));
+        if (has_no_browser && !is_decided) || lacks_line {
             self.parse_scripts().await;
+        }
+        if !self.http.unparsable.is_empty() {
+            self.loads.clear();
         }
         for (request, status) in
             self.loads.iter().flat_map(|it| &it.outcome).flat_map(|it| &it.answered)

@@ -100,9 +100,7 @@ impl Browser<'_> {
         let seen = match causes.first().map(|fault| &fault.kind) {
             Some(FaultKind::ServerError { request, status }) => {
                 let seen = format!("{request} answered {status}, for {page}");
-                if let logged @ Evidence::Fault { seen: Some(_), .. } =
-                    explain(seen.clone(), load.at)
-                {
+                if let logged @ Evidence::Fault { .. } = explain(seen.clone(), load.at) {
                     return Some(logged);
                 }
                 seen
@@ -129,7 +127,7 @@ impl Browser<'_> {
                 format!("{page} is blank in a browser")
             }
             None if load.had_content.is_some() => {
-                return Some(Evidence::plain_fault(&format!(
+                return Some(Evidence::Symptom(format!(
                     "{page} is blank in a browser, and was not before"
                 )));
             }

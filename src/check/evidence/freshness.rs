@@ -168,6 +168,6 @@ pub fn built_at(context: &Context) -> Timestamp {
     let marked = timeline.began.max(timeline.ended);
     // Where a server answers, an error that it logs is no sign of a build.
     marked
-        .max(timeline.faulted.filter(|_| !context.has_answered))
+        .max(timeline.last_problem.filter(|_| !context.has_answered))
         .unwrap_or(context.record.started_at)
 }

@@ -20,8 +20,6 @@ const OLD_ERROR: Duration = Duration::from_secs(60);
 
 pub struct Log {
     pub has_gap: bool,
-    /// What browsers reported before this time was met by an earlier check's own.
-    pub own_browser_until: Option<Timestamp>,
 }
 
 impl Source for Log {
@@ -32,7 +30,7 @@ impl Source for Log {
             return Vec::new();
         }
         let mut evidence =
-            if context.has_answered { self.beside_answers(context) } else { alone(context) };
+            if context.has_answered { beside_answers(context) } else { alone(context) };
         let Context { diagnosis, edits, .. } = context;
         let may_hide_build = diagnosis.rebuilds
             && !diagnosis.on_demand
@@ -54,37 +52,34 @@ impl Source for Log {
     }
 }
 
-impl Log {
-    fn beside_answers(&self, context: &Context) -> Vec<Evidence> {
-        let (mut evidence, changed_at) = (Vec::new(), context.changed_at());
-        let problems = context.build_problems();
-        if !problems.is_empty() {
-            evidence.push(Evidence::Fault { problems, seen: None });
-        }
-        let since = self.own_browser_until.map_or(changed_at, |until| until.max(changed_at));
-        if let Some(error) = context.analyser.problems(Selection::OfBrowsers(since)).first() {
-            evidence.push(Evidence::Missing(
-                format!("a browser reported {}", excerpt(&error.to_string(), 200)),
-                Hint::ErrorsOfOtherBrowser,
-            ));
-        }
-        // The GET requests among these were made again.
-        let is_open = |(request, at): &&(String, Timestamp)| {
-            !request.starts_with("GET ") && *at > context.settled_until
-        };
-        if let Some((request, _)) = context.diagnosis.failing.iter().find(is_open) {
-            evidence.push(Evidence::Missing(
-                format!("{} failed when last requested", excerpt(request, 200)),
-                Hint::RepeatRequest,
-            ));
-        }
-        let logged = context.analyser.problems(Selection::Since(since.max(context.settled_until)));
-        let own = logged.iter().find(|problem| problem.file.is_some());
-        evidence.extend(own.map(|it| {
-            Evidence::Advice(Hint::ErrorsLogged { first: excerpt(&it.to_string(), 120) })
-        }));
-        evidence
+fn beside_answers(context: &Context) -> Vec<Evidence> {
+    let (mut evidence, changed_at) = (Vec::new(), context.changed_at());
+    let problems = context.build_problems();
+    if !problems.is_empty() {
+        evidence.push(Evidence::Fault { problems, seen: None });
     }
+    if let Some(error) = context.analyser.problems(Selection::OfBrowsers(changed_at)).first() {
+        evidence.push(Evidence::Missing(
+            format!("a browser reported {}", excerpt(&error.to_string(), 200)),
+            Hint::ErrorsOfOtherBrowser,
+        ));
+    }
+    // The GET requests among these were made again.
+    let is_open = |(request, at): &&(String, Timestamp)| {
+        !request.starts_with("GET ") && *at > context.settled_until
+    };
+    if let Some((request, _)) = context.diagnosis.failing.iter().find(is_open) {
+        evidence.push(Evidence::Missing(
+            format!("{} failed when last requested", excerpt(request, 200)),
+            Hint::RepeatRequest,
+        ));
+    }
+    let logged = context.analyser.problems(Selection::Since(changed_at.max(context.settled_until)));
+    let own = logged.iter().find(|problem| problem.file.is_some());
+    evidence.extend(
+        own.map(|it| Evidence::Advice(Hint::ErrorsLogged { first: excerpt(&it.to_string(), 120) })),
+    );
+    evidence
 }
 
 fn alone(context: &Context) -> Vec<Evidence> {
@@ -113,5 +108,5 @@ fn alone(context: &Context) -> Vec<Evidence> {
 pub fn outdated_file<'a>(context: &Context, problems: &'a [Problem]) -> Option<&'a str> {
     let file = problems.first()?.file.as_deref()?;
     let edited_at = changed_at(&context.record.spec().cwd.join(file))?;
-    (Some(edited_at) > context.diagnosis.timeline.faulted).then_some(file)
+    (Some(edited_at) > context.diagnosis.timeline.last_problem).then_some(file)
 }

@@ -34,6 +34,8 @@ pub enum Evidence {
         problems: Vec<Problem>,
         seen: Option<String>,
     },
+    /// Something is wrong, and nothing says why.
+    Symptom(String),
     /// Something that `ok` would need is not known.
     Missing(String, Hint),
     /// The same, unless another task has built since this edit, which was then meant for that one.
@@ -58,12 +60,6 @@ pub struct Context<'a> {
     pub has_answered: bool,
 }
 
-impl Evidence {
-    pub fn plain_fault(message: &str) -> Self {
-        Self::Fault { problems: vec![Problem::plain(message)], seen: None }
-    }
-}
-
 impl Context<'_> {
     /// When the app last changed: its latest edit, or else its start.
     pub fn changed_at(&self) -> Timestamp {
@@ -77,17 +73,13 @@ impl Context<'_> {
     /// The fault that was `seen` at `time`, with its cause if the log has one.
     pub fn explain(&self, seen: String, time: Timestamp) -> Evidence {
         let explanations = [
-            self.analyser.problems(Selection::Since(time)),
+            self.analyser.problems(Selection::CausesSince(time)),
             self.build_problems(),
-            self.analyser.problems(Selection::Since(self.changed_at())),
+            self.analyser.problems(Selection::CausesSince(self.changed_at())),
         ];
-        // An access log's line only repeats what was seen.
-        let says_more = |problems: &Vec<Problem>| {
-            problems.iter().any(|it| it.file.is_some() || !it.message.contains(" answered 5"))
-        };
-        match explanations.into_iter().find(says_more) {
+        match explanations.into_iter().find(|problems| !problems.is_empty()) {
             Some(problems) => Evidence::Fault { problems, seen: Some(seen) },
-            None => Evidence::plain_fault(&seen),
+            None => Evidence::Symptom(seen),
         }
     }
 }

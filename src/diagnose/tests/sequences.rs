@@ -106,7 +106,7 @@ fn a_build_is_concluded_only_by_its_end_marker() {
         "Found 1 error. Watching for file changes.",
     ];
     let after = |count: usize| judge(&lines[..count].join("\n"));
-    assert_eq!([1, 2, 3, 4].map(|count| after(count).concluded), [true, false, false, true]);
+    assert_eq!([1, 2, 3, 4].map(|count| after(count).has_end_marker), [true, false, false, true]);
     assert_eq!(after(2).build, Build::UnderWay);
     assert!(after(1).rebuilds && !judge(TYPE_ERROR).rebuilds);
 }

@@ -51,10 +51,11 @@ impl Daemon {
         if record.state == State::Ready {
             self.ready_at.get_or_insert_with(Instant::now);
         }
-        let is_new =
-            record.state == State::Ready && !record.ports.is_empty() && record.ports != self.ports;
+        let mut ports = record.ports.clone();
+        ports.retain(|port| !record.listeners.side_ports.contains(port));
+        let is_new = record.state == State::Ready && !ports.is_empty() && ports != self.ports;
         if is_new {
-            (self.ports, self.main_port) = (record.ports.clone(), record.main_port());
+            (self.ports, self.main_port) = (ports, record.main_port());
         }
         is_new
     }
