@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::evidence::PageLoad;
@@ -16,6 +17,8 @@ use crate::{
     store::files,
     task::Timestamp,
 };
+
+const PAGES_AT_ONCE: usize = 3;
 
 /// The surroundings of one task's pages.
 pub struct Site<'a> {
@@ -37,26 +40,31 @@ impl Site<'_> {
         seen: &mut BTreeMap<String, bool>,
         deadline: Instant,
     ) -> Vec<PageLoad> {
-        let (mut loads, mut screenshot) = (Vec::new(), self.screenshot.take());
-        for (page, url) in
-            pages.iter().filter_map(|page| Some((page, as_localhost(&page.url.parse().ok()?))))
-        {
-            self.call.show_progress(format!("{}: loading {url} in a browser", page.task));
+        let (mut loads, screenshot) = (Vec::new(), self.screenshot.take());
+        let (call, mut requests) = (self.call, Vec::new());
+        for page in pages {
+            let Ok(url) = page.url.parse().map(|url| as_localhost(&url)) else { continue };
+            let homes = self.homes.iter();
             let request = PageRequest {
                 url: url.to_string(),
                 project: self.project.to_owned(),
-                own_origins: self
-                    .homes
-                    .iter()
-                    .flat_map(|home| [home.origin(), as_localhost(home).origin()])
+                own_origins: homes
+                    .flat_map(|it| [it.origin(), as_localhost(it).origin()])
                     .collect(),
                 project_ports: self.project_ports.to_vec(),
                 also_import: page.lazy_modules.iter().map(|path| url.origin() + path).collect(),
-                screenshot: screenshot.take(),
-                time_limit: deadline - Instant::now(),
+                screenshot: screenshot.clone().filter(|_| requests.is_empty()),
+                ..PageRequest::default()
             };
-            let (at, outcome) =
-                (Timestamp::now(), browser::load(self.call.store(), &request).await);
+            requests.push(async move {
+                call.show_progress(format!("{}: loading {url} in a browser", page.task));
+                let request = PageRequest { time_limit: deadline - Instant::now(), ..request };
+                let (at, outcome) = (Timestamp::now(), browser::load(call.store(), &request).await);
+                (page, url, request, at, outcome)
+            });
+        }
+        let mut outcomes = stream::iter(requests).buffered(PAGES_AT_ONCE);
+        while let Some((page, url, request, at, outcome)) = outcomes.next().await {
             let key = format!("{}{}", page.directory.display(), url.target());
             let had_content = seen.get(&key).copied();
             let is_good = outcome.as_ref().is_ok_and(|report| {

@@ -98,7 +98,13 @@ impl App {
                 Some((*kind, pattern.captures(inner)?.get(1)?.as_str()))
             })?,
         };
-        let mut names: Vec<_> = address.split(self.separators).collect();
+        Some(Route::new(kind, address, self.separators))
+    }
+}
+
+impl Route {
+    pub fn new(kind: Kind, address: &str, separators: &[char]) -> Self {
+        let mut names: Vec<_> = address.split(separators).collect();
         names.pop_if(|last| *last == "index");
         // Groups, slots, layouts and optional levels are no part of the address.
         names.retain(|name| {
@@ -107,11 +113,9 @@ impl App {
         let level = |name: &str| {
             (!name.contains(['[', '$', ':', '*'])).then(|| escape(name.trim_end_matches('_')))
         };
-        Some(Route { kind, levels: names.into_iter().map(level).collect() })
+        Self { kind, levels: names.into_iter().map(level).collect() }
     }
-}
 
-impl Route {
     /// Its address, unless some level of that takes any value.
     pub fn path(&self) -> Option<String> {
         Some(format!("/{}", self.levels.iter().cloned().collect::<Option<Vec<_>>>()?.join("/")))

@@ -1,10 +1,15 @@
 //! The pages that an edit touches.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
 
 use super::{
     routing::{App, Kind, Route},
-    users::Users,
+    users::{Users, own_name},
 };
 
 /// For one edited file: enough to meet most ways in which it is used.
@@ -82,4 +87,28 @@ pub fn touched_by(file: &Path, app: &App, routes: &[Route], users: &Users) -> Op
     }
     pages.truncate(MAX_PAGES);
     (own.is_some() || !pages.is_empty()).then(|| Touched { file: file.to_owned(), own, pages })
+}
+
+/// For an app whose router runs in the browser, and lists its routes as `path="/cart"` or
+/// `path: '/cart'` before the component of each. `None` if no such route leads to `file`.
+pub fn touched_in_router(file: &Path, users: &Users) -> Option<Touched> {
+    static PATH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u:\b)path *[=:] *["'](/[^"']*)["']"#).expect("the pattern is valid")
+    });
+    let table = |path: &Path| users.text_of(path).filter(|text| PATH.is_match(text));
+    let related = users.with_indirect(file, |path| table(path).is_some());
+    let components = related.iter().filter(|path| table(path).is_none());
+    let names: Vec<_> = components.filter_map(|path| own_name(path)).collect();
+    let mut pages = Vec::new();
+    for text in related.iter().filter_map(|path| table(path)) {
+        // Each path is followed by its component, up to the next path.
+        for (groups, rest) in PATH.captures_iter(text).zip(PATH.split(text).skip(1)) {
+            let mut words = rest.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+            if words.any(|word| names.contains(&word)) && !groups[1].contains('*') {
+                pages.push(Route::new(Kind::Page, &groups[1], &['/']));
+            }
+        }
+    }
+    pages.truncate(MAX_PAGES);
+    (!pages.is_empty()).then(|| Touched { file: file.to_owned(), own: None, pages })
 }

@@ -98,7 +98,7 @@ impl Users {
         named
     }
 
-    fn text_of(&self, file: &Path) -> Option<&str> {
+    pub fn text_of(&self, file: &Path) -> Option<&str> {
         self.texts().iter().find(|(path, _)| path == file).map(|(_, text)| text.as_str())
     }
 
@@ -108,14 +108,10 @@ impl Users {
             Regex::new(r"(?m-u)^export (?:const|(?:async )?function) ([a-z]+[A-Z]\w*)")
                 .expect("the pattern is valid")
         });
-        let stems = file.iter().rev().filter_map(|part| part.to_str()?.split('.').next());
-        let own = stems
-            .into_iter()
-            .find(|stem| !stem.is_empty() && !stem.starts_with('[') && !ENTRY_NAMES.contains(stem));
         let exports = EXPORT
             .captures_iter(self.text_of(file).unwrap_or_default())
             .map(|groups| groups[1].to_owned());
-        own.map(str::to_owned).into_iter().chain(exports).collect()
+        own_name(file).map(str::to_owned).into_iter().chain(exports).collect()
     }
 
     fn texts(&self) -> &[(PathBuf, String)] {
@@ -138,6 +134,12 @@ impl Users {
                 .collect()
         })
     }
+}
+
+/// The name by which other files know `file`.
+pub fn own_name(file: &Path) -> Option<&str> {
+    let mut stems = file.iter().rev().filter_map(|part| part.to_str()?.split('.').next());
+    stems.find(|stem| !stem.is_empty() && !stem.starts_with('[') && !ENTRY_NAMES.contains(stem))
 }
 
 fn mentions(text: &str, name: &str) -> bool {

@@ -261,3 +261,22 @@ def test_next_compiles_the_edited_page_unasked(world, agent):
     world.write("parts/menu.js", "export default () => <p>{menu.title}</p>;\n")
     [problem] = check(agent)["problems"]
     assert (problem["file"], problem["line"]) == ("parts/menu.js", 1), agent.output("dev")
+
+
+def test_a_component_is_checked_at_its_path_in_the_browsers_router(world, agent):
+    router = """import Cart from "./Cart";
+const routes = [{ path: "/", view: () => "home" }, { path: "/cart", view: Cart }];
+document.body.append(routes.find((route) => route.path === location.pathname).view());
+"""
+    others = {
+        "index.html": SETUPS["vite"].others["index.html"],
+        "src/main.ts": router,
+        "src/Cart.ts": 'import total from "./total";\nexport default () => `${total()}`;\n',
+    }
+    setup = SETUPS["vite"]._replace(file="src/total.ts", good="export default () => 1;")
+    edit = start(world, agent, setup._replace(others=others))
+
+    edit("export default () => items.length;")
+    broken = check(agent)
+    assert broken["evidence"] == "in a browser, at /cart"
+    assert broken["problems"][0]["file"] == "src/total.ts"

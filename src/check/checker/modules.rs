@@ -22,10 +22,14 @@ const MAX_LAZY_MODULES: usize = 10;
 const MAX_SCRIPTS: usize = 8;
 
 impl Checker {
+    pub(super) fn is_served_by_vite(&self, server: usize) -> bool {
+        self.http.visits.iter().any(|it| it.server == server && vite::has_served(&it.content.body))
+    }
+
     /// Requests the edited pages and modules, and then all that the pages import.
     pub(super) async fn load_modules(&mut self, server: usize, deadline: Instant) -> Result<()> {
         let is_vites = |it: &&Visit| it.server == server && vite::has_served(&it.content.body);
-        if !self.http.visits.iter().any(|it| is_vites(&it)) {
+        if !self.is_served_by_vite(server) {
             return Ok(());
         }
         let (home, directory) =

@@ -11,7 +11,7 @@ use crate::{
         edits::is_source,
         routing::{App, Route, declared_routes},
         settling::QUIET,
-        touched::{Unreached, routes_in, touched_by},
+        touched::{Unreached, routes_in, touched_by, touched_in_router},
         visit::{self, Content, Purpose, Reply, Visit},
         vite,
     },
@@ -50,9 +50,12 @@ impl Checker {
             self.visit_any_server(&path, Purpose::Named, deadline).await?;
         }
         for server in 0..self.servers.len() {
-            match App::at(&self.servers[server].directory) {
-                Some(app) => self.visit_touched_pages(server, &app, deadline).await?,
-                None => self.load_modules(server, deadline).await?,
+            let app = App::at(&self.servers[server].directory);
+            if app.is_some() || self.is_served_by_vite(server) {
+                self.visit_touched_pages(server, app.as_ref(), deadline).await?;
+            }
+            if app.is_none() {
+                self.load_modules(server, deadline).await?;
             }
         }
         let logged = self.diagnosis().failing.into_iter().map(|(request, _)| request);
@@ -94,17 +97,22 @@ impl Checker {
     async fn visit_touched_pages(
         &mut self,
         server: usize,
-        app: &App,
+        app: Option<&App>,
         deadline: Instant,
     ) -> Result<()> {
-        let routes = routes_in(app, &self.edits.sources);
+        let routes = app.map(|app| routes_in(app, &self.edits.sources)).unwrap_or_default();
+        // Under a `base`, the paths of a router in the browser are not the whole address.
+        let is_at_root = self.servers[server].home.target() == "/";
         let edits = self
             .edits
             .after(self.settled_until)
             .filter(|edit| is_source(&edit.path, &self.record.project));
         let touched: Vec<_> = edits
             .take(MAX_EDITS + 1)
-            .filter_map(|edit| touched_by(&edit.path, app, &routes, &self.users))
+            .filter_map(|edit| match app {
+                Some(app) => touched_by(&edit.path, app, &routes, &self.users),
+                None => touched_in_router(&edit.path, &self.users).filter(|_| is_at_root),
+            })
             .collect();
         for (position, touched) in touched.into_iter().enumerate() {
             let mut is_any_served = false;
