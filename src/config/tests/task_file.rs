@@ -60,6 +60,9 @@ fn every_key_sets_its_own_field_and_no_other() {
         ("on_exit", "'o'", json!("o")),
         ("error_pattern", "'e'", json!("e")),
         ("ok_pattern", "'k'", json!("k")),
+        ("ignore_pattern", "'i'", json!("i")),
+        ("check_paths", "['/a', '/b?c']", json!(["/a", "/b?c"])),
+        ("browser", "false", json!(false)),
         ("host", "'gpu'", json!("gpu")),
     ];
     assert_eq!(BTreeSet::from_iter(cases.iter().map(|case| case.0.to_owned())), schema_keys());
