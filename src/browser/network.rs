@@ -43,6 +43,8 @@ pub struct Network {
     scripts: Vec<String>,
     /// The last status of each request to the project's servers, or else its 5xx.
     pub answered: IndexMap<String, u16>,
+    /// A third party's script that did not load.
+    pub missing_script: Option<String>,
     /// Vite has bundled the dependencies anew, so the page must be loaded again.
     pub is_outdated: bool,
     /// When something last happened that the page may react to.
@@ -91,6 +93,12 @@ impl Network {
         }
         if self.open.get(id).is_some_and(|request| request.is_awaited) {
             self.active_at = Some(Instant::now());
+        }
+        let has_failed = (event == "loadingFailed" && params["canceled"] != true)
+            || params["response"]["status"].as_u64() >= Some(400);
+        let script = self.open.get(id).filter(|it| it.role == Role::Script && !it.is_own);
+        if let Some(script) = script.filter(|_| has_failed) {
+            self.missing_script.get_or_insert_with(|| without_query(&script.url).into());
         }
         if is_over {
             self.open.remove(id);

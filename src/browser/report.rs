@@ -37,6 +37,8 @@ pub struct PageReport {
     pub answered: Vec<(String, u16)>,
     /// Those that had no answer when the page did not settle, such as `GET /api/items`.
     pub unanswered: Vec<String>,
+    /// A third party's script that did not load, and whose names the page may have missed.
+    pub missing_script: Option<String>,
     /// Whether the screenshot that was asked for has been written.
     pub has_screenshot: bool,
 }

@@ -125,6 +125,7 @@ impl Visit<'_> {
         report.logged_errors = faults::finish(&seen.logged_errors, &mapped);
         report.is_settled |= !report.faults.is_empty();
         report.answered = seen.network.answered.drain(..).collect();
+        report.missing_script = seen.network.missing_script.take();
         report.left_for = seen.left_for;
         Ok(report)
     }

@@ -7,7 +7,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::edits::Edit;
+use super::{
+    declared_routes::{Declared, declared_routes},
+    edits::Edit,
+};
 use crate::{
     api::PageToLoad,
     store::{TaskDir, files},
@@ -35,7 +38,15 @@ pub struct History {
     sources: Option<BTreeSet<PathBuf>>,
     deletions: BTreeMap<PathBuf, Timestamp>,
     /// A hash of each source file at the last `ok`, by which an edit that was undone is known.
-    hashes: BTreeMap<PathBuf, u64>,
+    hashes: BTreeMap<PathBuf, Hashes>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Hashes {
+    file: u64,
+    /// Of the code of each route that it declares.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    routes: Vec<u64>,
 }
 
 impl History {
@@ -57,7 +68,7 @@ impl History {
     pub fn note_ok(&mut self, time: Timestamp, sources: &[PathBuf]) {
         let (known, last_ok) = (std::mem::take(&mut self.hashes), self.last_ok.replace(time));
         let hash = |path: &PathBuf| match changed_at(path).filter(|&at| at < time)? {
-            at if Some(at) < last_ok && known.contains_key(path) => known.get(path).copied(),
+            at if Some(at) < last_ok && known.contains_key(path) => known.get(path).cloned(),
             _ => hash_of(path),
         };
         let hashed = sources.iter().take(MAX_HASHED);
@@ -65,7 +76,13 @@ impl History {
     }
 
     pub fn is_as_at_last_ok(&self, path: &Path) -> bool {
-        self.hashes.get(path).is_some_and(|&hash| hash_of(path) == Some(hash))
+        self.hashes.get(path).is_some_and(|known| hash_of(path).as_ref() == Some(known))
+    }
+
+    /// Whether the code of a route in `path` is other than at the last `ok`. `None` before the first.
+    pub fn has_changed(&self, path: &Path, route: &Declared) -> Option<bool> {
+        let hash = files::hash(route.code.as_bytes());
+        self.last_ok.map(|_| self.hashes.get(path).is_none_or(|it| !it.routes.contains(&hash)))
     }
 
     pub fn knows_sources(&self) -> bool {
@@ -93,7 +110,10 @@ impl History {
     }
 }
 
-fn hash_of(path: &Path) -> Option<u64> {
+fn hash_of(path: &Path) -> Option<Hashes> {
     path.metadata().ok().filter(|it| it.len() <= MAX_HASHED_BYTES)?;
-    Some(files::hash(&std::fs::read(path).ok()?))
+    let text = std::fs::read_to_string(path).ok()?;
+    let routes = declared_routes(path, &text).into_iter();
+    let routes = routes.map(|route| files::hash(route.code.as_bytes())).collect();
+    Some(Hashes { file: files::hash(text.as_bytes()), routes })
 }

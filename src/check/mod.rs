@@ -10,9 +10,13 @@
 //! 3. Each source of `evidence` says what it makes of that, and the `verdict` weighs it all.
 //!
 //! The `summary` joins the verdicts of all tasks.
+//!
+//! Three times recur. `settled_until` is that of the last `ok`, and only later edits are in question.
+//! `changed_at` is that of the latest edit. `built_at` is when the task last started or built.
 
 mod activity;
 mod checker;
+mod declared_routes;
 mod edits;
 mod evidence;
 mod failed_paths;

@@ -163,16 +163,6 @@ fn configured_routes(folder: &Path) -> Vec<(PathBuf, String)> {
     texts.flat_map(entries).collect()
 }
 
-/// The GET routes that a server's source declares in code, as with Express, Flask, FastAPI or Django.
-pub fn declared_routes(text: &str) -> impl Iterator<Item = &str> {
-    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m-u)^\s*(?:@\w+\.(?:get|route)\(|(?:app|\w*[rR]outer)\.get\(|path\()\s*["']/?([\w/-]*)"#).expect("the pattern is valid")
-    });
-    DECLARATION
-        .captures_iter(text)
-        .filter_map(|groups| Some(groups.get(1)?.as_str().trim_end_matches('/')))
-}
-
 /// A file's name as part of a URL, in which these characters mean something else.
 pub fn escape(file: &str) -> String {
     file.replace('%', "%25").replace('?', "%3F").replace('#', "%23")

@@ -1,5 +1,7 @@
 //! From the evidence on one task to its verdict. A pure function.
 
+use std::collections::VecDeque;
+
 use super::evidence::Evidence;
 use crate::{
     api::{Hint, Verdict},
@@ -19,8 +21,9 @@ pub fn weigh(evidence: Vec<Evidence>, nothing: (&str, Hint)) -> Finding {
     let (mut problems, mut seen, mut missing) = (Vec::new(), None, None);
     let (mut successes, mut remarks, mut advice) = (Vec::new(), Vec::new(), None);
     let mut symptoms = Vec::new();
-    for item in evidence {
-        match if let Evidence::UnclaimedEdit(_, item) = item { *item } else { item } {
+    let mut evidence = VecDeque::from(evidence);
+    while let Some(item) = evidence.pop_front() {
+        match item {
             Evidence::Fault { problems: found, seen: how } => {
                 seen = if problems.is_empty() { how } else { seen };
                 found.into_iter().for_each(|problem| add_once(&mut problems, problem));
@@ -30,7 +33,7 @@ pub fn weigh(evidence: Vec<Evidence>, nothing: (&str, Hint)) -> Finding {
             Evidence::Success(what) => successes.push(what),
             Evidence::Remark(what) => remarks.push(what),
             Evidence::Advice(hint) => advice = advice.or(Some(hint)),
-            Evidence::UnclaimedEdit(..) => {}
+            Evidence::UnclaimedEdit(_, item) => evidence.push_front(*item),
         }
     }
     // Where a fault has a place, those that nothing explains are most often its effects.

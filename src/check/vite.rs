@@ -22,7 +22,7 @@ pub fn has_served(page: &str) -> bool {
 /// with whether it is loaded only later, by `import()`.
 pub fn imports(text: &str) -> impl Iterator<Item = (String, bool)> {
     static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"(?m)(?:<script [^>]*(?-u:\b)src=|^(?:import|export|\}).*?(?-u:\b)from |^import |((?-u:\b)import\())["']\.?(/[^/"'][^"'\s]*)["']"#;
+        let pattern = r#"(?m)(?:<script [^>]*(?-u:\b)src=|(?:^|;) ?(?:import|export|\})[^;\n]*?(?-u:\b)from |(?:^|;)import |((?-u:\b)import\())["']\.?(/[^/"'][^"'\s]*)["']"#;
         Regex::new(pattern).expect("the pattern is valid")
     });
     let is_own = |path: &str| {
@@ -72,7 +72,7 @@ mod tests {
         let text = r#"<script type="module" src="/@vite/client"></script>
 <script type="module" src="/src/main.ts?t=1"></script><script src="//cdn.test/a.js"></script>
 import React from "/node_modules/.vite/deps/react.js?v=1";
-import { a } from "/src/a.ts";
+import { hot } from "/@vite/client";hot();import { a } from "/src/a.ts";
 import "/@fs/shared/b.css";
 const lazy = () => import("/src/c.ts"), words = 'moved from "/logout"';"#;
         let found: Vec<_> = imports(text)

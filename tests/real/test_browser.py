@@ -350,3 +350,14 @@ def test_next(world, agent):
     assert_broken(check("text = typeof window"), "Hydration failed")
     assert_ok(check("useEffect(() => { console.error(new Error('only logged')); })"))
     assert "[browser]" not in agent.output("web")
+
+
+def test_a_name_from_a_third_party_that_is_down_is_no_fault_of_the_edit(shared):
+    site = Site(shared, "themed")
+    script = f'<script src="http://127.0.0.1:{free_port()}/hl.js"></script>'
+    site.write("index.html", f"{PAGE}{script}<script>hljs.run()</script>")
+    site.agent.ensure("themed", force=True)
+    checked = site.check("")
+    assert checked["verdict"] == "unknown"
+    assert checked["evidence"].endswith("/hl.js did not load")
+    assert site.check("useState();")["verdict"] == "broken"

@@ -119,7 +119,7 @@ impl Checker {
             ignored: patterns(self.record.spec()).ignore,
             locator: &self.locator,
         };
-        let log = Log { has_gap: self.output.has_gap };
+        let log = Log { has_gap: self.output.has_gap, check_began: self.began.1 };
         let serves_modules = |server: usize| {
             self.http.visits.iter().any(|it| it.server == server && it.has_scripts())
         };
@@ -128,6 +128,7 @@ impl Checker {
         });
         let freshness = Freshness {
             users: &self.users,
+            server_started_at: self.servers.iter().filter_map(|it| it.started_at).max(),
             history: &self.history,
             compiles_on_demand: self.compiles_on_demand || diagnosis.on_demand,
             locator: &self.locator,
@@ -148,7 +149,7 @@ impl Checker {
             let reaction = Reaction {
                 lines: &self.output.last_lines,
                 until: first.at,
-                server_started_at: self.servers.iter().filter_map(|it| it.started_at).max(),
+                server_started_at: freshness.server_started_at,
                 ignored: browser.ignored,
             };
             evidence.extend(reaction.evidence(&context));

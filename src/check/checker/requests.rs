@@ -8,10 +8,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Checker, TICK};
 use crate::{
     check::{
+        declared_routes::declared_routes,
         edits::is_source,
-        routing::{App, Route, declared_routes},
+        routing::{App, Route},
         settling::QUIET,
         touched::{Unreached, routes_in, touched_by, touched_in_router},
+        users::own_name,
         visit::{self, Content, Purpose, Reply, Visit},
         vite,
     },
@@ -87,6 +89,7 @@ impl Checker {
             self.visit_page(server, self.servers[server].home.join(path)?, purpose, deadline).await;
             answers.push(self.http.visits.split_off(first));
         }
+        // A failure is taken first, then an answer that is no 404, then one that is no page.
         let rank = |visits: &Vec<Visit>| {
             visits.last().map(|it| (!it.is_failure(), it.status() == Some(404), it.content.is_html))
         };
@@ -193,22 +196,37 @@ impl Checker {
         })
     }
 
-    /// Notes the edited files that declare routes in code, if none of those was requested.
+    /// Notes the routes in code that an edit has changed and no request has reached. Where it is
+    /// not known which of a file's routes has changed, one of them is enough.
     fn note_unrequested_routes(&mut self) {
-        if self.path.is_some() || !self.record.spec().check_paths.is_empty() {
+        // With these, the user has said which routes matter.
+        if !self.record.spec().check_paths.is_empty() {
             return;
         }
         let edits = self.edits.of_source(&self.record.spec().cwd);
         for edit in edits.filter(|edit| edit.at > self.settled_until).take(MAX_EDITS) {
+            if self.history.is_as_at_last_ok(&edit.path) {
+                continue;
+            }
             let text = std::fs::read_to_string(&edit.path).unwrap_or_default();
-            let declared: Vec<_> = declared_routes(&text).map(str::to_owned).collect();
-            let file = Unreached { file: self.locator.shown(&edit.path), route: None, declared };
-            let is_reached = self.http.visits.iter().any(|it| file.is_reached_by(&it.request()));
-            if !is_reached
-                && !file.declared.is_empty()
-                && !self.history.is_as_at_last_ok(&edit.path)
-            {
-                self.http.unreached.push(file);
+            let routes = declared_routes(&edit.path, &text);
+            let changed =
+                routes.iter().filter(|it| self.history.has_changed(&edit.path, it) == Some(true));
+            let mut needed: Vec<_> = changed.map(|it| vec![it.part.clone()]).collect();
+            if needed.is_empty() && !routes.is_empty() {
+                needed.push(routes.into_iter().map(|it| it.part).collect());
+            }
+            for declared in needed {
+                // A file's name is only a guess at where it is mounted, and the caller knows better.
+                let is_guess = declared.iter().any(|it| Some(&**it) == own_name(&edit.path));
+                let is_named = is_guess && self.path.as_ref().is_some_and(|it| it != "/");
+                let route =
+                    Unreached { file: self.locator.shown(&edit.path), route: None, declared };
+                if !is_named
+                    && !self.http.visits.iter().any(|it| route.is_reached_by(&it.request()))
+                {
+                    self.http.unreached.push(route);
+                }
             }
         }
     }

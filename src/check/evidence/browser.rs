@@ -96,6 +96,14 @@ impl Browser<'_> {
         let nearest = faults.iter().map(|fault| rank(fault)).min();
         let mut causes: Vec<_> =
             faults.into_iter().filter(|fault| Some(rank(fault)) == nearest).collect();
+        if let Some(script) = &report.missing_script
+            && !causes.is_empty()
+            && causes.iter().all(|fault| self.may_lack_script(fault))
+        {
+            let what =
+                format!("{}, after {} did not load", causes[0].message, excerpt(script, 120));
+            return Some(Evidence::Missing(what, Hint::NeedsThirdParty));
+        }
         let logged = report.logged_errors.iter().filter(is_kept);
         let seen = match causes.first().map(|fault| &fault.kind) {
             Some(FaultKind::ServerError { request, status }) => {
@@ -141,6 +149,14 @@ impl Browser<'_> {
             problems: causes.into_iter().map(|fault| self.problem(fault)).collect(),
             seen: Some(seen),
         })
+    }
+
+    /// Whether it is a name that is not defined, outside the files that were edited.
+    fn may_lack_script(&self, fault: &Fault) -> bool {
+        let file =
+            self.locator.choose(&fault.places).map(|(file, _)| self.locator.project.join(file));
+        fault.message.ends_with("is not defined")
+            && file.is_none_or(|it| !self.locator.edited.contains(&it))
     }
 
     fn problem(&self, fault: &Fault) -> Problem {

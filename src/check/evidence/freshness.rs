@@ -26,6 +26,8 @@ pub struct Freshness<'a> {
     pub compiles_on_demand: bool,
     /// The task's servers that compile nothing on demand, if it has others that do.
     pub plain_servers: Vec<&'a Server>,
+    /// When the youngest of its servers started.
+    pub server_started_at: Option<Timestamp>,
     pub command_lines: &'a [String],
     /// Its entry or its env files are no longer what it was started with.
     pub is_stale: bool,
@@ -64,7 +66,12 @@ impl Freshness<'_> {
     /// so are not among the edits.
     fn unloaded_config(&self, context: &Context) -> Option<Evidence> {
         let timeline = &context.diagnosis.timeline;
-        let loaded_at = timeline.began.max(timeline.ended).max(Some(context.record.started_at));
+        // A bundler's rebuild does not read them again. These tools do, and say so.
+        let rereads = self.compiles_on_demand || context.diagnosis.polls;
+        let restarted_at = self.server_started_at.filter(|_| !rereads);
+        let loaded_at = restarted_at
+            .or(timeline.began.max(timeline.ended))
+            .max(Some(context.record.started_at));
         let is_read = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             match name.split_once(".config.") {
@@ -139,12 +146,25 @@ impl Freshness<'_> {
         let mut unloaded = edits.of_source(cwd).chain(deleted).filter(is_unloaded).peekable();
         let newest = *unloaded.peek()?;
         let evidence = match unloaded.find(matters) {
+            // No other task's build can have taken this one up.
+            Some(edit) if self.is_run_by_name(edit) => return Some(self.not_reloaded(edit)),
             Some(edit) => self.not_reloaded(edit),
             None => Evidence::Advice(Hint::NoRebuild {
                 file: excerpt(&self.locator.shown(&newest.path), 50),
             }),
         };
         Some(Evidence::UnclaimedEdit(newest.at, evidence.into()))
+    }
+
+    /// Whether the task's command names the edited file, or one that uses it.
+    fn is_run_by_name(&self, edit: &Edit) -> bool {
+        let words: Vec<_> = self.command_lines.iter().flat_map(|line| line.split(' ')).collect();
+        let is_named = |path: &&Path| {
+            words
+                .iter()
+                .any(|word| word.contains('.') && path.ends_with(word.trim_start_matches("./")))
+        };
+        self.users.with_indirect(&edit.path, |_| false).iter().any(is_named)
     }
 
     fn is_entry(&self, edit: &Edit) -> bool {

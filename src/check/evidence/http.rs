@@ -44,11 +44,18 @@ impl Source for Http {
             let mut later = served.iter().filter(|(_, at)| Some(*at) > edited_at);
             later.any(|(request, _)| unreached.is_reached_by(request))
         };
-        if let Some(Unreached { file, .. }) =
+        if let Some(Unreached { file, declared, .. }) =
             self.unreached.iter().find(|it| !is_reached_by_others(it))
         {
             evidence.push(Evidence::Missing(
-                format!("no request reached {}", excerpt(file, 80)),
+                match &declared[..] {
+                    [part] => format!(
+                        "no request reached /{} of {}",
+                        excerpt(part, 60),
+                        excerpt(file, 80)
+                    ),
+                    _ => format!("no request reached {}", excerpt(file, 80)),
+                },
                 Hint::NeedsCheckPaths,
             ));
         }

@@ -17,9 +17,13 @@ use crate::{
 
 /// Without requests, an error this old says little of a server.
 const OLD_ERROR: Duration = Duration::from_secs(60);
+/// Errors that come from a slip in the code, and not from a client's bad request.
+const SLIPS: &[&str] =
+    &["TypeError", "ReferenceError", "NameError", "AttributeError", "is not defined"];
 
 pub struct Log {
     pub has_gap: bool,
+    pub check_began: Timestamp,
 }
 
 impl Source for Log {
@@ -29,8 +33,11 @@ impl Source for Log {
         {
             return Vec::new();
         }
-        let mut evidence =
-            if context.has_answered { beside_answers(context) } else { alone(context) };
+        let mut evidence = if context.has_answered {
+            beside_answers(context, self.check_began)
+        } else {
+            alone(context)
+        };
         let Context { diagnosis, edits, .. } = context;
         let may_hide_build = diagnosis.rebuilds
             && !diagnosis.on_demand
@@ -52,7 +59,7 @@ impl Source for Log {
     }
 }
 
-fn beside_answers(context: &Context) -> Vec<Evidence> {
+fn beside_answers(context: &Context, check_began: Timestamp) -> Vec<Evidence> {
     let (mut evidence, changed_at) = (Vec::new(), context.changed_at());
     let problems = context.build_problems();
     if !problems.is_empty() {
@@ -75,6 +82,20 @@ fn beside_answers(context: &Context) -> Vec<Evidence> {
         ));
     }
     let logged = context.analyser.problems(Selection::Since(changed_at.max(context.settled_until)));
+    // With no access log, this is all that shows of another client's request that failed.
+    let is_edited = |file: &String| {
+        context.edits.after(context.settled_until).any(|it| it.path.ends_with(file))
+    };
+    let own_requests = context.analyser.problems(Selection::Since(check_began));
+    let slip = logged.iter().find(|it| {
+        it.file.as_ref().is_some_and(is_edited)
+            && SLIPS.iter().any(|words| it.message.contains(words))
+            && !own_requests.iter().any(|own| own.is_same_as(it))
+    });
+    evidence.extend(slip.map(|it| {
+        let error = excerpt(&it.to_string(), 200);
+        Evidence::Missing(format!("after the edit, it logged {error}"), Hint::RepeatRequest)
+    }));
     let own = logged.iter().find(|problem| problem.file.is_some());
     evidence.extend(
         own.map(|it| Evidence::Advice(Hint::ErrorsLogged { first: excerpt(&it.to_string(), 120) })),

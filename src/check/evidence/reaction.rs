@@ -12,6 +12,7 @@ use crate::{check::edits::Edit, diagnose::Problem, task::Timestamp};
 
 /// Output after a pause this long is no longer part of the reaction.
 const PAUSE: Duration = Duration::from_secs(2);
+const STORING_DELAY: Duration = Duration::from_millis(50);
 
 static REQUEST: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?-u)\b(?:GET|HEAD|POST|PUT|PATCH|DELETE) /"));
@@ -69,8 +70,13 @@ impl Reaction<'_> {
     fn to(&self, edit: &Edit, build_began: Option<Timestamp>) -> Option<Vec<&str>> {
         let name = edit.path.file_name()?.to_str()?;
         let is_sign = |(at, line): &(Timestamp, String)| {
+            // An error that was printed just before the edit may have been stored just after it.
+            let may_be_old = EXCEPTION.is_match(line) && at.since(edit.at) < STORING_DELAY;
             Some(*at) == build_began
-                || (line.contains(name) && !REQUEST.is_match(line) && !FRAME.is_match(line))
+                || (!may_be_old
+                    && line.contains(name)
+                    && !REQUEST.is_match(line)
+                    && !FRAME.is_match(line))
         };
         let later = self.lines.iter().filter(|(at, _)| (edit.at..self.until).contains(at));
         let mut lines = later.skip_while(|line| !is_sign(line)).peekable();

@@ -140,6 +140,57 @@ fn an_unknown_builder_that_fails_behind_its_last_build_is_broken() {
     assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
 }
 
+/// A server whose program is called `node`, with `file` in its command line.
+fn node(file: &str) -> String {
+    format!(
+        "ln -sf \"$(command -v fixture)\" ../node; sh -c 'cat; :' {file} <&0 & ../node http 127.0.0.1:0"
+    )
+}
+
+#[test]
+fn a_route_in_code_that_was_edited_needs_a_request_of_its_own() {
+    let world = World::new();
+    let app = |about: &str| format!("app.get('/', home);\napp.get('/about', {about});\n");
+    world.write("app.js", app("about"));
+    let mut mcp = world.mcp();
+    start(&mut mcp, "web", &node("app.js"));
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
+
+    world.write("app.js", app("abuot"));
+    print(&mut mcp, "web", "Restarting 'app.js'");
+    for arguments in [json!({}), json!({ "path": "/" })] {
+        assert_verdict(
+            &check(&mut mcp, arguments),
+            "unknown",
+            "no request reached /about of app.js",
+        );
+    }
+    assert_eq!(check(&mut mcp, json!({ "path": "/about" }))["verdict"], "ok");
+
+    world.write("cart.js", "");
+    print(&mut mcp, "web", "ReferenceError: db is not defined\n    at f (cart.js:1:1)");
+    let logged = "after the edit, it logged cart.js:1:1: ReferenceError: db is not defined";
+    assert_verdict(&check(&mut mcp, json!({})), "unknown", logged);
+}
+
+#[test]
+fn a_rebuild_excuses_neither_an_env_file_nor_another_tasks_program() {
+    let world = World::new();
+    world.write("api.js", "");
+    let mut mcp = world.mcp();
+    start(&mut mcp, "api", &node("api.js"));
+    start(&mut mcp, "css", ECHO);
+    world.write("api.js", "oops(");
+    print(&mut mcp, "css", "Rebuilding...\nDone in 5ms.");
+    let stale = "api: api.js changed, and it did not reload";
+    assert_verdict(&check(&mut mcp, json!({})), "unknown", stale);
+
+    world.write(".env", "A=1");
+    print(&mut mcp, "api", "Rebuilding...\nDone in 5ms.");
+    let checked = check(&mut mcp, json!({ "name": "api" }));
+    assert_verdict(&checked, "unknown", ".env changed, and it did not reload");
+}
+
 #[test]
 fn ignore_pattern_drops_known_noise_and_nothing_else() {
     let world = World::new();
