@@ -180,7 +180,14 @@ impl Snapshot<'_> {
             self.idle < QUIET || timeline.latest().is_some_and(|at| self.since(at) < QUIET);
         let is_patient =
             self.elapsed < OTHER_WORK || (self.has_just_built() && self.elapsed < SILENT_WORK);
-        (self.elapsed < MIN_WAIT || (is_active && is_patient)).then_some(Awaited::Wanted)
+        // A tool that compiles on demand has nothing more to do once it has noted the edit.
+        let has_noted_edit = self.diagnosis.on_demand
+            && self
+                .edits
+                .latest
+                .is_some_and(|at| self.since(at) < NOTICE && timeline.began >= Some(at));
+        ((self.elapsed < MIN_WAIT && !has_noted_edit) || (is_active && is_patient))
+            .then_some(Awaited::Wanted)
     }
 
     fn has_just_built(&self) -> bool {
