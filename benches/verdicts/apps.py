@@ -69,7 +69,6 @@ class Stack:
     links: dict[str, str] = field(default_factory=dict)
     sample: list[str] = field(default_factory=list)
     reload_secs: float = 1
-    held_out: bool = False
 
     @property
     def tasks(self) -> Json:
@@ -100,9 +99,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 def selected(options: argparse.Namespace) -> list[Stack]:
     stacks = [load(path) for path in sorted(HERE.glob("stacks/*.toml"))]
-    stacks = [
-        it for it in stacks if (it.name in options.stack if options.stack else not it.held_out)
-    ]
+    stacks = [it for it in stacks if not options.stack or it.name in options.stack]
     if options.edit:
         known = {edit.name for stack in stacks for edit in stack.edits}
         if unknown := set(options.edit) - known:

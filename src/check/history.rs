@@ -30,6 +30,8 @@ pub struct History {
     /// When the last check began, and the last one that said `ok`.
     pub last_check: Option<Timestamp>,
     pub last_ok: Option<Timestamp>,
+    /// When that one ended. It may have waited for a build.
+    pub last_ok_ended: Option<Timestamp>,
     /// Whether each page that a browser has loaded had anything on it, at its best.
     pub pages: BTreeMap<String, bool>,
     /// For a task on a host: the pages of the last check, if the browser found fault with one.
@@ -71,6 +73,7 @@ impl History {
             at if Some(at) < last_ok && known.contains_key(path) => known.get(path).cloned(),
             _ => hash_of(path),
         };
+        self.last_ok_ended = Some(Timestamp::now());
         let hashed = sources.iter().take(MAX_HASHED);
         self.hashes = hashed.filter_map(|path| Some((path.clone(), hash(path)?))).collect();
     }

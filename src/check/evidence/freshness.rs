@@ -129,7 +129,7 @@ impl Freshness<'_> {
             self.users.of(&edit.path).any(|user| edit.is_deletion || edits.is_in_own_language(user))
         };
         let is_undone = |edit: &Edit| {
-            Some(built_at) < self.history.last_ok && self.history.is_as_at_last_ok(&edit.path)
+            Some(built_at) < self.history.last_ok_ended && self.history.is_as_at_last_ok(&edit.path)
         };
         let is_unloaded =
             |edit: &&Edit| (edit.at > built_at || is_in_blind_spot(edit)) && !is_undone(edit);
