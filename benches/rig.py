@@ -15,6 +15,13 @@ Json = dict[str, Any]
 
 IDLE_TASK = "exec sleep 100000"
 TASK_PROGRAMS = {"sleep", "sh", "bash"}
+# Most shells hold some keys, which every task inherits. The shortest sets the cost of masking.
+SECRETS = {
+    "DATABASE_URL": "postgres://app:twelve-chars@localhost/app",
+    "SESSION_SECRET": "0f3a9c71d24be8560f3a9c71d24be857",
+    "API_TOKEN": "made_up_Zq81mXv0LrT5wYb2NcK7uHd4Pe9GsA3f",
+    "SIGNING_KEY": "bWFkZSB1cCBmb3IgYSBiZW5jaG1hcms+Pz8/Pz8/Pz8=",
+}
 
 
 class Sandbox:
@@ -24,7 +31,7 @@ class Sandbox:
         self.root = Path(tempfile.mkdtemp(prefix="bench-")).resolve()
         self.project = self.root / "project"
         (self.project / ".git").mkdir(parents=True)
-        self.env = {"PATH": os.environ["PATH"]}
+        self.env = {"PATH": os.environ["PATH"], **SECRETS}
         for name in ("HOME", "TMPDIR", "XDG_RUNTIME_DIR"):
             (self.root / name.lower()).mkdir(mode=0o700)
             self.env[name] = str(self.root / name.lower())

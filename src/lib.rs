@@ -46,6 +46,7 @@ mod notices;
 mod os;
 mod relay;
 mod remote;
+mod secrets;
 mod serve;
 mod setup;
 mod store;

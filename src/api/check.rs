@@ -5,7 +5,12 @@ use serde::{Deserialize, Serialize};
 use std::{ops::Not, path::PathBuf};
 
 use super::arguments::{Place, filled, parse_cursor};
-use crate::{error::Result, logs::Cursor, store::Record};
+use crate::{
+    error::Result,
+    logs::Cursor,
+    secrets::{Secret, Secrets},
+    store::Record,
+};
 
 /// Between the tasks' cursors in that of a check of several.
 pub const CURSOR_SEPARATOR: &str = ".";
@@ -60,6 +65,19 @@ pub struct Checked {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub(crate) pages: Vec<PageToLoad>,
+    /// With `pages`: what the calling machine has to mask in their messages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub(crate) secrets: Vec<Secret>,
+}
+
+impl Checked {
+    /// What pages and HTTP answers say has not passed through a keeper, so it is masked here.
+    pub(crate) fn mask(&mut self, secrets: &Secrets) {
+        let problems = self.problems.iter_mut();
+        let texts = problems.flat_map(|it| [&mut it.message].into_iter().chain(&mut it.file));
+        texts.chain(&mut self.evidence).chain(&mut self.hint).for_each(|text| secrets.mask(text));
+    }
 }
 
 /// A page with scripts, which only a browser can judge.

@@ -49,6 +49,7 @@ use crate::{
     error::{Error, ErrorCode, Result, excerpt},
     http::Url,
     keeper,
+    secrets::{Secret, Secrets},
     store::{Record, TaskDir},
     task::{Kind, State, Timestamp},
 };
@@ -64,6 +65,9 @@ pub async fn check(call: &Call, request: &Check) -> Result<Checked> {
         None => services(call).await?,
     };
     let server = server_of_path(request, &tasks)?;
+    // They are asked for both before and after, since a service may end or start during the check.
+    let dirs = Vec::from_iter(tasks.iter().map(|(dir, _)| dir.clone()));
+    let mut secrets = if deadline.is_some() { secrets_of(&dirs).await } else { Vec::new() };
     let mut checkers = Vec::new();
     for (index, task) in tasks.into_iter().enumerate() {
         let path = request.path().filter(|_| server == Some(index)).map(str::to_owned);
@@ -83,7 +87,26 @@ pub async fn check(call: &Call, request: &Check) -> Result<Checked> {
         let others = builds.iter().enumerate().filter(|(other, _)| *other != index);
         checker.judge(others.map(|(_, &at)| at).max(), deadline.is_some())
     };
-    Ok(summarise(call, checkers.into_iter().enumerate().map(judge).collect()))
+    let mut checked = summarise(call, checkers.into_iter().enumerate().map(judge).collect());
+    if deadline.is_some() {
+        // A page may show what another task, such as its API, has answered.
+        secrets.extend(secrets_of(&[dirs, call.state().active_task_dirs()?].concat()).await);
+    }
+    let secrets = Secrets::new(secrets);
+    checked.mask(&secrets);
+    if !checked.pages.is_empty() {
+        checked.secrets = secrets.all().into();
+    }
+    Ok(checked)
+}
+
+async fn secrets_of(dirs: &[TaskDir]) -> Vec<Secret> {
+    const AT_ONCE: usize = 16;
+    let mut secrets = Vec::new();
+    for dirs in dirs.chunks(AT_ONCE) {
+        secrets.extend(join_all(dirs.iter().map(keeper::secrets)).await.concat());
+    }
+    secrets
 }
 
 /// No page is requested until every task has rebuilt, since it may call the others.

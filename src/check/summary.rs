@@ -24,6 +24,7 @@ pub fn summarise(call: &Call, mut judgements: Vec<Judgement>) -> Checked {
             evidence: Some("no service is running".into()),
             screenshot: None,
             pages: Vec::new(),
+            secrets: Vec::new(),
             cursor: None,
             hint: Some(call.word(Hint::NoService)),
         };
@@ -54,6 +55,7 @@ pub fn summarise(call: &Call, mut judgements: Vec<Judgement>) -> Checked {
             .iter()
             .find_map(|it| Some(it.screenshot.as_ref()?.to_string_lossy().into_owned())),
         pages: judgements.iter().flat_map(|it| it.pages.clone()).collect(),
+        secrets: Vec::new(),
         cursor: Some(cursors.join(CURSOR_SEPARATOR)),
         hint: overflow.or(hint),
     }

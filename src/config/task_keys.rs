@@ -65,6 +65,8 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
         |spec, autostart| spec.autostart = autostart)
     .key("log_limit", "The most output to keep on disk, up to the user's own limit (32MiB).",
         |spec, Size(bytes)| spec.log_limit = Some(bytes))
+    .key("mask_secrets", "Whether keys, tokens and passwords in its output become [NAME]. Default: true.",
+        |spec, masks: bool| spec.mask_secrets = Some(masks).filter(|_| !masks))
     .key("on_exit", "A shell command to run when a run ends.",
         |spec, Script(text)| spec.on_exit = text)
     .key("error_pattern", "A regular expression for output that means the task is broken.",

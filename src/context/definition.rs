@@ -100,6 +100,7 @@ impl Desired {
             ("env_file", self.definition.env_digest != running.env_digest),
             ("port", new.port != old.port),
             ("pty", new.pty != old.pty),
+            ("mask_secrets", new.mask_secrets != old.mask_secrets),
             ("kind", new.kind != old.kind),
             ("sudo", new.sudo != old.sudo),
             ("host", new.host != old.host),

@@ -18,6 +18,7 @@ use super::protocol::{Interest, Launch, Reply, Request, encode};
 use crate::{
     error::{Error, ErrorCode, Result},
     os::{self, Process, Socket},
+    secrets::Secret,
     store::{Record, TaskDir, TaskLock},
     task::{Reason, Signal},
 };
@@ -91,6 +92,14 @@ pub async fn look(dir: &TaskDir) -> Result<Option<Record>> {
     }
 }
 
+/// What the task's keeper masks in its output. A keeper that is gone or too old masks nothing.
+pub async fn secrets(dir: &TaskDir) -> Vec<Secret> {
+    match ask(dir, &Request::Secrets).await {
+        Ok(Reply::Secrets(secrets)) => secrets,
+        _ => Vec::new(),
+    }
+}
+
 /// Makes one request that the keeper answers at once. `Reply::Gone` if there is no keeper.
 pub async fn ask(dir: &TaskDir, request: &Request) -> Result<Reply> {
     let Some(line) = send(dir, request).await? else { return Ok(Reply::Gone) };
@@ -147,7 +156,7 @@ impl Reply {
         match self {
             Self::Done { record, .. } => Ok(Some(*record)),
             Self::Refused(error) => Err(error),
-            Self::Gone => Ok(None),
+            Self::Gone | Self::Secrets(_) => Ok(None),
         }
     }
 }

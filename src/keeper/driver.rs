@@ -271,13 +271,10 @@ impl Keeper {
         let monitor = Rc::new(Monitor::new(self.task.clone(), run, declared_port));
         self.monitor.replace(Some(monitor.clone()));
         self.transfer.borrow_mut().spawn_local(async move {
-            monitor
-                .run
-                .transfer(|stream, chunk| {
-                    monitor.task.append_output(stream, chunk);
-                    monitor.scan_output(stream, chunk);
-                })
-                .await;
+            // A task's own URL may need a token, so readiness reads the output as it was printed.
+            let scan = |stream, chunk: &[u8]| monitor.scan_output(stream, chunk);
+            let append = |stream, chunk: &[u8]| monitor.task.append_output(stream, chunk);
+            monitor.run.transfer(scan, append).await;
         });
         Event::Spawned
     }

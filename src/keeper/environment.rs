@@ -14,6 +14,7 @@ use super::bytes::Bytes;
 use crate::{
     config,
     os::MARKER_VARIABLE,
+    secrets::{Secret, Secrets},
     store::{Record, TaskDir},
     task::{EnvValue, Kind, Name, Spec},
 };
@@ -116,6 +117,13 @@ impl Variables {
     /// The port of a dependency.
     pub fn port_of(&self, name: &Name) -> Option<u16> {
         self.get(&format!("TASK_{}_PORT", name.as_variable()))?.to_str()?.parse().ok()
+    }
+
+    /// What to mask in the output of a task that has these variables.
+    pub fn secrets(&self, spec: &Spec) -> Secrets {
+        let masked = self.0.iter().filter(|_| spec.mask_secrets != Some(false));
+        let texts = masked.filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        Secrets::new(texts.flat_map(|(name, value)| Secret::all_in(name, value)).collect())
     }
 
     pub fn remove(&mut self, name: &str) {

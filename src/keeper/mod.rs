@@ -25,7 +25,9 @@ mod readiness;
 mod server;
 
 pub use bytes::Bytes;
-pub use client::{CAN_KEEP, Follower, ask, ask_to_leave, current, launch, look, stop_keeper};
+pub use client::{
+    CAN_KEEP, Follower, ask, ask_to_leave, current, launch, look, secrets, stop_keeper,
+};
 pub use entry::main;
 pub use environment::{Environment, project_bins};
 pub use on_exit::{WAKE_DELAY, codex_arguments};

@@ -10,6 +10,7 @@ use super::{bytes::Bytes, environment::Environment};
 use crate::{
     error::Error,
     logs::Log,
+    secrets::Secret,
     store::{Definition, Origin, Record, Retention, TaskDir},
     task::{EnvValue, Name, Reason, Signal, StoredReason},
 };
@@ -107,6 +108,8 @@ pub enum Request {
         rows: u16,
         columns: u16,
     },
+    /// Answered with [`Reply::Secrets`]. It does not count as a use of the task.
+    Secrets,
 }
 
 /// What a follower wants to hear of, beyond changes of the record.
@@ -126,6 +129,8 @@ pub enum Reply {
         record: Box<Record>,
         unread_input: usize,
     },
+    /// What is masked in the output of the current run.
+    Secrets(Vec<Secret>),
     Refused(Error),
     /// This keeper is not, or no longer, the one to ask.
     Gone,

@@ -19,6 +19,7 @@ use crate::{
     error::{Error, ErrorCode, Result, excerpt},
     http::Url,
     logs::Cursor,
+    secrets::Secrets,
     task::{Kind, State},
 };
 
@@ -26,6 +27,7 @@ use crate::{
 pub async fn check(call: &Call, route: &Route, request: Check) -> Result<Checked> {
     let deadline = deadline(request.wait_secs, DEFAULT_WAIT_SECS)?;
     let mut checked = Checked::try_from(forward(call, route, request.clone().into()).await?)?;
+    let secrets = Secrets::new(std::mem::take(&mut checked.secrets));
     let mut pages_by_task = IndexMap::<_, Vec<_>>::new();
     for page in std::mem::take(&mut checked.pages) {
         pages_by_task.entry(page.task.clone()).or_default().push(page);
@@ -36,6 +38,7 @@ pub async fn check(call: &Call, route: &Route, request: Check) -> Result<Checked
             pages.load(call, &request, &mut checked, deadline).await;
         }
     }
+    checked.mask(&secrets);
     Ok(checked)
 }
 
@@ -105,6 +108,7 @@ pub async fn add_remote_checks(call: &Call, request: &Check, here: Checked) -> C
                     evidence: Some(error.message),
                     screenshot: None,
                     pages: Vec::new(),
+                    secrets: Vec::new(),
                     cursor: None,
                     hint: None,
                 };
@@ -140,6 +144,7 @@ fn merge(parts: Vec<(Option<String>, Checked)>) -> Option<Checked> {
         hint: parts.iter().find_map(|it| it.hint.clone()),
         screenshot,
         pages: Vec::new(),
+        secrets: Vec::new(),
         problems: parts.into_iter().flat_map(|it| it.problems).collect(),
     })
 }

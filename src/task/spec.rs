@@ -56,6 +56,8 @@ pub struct Spec {
     pub autostart: bool,
     /// Bytes on disk; the user's limit applies when this is absent or higher.
     pub log_limit: Option<u64>,
+    /// Whether secrets are replaced in its output. They are unless this is false.
+    pub mask_secrets: Option<bool>,
     pub on_exit: Option<String>,
     pub error_pattern: Option<String>,
     pub ok_pattern: Option<String>,
@@ -100,6 +102,7 @@ impl Default for Spec {
             sudo: false,
             autostart: true,
             log_limit: None,
+            mask_secrets: None,
             on_exit: None,
             error_pattern: None,
             ok_pattern: None,

@@ -198,6 +198,14 @@ def test_parallel_checks_of_one_project_do_not_mix(shared):
         assert_broken(client.finish(calls[name]), f"in {name}", f"{name}.html")
 
 
+def test_secrets_in_a_pages_error_and_in_an_answer_are_masked(shared):
+    keys = "env = { API_TOKEN = 'made-up-token-4711', DB_PASSWORD = 'no such table' }"
+    site = Site(shared, "secretive", keys)
+    assert_broken(site.check("throw new Error('bad made-up-token-4711');"), "bad [API_TOKEN]")
+    assert_broken(site.check("fetch('/failing');"), "[DB_PASSWORD]")
+    assert "made-up" not in str(site.check("throw Error('x'.repeat(275) + 'made-up-token-4711');"))
+
+
 def test_a_screenshot_is_a_private_png(site):
     path = Path(site.check("", screenshot=True)["screenshot"])
     assert path.read_bytes().startswith(b"\x89PNG")

@@ -63,6 +63,7 @@ fn every_key_sets_its_own_field_and_no_other() {
         ("ignore_pattern", "'i'", json!("i")),
         ("check_paths", "['/a', '/b?c']", json!(["/a", "/b?c"])),
         ("browser", "false", json!(false)),
+        ("mask_secrets", "false", json!(false)),
         ("host", "'gpu'", json!("gpu")),
     ];
     assert_eq!(BTreeSet::from_iter(cases.iter().map(|case| case.0.to_owned())), schema_keys());

@@ -3,6 +3,7 @@
 mod daemon;
 pub mod drain;
 mod input;
+mod output;
 mod reaper;
 mod run;
 mod stop_order;

@@ -6,6 +6,7 @@ use std::{
     future::pending,
     io,
     process::{Command, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
@@ -20,6 +21,7 @@ use crate::{
     error::excerpt,
     logs::strip_escapes,
     os::{self, PipeReader, ReadBuffer, Reaped, Terminal},
+    secrets::{Masker, Secrets},
     task::{Exit, Signal, Span},
 };
 
@@ -68,20 +70,26 @@ impl Reaper {
     }
 
     /// Like [`Reaper::run`], and the error quotes the last line that the helper printed.
-    pub async fn run_capturing(&self, mut command: Command, limit: Duration) -> Result<(), String> {
+    pub async fn run_capturing(
+        &self,
+        mut command: Command,
+        secrets: Arc<Secrets>,
+        limit: Duration,
+    ) -> Result<(), String> {
         let mut connect = || {
             let (ours, theirs) = io::pipe()?;
             command.stdout(theirs.try_clone()?).stderr(theirs);
             PipeReader::new(ours.into())
         };
         let output = connect().map_err(|cause| format!("could not start: {cause}"))?;
-        let mut tail = Vec::new();
+        let (mut masker, mut tail) = (Masker::new(secrets), Vec::new());
         let outcome = tokio::select! {
             outcome = self.spawn_and_wait(command, limit) => outcome,
-            never = read_tail(&output, &mut tail).then(|()| pending()) => never,
+            never = read_tail(&output, &mut masker, &mut tail).then(|()| pending()) => never,
         };
         let Err(fault) = outcome else { return Ok(()) };
-        let _ = timeout(DRAIN_TIMEOUT, read_tail(&output, &mut tail)).await;
+        let _ = timeout(DRAIN_TIMEOUT, read_tail(&output, &mut masker, &mut tail)).await;
+        masker.release(|bytes| tail.extend(bytes));
         Err(match strip_escapes(&tail).lines().map(str::trim).rfind(|line| !line.is_empty()) {
             Some(line) => format!("{fault}: {:?}", excerpt(line, 160)),
             None => fault,
@@ -119,9 +127,9 @@ impl Drop for Helper<'_> {
 }
 
 /// Reads to the end, and keeps the last bytes in `tail`.
-async fn read_tail(output: &PipeReader, tail: &mut Vec<u8>) {
+async fn read_tail(output: &PipeReader, masker: &mut Masker, tail: &mut Vec<u8>) {
     let mut buffer = ReadBuffer::default();
-    while output.read(&mut buffer, |chunk| tail.extend(chunk)).await > 0 {
+    while output.read(&mut buffer, |chunk| masker.push(chunk, |it| tail.extend(it))).await > 0 {
         tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
         // A helper that never stops printing must not starve its own timeout.
         yield_now().await;

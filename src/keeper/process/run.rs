@@ -5,26 +5,22 @@ use std::{
     io,
     process::{Command, Stdio},
     rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use tokio::task::yield_now;
-
-use super::{drain, input::Input, reaper::Reaper};
+use super::{drain, input::Input, output::Output, reaper::Reaper};
 use crate::{
     error::Error,
     keeper::{environment::Variables, live_task::LiveTask},
     logs::Stream,
-    os::{self, PipeReader, Process, Pty, ReadBuffer, Shared, Terminal, Tree},
+    os::{self, PipeReader, Process, Pty, Shared, Terminal, Tree},
+    secrets::Secrets,
     task::{self, Exit, Kind, Reason, Signal, Spec},
 };
 
 const PTY_ROWS: u16 = 40;
 const PTY_COLUMNS: u16 = 160;
-/// Half of a usual pipe. With this much waiting, the task is about to be held up.
-const LARGE_READ: usize = 32 * 1024;
-/// A writer that is not ours may hold the pipe, and must not keep the run from ending.
-const LONGEST_DRAIN: usize = 16 << 20;
 
 pub struct Run {
     /// The command's process, which leads its own session and group.
@@ -34,15 +30,16 @@ pub struct Run {
     /// The definition that the run was started with.
     pub spec: Spec,
     pub variables: Variables,
+    pub secrets: Arc<Secrets>,
     pub input: Input,
     pub(super) reaper: Rc<Reaper>,
     is_reaped: Cell<bool>,
     tree: RefCell<Tree>,
     task: Rc<LiveTask>,
     pty: Option<Pty>,
-    stdout: PipeReader,
+    stdout: Output,
     /// A terminal merges this into `stdout`.
-    stderr: Option<PipeReader>,
+    stderr: Option<Output>,
 }
 
 /// The keeper's ends of a command's standard streams.
@@ -81,6 +78,9 @@ impl Run {
         let tree = RefCell::new(Tree::new(pid, &task.record().marker));
         let process = Process::of(pid);
         task.ownership.borrow_mut().begin_run(process.as_ref(), &spec.keep);
+        let secrets = Arc::new(variables.secrets(&spec));
+        let stdout = Output::new(Stream::Stdout, stdout, secrets.clone());
+        let stderr = stderr.map(|pipe| Output::new(Stream::Stderr, pipe, secrets.clone()));
         Ok(Self {
             pid,
             process,
@@ -88,6 +88,7 @@ impl Run {
             began,
             spec,
             variables,
+            secrets,
             input,
             reaper,
             is_reaped,
@@ -136,7 +137,8 @@ impl Run {
 
     /// Runs a shell command with the run's directory and environment. See [`Reaper::run_capturing`].
     pub async fn run_helper(&self, text: &str, limit: Duration) -> Result<(), String> {
-        self.reaper.run_capturing(self.variables.shell(text, &self.spec.cwd), limit).await
+        let command = self.variables.shell(text, &self.spec.cwd);
+        self.reaper.run_capturing(command, self.secrets.clone(), limit).await
     }
 
     /// The command's exit status, if it is among `reaped`. After that its pid may be reused, so
@@ -170,51 +172,27 @@ impl Run {
         self.pty.iter().try_for_each(|pty| pty.resize(rows, columns))
     }
 
-    /// Feeds the input and passes on the output, until all streams are closed.
-    pub async fn transfer(&self, on_output: impl Fn(Stream, &[u8])) {
-        let stdout = pump(&self.stdout, |chunk| on_output(Stream::Stdout, chunk));
+    /// Feeds the input and passes on the output, until all streams are closed. `on_unmasked` sees
+    /// secrets too, and must keep nothing for readers.
+    pub async fn transfer(
+        &self,
+        on_unmasked: impl Fn(Stream, &[u8]),
+        on_output: impl Fn(Stream, &[u8]),
+    ) {
         let stderr = async {
-            let Some(pipe) = &self.stderr else { return };
-            pump(pipe, |chunk| on_output(Stream::Stderr, chunk)).await;
+            let Some(stderr) = &self.stderr else { return };
+            stderr.pump(&on_unmasked, &on_output).await;
         };
-        tokio::join!(biased; stdout, stderr, self.input.feed());
+        tokio::join!(biased; self.stdout.pump(&on_unmasked, &on_output), stderr, self.input.feed());
     }
 
     /// Passes on what the ended tree has left in its pipes, and hands over those that stay open.
     pub fn drain(&self, on_output: impl Fn(Stream, &[u8])) {
-        let mut buffer = [0; 4096];
-        let mut still_open = Vec::new();
-        for (stream, pipe) in
-            [(Stream::Stdout, Some(&self.stdout)), (Stream::Stderr, self.stderr.as_ref())]
-        {
-            let Some(pipe) = pipe else { continue };
-            let is_closed = (0..LONGEST_DRAIN / buffer.len()).find_map(|_| {
-                match pipe.read_now(&mut buffer) {
-                    Ok(count @ 1..) => on_output(stream, &buffer[..count]),
-                    Err(error) => return Some(error.kind() != io::ErrorKind::WouldBlock),
-                    Ok(0) => return Some(true),
-                }
-                None
-            });
-            if is_closed != Some(true) {
-                still_open.push(pipe);
-            }
-        }
+        let outputs = [&self.stdout].into_iter().chain(&self.stderr);
+        let still_open: Vec<_> = outputs.filter_map(|it| it.drain(&on_output)).collect();
         if let Err(cause) = drain::hand_over(&still_open, self.task.dir.store()) {
             self.task.note(format!("left a process whose output nothing reads now: {cause}"));
         }
-    }
-}
-
-async fn pump(pipe: &PipeReader, on_output: impl Fn(&[u8])) {
-    let (mut buffer, mut is_enlarged) = (ReadBuffer::default(), false);
-    while let count @ 1.. = pipe.read(&mut buffer, &on_output).await {
-        if count >= LARGE_READ && !is_enlarged {
-            pipe.enlarge();
-            is_enlarged = true;
-        }
-        // Heavy output on one stream must not starve the other, or the socket.
-        yield_now().await;
     }
 }
 

@@ -1,0 +1,68 @@
+//! Secrets in a task's environment do not reach those who read its output.
+
+use serde_json::json;
+
+use crate::support::{World, eventually, text};
+
+const TOKEN: &str = "made-up-token-4711";
+
+fn world_with(task: &str) -> World {
+    let world = World::new();
+    let url = "postgres://app:made-up-word-0815@localhost/app";
+    world.write(".env", format!("API_TOKEN={TOKEN}\nDB_PASSWORD=postgres\nDB_URL={url}\n"));
+    world.write("tasks.toml", format!("[tasks.app]\nenv_file = '.env'\n{task}"));
+    world
+}
+
+#[test]
+fn secrets_are_masked_before_they_reach_the_disk() {
+    for pty in [false, true] {
+        let command = "echo $API_TOKEN $DB_URL >&2; printf \"$OWN_KEY made-up\"";
+        let world = world_with(&format!("kind = 'job'\npty = {pty}\ncommand = '{command}'"));
+        let mut ensure = world.command(&["ensure", "app"]);
+        assert!(ensure.env("OWN_KEY", "made-up-inherited").output().unwrap().status.success());
+        let logs = world.mcp().call("task_logs", json!({ "name": "app" })).to_string();
+        assert!(logs.contains("[API_TOKEN] postgres://app:[DB_URL]@localhost/app"), "{logs}");
+        assert!(logs.contains("[OWN_KEY] made-up"), "{logs}");
+        let mut grep = world.command_of("grep".as_ref(), &["-rE", "made-up-(token|word|inh)"]);
+        let found = grep.arg(world.state()).arg(world.root.join("tmp")).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&found.stdout), "");
+    }
+}
+
+#[test]
+fn masking_can_be_turned_off() {
+    let world = world_with("kind = 'job'\nmask_secrets = false\ncommand = 'echo $API_TOKEN'");
+    assert_eq!(text(&world.json(&["ensure", "app"])["output"]).trim(), TOKEN);
+}
+
+#[test]
+fn a_secret_in_two_writes_is_masked_and_a_prompt_that_begins_like_one_is_shown() {
+    let command = "printf made-up-; sleep 0.2; echo token-4711; printf \"name: made\"; read name";
+    let world = world_with(&format!("command = '{command}'"));
+    world.cli(&["ensure", "app", "--wait-secs", "0"]);
+    eventually("the prompt is whole", || world.cli(&["logs", "app"]).stdout.contains("name: made"));
+    assert_eq!(world.cli(&["logs", "app"]).stdout.trim(), "[API_TOKEN]\nname: made");
+}
+
+#[test]
+fn what_probes_and_a_stop_command_print_is_masked() {
+    let fail = "'echo no access with $API_TOKEN; exit 1'";
+    let world = world_with(&format!(
+        "command = 'sleep 600'\nready_command = {fail}\nready_timeout = 2\nstop_command = {fail}"
+    ));
+    let masked = "no access with [API_TOKEN]";
+    eventually("the probe has failed", || world.cli(&["ensure", "app"]).stdout.contains(masked));
+    let stopped = world.json(&["stop", "app"]);
+    assert!(text(&stopped["hint"]).contains(masked), "{stopped}");
+}
+
+#[test]
+fn a_url_keeps_the_token_that_it_needs() {
+    let command =
+        "echo http://127.0.0.1:$PORT/?token=$API_TOKEN; exec fixture http 127.0.0.1:$PORT";
+    let world = world_with(&format!("port = 'auto'\ncommand = '{command}'"));
+    let ensured = world.json(&["ensure", "app"]);
+    assert!(text(&ensured["task"]["url"]).ends_with(&format!("/?token={TOKEN}")), "{ensured}");
+    assert!(world.cli(&["logs", "app"]).stdout.contains("/?token=[API_TOKEN]"));
+}
