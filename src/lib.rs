@@ -52,6 +52,7 @@ mod setup;
 mod store;
 mod supervisor;
 mod task;
+mod terminal;
 mod text;
 mod view;
 mod watch;

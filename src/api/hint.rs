@@ -64,6 +64,14 @@ pub enum Hint {
     // A run that goes on.
     StillRunning(WakeRoute),
     AwaitsInput,
+    InEditor {
+        name: &'static str,
+        /// What to type in order to leave it.
+        quit: Option<&'static str>,
+    },
+    InPager {
+        name: &'static str,
+    },
     InputUnread {
         bytes: usize,
     },
@@ -139,8 +147,8 @@ impl Audience {
         let (ensure, run, stop) = (self.tool::<Ensure>(), self.tool::<Run>(), self.tool::<Stop>());
         let (list, logs, wait) = (self.tool::<List>(), self.tool::<Logs>(), self.tool::<Wait>());
         let (input, check) = (self.tool::<Input>(), self.tool::<Check>());
-        let [force, all, tail, grep, path, wait_secs] =
-            ["force", "all", "tail", "grep", "path", "wait_secs"].map(|name| self.argument(name));
+        let [force, all, tail, grep, path, wait_secs, pty] =
+            ["force", "all", "tail", "grep", "path", "wait_secs", "pty"].map(|name| self.argument(name));
         let (until_ready, cursor, no_browser) = match self {
             Self::Agent => ("task_wait with until \"ready\"", "this cursor", "browser: false"),
             Self::Person => ("`taskward wait --until ready`", "the --cursor that --json shows", "--browser=false"),
@@ -167,6 +175,8 @@ impl Audience {
             Hint::StillRunning(WakeRoute::Shell) => format!("Still running; {wait} waits for its end."),
             Hint::StillRunning(WakeRoute::McpTask) => format!("Still running; call {wait} with just its name and end your turn, to be woken when it ends."),
             Hint::AwaitsInput => format!("It seems to be waiting for input; answer with {input}."),
+            Hint::InEditor { name, quit } => format!("It sits in the editor {name}; {} it, then run it so that it opens none, as with `git commit -m` or GIT_EDITOR=true.", quit.map_or(format!("{stop} ends"), |keys| format!("{input} with {keys:?} leaves"))),
+            Hint::InPager { name } => format!("It sits in the pager {name}; {input} with \"q\" leaves it, and without {pty} it opens none."),
             Hint::InputUnread { bytes } => format!("It is not reading its input; {bytes} bytes are queued for it."),
 
             Hint::Survivors(processes) => format!("Still alive from this run: pid {}; {stop} or {ensure} ends them.", join(processes.iter().map(|(pid, name)| format!("{pid} ({name})")), ", ")),

@@ -35,7 +35,8 @@ pub enum OutputForm {
     /// For a pane that shows the latest lines of all runs: coloured and not folded. A reader that
     /// has fallen behind is taken to the end.
     Pane,
-    /// The bytes as the task wrote them, for a terminal.
+    /// For a terminal: the recent lines or a repaint of the screen, then the bytes as the task writes
+    /// them. Queries are left out, since the keeper answers them.
     Raw,
 }
 

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, ops::ControlFlow};
 use crate::{
     diagnose::Analyser,
     error::excerpt,
-    logs::{Colour, Cursor, LogState, Reader},
+    logs::{Colour, Cursor, FullScreen, LogState, Reader},
     store::Record,
     task::Timestamp,
     view::output,
@@ -26,6 +26,10 @@ pub struct OutputAnalysis {
     run: u32,
     /// Where the caller's cursor points, until the reading has passed it.
     judge_from: Option<u64>,
+    /// When the output at the caller's cursor was printed.
+    left_behind_at: Option<Timestamp>,
+    /// Where the log ended when it was last read.
+    read_until: u64,
 }
 
 impl OutputAnalysis {
@@ -36,6 +40,8 @@ impl OutputAnalysis {
             last_lines: VecDeque::new(),
             has_gap: false,
             run: record.run,
+            left_behind_at: None,
+            read_until: 0,
             judge_from: judge_from
                 .map(|it| it.offset())
                 .filter(|&offset| offset > record.log_start),
@@ -61,8 +67,27 @@ impl OutputAnalysis {
         if let Some(offset) = self.judge_from.take() {
             self.feed(&record.output().until(offset, LogState::Growing), usize::MAX);
             self.analyser.forget_problems();
+            self.left_behind_at = self.last_lines.back().map(|(at, _)| *at);
         }
         self.feed(&reader, usize::MAX);
+        if std::mem::replace(&mut self.read_until, reader.end()) != reader.end()
+            && let Some(screen) = record.full_screen(&reader)
+        {
+            self.judge_screen(&screen);
+        }
+    }
+
+    /// What a full-screen program has drawn over no longer counts.
+    fn judge_screen(&mut self, screen: &FullScreen) {
+        self.analyser.note_gap();
+        for line in screen.lines_of_panes() {
+            let logged = self.last_lines.iter().rev().find(|(_, it)| it.contains(line.trim()));
+            let at = logged.map_or(screen.drawn_at, |(at, _)| *at);
+            self.analyser.feed(line, at);
+            if Some(at) <= self.left_behind_at && !line.trim().is_empty() {
+                self.analyser.forget_problems();
+            }
+        }
     }
 
     /// Also takes a last line that has no end yet, after which no more can be read.

@@ -265,6 +265,7 @@ impl Keeper {
         self.task.change(|record| {
             record.upstream_ports = upstream_ports;
             record.process = run.process.clone();
+            record.answers_queries = run.spec.pty;
             (record.started_at, record.waiting_for) = (Timestamp::now(), None);
         });
         self.daemon.take();
@@ -272,9 +273,7 @@ impl Keeper {
         self.monitor.replace(Some(monitor.clone()));
         self.transfer.borrow_mut().spawn_local(async move {
             // A task's own URL may need a token, so readiness reads the output as it was printed.
-            let scan = |stream, chunk: &[u8]| monitor.scan_output(stream, chunk);
-            let append = |stream, chunk: &[u8]| monitor.task.append_output(stream, chunk);
-            monitor.run.transfer(scan, append).await;
+            monitor.run.transfer(|stream, chunk| monitor.scan_output(stream, chunk)).await;
         });
         Event::Spawned
     }
@@ -283,7 +282,7 @@ impl Keeper {
         let task = &self.task;
         self.transfer.take();
         if let Some(monitor) = self.monitor.take() {
-            monitor.run.drain(|stream, chunk| task.append_output(stream, chunk));
+            monitor.run.drain();
         }
         let (log_end, last_lines) = (task.log_end(), task.log.borrow().last_lines());
         task.change(|record| {

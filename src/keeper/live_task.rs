@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    logs::{Stream, Writer},
+    logs::{Content, Stream, Writer},
     os::{Claim, Ownership, Process, files::FileId},
     store::{EventKind, Record, TaskDir},
     task::{Reason, Spec},
@@ -206,8 +206,8 @@ impl LiveTask {
         }
     }
 
-    pub fn append_output(&self, stream: Stream, bytes: &[u8]) {
-        self.log.borrow_mut().append(stream, bytes);
+    pub fn append_output(&self, content: Content, stream: Stream, bytes: &[u8]) {
+        self.log.borrow_mut().append_as(content, stream, bytes);
         self.idle.note_activity();
         self.changes.send_replace(());
     }

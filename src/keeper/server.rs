@@ -136,6 +136,11 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
             let bytes = Vec::from(bytes);
             run.check_line_lengths(&bytes)?;
             run.input.push(&bytes)?;
+            if !run.spec.pty && (eof || bytes.contains(&b'\n')) {
+                let log_end = task.log_end();
+                task.change(|record| record.log_end_at_input = Some(log_end));
+                task.publish();
+            }
             if let Some(signal) = signal {
                 let sent = run.signal_foreground(signal);
                 sent.map_err(|cause| Error::io(format_args!("send {signal}"), &cause))?;

@@ -8,11 +8,8 @@ use crate::{
     error::{Error, Result},
     keeper::{self, Bytes, Interest, Reply, Request},
     logs,
-    store::{Record, TaskDir},
-    view::{
-        output,
-        prompt::{QUIET_AFTER_PROMPT, ends_in_prompt, is_busy},
-    },
+    store::{QUIET_AFTER_PROMPT, Record, TaskDir},
+    view::output,
 };
 
 /// Longer than after a prompt, since more may follow a whole line.
@@ -73,11 +70,11 @@ async fn await_answer(
         if !waiter.until_quiet(QUIET_AFTER_PROMPT).await? {
             return Ok(());
         }
-        if !ends_in_prompt(waiter.record()) && !waiter.until_quiet(QUIET_AFTER_LINE).await? {
+        if !waiter.record().ends_in_prompt() && !waiter.until_quiet(QUIET_AFTER_LINE).await? {
             return Ok(());
         }
         let (record, end) = (waiter.record(), waiter.record().output().end());
-        if is_answered(request, record, from) && (ends_in_prompt(record) || !is_busy(record)) {
+        if is_answered(request, record, from) && (record.ends_in_prompt() || !record.is_busy()) {
             // What it printed just before it fell idle may still be on its way to the log.
             let latest = keeper::ask(dir, &Request::Touch).await?.into_record()?;
             if latest.is_none_or(|it| it.log_end <= end) {
@@ -93,6 +90,9 @@ fn is_answered(request: &Input, record: &Record, from: u64) -> bool {
     let sent = request.input.as_deref().unwrap_or_default();
     if !record.spec().pty || reader.end() <= from {
         return reader.end() > from;
+    }
+    if record.full_screen(&reader).is_some() {
+        return !reader.raw(from, 1).0.is_empty();
     }
     let (printed, _) = reader.raw(from, 2 * sent.len() + 256);
     let printed = logs::strip_escapes(&printed);

@@ -8,7 +8,7 @@ use crate::{
     context::{Call, RunEnd, RunWaiter, generate_name},
     error::{Error, Result},
     keeper::Interest,
-    store::{Record, TaskLock},
+    store::{Prompt, Record, TaskLock},
     task::Name,
 };
 
@@ -36,7 +36,12 @@ pub async fn run(
 
     let mut waiter = RunWaiter::new(call, converged.dir.clone(), converged.record, deadline);
     if takes_input {
-        let is_prompting = |record: &Record| record.output().unfinished().is_some();
+        let is_prompting = |record: &Record| {
+            let reader = record.output();
+            reader.unfinished().is_some()
+                || record.full_screen(&reader).is_some()
+                || record.prompt().is_some_and(|prompt| prompt != Prompt::Possible)
+        };
         while waiter.until_quiet(PROMPT_QUIET).await? && !is_prompting(waiter.record()) {
             waiter.next(Interest::Output(waiter.record().log_end)).await?;
         }

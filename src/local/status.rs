@@ -12,7 +12,7 @@ use crate::{
     keeper,
     os::Meter,
     store::Record,
-    view::prompt,
+    view::awaits_input,
 };
 
 /// Processor use is a rate, and so takes two samples.
@@ -51,7 +51,7 @@ async fn measure(details: &mut Details, record: &Record) {
 fn hint(record: &Record) -> Option<Hint> {
     let survivors = record.survivors();
     if survivors.is_empty() {
-        return prompt::awaits_input(record).then_some(Hint::AwaitsInput);
+        return awaits_input(record);
     }
     let named = survivors.iter().take(MAX_SURVIVORS_NAMED).map(|it| (it.pid, it.name()));
     Some(Hint::Survivors(named.collect()))

@@ -45,6 +45,8 @@ pub fn tokens(mut rest: &[u8]) -> impl Iterator<Item = Token<'_>> {
                 (Token::Ignored, 2 + memchr3(BELL, ESCAPE, b'\n', body).unwrap_or(body.len()))
             }
             [ESCAPE, b'c', ..] => (Token::Control { params: b"2", action: b'J' }, 2),
+            [ESCAPE, b'7', ..] => (Token::Control { params: b"", action: b's' }, 2),
+            [ESCAPE, b'8', ..] => (Token::Control { params: b"", action: b'u' }, 2),
             [ESCAPE, b'M', ..] => (Token::Control { params: b"", action: b'A' }, 2),
             [ESCAPE, body @ ..] => {
                 let middle = leading(body, |byte| matches!(byte, 0x20..=0x2f));

@@ -51,9 +51,13 @@ impl Log {
         Ok(())
     }
 
+    pub(super) fn is_private(&self) -> bool {
+        is_private_dir(self.root()) && is_private_dir(&self.dir)
+    }
+
     /// The first offset of each segment, oldest first. A folder that is not private has none.
     pub(super) fn segments(&self) -> Vec<u64> {
-        if !is_private_dir(self.root()) || !is_private_dir(&self.dir) {
+        if !self.is_private() {
             return Vec::new();
         }
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
@@ -71,6 +75,10 @@ impl Log {
 
     pub(super) fn index_path(&self, start: u64) -> PathBuf {
         self.dir.join(format!("{start:016x}.idx"))
+    }
+
+    pub(super) fn checkpoint_path(&self) -> PathBuf {
+        self.dir.join("screen")
     }
 
     pub(super) fn segment_size(&self, start: u64) -> u64 {

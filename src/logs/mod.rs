@@ -8,8 +8,12 @@
 //! screen     rows, as a terminal would have left them    (`prefilter` finds what a search may skip)
 //! query      a page: filtered, with repeats folded, and cut to its limits
 //! ```
+//!
+//! What a program draws on a terminal's alternate screen has no lines. Readers of lines get the
+//! keeper's transcript in its place (see [`Content`]), and `checkpoint` gives the screen itself.
 
 mod budget;
+mod checkpoint;
 mod cursor;
 mod entry;
 mod escapes;
@@ -32,9 +36,11 @@ mod style;
 mod tests;
 mod writer;
 
+pub use checkpoint::FullScreen;
 pub use cursor::Cursor;
 pub use escapes::strip_escapes;
 pub use folder::Log;
+pub use index::Content;
 pub use page::{Colour, Layout, LogState, Page, Query, Text, Window};
 pub use reader::Reader;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::{iter, ops::ControlFlow};
 use regex::Regex;
 
 use super::{
-    Colour, Cursor, Layout, Log, LogState, Stream,
+    Colour, Content, Cursor, Layout, Log, LogState, Stream,
     long_lines::shorten,
     prefilter::{Prefilter, Region},
     replay::{Replay, Selection},
@@ -84,7 +84,7 @@ impl Reader {
 
     pub fn last_output_at(&self) -> Option<Timestamp> {
         let last = self.snapshot.stored_end()? - 1;
-        SegmentReader::new(&self.snapshot).span(last).record.map(|record| record.at)
+        SegmentReader::new(&self.snapshot).stored_span(last).record.map(|record| record.at)
     }
 
     /// The cleaned line that a growing log ends in the middle of, such as a prompt.
@@ -156,14 +156,23 @@ impl Reader {
         })
     }
 
-    /// The stored bytes from `from` on, uncleaned and without gaps, and the offset after them.
+    /// The stored bytes that the task printed from `from` on, and the offset after them.
     pub fn raw(&self, from: u64, max_bytes: usize) -> (Vec<u8>, u64) {
+        self.bytes_without(Content::Transcript, from, max_bytes)
+    }
+
+    /// Like [`Self::raw`], but with transcripts in the place of drawings.
+    pub fn raw_lines(&self, from: u64, max_bytes: usize) -> (Vec<u8>, u64) {
+        self.bytes_without(Content::Drawing, from, max_bytes)
+    }
+
+    fn bytes_without(&self, skipped: Content, from: u64, max_bytes: usize) -> (Vec<u8>, u64) {
         let mut segments = SegmentReader::new(&self.snapshot);
         let (mut raw, mut position) = (Vec::new(), from);
         while position < self.end() && raw.len() < max_bytes {
-            let span = segments.span(position);
+            let span = segments.stored_span(position);
             let end = span.range.end.min(self.end());
-            if span.record.is_none() {
+            if span.record.is_none_or(|record| record.content == skipped) {
                 position = end;
                 continue;
             }

@@ -48,6 +48,10 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn plain(text: String, meta: LineMeta) -> Self {
+        Self { text, styles: Vec::new(), meta, order: 0 }
+    }
+
     pub fn is_blank(&self) -> bool {
         self.text.trim_ascii().is_empty()
     }
@@ -146,12 +150,23 @@ struct Redraw<'a> {
     column: usize,
     /// The cells before this one are history: the screen was cleared in mid-line.
     margin: usize,
+    /// The terminal's number for the current row, once this line has jumped to it.
+    terminal_row: Option<usize>,
+    saved_column: Option<usize>,
 }
 
 impl<'a> Redraw<'a> {
     fn new(screen: &'a mut Screen, blank: Row) -> Self {
         screen.rows.push_back(blank.clone());
-        let mut redraw = Self { screen, blank, cells: Vec::new(), column: 0, margin: 0 };
+        let mut redraw = Self {
+            screen,
+            blank,
+            cells: Vec::new(),
+            column: 0,
+            margin: 0,
+            terminal_row: None,
+            saved_column: None,
+        };
         redraw.load();
         redraw
     }
@@ -207,12 +222,29 @@ impl<'a> Redraw<'a> {
             }
             (b'K', _) => self.cells.truncate(self.margin),
             (b'J', 0) => self.erase_below(),
-            (b'J' | b'H' | b'f', _) => self.start_new_screen(),
+            (b'J', _) => self.start_new_screen(),
+            (b'H' | b'f', _) => self.jump(params),
+            (b's', _) if params.is_empty() => self.saved_column = Some(self.column),
+            (b'u', _) if params.is_empty() => {
+                self.move_to_column(self.saved_column.unwrap_or(self.column))
+            }
             _ => {}
         }
         if matches!(action, b'E' | b'F') {
             self.column = self.margin;
         }
+    }
+
+    /// Which line a terminal has in a given row is not known, except for the row of the last jump.
+    /// That is enough for a prompt such as nushell's, which jumps to its start at every key.
+    fn jump(&mut self, params: &[u8]) {
+        let mut numbers = params.split(|&byte| byte == b';').map(|param| number(param).max(1));
+        let (row, column) = (numbers.next(), numbers.next().unwrap_or(1));
+        if row != self.terminal_row {
+            self.start_new_screen();
+            self.terminal_row = row;
+        }
+        self.move_to_column(self.margin + column.min(MAX_ROW_CHARS) - 1);
     }
 
     fn move_to_column(&mut self, column: usize) {
@@ -265,6 +297,7 @@ impl<'a> Redraw<'a> {
     }
 
     fn load(&mut self) {
+        self.terminal_row = None;
         let row = &self.screen.rows[self.screen.current];
         let styles = row.styles.iter().copied().chain(iter::repeat(Style::default()));
         self.cells.clear();

@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use super::{Log, index::Record};
+use super::{Content, Log, index::Record};
 use crate::os::files::read_exact_at;
 
 const BLOCK_BYTES: u64 = 64 * 1024;
@@ -140,9 +140,16 @@ impl<'a> SegmentReader<'a> {
         Self { snapshot, block, block_range: 0..0, page, page_range: 0..0, position: 0 }
     }
 
-    /// The span that holds `offset`.
+    /// The span that holds `offset`, for a reader of lines. To that, a drawing is like a gap.
     #[inline]
     pub fn span(&mut self, offset: u64) -> Span {
+        let Span { range, record } = self.stored_span(offset);
+        Span { range, record: record.filter(|record| record.content != Content::Drawing) }
+    }
+
+    /// The span that holds `offset`, whatever its content.
+    #[inline]
+    pub fn stored_span(&mut self, offset: u64) -> Span {
         if !self.page_range.contains(&offset)
             && let Err(range) = self.load_page(offset)
         {

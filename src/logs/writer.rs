@@ -6,7 +6,7 @@ use std::{
     io::{self, ErrorKind, Write},
 };
 
-use super::{Log, Stream, folder::file_size, index::Record, recent::Recent};
+use super::{Content, Log, Stream, folder::file_size, index::Record, recent::Recent};
 use crate::{os::files, task::Timestamp};
 
 /// Rotation drops this fraction of the limit at a time.
@@ -26,6 +26,8 @@ pub struct Writer {
     starts_run: bool,
     mid_line: [bool; 2],
     recent: Recent,
+    /// When the task last printed anything.
+    printed_at: Timestamp,
 }
 
 impl Writer {
@@ -43,6 +45,7 @@ impl Writer {
             starts_run: true,
             mid_line: [false; 2],
             recent: Recent::default(),
+            printed_at: Timestamp::now(),
         };
         writer.set_limit(limit);
         writer
@@ -62,15 +65,32 @@ impl Writer {
     }
 
     pub fn append(&mut self, stream: Stream, bytes: &[u8]) {
+        self.append_as(Content::Lines, stream, bytes);
+    }
+
+    /// A transcript gets the time of the drawing that it stands for.
+    pub fn append_as(&mut self, content: Content, stream: Stream, bytes: &[u8]) {
         let Some(&last) = bytes.last() else { return };
         let end = self.end + bytes.len() as u64;
-        if self.store(stream, bytes).is_err() {
+        if content != Content::Transcript {
+            self.printed_at = Timestamp::now();
+        }
+        if self.store(content, stream, bytes).is_err() {
             self.abandon_segment();
         }
         self.end = end;
         self.starts_run = false;
-        self.mid_line[stream.index()] = last != b'\n';
-        self.recent.push(stream, bytes);
+        let was_mid_line = self.mid_line[stream.index()];
+        self.mid_line[stream.index()] = last != b'\n' && content != Content::Drawing;
+        match content {
+            Content::Drawing if was_mid_line => self.recent.push(stream, b"\n"),
+            Content::Drawing => {}
+            Content::Lines | Content::Transcript => self.recent.push(stream, bytes),
+        }
+    }
+
+    pub(super) fn log(&self) -> &Log {
+        &self.log
     }
 
     /// The offset of the next byte.
@@ -90,7 +110,7 @@ impl Writer {
         self.recent.lines()
     }
 
-    fn store(&mut self, stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
+    fn store(&mut self, content: Content, stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
         // The start of a chunk that is larger than the limit would be dropped at once, so it is
         // skipped.
         let excess = (bytes.len() as u64).saturating_sub(self.limit);
@@ -99,7 +119,6 @@ impl Writer {
             self.end += excess;
             bytes = &bytes[excess as usize..];
         }
-        let at = Timestamp::now();
         while !bytes.is_empty() {
             // A small chunk is not split across segments, so that heavy output keeps writing whole
             // pages.
@@ -113,7 +132,8 @@ impl Writer {
             let record = Record {
                 offset: self.end,
                 stream,
-                at,
+                at: self.printed_at,
+                content,
                 starts_run: self.starts_run,
                 interrupts: self.mid_line[stream.other().index()],
             };
@@ -171,7 +191,7 @@ struct Segment {
     index: File,
     /// The size of both files together.
     size: u64,
-    latest: Option<(Stream, Timestamp)>,
+    latest: Option<(Stream, Content, Timestamp)>,
 }
 
 impl Segment {
@@ -211,7 +231,7 @@ impl Segment {
 
     /// The record goes first, so that a reader never sees bytes without one.
     fn write(&mut self, record: Record, bytes: &[u8]) -> io::Result<()> {
-        let label = Some((record.stream, record.at));
+        let label = Some((record.stream, record.content, record.at));
         if record.starts_run || label != self.latest {
             self.index.write_all(&record.encode())?;
             self.size += RECORD_BYTES;

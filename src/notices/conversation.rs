@@ -13,7 +13,6 @@ use crate::{
     keeper::Interest,
     store::{AfterEnd, Event, EventKind, Mark, Record, TaskDir, project_on_host},
     task::{Kind, Name, State},
-    view::prompt,
 };
 
 pub struct Conversation {
@@ -101,7 +100,7 @@ impl Conversation {
             // A job that is waiting for input would never end.
             if record.spec().kind == Kind::Job
                 && !self.is_foreign(&dir, &record)
-                && !prompt::awaits_input(&record)
+                && record.prompt().is_none()
             {
                 let mut waiter = RunWaiter::new(&self.call, dir, record, deadline);
                 while waiter.next(Interest::State).await == Ok(true) {}

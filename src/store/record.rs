@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Listeners, LostRun};
 use crate::{
     http::Url,
-    logs::{Cursor, Log, LogState, Reader},
+    logs::{Cursor, FullScreen, Log, LogState, Reader},
     os::{Process, files::FileId},
     task::{End, Kind, Name, Overlay, Reason, Spec, SpecKeys, State, StoredReason, Timestamp},
 };
@@ -68,12 +68,17 @@ pub struct Record {
     /// The keys of a definition that the keeper knows.
     #[serde(default = "SpecKeys::of_first_version")]
     pub keeper_keys: SpecKeys,
+    /// The keeper answers the queries of the run's program to its terminal.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub answers_queries: bool,
     /// A random value in the environment of all of the run's processes.
     pub marker: String,
     pub log: Log,
     pub log_start: u64,
     /// Where the log ended when this was written.
     pub log_end: u64,
+    /// Where it ended when a line was last sent to a pipe. No echo shows that a prompt there is answered.
+    pub log_end_at_input: Option<u64>,
     /// Grows with every change, so that a waiter can say what it has seen.
     pub revision: u64,
     pub definition: Definition,
@@ -179,10 +184,12 @@ impl Record {
             project_id: None,
             keeper: None,
             keeper_keys: SpecKeys::of_this_version(),
+            answers_queries: false,
             marker: String::new(),
             log,
             log_start: 0,
             log_end: 0,
+            log_end_at_input: None,
             revision: 0,
             definition,
             origin,
@@ -315,6 +322,12 @@ impl Record {
     pub fn output(&self) -> Reader {
         let log_state = if self.state.is_alive() { LogState::Growing } else { LogState::Finished };
         Reader::open(&self.log, self.log_end, log_state)
+    }
+
+    /// What the run shows at the end of `output`, while it uses its terminal's alternate screen.
+    pub fn full_screen(&self, output: &Reader) -> Option<FullScreen> {
+        let has_terminal = self.answers_queries && self.state.is_alive();
+        has_terminal.then(|| output.full_screen(&self.log, self.log_start))?
     }
 
     /// Whether the project's folder was deleted, even if something has made its path again.

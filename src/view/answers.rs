@@ -1,6 +1,6 @@
 //! The answers to a run, a wait and a status.
 
-use super::{output, prompt};
+use super::output;
 use crate::{
     api::{
         Details, EnsureStatus, Hint, Outcome, PastRun, Ran, Report, Task, Waited, WakeRoute, legend,
@@ -8,7 +8,7 @@ use crate::{
     context::Call,
     error::excerpt,
     logs::Cursor,
-    store::Record,
+    store::{Prompt, Record},
     task::Kind,
 };
 
@@ -43,9 +43,7 @@ impl Waited {
         let excerpt = output::excerpt(record, from.map(|cursor| cursor.offset()), lines);
         let hint = match (outcome, record.spec().kind) {
             (Outcome::Timeout, Kind::Job) => Some(unfinished_job(call, record)),
-            (Outcome::Timeout | Outcome::Quiet, _) if prompt::awaits_input(record) => {
-                Some(Hint::AwaitsInput)
-            }
+            (Outcome::Timeout | Outcome::Quiet, _) => awaits_input(record),
             _ => None,
         };
         let (output, cursor) = (excerpt.marked_text(call), excerpt.cursor.to_string());
@@ -80,7 +78,17 @@ impl Report {
 }
 
 fn unfinished_job(call: &Call, record: &Record) -> Hint {
-    if prompt::awaits_input(record) { Hint::AwaitsInput } else { still_running(call, record) }
+    awaits_input(record).unwrap_or_else(|| still_running(call, record))
+}
+
+pub fn awaits_input(record: &Record) -> Option<Hint> {
+    Some(match record.prompt()? {
+        Prompt::Question | Prompt::Possible => Hint::AwaitsInput,
+        Prompt::Editor { name, quit } => {
+            Hint::InEditor { name, quit: quit.filter(|_| record.spec().pty) }
+        }
+        Prompt::Pager { name } => Hint::InPager { name },
+    })
 }
 
 /// How this caller can learn of the end of a job that is still running.

@@ -2,8 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use regex::bytes::Regex;
-
 use super::page::{describe, read_page};
 use crate::{
     api::{Batch, Line, LogPage, Logs, OutputForm, ReadOutput, Seen, Task, filled},
@@ -12,6 +10,7 @@ use crate::{
     logs::{Colour, Cursor, Query, Reader, Stream, Text, Window},
     store::Record,
     task::Timestamp,
+    terminal::{whole_length, without_queries},
 };
 
 /// More than any log holds, with room for sums.
@@ -24,9 +23,6 @@ const MAX_PANE_LINE_CHARS: usize = 8000;
 const MAX_BACKLOG_BYTES: u64 = 512 << 10;
 /// How many lines come before the live output: on a terminal, and in a pane after a gap.
 const RECENT_LINES: usize = 200;
-/// Escape sequences that ask a terminal something. Replayed, they would have it type its answers.
-const TERMINAL_QUERIES: &str =
-    r"\x1b\[[0-9;?>=]*(c|n|\$p)|\x1b\[(\?u|>0?q|1[4-9]t)|\x1b\][0-9;]+\?(\x07|\x1b\\)";
 
 /// The answer to `read`. `record` must know of every run in `reader`.
 pub fn batch(call: &Call, read: &ReadOutput, record: &Record, reader: &Reader) -> Result<Batch> {
@@ -103,18 +99,42 @@ fn pane_lines(record: &Record, reader: &Reader, from: Option<Cursor>) -> Batch {
 }
 
 fn raw_bytes(record: &Record, reader: &Reader, from: Option<Cursor>) -> Batch {
-    let recent = || {
-        let start = reader.last_lines_start(record.log_start, RECENT_LINES).offset();
-        start.max(reader.end().saturating_sub(BATCH_BYTES as u64))
+    let (bytes, end) = match from {
+        Some(cursor) => reader.raw(cursor.offset(), BATCH_BYTES),
+        None => opening_bytes(record, reader),
     };
-    let (mut bytes, end) = reader.raw(from.map_or_else(recent, |it| it.offset()), BATCH_BYTES);
-    if from.is_none()
-        && let Ok(queries) = Regex::new(TERMINAL_QUERIES)
-    {
-        bytes = queries.replace_all(&bytes, &[][..]).into_owned();
-    }
-    let (cursor, more) = (Some(Cursor::at(&record.log, end).to_string()), end < reader.end());
+    let more = end < reader.end();
+    let (bytes, end) = if record.answers_queries || from.is_none() {
+        // A query that is cut off would not be recognised, so it waits for the next batch.
+        let whole = whole_length(&bytes);
+        let cut_off = &bytes[whole..];
+        let start = end.saturating_sub(cut_off.len() as u64);
+        match reader.raw(start, cut_off.len()) == (cut_off.into(), end) {
+            true => (without_queries(&bytes[..whole]), start),
+            false => (without_queries(&bytes), end),
+        }
+    } else {
+        (bytes, end)
+    };
+    let cursor = Some(Cursor::at(&record.log, end).to_string());
     Batch { bytes, page: LogPage { cursor, more, ..LogPage::default() }, ..Batch::default() }
+}
+
+/// What a terminal is shown first, and the offset from which it goes on.
+fn opening_bytes(record: &Record, reader: &Reader) -> (Vec<u8>, u64) {
+    let start = reader.last_lines_start(record.log_start, RECENT_LINES).offset();
+    let start = start.max(reader.end().saturating_sub(BATCH_BYTES as u64));
+    let (mut bytes, end) = reader.raw_lines(start, BATCH_BYTES);
+    let terminal = record.state.is_alive().then(|| reader.terminal(&record.log, record.log_start));
+    let Some((emulator, end)) = terminal.flatten() else { return (bytes, end) };
+    if emulator.is_full_screen() {
+        bytes.clear();
+    } else {
+        // The repaint erases the screen, so what is on it is first scrolled into the history.
+        bytes.extend(b"\r\n".repeat(emulator.size().rows.get().into()));
+    }
+    bytes.extend(emulator.repaint());
+    (bytes, end)
 }
 
 fn line(record: &Record, text: String, stream: Stream, at: Timestamp) -> Line {

@@ -6,9 +6,8 @@ mod answers;
 mod batch;
 pub mod output;
 mod page;
-pub mod prompt;
 mod task;
 
-pub use answers::still_running;
+pub use answers::{awaits_input, still_running};
 pub use batch::batch;
 pub use page::log_page;

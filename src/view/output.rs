@@ -73,14 +73,18 @@ pub fn excerpt_after(
 fn tail(record: &Record, from: Option<u64>, lines: usize, max_bytes: usize) -> Excerpt {
     let (reader, (from, until)) = (record.output(), span(record, from));
     // One line more than is wanted shows whether there are earlier ones.
-    let page = reader.query(&Query {
-        lines: lines + 1,
-        max_bytes,
-        ..plain_query(Window::Last { from, until })
-    });
+    let query = Query { lines: lines + 1, max_bytes, ..plain_query(Window::Last { from, until }) };
+    if let Some(screen) = record.full_screen(&reader).filter(|_| reader.end() > from) {
+        // What matters on a screen may be anywhere, so all of its rows are shown.
+        let page = screen.page(&Query { lines: usize::MAX, ..query });
+        let (Text::Merged(text) | Text::Split { stdout: text, .. }) = page.text;
+        let text = Some(text).filter(|text| !text.is_empty());
+        return Excerpt { text, cursor: page.cursor, is_cut: page.has_dropped_lines };
+    }
+    let page = reader.query(&query);
     // The last lines on disk are not the last if the disk filled up, or was cleaned.
     let is_cut_off = |ended: &&EndedRun| {
-        page.skipped_bytes > 0 && reader.raw(ended.log_end.saturating_sub(1), 1).0.is_empty()
+        page.skipped_bytes > 0 && reader.raw_lines(ended.log_end.saturating_sub(1), 1).0.is_empty()
     };
     let text = match (record.ended_run(record.run).filter(is_cut_off), &page.text) {
         (Some(ended), _) => &ended.last_lines,

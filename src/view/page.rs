@@ -15,16 +15,23 @@ pub fn log_page(call: &Call, request: &Logs, record: &Record) -> Result<LogPage>
     Ok(describe(call, &page, hint, request.page(page.text.clone())))
 }
 
-/// Where the log's files were deleted, the page has the lines that the record kept of `run`.
+/// The last lines of a full-screen program are its screen. Where the log's files were deleted, the
+/// page has the lines that the record kept of `run`.
 pub fn read_page(
     record: &Record,
     reader: &Reader,
     query: &Query,
     run: u32,
 ) -> (Page, Option<Hint>) {
+    let wants_last_lines = matches!(query.window, Window::Last { .. }) && query.grep.is_none();
+    if wants_last_lines
+        && run == record.run
+        && let Some(screen) = record.full_screen(reader)
+    {
+        return (screen.page(query), None);
+    }
     let page = reader.query(query);
     let is_deleted = page.skipped_bytes > 0 && record.log.newest_file().is_none();
-    let wants_last_lines = matches!(query.window, Window::Last { .. }) && query.grep.is_none();
     let ended = record.ended_run(run).filter(|_| is_deleted && wants_last_lines);
     match ended.and_then(|it| last_within(&it.last_lines, query)) {
         Some(lines) => {

@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 7] = [
     &["local", "remote", "check", "notices", "access", "doctor"],
     &["api", "context", "view"],
     &["keeper", "store", "logs", "diagnose", "config", "watch", "browser"],
-    &["task", "error", "text", "secrets", "http", "channels"],
+    &["task", "error", "text", "secrets", "http", "channels", "terminal"],
     &["os"],
 ];
 /// Every module may use this layer and those below it.

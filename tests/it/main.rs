@@ -31,5 +31,6 @@ mod remote;
 mod secrets;
 mod stop;
 mod survival;
+mod terminal;
 mod versions;
 mod watch;

@@ -53,6 +53,8 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         let Some(terminal) = terminal else { return by_lines(&arguments, &session).await };
         let key = arguments.detach_key;
         show_hint(Some(&format!("Attached to {name}; Ctrl-{key} detaches.")));
+        // The repaint must be of this terminal's size.
+        raw::resize(&terminal).await;
         let output = arguments.follow(&session, OutputForm::Raw).await?;
         let ended = raw::attach(&terminal, output, key as u8 & 0x1f).await?;
         ended.iter().for_each(|task| warn(render::headline(task)));

@@ -64,7 +64,7 @@ async fn send_keys(terminal: &Terminal, detach: u8) -> Result<()> {
     Ok(())
 }
 
-async fn resize(terminal: &Terminal) {
+pub async fn resize(terminal: &Terminal) {
     if let Some((rows, columns)) = os::terminal_size() {
         terminal.resize(rows, columns).await;
     }

@@ -58,6 +58,15 @@ impl Input {
         Ok(())
     }
 
+    /// Queues a terminal's answers to queries. They are dropped for a program that only asks and
+    /// never reads.
+    pub fn answer(&self, bytes: &[u8]) {
+        if !bytes.is_empty() && self.is_open.get() && self.unread() < MAX_UNREAD / 2 {
+            self.queue.borrow_mut().extend(bytes);
+            self.changed.notify_one();
+        }
+    }
+
     /// Ends the input after what is queued. A terminal stays open, as it does after Ctrl-D.
     pub fn end(&self) -> Result<()> {
         if self.terminal == Terminal::Stdin {

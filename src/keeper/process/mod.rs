@@ -8,6 +8,7 @@ mod reaper;
 mod run;
 mod stop_order;
 mod sweep;
+mod terminal;
 
 pub use daemon::{Daemon, Life};
 pub use reaper::Reaper;

@@ -9,18 +9,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{drain, input::Input, output::Output, reaper::Reaper};
+use super::{drain, input::Input, output::Output, reaper::Reaper, terminal};
 use crate::{
     error::Error,
     keeper::{environment::Variables, live_task::LiveTask},
-    logs::Stream,
+    logs::{Content, Stream},
     os::{self, PipeReader, Process, Pty, Shared, Terminal, Tree},
     secrets::Secrets,
     task::{self, Exit, Kind, Reason, Signal, Spec},
+    terminal::Size,
 };
-
-const PTY_ROWS: u16 = 40;
-const PTY_COLUMNS: u16 = 160;
 
 pub struct Run {
     /// The command's process, which leads its own session and group.
@@ -36,7 +34,7 @@ pub struct Run {
     is_reaped: Cell<bool>,
     tree: RefCell<Tree>,
     task: Rc<LiveTask>,
-    pty: Option<Pty>,
+    terminal: Option<Box<terminal::Terminal>>,
     stdout: Output,
     /// A terminal merges this into `stdout`.
     stderr: Option<Output>,
@@ -81,6 +79,7 @@ impl Run {
         let secrets = Arc::new(variables.secrets(&spec));
         let stdout = Output::new(Stream::Stdout, stdout, secrets.clone());
         let stderr = stderr.map(|pipe| Output::new(Stream::Stderr, pipe, secrets.clone()));
+        let terminal = pty.map(|pty| Box::new(terminal::Terminal::new(pty, task.clone())));
         Ok(Self {
             pid,
             process,
@@ -93,7 +92,7 @@ impl Run {
             reaper,
             is_reaped,
             tree,
-            pty,
+            terminal,
             stdout,
             stderr,
         })
@@ -153,14 +152,14 @@ impl Run {
         if self.is_reaped.get() {
             return self.members().iter().try_for_each(|member| member.signal(signal.number()));
         }
-        let foreground = self.pty.as_ref().and_then(Pty::foreground_group);
+        let foreground = self.pty().and_then(Pty::foreground_group);
         os::signal_group(foreground.unwrap_or(self.pid), signal.number())
     }
 
     /// Refuses input that the terminal would silently cut.
     pub fn check_line_lengths(&self, input: &[u8]) -> Result<(), Error> {
         let longest = input.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::len).max();
-        match self.pty.as_ref().and_then(Pty::line_limit) {
+        match self.pty().and_then(Pty::line_limit) {
             Some(limit) if longest > Some(limit) => Err(Error::limit(format!(
                 "the task's terminal takes lines of up to {limit} bytes; split the line, or run the task without pty"
             ))),
@@ -168,28 +167,46 @@ impl Run {
         }
     }
 
-    pub fn resize(&self, rows: u16, columns: u16) -> io::Result<()> {
-        self.pty.iter().try_for_each(|pty| pty.resize(rows, columns))
+    fn pty(&self) -> Option<&Pty> {
+        self.terminal.as_ref().map(|terminal| &terminal.pty)
     }
 
-    /// Feeds the input and passes on the output, until all streams are closed. `on_unmasked` sees
-    /// secrets too, and must keep nothing for readers.
-    pub async fn transfer(
-        &self,
-        on_unmasked: impl Fn(Stream, &[u8]),
-        on_output: impl Fn(Stream, &[u8]),
-    ) {
+    pub fn resize(&self, rows: u16, columns: u16) -> io::Result<()> {
+        let change = self.terminal.as_ref().zip(Size::new(rows, columns));
+        change.map_or(Ok(()), |(terminal, size)| terminal.resize(size))
+    }
+
+    /// Feeds the input and logs the output. `scan` gets the output with its secrets, and must keep
+    /// nothing for readers. It also gets the rows that appear on a full screen.
+    pub async fn transfer(&self, scan: impl Fn(Stream, &[u8])) {
+        let scan_rows = |rows: &[u8]| scan(Stream::Stdout, &[b"\n", rows].concat());
+        let accept = |stream, chunk: &[u8]| self.accept(stream, chunk, &scan_rows);
         let stderr = async {
             let Some(stderr) = &self.stderr else { return };
-            stderr.pump(&on_unmasked, &on_output).await;
+            stderr.pump(&scan, &accept).await;
         };
-        tokio::join!(biased; self.stdout.pump(&on_unmasked, &on_output), stderr, self.input.feed());
+        let transcript = async {
+            let Some(terminal) = &self.terminal else { return };
+            Box::pin(terminal.transcribe(&scan_rows)).await;
+        };
+        let stdout = self.stdout.pump(&scan, &accept);
+        tokio::join!(biased; stdout, stderr, self.input.feed(), transcript);
     }
 
-    /// Passes on what the ended tree has left in its pipes, and hands over those that stay open.
-    pub fn drain(&self, on_output: impl Fn(Stream, &[u8])) {
+    /// The one way by which output, once it is masked, reaches the log and the terminal.
+    fn accept(&self, stream: Stream, chunk: &[u8], on_rows: &impl Fn(&[u8])) {
+        match &self.terminal {
+            Some(terminal) => self.input.answer(&terminal.show(chunk, on_rows)),
+            None => self.task.append_output(Content::Lines, stream, chunk),
+        }
+    }
+
+    /// Logs what the ended tree has left in its pipes, and hands over those that stay open.
+    pub fn drain(&self) {
+        let accept = |stream, chunk: &[u8]| self.accept(stream, chunk, &|_| {});
         let outputs = [&self.stdout].into_iter().chain(&self.stderr);
-        let still_open: Vec<_> = outputs.filter_map(|it| it.drain(&on_output)).collect();
+        let still_open: Vec<_> = outputs.filter_map(|it| it.drain(accept)).collect();
+        self.terminal.iter().for_each(|terminal| terminal.close());
         if let Err(cause) = drain::hand_over(&still_open, self.task.dir.store()) {
             self.task.note(format!("left a process whose output nothing reads now: {cause}"));
         }
@@ -198,7 +215,7 @@ impl Run {
 
 fn connect(command: &mut Command, spec: &Spec) -> io::Result<Streams> {
     if spec.pty {
-        let (pty, theirs) = Pty::open(PTY_ROWS, PTY_COLUMNS)?;
+        let (pty, theirs) = Pty::open(Size::DEFAULT.rows.get(), Size::DEFAULT.columns.get())?;
         command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
         os::isolate(command, Terminal::Stdin);
         let input = Input::new(Some(os::pipe_writer(pty.handle()?)?), Terminal::Stdin);

@@ -15,6 +15,8 @@ fn leaves_what_a_terminal_would() {
         ("kept\n1\n2\n3\n\x1b[1A\x1b[K\x1b[1A\x1b[K\x1b[1A\x1b[Kdone\n", "kept\ndone"),
         ("kept\n1\n2\n\x1b[2F\x1b[Jdone\n", "kept\ndone"),
         ("a wait\nb wait\n\x1b[2A\x1b[2K\ra done\r\x1b[2Bend\n", "a done\nb wait\nend"),
+        ("\x1b[9;1H\x1b[J> \x1b[9;1H\x1b[J> \x1b7\x1b[9;9Hright\x1b81+1\n", "> 1+1   right"),
+        ("\x1b[1;1Hpassed\x1b[1;1Hf\x1b[1;3Hil\n", "failed"),
         ("\x1b[9Atop\n", "top"),
         ("\x1b]0;title\x07\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\\x1b(B\n", "link"),
         ("\x1b]0;never ended\nnext\n", "\nnext"),

@@ -61,9 +61,20 @@ fn it_stays_across_a_restart_and_takes_another_detach_key() {
 #[test]
 fn old_questions_to_the_terminal_are_not_replayed() {
     let world = World::new();
-    let command = r"printf 'a\033[6n\033]11;?\007\033[cb\n'; sleep 600";
+    let command = r"stty -echo; printf 'a\033[6n\033]11;?\007\033[cb\n'; sleep 600";
     succeed(&world, &["ensure", "asks", "--pty", "--ready-log", "ab", "--", command]);
     Running::on_terminal(&world, &["attach", "asks"]).expect("ab\r\n");
+}
+
+#[test]
+fn a_full_screen_is_repainted_and_only_the_keeper_answers_queries() {
+    let world = World::new();
+    let command = r"stty -echo; printf '\033[?1049h\033[2;1Hpassed\033[2;1Hf\033[2;3Hil'; read line;
+        printf 'a\033[6nb'; sleep 600";
+    succeed(&world, &["ensure", "ui", "--pty", "--ready-log", "failed", "--", command]);
+    let mut attach = Running::on_terminal(&world, &["attach", "ui"]);
+    attach.expect("\x1b[?1049h").expect("failed").send("\r").expect("ab");
+    assert_eq!(attach.send("\x1d").expect("\x1b[?1049l").finish().0, 0);
 }
 
 #[test]
