@@ -4,6 +4,7 @@
 //! another (`relay`). They check their own arguments, and perform nothing.
 
 mod arguments;
+mod board;
 mod check;
 mod ensure;
 mod hint;
@@ -19,6 +20,7 @@ mod task;
 mod wait;
 
 pub use arguments::{DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, deadline, filled, parse_cursor};
+pub use board::{Board, BoardProject, BoardTask, KnownProblems, Measured, Usage};
 pub use check::{CURSOR_SEPARATOR, Check, Checked, PageToLoad, Problem, Verdict};
 pub use ensure::{Ensure, EnsureStatus, Ensured};
 pub use hint::{Audience, Hint, Leftover, WakeRoute};

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Request, hint::WakeRoute, streams::ReadOutput, task::Task};
+use super::{Measured, Request, hint::WakeRoute, streams::ReadOutput, task::Task};
 use crate::{
     error::{Error, Result},
     store::{Event, Position},
@@ -62,6 +62,8 @@ pub enum Ask {
     Read(ReadOutput),
     /// Answered with an `Option<Task>` for each.
     Show(Vec<Address>),
+    /// Takes each task's last measurement, and is answered with an `Option<Measured>` for each.
+    Measure(Vec<(Address, Measured)>),
     /// Applies the entries to the live tasks of this project that came from them.
     Reload(PathBuf),
     /// Answered with [`Watched`] when there is news of the task, or it is over.

@@ -13,8 +13,9 @@ use super::{
 };
 use crate::{
     api::PageToLoad,
+    diagnose::Problem,
     store::{TaskDir, files},
-    task::Timestamp,
+    task::{State, Timestamp},
     watch::changed_at,
 };
 
@@ -32,6 +33,8 @@ pub struct History {
     pub last_ok: Option<Timestamp>,
     /// When that one ended. It may have waited for a build.
     pub last_ok_ended: Option<Timestamp>,
+    /// What the last check concluded.
+    pub conclusion: Option<Conclusion>,
     /// Whether each page that a browser has loaded had anything on it, at its best.
     pub pages: BTreeMap<String, bool>,
     /// For a task on a host: the pages of the last check, if the browser found fault with one.
@@ -41,6 +44,16 @@ pub struct History {
     deletions: BTreeMap<PathBuf, Timestamp>,
     /// A hash of each source file at the last `ok`, by which an edit that was undone is known.
     hashes: BTreeMap<PathBuf, Hashes>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub at: Timestamp,
+    /// How the task stood then.
+    pub state: State,
+    pub ports: Vec<u16>,
+    /// Empty unless it was broken.
+    pub problems: Vec<Problem>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -55,6 +68,10 @@ impl History {
     pub fn read(dir: &TaskDir) -> Self {
         let text = files::read(&dir.path().join(FILE)).ok().flatten();
         text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    pub fn written_at(dir: &TaskDir) -> Option<Timestamp> {
+        changed_at(&dir.path().join(FILE))
     }
 
     /// Where the state is read-only, as in a sandbox, the check is still worth its answer.

@@ -41,7 +41,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-pub use self::pages_of_host::PagesOfHost;
+pub use self::{checker::known_problems, pages_of_host::PagesOfHost};
 use self::{checker::Checker, summary::summarise};
 use crate::{
     api::{Check, Checked, DEFAULT_WAIT_SECS, deadline},

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The first problems are the causes, and the rest often follow from them.
-const MAX_PROBLEMS: usize = 10;
+pub const MAX_PROBLEMS: usize = 10;
 /// Past this, the evidence of further tasks is only counted.
 const EVIDENCE_BYTES: usize = 160;
 

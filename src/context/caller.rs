@@ -23,7 +23,8 @@ pub struct Caller {
     pub conversation: Option<String>,
     pub tool_use: Option<String>,
     pub wake: WakeRoute,
-    /// It only watches. Its reads do not mark an end as seen, or keep a task from going idle.
+    /// It only watches. Its reads do not mark an end as seen, or keep a task from going idle. A
+    /// live task that it restarts keeps its environment, and still belongs to whoever started it.
     pub is_passive: bool,
     /// Its own project, in place of the supervisor's.
     pub project: Option<PathBuf>,

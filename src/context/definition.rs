@@ -8,7 +8,7 @@ use crate::{
     config,
     error::Result,
     store::{Definition, Record, files},
-    task::{Command, Kind, Name, Overlay, Spec, State},
+    task::{Command, Kind, Name, Overlay, Spec, Staleness, State},
 };
 
 /// A definition, with the content of its env files.
@@ -132,28 +132,40 @@ pub fn moved_dependency<'a>(call: &Call, record: &'a Record) -> Option<&'a Name>
 
 /// Whether a live task no longer runs as a new start would have it.
 pub fn is_stale(call: &Call, record: &Record) -> bool {
+    staleness(call, record).is_some()
+}
+
+/// Why it [`is_stale`].
+pub fn staleness(call: &Call, record: &Record) -> Option<Staleness> {
     let declarations = call.declarations();
     if !record.state.is_active() || record.project != call.project {
-        return false;
+        return None;
     }
-    match declarations.get(&record.name) {
-        _ if moved_dependency(call, record).is_some() => true,
-        Some(entry) => {
-            entry_differs(call, record) || !record.keeper_keys.missing_for(entry).is_empty()
-        }
-        None => {
-            declarations.is_current && record.definition.source.as_ref() == Some(&declarations.path)
-        }
+    if let Some(name) = moved_dependency(call, record) {
+        return Some(Staleness::DependencyMoved { name: name.clone() });
+    }
+    let Some(entry) = declarations.get(&record.name) else {
+        let was_declared = record.definition.source.as_ref() == Some(&declarations.path);
+        return (declarations.is_current && was_declared).then_some(Staleness::EntryRemoved);
+    };
+    match (changed_keys(call, record), record.keeper_keys.missing_for(entry)) {
+        (keys, _) if !keys.is_empty() => Some(Staleness::EntryChanged { keys }),
+        (_, keys) if !keys.is_empty() => Some(Staleness::OldKeeper { keys }),
+        _ => None,
     }
 }
 
 /// Whether the task's entry has changed in a way that only a new run can follow.
 pub fn entry_differs(call: &Call, record: &Record) -> bool {
+    !changed_keys(call, record).is_empty()
+}
+
+fn changed_keys(call: &Call, record: &Record) -> Vec<String> {
     let (declarations, running) = (call.declarations(), &record.definition);
     let may_differ = |entry: &&Spec| **entry != running.spec || !entry.env_file.is_empty();
     let desired = declarations
         .get(&record.name)
         .filter(may_differ)
         .and_then(|entry| Desired::declared(declarations, entry, running.overlay.clone()).ok());
-    desired.is_some_and(|desired| !desired.changes_from(running).is_empty())
+    desired.map(|desired| desired.changes_from(running)).unwrap_or_default()
 }

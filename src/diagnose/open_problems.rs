@@ -34,6 +34,9 @@ pub enum Selection {
     OfBuild(Timestamp),
     /// The uncaught errors of browsers, from this time on.
     OfBrowsers(Timestamp),
+    /// Those from this time on that a new request would meet again: a file that does not compile,
+    /// and the cause of a GET that has not succeeded since.
+    OfFailingPages(Timestamp),
 }
 
 /// How precisely a finding names what is wrong, least precise first.
@@ -210,6 +213,11 @@ impl OpenProblems {
             Selection::OfBuild(time) => self.is_of_build(entry, time, is_loading),
             Selection::OfBrowsers(time) => {
                 entry.finding.role == Role::BrowserError && entry.finding.at >= time
+            }
+            Selection::OfFailingPages(time) => {
+                let is_of_get = entry.request.as_ref().is_some_and(|it| it.starts_with("GET "));
+                entry.finding.at >= time
+                    && (is_of_get || entry.finding.precision == Precision::Source)
             }
         };
         self.entries.iter().filter(is_selected).map(|entry| &entry.finding).collect()

@@ -23,7 +23,7 @@ const LIBRARY_ROOTS: &[&str] =
     &["node:", "internal/modules/", "ext:", "<", "/rustc/", "/usr/lib/", "/usr/include/"];
 
 /// One thing that is wrong.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Problem {
     /// The tool's message, as one line of bounded length.
     pub message: String,

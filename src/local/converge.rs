@@ -215,8 +215,11 @@ impl<'a> Convergence<'a> {
         let spec = &desired.definition.spec;
         let (port, log) = admit::admit(call, lock, spec, last).await?;
         let needs = self.bring_up_dependencies(spec).await?;
+        let can_keep_starter =
+            |it: &Record| !it.is_project_gone() && it.keeper_keys.missing_for(spec).is_empty();
         let starter = match intent {
             Intent::Reload => None,
+            _ if call.caller.is_passive && kept.is_some_and(can_keep_starter) => None,
             _ => Some(self.starter(spec, intent).await),
         };
         let config = self.config(desired, port, needs)?;

@@ -36,5 +36,5 @@ pub use status::status;
 pub use stop::stop;
 pub use stopper::Stopper;
 pub use terminal::Terminal;
-pub use usage::{RunKey, UsageSampler};
+pub use usage::measure_usage;
 pub use wait::{ended_wait, wait};

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::{listeners, usage};
 use crate::{
-    api::{Details, Hint, Report, Status, Task},
+    api::{Details, Hint, Report, Status, Task, Usage},
     context::{Call, FoundTask},
     error::Result,
     keeper,
@@ -43,7 +43,7 @@ async fn measure(details: &mut Details, record: &Record) {
     let mut meter = Meter::start(&processes);
     sleep(CPU_SAMPLE).await;
     let processes = record.processes().unwrap_or_default();
-    let (cpu_percent, memory_bytes) = usage::read(&mut meter, &processes);
+    let Usage { cpu_percent, memory_bytes } = usage::read(&mut meter, &processes);
     (details.cpu_percent, details.memory_bytes) = (Some(cpu_percent), Some(memory_bytes));
     details.processes = Some(processes.len());
 }

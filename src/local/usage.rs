@@ -1,44 +1,29 @@
-//! How much processor time and memory tasks use.
+//! How much processor time and memory a task uses.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::time::Duration;
 
 use crate::{
+    api::{Measured, Usage},
     os::{Meter, Process},
-    store::Store,
+    store::Record,
 };
 
-/// A project, a task's name, and a run.
-pub type RunKey = (PathBuf, String, u32);
+/// Processor time is counted in hundredths of a second, so a shorter span gives mostly noise.
+const SHORTEST_SPAN: Duration = Duration::from_millis(250);
 
-/// Measures all of the user's live tasks, again and again.
-pub struct UsageSampler {
-    store: Store,
-    meters: HashMap<RunKey, Meter>,
-}
-
-impl UsageSampler {
-    pub fn new(store: Store) -> Self {
-        Self { store, meters: HashMap::new() }
-    }
-
-    /// Each run's processor percentage since the last sample, and its memory in bytes. A run that
-    /// is new since then is left out.
-    pub fn sample(&mut self) -> HashMap<RunKey, (f64, u64)> {
-        let (mut last, mut samples) = (std::mem::take(&mut self.meters), HashMap::new());
-        let dirs = self.store.active_task_dirs().unwrap_or_default();
-        for record in dirs.iter().filter_map(|dir| dir.read().ok()?) {
-            let Some(processes) = record.processes() else { continue };
-            let key = (record.project, record.name.to_string(), record.run);
-            let mut meter = last.remove(&key);
-            samples.extend(meter.as_mut().map(|meter| (key.clone(), read(meter, &processes))));
-            self.meters.insert(key, meter.unwrap_or_else(|| Meter::start(&processes)));
-        }
-        samples
+/// Brings the usage in `measured` up to date. It is a rate, so the first call gives none.
+pub fn measure_usage(record: &Record, measured: &mut Measured) {
+    match (record.processes(), &mut measured.meter) {
+        (None, _) => (measured.usage, measured.meter) = (None, None),
+        (Some(processes), None) => measured.meter = Some(Meter::start(&processes)),
+        (Some(_), Some(meter)) if meter.age() < SHORTEST_SPAN => {}
+        (Some(processes), Some(meter)) => measured.usage = Some(read(meter, &processes)),
     }
 }
 
-/// The processor percentage, to one decimal, and the memory in bytes.
-pub fn read(meter: &mut Meter, processes: &[Process]) -> (f64, u64) {
+/// With the processor percentage to one decimal.
+pub fn read(meter: &mut Meter, processes: &[Process]) -> Usage {
     let usage = meter.read(processes);
-    ((f64::from(usage.cpu_percent) * 10.0).round() / 10.0, usage.memory_bytes)
+    let cpu_percent = (f64::from(usage.cpu_percent) * 10.0).round() / 10.0;
+    Usage { cpu_percent, memory_bytes: usage.memory_bytes }
 }

@@ -56,6 +56,7 @@ pub enum StreamTarget {
 }
 
 /// The processor time that one process has used.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct CpuTime {
     pub pid: u32,
     pub own: Duration,

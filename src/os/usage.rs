@@ -1,6 +1,8 @@
 //! How much processor time and memory a set of processes uses.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 use super::{identity::Process, native::platform, platform::CpuTime, portable};
 
@@ -23,15 +25,21 @@ pub struct Usage {
     pub memory_bytes: u64,
 }
 
-/// Measures one run's processes from each reading to the next.
+/// Measures one run's processes from each reading to the next, which another process may take.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Meter {
-    at: Instant,
+    at: SystemTime,
     times: Vec<CpuTime>,
 }
 
 impl Meter {
     pub fn start(processes: &[Process]) -> Self {
-        Self { times: platform().cpu_times(processes), at: Instant::now() }
+        Self { times: platform().cpu_times(processes), at: SystemTime::now() }
+    }
+
+    /// The time since the last reading. If the clock was set back, it is taken to be very long.
+    pub fn age(&self) -> Duration {
+        self.at.elapsed().unwrap_or(Duration::MAX)
     }
 
     /// The usage since the last reading. A process that is new to the list counts as started since.
@@ -42,7 +50,7 @@ impl Meter {
         let by_totals = total(&self.times).saturating_sub(total(&last.times));
         let by_process = self.times.iter().map(|now| now.own.saturating_sub(last.own(now.pid)));
         let used = by_totals.max(by_process.sum());
-        let elapsed = (self.at - last.at).max(Duration::from_millis(1));
+        let elapsed = last.age().max(Duration::from_millis(1));
         let pids: Vec<u32> = self.times.iter().map(|time| time.pid).collect();
         Usage {
             cpu_percent: 100.0 * used.div_duration_f32(elapsed),

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{
-        Answer, Audience, Place, Request, Task, Wait, Waited,
+        Answer, Audience, Measured, Place, Request, Task, Wait, Waited,
         relay::{Address, Ask, Entries, Message, decode},
     },
     context::Call,
@@ -119,6 +119,19 @@ pub async fn refresh(call: &Call, host: &str, entries: Vec<Entry>) -> Result<Vec
         }
     }
     Ok(tasks)
+}
+
+/// Has `host` measure these tasks, given their last measurements.
+pub async fn measure(
+    call: &Call,
+    host: &str,
+    tasks: Vec<(Address, Measured)>,
+) -> Result<Vec<Option<Measured>>> {
+    let host = Host::of_task(call, host)?;
+    let is_asked = |name: &Name| tasks.iter().any(|(address, _)| address.name == *name);
+    let entries = call.declarations().is_current.then(|| entries_for(call, &host, is_asked));
+    let message = Message { entries, ..message(call, &host, Ask::Measure(tasks))? };
+    ask(call, &host, Mode::Relay, message).await
 }
 
 /// The answer to a message that starts nothing new.

@@ -35,7 +35,7 @@ pub use all_hosts::{
     HostListing, add_remote_tasks, forget_tasks_of_removed_hosts, list_hosts, reload, stop_all,
 };
 pub use check::{add_remote_checks, check};
-pub use forward::{forward, forward_and_await_end};
+pub use forward::{forward, forward_and_await_end, measure};
 pub use forwarder::{FORWARDER_ARGUMENT, main as forwarder_main, revive_forwarders};
 pub use hosts::known_hosts;
 pub use link::{LINK_ARGUMENT, linked_hosts, main as link_main};

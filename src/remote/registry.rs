@@ -171,7 +171,8 @@ impl<'a> RemoteTasks<'a> {
             other_ports: BTreeMap::new(),
         });
         let marks = entry.marks(self.call.store());
-        let is_new_run = entry.origin.is_none() || !entry.is_live() || seen.run != entry.task.run;
+        let is_replaced = seen.run != entry.task.run && !self.call.caller.is_passive;
+        let is_new_run = entry.origin.is_none() || !entry.is_live() || is_replaced;
         if !entry.is_newer_than(&seen) {
             if seen.run < entry.task.run {
                 // It was purged there, and its runs count from 1 again.

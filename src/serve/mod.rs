@@ -60,7 +60,6 @@ struct App {
     oauth: Option<oauth::Verifier>,
     audit: Audit,
     clients: mcp::Clients,
-    gauges: dashboard::Gauges,
 }
 
 impl Server {
@@ -82,7 +81,6 @@ impl Server {
         let app = App {
             audit: supervisor.audit(),
             clients: mcp::Clients::default(),
-            gauges: dashboard::Gauges::default(),
             supervisor,
             site,
             tokens,

@@ -14,6 +14,7 @@ use super::{
     Caller, Options,
     dispatch::{dispatch, perform},
     feed::Feed,
+    measurements::measure,
 };
 use crate::{
     api::{
@@ -72,6 +73,13 @@ pub async fn answer_other_machine(
         Ask::Show(tasks) => {
             let show = |it| Ok(task_dir(call, it).read()?.map(|record| view(call, &record)));
             encode(&tasks.iter().map(show).collect::<Result<Vec<_>>>()?)
+        }
+        Ask::Measure(tasks) => {
+            let measure = |(task, last): (Address, _)| {
+                let in_project = call.in_directory(task.project.to_str());
+                measure(in_project.as_ref().unwrap_or(call), &task, last)
+            };
+            encode(&Vec::from_iter(tasks.into_iter().map(measure)))
         }
         Ask::Reload(project) => {
             call.policy()?.permit_writing()?;

@@ -2,18 +2,22 @@
 //!
 //! Every request goes through `dispatch`, which applies the policy, chooses this machine or a host
 //! (`route`), and adds the other hosts' part where a request spans them. The two streams are
-//! `follow` and `watch_tasks`. The other files are the work that takes several operations.
+//! `follow` and `watch_board`, which adds `measurements` and `labels` to the list of `watch_tasks`.
+//! The other files are the work that takes several operations.
 
 mod dispatch;
 mod feed;
 mod follow;
 mod hosting;
+mod labels;
+mod measurements;
 mod off_thread;
 mod reload;
 mod route;
 mod task_file;
 mod ticket;
 mod up;
+mod watch_board;
 mod watch_tasks;
 
 use std::{
@@ -28,7 +32,8 @@ pub use hosting::{Hosted, answer_other_machine};
 pub use off_thread::off_thread;
 pub use task_file::{draft_task_file, write_task_file};
 pub use up::{Stack, StackTask};
-pub use watch_tasks::{Projects, TaskChanges};
+pub use watch_board::BoardChanges;
+pub use watch_tasks::Projects;
 
 pub use crate::{
     access::{
@@ -37,7 +42,7 @@ pub use crate::{
     config::{OAuth, Subject, json_schema as task_file_schema, secure_url},
     context::{Caller, Inbox, Options, Restrictions},
     doctor::{Finding, Level, examine},
-    local::{RunKey, Terminal, UsageSampler},
+    local::Terminal,
     notices::{Conversation, EndNotice},
 };
 use crate::{
@@ -121,10 +126,6 @@ impl Supervisor {
         let started = call.task_dirs()?.into_iter().filter_map(|dir| Some(dir.read().ok()??.name));
         let remote = RemoteTasks::of(&call).own().into_iter().map(|entry| entry.address.name);
         Ok(call.declarations().names().cloned().chain(started).chain(remote).collect())
-    }
-
-    pub(crate) fn usage_sampler(&self) -> UsageSampler {
-        UsageSampler::new(self.0.store.clone())
     }
 
     pub(crate) fn tokens(&self) -> Tokens {

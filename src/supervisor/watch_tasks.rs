@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{Caller, Supervisor, off_thread::off_thread};
+use super::off_thread::off_thread;
 use crate::{
     api::{List, Overview, ProjectTasks, Task},
     context::Call,
@@ -41,12 +41,6 @@ pub struct TaskChanges {
     next_look: Instant,
 }
 
-impl Supervisor {
-    pub(crate) fn watch_tasks(&self, caller: &Caller, projects: Projects) -> Result<TaskChanges> {
-        Ok(TaskChanges::new(self.call(caller)?, projects))
-    }
-}
-
 impl TaskChanges {
     pub(super) fn new(call: Call, projects: Projects) -> Self {
         Self {
@@ -64,9 +58,7 @@ impl TaskChanges {
     pub async fn next(&mut self) -> Result<Overview> {
         loop {
             sleep_until(self.next_look).await;
-            if self.asking.is_empty() {
-                self.ask_hosts();
-            }
+            self.ask_hosts();
             let began = Instant::now();
             let overview = self.look();
             self.next_look = Instant::now() + INTERVAL.max(began.elapsed() * PAUSE_PER_READ);
@@ -89,7 +81,9 @@ impl TaskChanges {
 
     fn ask_hosts(&mut self) {
         let all = self.projects == Projects::All;
-        self.asking.spawn(off_thread(remote::list_hosts(self.call.renewed(), all, None)));
+        if self.asking.is_empty() {
+            self.asking.spawn(off_thread(remote::list_hosts(self.call.renewed(), all, None)));
+        }
     }
 
     /// The tasks now, with those on hosts as these last answered.

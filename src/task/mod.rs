@@ -9,6 +9,7 @@ mod reason;
 mod signal;
 mod spec;
 mod spec_keys;
+mod staleness;
 mod state;
 mod sweep_report;
 mod time;
@@ -23,6 +24,7 @@ pub use spec::{
     Command, EnvValue, Kind, Port, PortChoice, Restart, Spec, check_env, compile_pattern,
 };
 pub use spec_keys::SpecKeys;
+pub use staleness::Staleness;
 pub use state::State;
 pub use sweep_report::SweepReport;
 pub use time::{Span, Timestamp};

@@ -1,5 +1,6 @@
 //! `taskward serve` and `taskward token`: who is admitted, and to what.
 
+mod board;
 mod dashboard;
 mod hosts;
 mod limits;

@@ -11,6 +11,7 @@ use crate::{
             Browser, Context, Evidence, Freshness, Log, PageLoad, Processes, Reaction, Source,
             built_at,
         },
+        history::Conclusion,
         verdict::{Finding, weigh},
         visit::{Purpose, Reply, Visit},
     },
@@ -64,7 +65,7 @@ impl Checker {
             self.point_to_edit(&mut finding);
         }
         if has_observed {
-            self.remember(finding.verdict);
+            self.remember(&finding);
         }
         let pages = if self.call.caller.remote.is_some() && self.uses_browser {
             self.pages
@@ -174,7 +175,8 @@ impl Checker {
     }
 
     /// Stores for the next check what this one has found.
-    fn remember(&mut self, verdict: Verdict) {
+    fn remember(&mut self, finding: &Finding) {
+        let verdict = finding.verdict;
         let has_fault =
             |load: &&PageLoad| load.outcome.as_ref().is_ok_and(|it| !it.faults.is_empty());
         let faulty_load = self.loads.iter().find(has_fault);
@@ -193,6 +195,12 @@ impl Checker {
             .filter(|(_, has_failed)| *has_failed || verdict != Verdict::Broken);
         self.failed_paths.update(outcomes, self.output.cursor);
         self.history.last_check = Some(self.began.1);
+        self.history.conclusion = Some(Conclusion {
+            at: Timestamp::now(),
+            state: self.record.state,
+            ports: self.record.ports.clone(),
+            problems: finding.problems.clone(),
+        });
         if verdict == Verdict::Ok {
             self.history.note_ok(self.began.1, &self.edits.sources);
         }

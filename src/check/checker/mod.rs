@@ -1,6 +1,7 @@
 //! The check of one task: wait for the rebuild, observe the app, and collect the evidence.
 
 mod judging;
+mod known_problems;
 mod modules;
 mod pages;
 mod requests;
@@ -9,7 +10,7 @@ use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-pub use self::judging::Judgement;
+pub use self::{judging::Judgement, known_problems::known_problems};
 use super::{
     activity::Activity,
     edits::Edits,

@@ -7,8 +7,6 @@ mod actions;
 mod assets;
 mod board;
 mod feed;
-mod gauges;
-mod problems;
 mod sign_in;
 
 use std::{
@@ -26,7 +24,6 @@ use axum::{
     routing::{get, post},
 };
 use futures_util::{Stream, StreamExt};
-pub use gauges::Gauges;
 use serde::Deserialize;
 use serde_json::Value;
 pub use sign_in::sign_in_link;

@@ -3,16 +3,16 @@
 /**
  * @typedef {{ project: string, name: string }} Target
  * @typedef {{ message: string, file?: string, line?: number, column?: number, count: number }} Problem
- * @typedef {{ cpu_percent: number[], memory_bytes: number[] }} Usage
+ * @typedef {{ cpu_percent: number, memory_bytes: number }} Usage
  * @typedef {{
  *   name: string, command: string, cwd: string, alive: boolean, state: string, kind: string,
  *   description?: string, pid?: number, run?: number, exit_code?: number, signal?: string,
  *   reason?: string, waiting_for?: string, url?: string, urls?: string[], ports?: number[],
  *   started_at?: string,
  *   ended_at?: string, restarts?: number, stale?: boolean, host?: string,
- *   problems: Problem[], usage: Usage | null,
+ *   problems: Problem[], usage: Usage | null, staleness: string | null, unmeasured: string | null,
  * }} Task
- * @typedef {{ path: string, config_error: string | null, left_out: number, tasks: Task[] }} Project
+ * @typedef {{ path: string, label: string, config_error: string | null, left_out: number, tasks: Task[] }} Project
  * @typedef {{
  *   now: number, holder: string, read_only: string | null, home: string | null,
  *   hint: string | null, projects: Project[],

@@ -5,6 +5,7 @@ import { byId, element, inputById, keyed, say, setLink, setText } from "./dom.js
 import { age, duration, sentence, shortPath, stateName, tone } from "./format.js";
 import { addressOf } from "./route.js";
 import { createGauges } from "./sparkline.js";
+import { usageOf } from "./usage.js";
 
 /** @import { Board, Problem, Target, Task } from "./api.js" */
 /** @typedef {[label: string, value: string]} Fact */
@@ -62,7 +63,7 @@ export function showDetail(board, chosen, task) {
   setText(byId("note"), noteOn(task));
   showFacts(factsOf(task, chosen.project, board.home));
   showProblems(task.problems);
-  gauges.update(task.usage);
+  gauges.update(usageOf(chosen.project, task));
 
   const isKept = task.alive || task.state === "backoff";
   const mayAct = !board.read_only;
@@ -85,9 +86,9 @@ async function act(on, order) {
 }
 
 /** @param {Task} task */
-function noteOn({ waiting_for, reason, stale }) {
-  const staleness = stale && "its definition has changed since it started; restart it to apply that";
-  const notes = [waiting_for && `waiting for ${waiting_for}`, reason, staleness];
+function noteOn({ waiting_for, reason, staleness, unmeasured }) {
+  const gap = unmeasured && `its problems, CPU and memory are not known: ${unmeasured}`;
+  const notes = [waiting_for && `waiting for ${waiting_for}`, reason, staleness, gap];
   return notes.flatMap((note) => (note ? [sentence(note)] : [])).join(" ");
 }
 

@@ -4,10 +4,11 @@ import { byId, element, keyed, say, setLink, setText } from "./dom.js";
 import { age, counted, shortPath, stateName, tone } from "./format.js";
 import { addressOf } from "./route.js";
 import { createGauges } from "./sparkline.js";
+import { usageOf } from "./usage.js";
 
 /** @import { Board, Project, Task } from "./api.js" */
 /** @typedef {{ project: Project, home: string | null, current: Task | undefined }} Section */
-/** @typedef {{ task: Task, address: string, isCurrent: boolean }} Entry */
+/** @typedef {{ task: Task, project: string, isCurrent: boolean }} Entry */
 
 const list = byId("list");
 const showSections = keyed(list, (/** @type {Section} */ it) => it.project.path, createSection);
@@ -35,14 +36,13 @@ function createSection() {
   return {
     root: element("section", "project", element("h2", "", title, place), error, rows, older),
     /** @param {Section} section */
-    update({ project: { path, tasks, config_error, left_out }, home, current }) {
-      setText(title, path.split("/").pop() || path);
+    update({ project: { path, label, tasks, config_error, left_out }, home, current }) {
+      setText(title, label);
       setText(place, shortPath(path, home));
       place.title = path;
       say(error, config_error?.replace(`${path}/`, ""));
       say(older, left_out ? `and ${counted(left_out, "older ended task")}` : null);
-      const address = (/** @type {Task} */ { name }) => addressOf({ project: path, name });
-      showRows(tasks.map((task) => ({ task, address: address(task), isCurrent: task === current })));
+      showRows(tasks.map((task) => ({ task, project: path, isCurrent: task === current })));
     },
   };
 }
@@ -56,18 +56,18 @@ function createRow() {
   return {
     root,
     /** @param {Entry} entry */
-    update({ task, address, isCurrent }) {
+    update({ task, project, isCurrent }) {
       const [problem] = task.problems;
       root.dataset.tone = tone(task);
       root.classList.toggle("ended", !task.alive);
       setText(name, task.name);
-      Object.assign(name, { href: address, ariaCurrent: String(isCurrent) });
+      Object.assign(name, { href: addressOf({ project, name: task.name }), ariaCurrent: String(isCurrent) });
       setText(state, stateName(task));
       setText(time, when(task));
       setLink(url, problem ? undefined : task.url);
       say(more, url.hidden ? (problem?.message ?? task.description ?? task.command) : null);
       more.classList.toggle("problem", Boolean(problem));
-      gauges.update(task.usage);
+      gauges.update(usageOf(project, task));
     },
   };
 }

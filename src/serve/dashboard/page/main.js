@@ -9,6 +9,7 @@ import { showList } from "./list.js";
 import { showLog } from "./log.js";
 import { addressOf, chosenTarget } from "./route.js";
 import { followLink, forgetToken, listenForSignIn } from "./sign-in.js";
+import { noteUsage } from "./usage.js";
 
 /** @import { Board, Refusal } from "./api.js" */
 
@@ -98,6 +99,7 @@ function renderBoard(board) {
   byId("detail").hidden = !current;
   byId("missing").hidden = !chosen || Boolean(current);
   document.title = current ? `${current.task.name} · taskward` : "taskward";
+  if (!trouble) noteUsage(board);
   showList(board, current?.task);
   if (current) showDetail(board, current.target, current.task);
   showLog(current?.target ?? null, Boolean(current?.task.run));

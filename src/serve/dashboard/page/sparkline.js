@@ -16,10 +16,10 @@ export function createGauges() {
   const memory = createGauge("memory", "Memory", bytes, 1);
   return {
     roots: [cpu.root, memory.root],
-    /** @param {Usage | null} usage */
-    update(usage) {
-      cpu.update(usage?.cpu_percent ?? []);
-      memory.update(usage?.memory_bytes ?? []);
+    /** @param {Usage[]} samples */
+    update(samples) {
+      cpu.update(samples.map((it) => it.cpu_percent));
+      memory.update(samples.map((it) => it.memory_bytes));
     },
   };
 }
