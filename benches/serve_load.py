@@ -152,8 +152,13 @@ def flood(server: Server, rate: int, seconds: float) -> None:
     rows = [[*release("nobody"), "", ""]]
     prepare()
     with socket.create_connection(server.address) as stalled:
-        stalled.sendall(server.request("GET", f"/api/logs?{target}"))
-        assert stalled.recv(12) == b"HTTP/1.1 200"
+        stalled.sendall(server.request("GET", "/api/events"))
+        said = next(line for line in stalled.makefile("rb") if line.startswith(b"data:"))
+        output = {"project": str(server.sandbox.project), "name": "flood"}
+        choice = json.loads(said.removeprefix(b"data:")) | {"number": 1, "output": output}
+        with socket.create_connection(server.address) as chooser:
+            chooser.sendall(server.request("POST", "/api/follow", json.dumps(choice)))
+            assert chooser.recv(12) == b"HTTP/1.1 204"
         rows.append([*release("a client that never reads"), "", ""])
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

@@ -66,12 +66,17 @@ pub struct Measured {
     pub meter: Option<Meter>,
     pub known: KnownProblems,
     pub staleness: Option<Staleness>,
+    /// For a task on a host: what this machine's browser found in the check that `known` names.
+    #[serde(skip)]
+    pub in_browser: Vec<Problem>,
 }
 
 /// A task's problems, as far as its files show them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct KnownProblems {
     pub problems: Vec<Problem>,
+    /// The cursor of its last check, unless it has been built again since.
+    pub last_check: Option<String>,
     /// A hash of the versions of those files. While it is the same, so are the problems.
     pub basis: u64,
 }

@@ -32,7 +32,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 pub use status::{Details, Report, Status};
 pub use stop::{Stop, StopStatus, Stopped};
-pub use streams::{Batch, Line, OutputForm, Overview, ProjectTasks, ReadOutput, Seen};
+pub use streams::{Batch, Line, OutputForm, Overview, ProjectTasks, ReadOutput, Redrawn, Seen};
 pub use task::{Cleanup, PastRun, StartedRun, Task, legend};
 pub use wait::{Outcome, QUIET, Until, Wait, Waited};
 

@@ -54,6 +54,9 @@ pub struct Batch {
     /// The cursor, and what there is to say about the lines. It holds no text of its own.
     pub page: LogPage,
     pub lines: Vec<Line>,
+    /// For a pane: how many of the lines that it holds are to go before `lines` are added.
+    #[serde(default)]
+    pub redrawn: Redrawn,
     /// In place of `lines`, in the raw form.
     pub bytes: Vec<u8>,
     /// The task at the end of each run from `first_run` on, then as it is now. Empty while more
@@ -61,6 +64,13 @@ pub struct Batch {
     pub states: Vec<Task>,
     /// Absent while more output follows.
     pub seen: Option<Seen>,
+}
+
+/// How many of the latest lines of each stream the task has drawn over or erased.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Redrawn {
+    pub stdout: usize,
+    pub stderr: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use super::{
     edits::Edit,
 };
 use crate::{
-    api::PageToLoad,
+    api::{self, PageToLoad},
     diagnose::Problem,
     store::{TaskDir, files},
     task::{State, Timestamp},
@@ -39,6 +39,8 @@ pub struct History {
     pub pages: BTreeMap<String, bool>,
     /// For a task on a host: the pages of the last check, if the browser found fault with one.
     pub pages_to_retry: Vec<PageToLoad>,
+    /// The same check's cursor, and the faults that the browser found.
+    pub faults_in_browser: (String, Vec<api::Problem>),
     /// The source files at the last check, by which a deletion is found.
     sources: Option<BTreeSet<PathBuf>>,
     deletions: BTreeMap<PathBuf, Timestamp>,
@@ -49,6 +51,7 @@ pub struct History {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Conclusion {
     pub at: Timestamp,
+    pub cursor: String,
     /// How the task stood then.
     pub state: State,
     pub ports: Vec<u16>,

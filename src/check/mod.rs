@@ -41,8 +41,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-pub use self::{checker::known_problems, pages_of_host::PagesOfHost};
 use self::{checker::Checker, summary::summarise};
+pub use self::{checker::known_problems, pages_of_host::PagesOfHost};
 use crate::{
     api::{Check, Checked, DEFAULT_WAIT_SECS, deadline},
     context::Call,

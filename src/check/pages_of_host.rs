@@ -13,7 +13,7 @@ use super::{
     verdict::weigh,
 };
 use crate::{
-    api::{Check, Checked, Hint, PageToLoad, Verdict},
+    api::{CURSOR_SEPARATOR, Check, Checked, Hint, PageToLoad, Problem, Verdict},
     context::Call,
     http::Url,
     store::TaskDir,
@@ -33,6 +33,12 @@ pub struct PagesOfHost {
 }
 
 impl PagesOfHost {
+    /// What the browser found in the check of the task of `dir` that ended at `cursor`.
+    pub fn problems_at(dir: &TaskDir, cursor: &str) -> Vec<Problem> {
+        let (cursors, problems) = History::read(dir).faults_in_browser;
+        if cursors.split(CURSOR_SEPARATOR).any(|it| it == cursor) { problems } else { Vec::new() }
+    }
+
     /// Adds to the host's answer what the browser sees.
     pub async fn load(self, call: &Call, request: &Check, checked: &mut Checked, limit: Instant) {
         let mut history = History::read(&self.dir);
@@ -75,12 +81,14 @@ impl PagesOfHost {
         if finding.verdict != Verdict::Ok {
             history.pages_to_retry = pages.into_iter().take(MAX_RETRIED).collect();
         }
+        let problems: Vec<_> =
+            finding.problems.iter().map(|problem| summary::of(&self.task, problem)).collect();
+        history.faults_in_browser = (checked.cursor.clone().unwrap_or_default(), problems.clone());
         history.write(&self.dir);
 
         if finding.verdict > checked.verdict {
             checked.verdict = finding.verdict;
-            checked.problems =
-                finding.problems.iter().map(|problem| summary::of(&self.task, problem)).collect();
+            checked.problems = problems;
             checked.hint = finding.hint.map(|hint| call.word(hint));
             checked.evidence = finding.evidence;
         } else if checked.verdict == Verdict::Ok {

@@ -1,8 +1,8 @@
 //! `taskward serve`.
 
 use std::{
-    env, io,
-    net::{Ipv4Addr, SocketAddr},
+    env,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
     process::Stdio,
 };
@@ -14,18 +14,20 @@ use super::{
     server_flags::ServerFlags,
 };
 use crate::{
-    error::Result,
+    error::{Error, Result},
     http::Url,
     os,
-    serve::{Identity, ListenOptions, MCP_PATH, Server, sign_in_link},
-    supervisor::Options,
+    serve::{Identity, ListenOptions, MCP_PATH, Server, sign_in_link, sign_in_page},
+    supervisor::{Options, Supervisor},
 };
+
+const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8275);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The address and port, or only a port of the loopback; 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8275", value_parser = address)]
-    listen: SocketAddr,
+    /// The address and port, or only a port of the loopback; 0 picks a free one (default 127.0.0.1:8275)
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
     /// Open the dashboard, signed in by a one-time link; of the running server if there is one
     #[arg(long)]
     open: bool,
@@ -49,24 +51,28 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
     let Arguments { listen, open, tls_cert, tls_key, behind_proxy, public_url, server_flags } =
         arguments;
     let supervisor = server_flags.supervisor(options)?;
-    let presence = supervisor.presence(listen);
-    if open && let Some(url) = presence.url() {
-        warn(format_args!("Opening the server that is already running at {listen}, as it is."));
-        show_urls(console, &url, Some(sign_in_link(&supervisor, &url).await?));
+    let presence = supervisor.presence();
+    let running = || match listen.filter(|it| it.port() != 0) {
+        Some(address) => presence.url_at(address),
+        None => presence.url_at(DEFAULT_ADDRESS).or_else(|| presence.latest_url()),
+    };
+    if open && let Some(url) = running() {
+        warn(format_args!("Opening the server that is already running at {url}, as it is."));
+        show_urls(console, &supervisor, &url, Some(sign_in_link(&supervisor, &url).await?));
         return Ok(Exit::Success);
     }
     let listen_options = ListenOptions {
-        address: listen,
+        address: listen.unwrap_or(DEFAULT_ADDRESS),
         identity: tls_cert.zip(tls_key).map(|(certificate, key)| Identity { certificate, key }),
         is_behind_proxy: behind_proxy,
         public_urls: public_url,
     };
     let server = Server::bind(supervisor.clone(), listen_options).await?;
     let url = server.url();
-    let _announced = (listen.port() != 0).then(|| presence.announce(url));
+    let _announced = presence.announce(server.address(), url);
     // The link is made only on request, since this output may go to a log that others can read.
     let link = if open { Some(sign_in_link(&supervisor, url).await?) } else { None };
-    show_urls(console, url, link);
+    show_urls(console, &supervisor, url, link);
     if !open && !server.admits_anyone() {
         warn("Nobody is admitted yet: use `taskward serve --open` or `taskward token create`.");
     }
@@ -76,7 +82,7 @@ pub async fn run(arguments: Arguments, options: Options, console: &Console) -> R
     }
 }
 
-fn show_urls(console: &Console, url: &str, link: Option<String>) {
+fn show_urls(console: &Console, supervisor: &Supervisor, url: &str, link: Option<String>) {
     let mcp = format!("{url}{MCP_PATH}");
     let mut answer = json!({ "url": url, "mcp": mcp });
     let mut text = format!("Dashboard  {url}\nMCP        {mcp}");
@@ -85,23 +91,25 @@ fn show_urls(console: &Console, url: &str, link: Option<String>) {
         text = format!("{text}\nSign in    {link}");
     }
     console.show(&answer, |_| say(text));
-    if let Some(Err(cause)) = link.as_deref().map(open_browser) {
+    if let Some(Err(cause)) = link.as_deref().map(|link| open_browser(supervisor, link)) {
         warn(format_args!("No browser could be started ({cause}); open the link yourself."));
     }
 }
 
 /// `BROWSER` names the program, and `none` asks for none.
-fn open_browser(link: &str) -> io::Result<()> {
+fn open_browser(supervisor: &Supervisor, link: &str) -> Result<()> {
     let usual = if env::consts::OS == "macos" { "open" } else { "xdg-open" };
     let program = env::var_os("BROWSER").filter(|it| !it.is_empty()).unwrap_or(usual.into());
     if program == "none" {
         return Ok(());
     }
-    let mut browser = std::process::Command::new(program);
-    browser.arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut browser = std::process::Command::new(&program);
+    browser.arg(sign_in_page(supervisor, link)?);
+    browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // In a session of its own, so that Ctrl-C on the server does not close the person's browser.
     os::isolate(&mut browser, os::Terminal::None);
-    tokio::process::Command::from(browser).spawn().map(drop)
+    let started = tokio::process::Command::from(browser).spawn();
+    started.map(drop).map_err(|cause| Error::invalid(format!("{}: {cause}", program.display())))
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -41,6 +41,11 @@ impl Cursor {
         self.log_id == log.id
     }
 
+    /// How far the log has been read, with any unfinished lines.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     /// The offset of the first output that has not been given. That is the start of an unfinished
     /// line, unless the other stream has written since that line began.
     pub fn offset(&self) -> u64 {

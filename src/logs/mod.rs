@@ -42,7 +42,7 @@ pub use escapes::strip_escapes;
 pub use folder::Log;
 pub use index::Content;
 pub use page::{Colour, Layout, LogState, Page, Query, Text, Window};
-pub use reader::Reader;
+pub use reader::{Line, Reader};
 #[cfg(test)]
 pub use screen::clean;
 use serde::{Deserialize, Serialize};

@@ -94,7 +94,7 @@ impl OutputReader {
         }
         let seen = (!page.more).then_some(Seen { revision: 0, state: task.state, log_end: 0 });
         let states = Vec::from_iter(seen.map(|_| task));
-        Ok(Batch { page, lines, bytes: Vec::new(), states, seen })
+        Ok(Batch { page, lines, states, seen, ..Batch::default() })
     }
 
     async fn perform<O: Operation>(&self, call: &Call, request: O) -> Result<O::Answer> {

@@ -25,7 +25,7 @@ use axum::{
     middleware::from_fn_with_state,
     routing::{any, get},
 };
-pub use dashboard::sign_in_link;
+pub use dashboard::{sign_in_link, sign_in_page};
 pub use tls::Identity;
 
 use crate::{
@@ -60,6 +60,7 @@ struct App {
     oauth: Option<oauth::Verifier>,
     audit: Audit,
     clients: mcp::Clients,
+    streams: dashboard::Streams,
 }
 
 impl Server {
@@ -81,6 +82,7 @@ impl Server {
         let app = App {
             audit: supervisor.audit(),
             clients: mcp::Clients::default(),
+            streams: dashboard::Streams::default(),
             supervisor,
             site,
             tokens,
@@ -92,6 +94,11 @@ impl Server {
     /// With no final slash.
     pub fn url(&self) -> &str {
         self.app.site.url()
+    }
+
+    /// With the port that it took.
+    pub fn address(&self) -> SocketAddr {
+        self.listener.address()
     }
 
     /// Whether any credential exists that it would admit.

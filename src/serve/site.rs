@@ -19,7 +19,7 @@ use crate::{
 
 /// The page loads its own files and nothing else, and no script can turn text into markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
-    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
 const HEADERS: [(&str, &str); 7] = [
     ("content-security-policy", CONTENT_POLICY),

@@ -87,9 +87,15 @@ impl Measurements {
         let last = self.last_of_run(project, task).filter(|_| is_measurable(task)).map(|it| &it.1);
         let measured = last.and_then(|it| it.as_ref().ok()).filter(|it| Some(it.run) == task.run);
         let staleness = measured.and_then(|it| it.staleness.clone()).filter(|_| task.alive);
+        let problems = measured.map(|it| [&it.known.problems, &it.in_browser]);
         BoardTask {
             task: Task { stale: task.stale || staleness.is_some(), ..task.clone() },
-            problems: measured.map(|it| it.known.problems.clone()).unwrap_or_default(),
+            problems: problems
+                .into_iter()
+                .flatten()
+                .find(|it| !it.is_empty())
+                .cloned()
+                .unwrap_or_default(),
             usage: measured.and_then(|it| it.usage).filter(|_| task.alive),
             staleness,
             unmeasured: last.and_then(|it| Some(it.as_ref().err()?.message.clone())),
@@ -116,11 +122,22 @@ async fn measure_at(
     let Some(host) = host else {
         return Ok(tasks.into_iter().map(|(task, last)| measure(&call, &task, last)).collect());
     };
+    let mut entries = RemoteTasks::of(&call).own();
+    entries.retain(|it| it.host == *host && it.mode == Mode::Relay);
     // A host without taskward cannot measure its jobs.
-    if !RemoteTasks::of(&call).own().iter().any(|it| it.host == *host && it.mode == Mode::Relay) {
+    if entries.is_empty() {
         return Ok(Vec::new());
     }
-    remote::measure(&call, host, tasks).await
+    let mut answers = remote::measure(&call, host, tasks.clone()).await?;
+    for ((address, _), answer) in tasks.iter().zip(&mut answers) {
+        if let Some(Measured { known, in_browser, .. }) = answer
+            && let Some(cursor) = &known.last_check
+            && let Some(entry) = entries.iter().find(|it| it.address == *address)
+        {
+            *in_browser = check::PagesOfHost::problems_at(&entry.marks(call.store()), cursor);
+        }
+    }
+    Ok(answers)
 }
 
 /// Measures a task of this machine, in a call of its project. `None` if it is gone.

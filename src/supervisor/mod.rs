@@ -22,7 +22,6 @@ mod watch_tasks;
 
 use std::{
     collections::BTreeSet,
-    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -136,8 +135,8 @@ impl Supervisor {
         Audit::new(&self.0.store)
     }
 
-    pub(crate) fn presence(&self, address: SocketAddr) -> Presence {
-        Presence::at(&self.0.store, address)
+    pub(crate) fn presence(&self) -> Presence {
+        Presence::new(&self.0.store)
     }
 
     /// The OAuth issuer in the settings as they are now.

@@ -88,8 +88,9 @@ impl BoardChanges {
         let projects: Vec<_> = projects.iter().filter(has_content).collect();
         let paths: Vec<&Path> = projects.iter().map(|it| it.path.as_path()).collect();
         let describe = |project: &ProjectTasks| {
-            let tasks: Vec<_> =
-                shown(project).map(|task| self.measurements.describe(&project.path, task)).collect();
+            let tasks: Vec<_> = shown(project)
+                .map(|task| self.measurements.describe(&project.path, task))
+                .collect();
             BoardProject {
                 path: project.path.clone(),
                 label: label(&project.path, &paths),

@@ -2,7 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use super::page::{describe, read_page};
+use super::{
+    page::{describe, read_page},
+    redraws::HeldLines,
+};
 use crate::{
     api::{Batch, Line, LogPage, Logs, OutputForm, ReadOutput, Seen, Task, filled},
     context::Call,
@@ -85,14 +88,22 @@ fn pane_lines(record: &Record, reader: &Reader, from: Option<Cursor>) -> Batch {
             start = recent;
         }
     }
+    let (mut held, start) = match from {
+        Some(cursor) if cursor == start => HeldLines::at(record, reader, cursor),
+        _ => (HeldLines::default(), start),
+    };
     let mut bytes = 0;
     let cursor = reader.lines(start, Colour::Keep, |it| {
+        if held.has(&it) {
+            return ControlFlow::Continue(());
+        }
         let text = excerpt(&it.text, MAX_PANE_LINE_CHARS);
         bytes += text.len();
         batch.lines.push(line(record, text, it.stream, it.at));
         batch.page.more = batch.lines.len() >= PANE_LINES || bytes >= BATCH_BYTES;
         if batch.page.more { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
+    batch.redrawn = held.redrawn();
     batch.page.cursor = Some(cursor.to_string());
     batch.page.unfinished = if batch.page.more { None } else { reader.unfinished() };
     batch

@@ -6,6 +6,7 @@ mod answers;
 mod batch;
 pub mod output;
 mod page;
+mod redraws;
 mod task;
 
 pub use answers::{awaits_input, still_running};

@@ -1,59 +1,18 @@
 """The dashboard, driven in Chromium."""
 
 import re
-import shutil
 import signal
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from serve import Served
-from support import PATIENCE, eventually, free_port
-
-expect.set_options(timeout=PATIENCE * 1000 / 3)
+from serve.dashboard import button, ensure, open_with_recorder
+from support import free_port
 
 ECHO = "echo up; while printf 'say: '; read -r line; do echo \"got $line\"; done"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def served(world):
-    return Served(world)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test if a script throws, a dialog opens, or anything breaches the CSP."""
-    context, faults = browser.new_context(), []
-    page = context.new_page()
-    page.on("pageerror", lambda error: faults.append(error.message))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-    yield page
-    context.close()
-    assert faults == []
-
-
-def ensure(world, name, command, *flags):
-    return world.json("ensure", name, "--ready-log", "up", *flags, "--", command)["task"]
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
 def test_open_signs_in_once_and_signing_out_ends_it(world, browser, page):
-    opener = world.write("opener", '#!/bin/sh\necho "$1" > link.new && mv link.new link\n')
-    opener.chmod(0o755)
-    world.env["BROWSER"] = str(opener)
-    served = Served(world, "--open")
-    eventually("the browser is started", (world.project / "link").exists)
-    link = (world.project / "link").read_text().strip()
+    served, link = open_with_recorder(world)
 
     page.goto(link)
     expect(page.get_by_text("No tasks yet")).to_be_visible()

@@ -136,7 +136,7 @@ def test_faulty_tokens_are_refused(world, issuer, served):
         assert cause in answer.message["error"]["message"]
     eventually("the brief token expires", lambda: served.call(brief).status == 401)
     assert "has expired" in served.call(brief).message["error"]["message"]
-    assert fetch(f"{served.url}/api/board", {"Authorization": f"Bearer {good}"}).status == 401
+    assert fetch(f"{served.url}/api/events", {"Authorization": f"Bearer {good}"}).status == 401
 
 
 def test_scopes_and_subjects(world, issuer, served):

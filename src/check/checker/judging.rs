@@ -197,6 +197,7 @@ impl Checker {
         self.history.last_check = Some(self.began.1);
         self.history.conclusion = Some(Conclusion {
             at: Timestamp::now(),
+            cursor: self.output.cursor.to_string(),
             state: self.record.state,
             ports: self.record.ports.clone(),
             problems: finding.problems.clone(),

@@ -12,7 +12,7 @@ use crate::{
         verdict::weigh,
     },
     context::Call,
-    diagnose::{Problem, Selection, Timeline},
+    diagnose::{Diagnosis, Problem, Selection, Timeline},
     error::Result,
     store::{Record, TaskDir, files},
     task::Timestamp,
@@ -36,20 +36,22 @@ pub fn known_problems(
         return Ok(earlier);
     }
     let task = (dir.clone(), record.clone());
-    let found = Checker::new(call.clone(), task, &Check::default(), None)?.known_problems();
+    let mut checker = Checker::new(call.clone(), task, &Check::default(), None)?;
+    checker.output.read_on(record, QUICK_BYTES);
+    checker.output.finish(record);
+    let diagnosis = checker.diagnosis();
+    let last_check = checker.check_of_latest_build(&diagnosis.timeline).map(|it| it.cursor.clone());
+    let found = checker.known_problems(&diagnosis);
     let problems: Vec<_> =
         found.iter().take(MAX_PROBLEMS).map(|it| summary::of(&record.name, it)).collect();
-    Ok(KnownProblems { basis: basis(&problems), problems })
+    Ok(KnownProblems { basis: basis(&problems), problems, last_check })
 }
 
 impl Checker {
-    fn known_problems(mut self) -> Vec<Problem> {
-        self.output.read_on(&self.record, QUICK_BYTES);
-        self.output.finish(&self.record);
-        let diagnosis = self.diagnosis();
+    fn known_problems(&self, diagnosis: &Diagnosis) -> Vec<Problem> {
         // The keeper gives a task a URL only once that has answered.
         let has_answered = self.record.state.is_alive() && self.record.url.is_some();
-        let context = Context { has_answered, ..self.context(&diagnosis) };
+        let context = Context { has_answered, ..self.context(diagnosis) };
         let log = Log { has_gap: false, check_began: self.began.1 };
         let mut evidence = [Processes.evidence(&context), log.evidence(&context)].concat();
         for item in &mut evidence {
@@ -66,22 +68,28 @@ impl Checker {
 
     /// Those of the last check while they stand, or else of the requests that have failed since.
     fn problems_of_pages(&self, timeline: &Timeline) -> Vec<Problem> {
-        let last = self.history.conclusion.as_ref().filter(|it| it.at >= self.record.started_at);
-        if let Some(last) = last.filter(|it| self.still_stands(it, timeline)) {
+        if let Some(last) = self.check_of_latest_build(timeline).filter(|it| self.still_stands(it))
+        {
             return last.problems.clone();
         }
-        let since = last.map_or(self.record.started_at, |it| it.at);
+        let checked_at = self.history.conclusion.as_ref().map(|it| it.at);
+        let since = checked_at.unwrap_or(self.record.started_at);
         let logged = self.located(self.output.analyser.problems(Selection::OfFailingPages(since)));
         if self.is_edited_since(&logged, timeline.last_problem) { Vec::new() } else { logged }
     }
 
+    fn check_of_latest_build(&self, timeline: &Timeline) -> Option<&Conclusion> {
+        let built_at = timeline.began.max(timeline.ended).max(Some(self.record.started_at));
+        self.history.conclusion.as_ref().filter(|it| Some(it.at) >= built_at)
+    }
+
     /// Whether a check found problems, and nothing has happened since that may have cured them.
-    fn still_stands(&self, last: &Conclusion, timeline: &Timeline) -> bool {
+    fn still_stands(&self, last: &Conclusion) -> bool {
         let (failed, served) = (self.failed_paths.since(None), self.output.analyser.served());
-        let is_cured = |request: &String| served.iter().any(|it| it.0 == *request && it.1 > last.at);
+        let is_cured =
+            |request: &String| served.iter().any(|it| it.0 == *request && it.1 > last.at);
         !last.problems.is_empty()
             && (last.state, &last.ports) == (self.record.state, &self.record.ports)
-            && timeline.began.max(timeline.ended) <= Some(last.at)
             && !self.is_edited_since(&last.problems, Some(last.at))
             && (failed.is_empty() || !failed.iter().all(is_cured))
     }

@@ -1,17 +1,19 @@
-//! The buttons: start, restart, stop, and a line of input.
+//! The buttons: start, restart, stop, check, and a line of input.
 
 use std::sync::Arc;
 
-use axum::{Extension, body::Body, extract::State, http::StatusCode};
+use axum::{Extension, Json, body::Body, extract::State};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Target;
+use super::{Target, read_json};
 use crate::{
-    api::{Ensure, Input, Operation, Stop},
-    error::{Error, Result, excerpt},
-    serve::{App, body, listener::Addresses, refusal::Refusal},
+    api::{Check, Checked, Ensure, Ensured, Input, Operation, Stop},
+    error::{Error, Result},
+    serve::{App, listener::Addresses, refusal::Refusal},
     supervisor::{AuditEntry, Caller, Grant, off_thread},
+    task::{Kind, State as TaskState},
 };
 
 #[derive(Deserialize)]
@@ -28,32 +30,55 @@ enum Action {
     Start,
     Restart,
     Stop,
+    Check,
     Input { input: String },
 }
 
-/// Waits for no verdict, which the board will show.
+/// Gives the answer of the operation. A start waits for no verdict, which the board will show.
 pub async fn act(
     State(app): State<Arc<App>>,
     Extension(grant): Extension<Grant>,
     Extension(addresses): Extension<Addresses>,
     body: Body,
-) -> Result<StatusCode, Refusal> {
-    let ActionRequest { target, action } = serde_json::from_slice(&body::read(body).await?)
-        .map_err(|cause| Error::invalid(excerpt(&cause.to_string(), 300)))?;
+) -> Result<Json<Value>, Refusal> {
+    let ActionRequest { target, action } = read_json(body).await?;
     let caller = grant.passive_caller_in(&target.project)?;
     let grant = Grant { project: Some(target.project), ..grant };
     let (name, wait_secs) = (target.name, Some(0.0));
     let actor = Actor { app, grant, addresses, caller };
-    match action {
-        Action::Start => actor.perform(Ensure { wait_secs, ..Ensure::new(name) }).await,
-        Action::Restart => {
-            actor.perform(Ensure { wait_secs, force: true, ..Ensure::new(name) }).await
+    Ok(Json(match action {
+        Action::Start | Action::Restart => {
+            let force = matches!(action, Action::Restart);
+            let ensure = Ensure { wait_secs, force, ..Ensure::new(name) };
+            without_advice_to_wait(actor.perform(ensure).await?)
         }
-        Action::Stop => actor.perform(Stop { name: Some(name), ..Stop::default() }).await,
+        Action::Stop => json!(actor.perform(Stop::new(name)).await?),
+        Action::Check => {
+            let checked = actor.perform(Check { screenshot: true, ..Check::new(name) }).await?;
+            json!(with_inline_screenshot(checked).await)
+        }
         Action::Input { input } => {
-            actor.perform(Input { name, input: Some(input), wait_secs, ..Input::default() }).await
+            json!(actor.perform(Input { wait_secs, ..Input::new(name, input) }).await?)
         }
+    }))
+}
+
+/// The hint for a task that has no verdict yet says how to wait for one, and the page does that.
+fn without_advice_to_wait(Ensured { hint, task, .. }: Ensured) -> Value {
+    let is_pending = matches!(task.state, TaskState::Starting | TaskState::Stopping)
+        || (task.kind == Kind::Job && task.alive);
+    json!({ "hint": hint.filter(|_| !is_pending), "task": task })
+}
+
+/// An `img` cannot send the page's token, so it gets the picture itself in place of its path.
+async fn with_inline_screenshot(mut checked: Checked) -> Checked {
+    if let Some(path) = checked.screenshot.take()
+        && let Ok(png) = tokio::fs::read(&path).await
+    {
+        checked.screenshot = Some(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png)));
+        let _ = tokio::fs::remove_file(path).await;
     }
+    checked
 }
 
 struct Actor {
@@ -65,7 +90,7 @@ struct Actor {
 }
 
 impl Actor {
-    async fn perform<O: Operation>(self, request: O) -> Result<StatusCode, Refusal> {
+    async fn perform<O: Operation>(self, request: O) -> Result<O::Answer, Refusal> {
         let Self { app, grant, addresses, caller } = self;
         let entry = AuditEntry { from: addresses.peer, tool: O::TOOL, arguments: &json!(request) };
         app.permit_write(&grant, &entry)?;
@@ -74,7 +99,6 @@ impl Actor {
             tokio::spawn(off_thread(
                 async move { app.supervisor.perform_for(&caller, request).await },
             ));
-        work.await.map_err(|bug| Error::internal(format!("taskward has a bug: {bug}")))??;
-        Ok(StatusCode::NO_CONTENT)
+        Ok(work.await.map_err(|bug| Error::internal(format!("taskward has a bug: {bug}")))??)
     }
 }

@@ -13,8 +13,9 @@ macro_rules! files {
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = files![
     "index.html", "icon.svg", "base.css", "list.css", "detail.css", "log.css",
-    "main.js", "api.js", "detail.js", "dom.js", "format.js", "keys.js", "list.js", "log.js",
-    "lines.js", "route.js", "sign-in.js", "sparkline.js", "styles.js", "usage.js",
+    "main.js", "actions.js", "api.js", "detail.js", "dom.js", "events.js", "format.js", "keys.js",
+    "list.js", "log.js", "lines.js", "problems.js",
+    "route.js", "sign-in.js", "sparkline.js", "styles.js", "usage.js",
 ];
 
 pub fn routes() -> Router<Arc<App>> {

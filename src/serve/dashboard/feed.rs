@@ -5,22 +5,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{
-    Extension,
-    extract::{Query, State, rejection::QueryRejection},
-    response::Response,
-};
-use futures_util::stream;
+use futures_util::{Stream, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Target, push};
+use super::Target;
 use crate::{
     api::{Batch, Line, Logs, OutputForm, ReadOutput},
-    error::{Error, Result},
-    serve::{App, refusal::Refusal},
-    supervisor::{Grant, Subscription, off_thread},
+    error::{Error, ErrorCode, Result},
+    serve::App,
+    supervisor::{Following, Grant, Subscription, off_thread},
 };
 
 const MIN_PAUSE: Duration = Duration::from_millis(50);
@@ -29,41 +24,64 @@ const PAUSE_PER_LINE: Duration = Duration::from_micros(250);
 /// tasks.
 const FIRST_LINES: u32 = 1000;
 
-#[derive(Deserialize)]
-pub struct FeedQuery {
+/// A task, and where in its output to go on.
+#[derive(Clone, Deserialize)]
+pub struct Wanted {
     #[serde(flatten)]
     target: Target,
     cursor: Option<String>,
 }
 
-pub async fn follow(
-    State(app): State<Arc<App>>,
-    Extension(grant): Extension<Grant>,
-    query: Result<Query<FeedQuery>, QueryRejection>,
-) -> Result<Response, Refusal> {
-    let Query(FeedQuery { target, cursor }) = query.map_err(|it| Error::invalid(it.body_text()))?;
-    let caller = grant.passive_caller_in(&target.project)?;
-    let logs = Logs { cursor, tail: Some(FIRST_LINES), ..Logs::new(target.name) };
-    let read = ReadOutput { logs, form: OutputForm::Pane, ..ReadOutput::default() };
-    let subscriptions = vec![Subscription { read, known: None }];
-    let following =
-        off_thread(async move { app.supervisor.follow(&caller, subscriptions, None).await })
-            .await?;
-    Ok(push(stream::unfold((following, Duration::ZERO), |(mut following, pause)| {
-        off_thread(async move {
-            sleep(pause).await;
-            // The stream ends once the task has been purged. A pane gets one batch at a time.
-            let batch = following.next().await.ok()??.pop()?;
-            let pause = MIN_PAUSE.max(PAUSE_PER_LINE * batch.lines.len() as u32);
-            Some((message(batch), (following, pause)))
-        })
-    })))
+struct Feed {
+    app: Arc<App>,
+    grant: Grant,
+    wanted: Wanted,
+    /// Absent until the first batch.
+    following: Option<Following>,
+    pause: Duration,
 }
 
-fn message(Batch { page, lines, .. }: Batch) -> Value {
+/// If they end, the last message is the error that says why.
+pub fn batches(app: Arc<App>, grant: Grant, wanted: Wanted) -> impl Stream<Item = Value> {
+    let feed = Feed { app, grant, wanted, following: None, pause: Duration::ZERO };
+    stream::unfold(Some(feed), |feed| {
+        off_thread(async move {
+            let mut feed = feed?;
+            Some(match feed.next().await {
+                Ok(batch) => (message(batch), Some(feed)),
+                Err(error) => (json!({ "error": error }), None),
+            })
+        })
+    })
+}
+
+impl Feed {
+    async fn next(&mut self) -> Result<Batch> {
+        sleep(self.pause).await;
+        let following = match &mut self.following {
+            Some(following) => following,
+            none => {
+                let Wanted { target, cursor } = self.wanted.clone();
+                let caller = self.grant.passive_caller_in(&target.project)?;
+                let logs = Logs { cursor, tail: Some(FIRST_LINES), ..Logs::new(target.name) };
+                let read = ReadOutput { logs, form: OutputForm::Pane, ..ReadOutput::default() };
+                let subscriptions = vec![Subscription { read, known: None }];
+                none.insert(self.app.supervisor.follow(&caller, subscriptions, None).await?)
+            }
+        };
+        // A pane gets one batch at a time.
+        let batch = following.next().await?.and_then(|mut batches| batches.pop());
+        let batch = batch.ok_or_else(|| Error::new(ErrorCode::NotFound, "it has no output now"))?;
+        self.pause = MIN_PAUSE.max(PAUSE_PER_LINE * batch.lines.len() as u32);
+        Ok(batch)
+    }
+}
+
+fn message(Batch { page, lines, redrawn, .. }: Batch) -> Value {
     let row = |Line { text, is_stderr, at, run }| json!([text, is_stderr, at.millis(), run]);
     json!({
         "skipped_bytes": page.skipped_bytes.unwrap_or(0),
+        "redrawn": redrawn,
         "lines": Vec::from_iter(lines.into_iter().map(row)),
         "unfinished": page.unfinished,
         "cursor": page.cursor,

@@ -5,33 +5,28 @@
 
 mod actions;
 mod assets;
-mod board;
+mod events;
 mod feed;
 mod sign_in;
 
 use std::{
-    convert::Infallible,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use axum::{
     Router,
-    response::{
-        IntoResponse, Response,
-        sse::{Event, KeepAlive, Sse},
-    },
+    body::Body,
     routing::{get, post},
 };
-use futures_util::{Stream, StreamExt};
-use serde::Deserialize;
-use serde_json::Value;
-pub use sign_in::sign_in_link;
+pub use events::Streams;
+use serde::{Deserialize, de::DeserializeOwned};
+pub use sign_in::{sign_in_link, sign_in_page};
 
-use super::App;
+use super::{App, body, refusal::Refusal};
 use crate::{
     api::Audience,
-    error::{Error, Result},
+    error::{Error, Result, excerpt},
     supervisor::{Caller, Grant},
 };
 
@@ -42,14 +37,14 @@ pub fn open_routes() -> Router<Arc<App>> {
 
 pub fn guarded_routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/api/board", get(board::watch))
-        .route("/api/logs", get(feed::follow))
+        .route("/api/events", get(events::open))
+        .route("/api/follow", post(events::follow))
         .route("/api/act", post(actions::act))
         .route("/api/sign-out", post(sign_in::sign_out))
 }
 
 /// The task that a request is about.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Target {
     project: PathBuf,
     name: String,
@@ -74,8 +69,7 @@ impl Grant {
     }
 }
 
-/// Each message is made only once the one before has gone out, so nothing queues for a slow page.
-fn push(messages: impl Stream<Item = Value> + Send + 'static) -> Response {
-    let events = messages.map(|it| Ok::<_, Infallible>(Event::default().data(it.to_string())));
-    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+async fn read_json<T: DeserializeOwned>(body: Body) -> Result<T, Refusal> {
+    serde_json::from_slice(&body::read(body).await?)
+        .map_err(|cause| Error::invalid(excerpt(&cause.to_string(), 300)).into())
 }

@@ -7,6 +7,7 @@ use axum::{
     extract::State,
     http::{HeaderMap, StatusCode},
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 use crate::{
@@ -28,6 +29,21 @@ const SESSION_PREFIX: &str = "dashboard/";
 /// The code is in the fragment, which reaches no proxy's log and which no link preview can spend.
 pub async fn sign_in_link(supervisor: &Supervisor, url: &str) -> Result<String> {
     Ok(format!("{url}/#code={}", supervisor.tokens().create_link(LINK_LIFETIME).await?))
+}
+
+/// The `file:` URL of a private page that leads on to `link`. A browser is given this, since other
+/// users can read its command line.
+pub fn sign_in_page(supervisor: &Supervisor, link: &str) -> Result<String> {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    let link = link.replace('&', "&amp;").replace('"', "&quot;");
+    let html = format!(
+        "<!doctype html>\n<meta charset=\"utf-8\">\n<title>taskward</title>\n\
+         <meta http-equiv=\"refresh\" content=\"0; url={link}\">\n\
+         <a href=\"{link}\">Open the dashboard</a>\n"
+    );
+    let path = supervisor.presence().store_page(&html, LINK_LIFETIME.duration())?;
+    Ok(format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED)))
 }
 
 pub async fn sign_in(

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::served::{Answer, Served, token};
+use super::served::{Events, Served, token};
 use crate::support::{World, eventually, text};
 
 const SERVER: &str = "fixture http 127.0.0.1:0 & cat";
@@ -12,17 +12,17 @@ const SERVER: &str = "fixture http 127.0.0.1:0 & cat";
 struct Viewer {
     served: Served,
     token: String,
-    stream: Answer,
+    stream: Events,
 }
 
 impl Viewer {
     fn of(world: &World) -> Self {
         let (served, token) = (Served::start(world, &[]), token(world, "person", "write", &[]));
-        Self { stream: served.get(&token, "/api/board"), served, token }
+        Self { stream: served.events(&token), served, token }
     }
 
     fn projects(&mut self) -> Vec<Value> {
-        self.stream.message()["projects"].as_array().unwrap().clone()
+        self.stream.board()["projects"].as_array().unwrap().clone()
     }
 
     /// The row of `name`, on the next board where it is as `is_wanted` says.
@@ -38,7 +38,7 @@ impl Viewer {
 
     fn restart(&self, project: &Path, name: &str) {
         let order = json!({ "project": project, "name": name, "action": "restart" });
-        assert_eq!(self.served.post(&self.token, "/api/act", &order.to_string()).status, 204);
+        assert_eq!(self.served.post(&self.token, "/api/act", &order.to_string()).status, 200);
     }
 }
 

@@ -4,6 +4,7 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::{Child, Stdio},
+    time::Instant,
 };
 
 use serde_json::{Value, json};
@@ -20,6 +21,28 @@ pub struct Answer {
     pub status: u16,
     head: Vec<String>,
     body: BufReader<TcpStream>,
+}
+
+pub struct Events {
+    id: Value,
+    answer: Answer,
+}
+
+impl Events {
+    #[track_caller]
+    pub fn board(&mut self) -> Value {
+        self.next("board").expect("the stream has ended")
+    }
+
+    #[track_caller]
+    pub fn output(&mut self) -> Value {
+        self.next("output").expect("the stream has ended")
+    }
+
+    /// The next message of this kind. `None` once the server has ended the stream.
+    pub fn next(&mut self, kind: &str) -> Option<Value> {
+        std::iter::from_fn(|| self.answer.next_message()).find_map(|it| it.get(kind).cloned())
+    }
 }
 
 /// Makes a token, and returns its secret.
@@ -72,6 +95,22 @@ impl Served {
         let name = params.get("name").or(params.get("taskId"));
         headers.extend(name.map(|name| format!("Mcp-Name: {}", text(name))));
         self.send("POST", "/mcp", &headers, &request(method, &params))
+    }
+
+    /// The stream that a page of the dashboard has.
+    #[track_caller]
+    pub fn events(&self, token: &str) -> Events {
+        let mut answer = self.get(token, "/api/events");
+        Events { id: answer.message()["stream"].take(), answer }
+    }
+
+    /// A stream that also carries the output that `wanted` names.
+    #[track_caller]
+    pub fn follow(&self, token: &str, wanted: &Value) -> Events {
+        let events = self.events(token);
+        let choice = json!({ "stream": events.id, "number": 1, "output": wanted });
+        assert_eq!(self.post(token, "/api/follow", &choice.to_string()).status, 204);
+        events
     }
 
     pub fn get(&self, token: &str, path: &str) -> Answer {
@@ -136,7 +175,10 @@ impl Answer {
 
     /// `None` once the server has ended the answer.
     pub fn next_message(&mut self) -> Option<Value> {
-        let mut lines = self.body.by_ref().lines().map(Result::unwrap);
+        let lines = self.body.by_ref().lines().map(Result::unwrap);
+        // A stream's signs of life would keep the socket's own timeout from ever running out.
+        let deadline = Instant::now() + PATIENCE;
+        let mut lines = lines.inspect(|_| assert!(Instant::now() < deadline, "no message came"));
         lines.find_map(|line| line.strip_prefix("data:").unwrap_or(&line).parse().ok())
     }
 }

@@ -18,7 +18,15 @@
  *   hint: string | null, projects: Project[],
  * }} Board
  * @typedef {[text: string, isStderr: boolean, at: number, run: number | null]} Row
- * @typedef {{ skipped_bytes: number, lines: Row[], unfinished: string | null, cursor: string }} Batch
+ * @typedef {{
+ *   skipped_bytes: number, redrawn: { stdout: number, stderr: number }, lines: Row[],
+ *   unfinished: string | null, cursor: string,
+ * }} Batch
+ * @typedef {{ error: { message: string } }} Failure
+ * @typedef {{
+ *   hint?: string | null, task?: Task, forced?: boolean, held_out?: string[],
+ *   verdict?: string, problems?: Problem[], evidence?: string, screenshot?: string,
+ * }} Answer
  */
 
 const TOKEN_KEY = "taskward.token";
@@ -55,7 +63,7 @@ export function post(path, { body, token } = {}) {
 /**
  * Gives each message of a stream to `receive`, and connects again whenever it breaks.
  * @template T
- * @param {() => string} path Asked before each connection.
+ * @param {string} path
  * @param {(message: T) => void} receive
  * @param {(refusal: Refusal) => void} fail
  * @returns {() => void} Ends it.
@@ -66,7 +74,7 @@ export function subscribe(path, receive, fail) {
     let retry = FIRST_RETRY_MS;
     while (!wanted.signal.aborted) {
       try {
-        for await (const message of messages(path(), wanted.signal)) {
+        for await (const message of messages(path, wanted.signal)) {
           if (wanted.signal.aborted) return;
           retry = FIRST_RETRY_MS;
           receive(message);

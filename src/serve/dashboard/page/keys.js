@@ -2,6 +2,7 @@
 
 import { byId, element } from "./dom.js";
 import { moveInList } from "./list.js";
+import { clearSearch } from "./log.js";
 
 const dialog = /** @type {HTMLDialogElement} */ (byId("keys"));
 
@@ -19,10 +20,12 @@ const SHORTCUTS = [
   ["k", "Previous task", () => moveInList(-1)],
   ["o", "Open its URL", press("url")],
   ["/", "Search the output", focus("search")],
+  ["Escape", "Clear the search", clearSearch],
   ["f", "Follow the output", press("follow")],
   ["p", "Pause the output", press("pause")],
   ["t", "Show times", press("times")],
   ["i", "Type a line of input", focus("input")],
+  ["C", "Check", press("check")],
   ["S", "Start", press("start")],
   ["R", "Restart", press("restart")],
   ["X", "Stop", press("stop")],
@@ -39,8 +42,9 @@ export function listenForKeys() {
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || dialog.open) return;
     if (event.target instanceof HTMLInputElement) {
-      if (event.key === "Escape") byId("output").focus();
-      return;
+      if (event.key !== "Escape") return;
+      if (event.target.id === "search") clearSearch();
+      return byId("output").focus();
     }
     const [key, , run] = SHORTCUTS.find(([key]) => key === event.key) ?? [];
     if (!key || !run || (needsShift(key) && (event.repeat || !event.shiftKey))) return;
@@ -51,5 +55,5 @@ export function listenForKeys() {
 
 /** @param {string} key */
 function needsShift(key) {
-  return key !== key.toLowerCase();
+  return /^[A-Z]$/.test(key);
 }

@@ -36,7 +36,9 @@ export function clearLines() {
 }
 
 /** @param {Batch} batch */
-export function queueLines({ skipped_bytes, lines }) {
+export function queueLines({ skipped_bytes, redrawn, lines }) {
+  removeLast(redrawn.stdout, false);
+  removeLast(redrawn.stderr, true);
   if (skipped_bytes) queue.push(gap(bytes(skipped_bytes)));
   for (const [raw, isStderr, at, run] of lines) {
     if (run && lastRun !== undefined && run !== lastRun) queue.push(`run ${run}`);
@@ -73,6 +75,26 @@ const isLine = (entry) => typeof entry !== "string";
 
 /** @param {string} amount */
 const gap = (amount) => `${amount} skipped; taskward logs reads the whole log`;
+
+/** Removes the last lines of one stream, which the task has drawn over. @param {number} count @param {boolean} isStderr */
+function removeLast(count, isStderr) {
+  /** Tells whether it removed any. @param {(Line | string)[]} entries */
+  const removeFrom = (entries) => {
+    const before = count;
+    for (let index = entries.length - 1; index >= 0 && count > 0; index--) {
+      const entry = entries[index];
+      if (isLine(entry) && entry.isStderr === isStderr) count -= entries.splice(index, 1).length;
+    }
+    return count < before;
+  };
+  removeFrom(queue);
+  for (const block of blocks.toReversed()) {
+    if (!removeFrom(block.entries)) continue;
+    block.size = block.entries.filter(isLine).reduce((size, line) => size + line.text.length, 0);
+    block.root.replaceChildren(...block.entries.flatMap(drawEntry));
+  }
+  while (blocks.at(-1)?.entries.length === 0) blocks.pop()?.root.remove();
+}
 
 /** @param {Line | string} entry */
 function add(entry) {

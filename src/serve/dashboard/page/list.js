@@ -52,21 +52,21 @@ function createRow() {
   const [state, time, gauges] = [element("b"), element("span"), createGauges()];
   Object.assign(url, { target: "_blank", rel: "noopener noreferrer" });
   const status = element("span", "status", state, " ", time);
-  const root = element("div", "row", name, status, url, more, ...gauges.roots);
+  const problem = element("span", "problem");
+  const root = element("div", "row", name, status, url, more, problem, ...gauges.roots);
   return {
     root,
     /** @param {Entry} entry */
     update({ task, project, isCurrent }) {
-      const [problem] = task.problems;
       root.dataset.tone = tone(task);
       root.classList.toggle("ended", !task.alive);
       setText(name, task.name);
       Object.assign(name, { href: addressOf({ project, name: task.name }), ariaCurrent: String(isCurrent) });
       setText(state, stateName(task));
       setText(time, when(task));
-      setLink(url, problem ? undefined : task.url);
-      say(more, url.hidden ? (problem?.message ?? task.description ?? task.command) : null);
-      more.classList.toggle("problem", Boolean(problem));
+      setLink(url, task.url);
+      say(more, url.hidden ? (task.description ?? task.command) : null);
+      say(problem, task.problems[0]?.message);
       gauges.update(usageOf(project, task));
     },
   };

@@ -1,21 +1,19 @@
 // The output pane: its stream, and search, follow and pause.
 
-import { subscribe } from "./api.js";
 import { byId, inputById, say, setText } from "./dom.js";
+import { followOutput } from "./events.js";
 import { counted, sentence } from "./format.js";
 import { clearLines, countLines, drawQueued, queueLines, searchLines } from "./lines.js";
 import { addressOf } from "./route.js";
 
-/** @import { Batch, Target } from "./api.js" */
+/** @import { Batch, Failure, Target } from "./api.js" */
 
 const [output, search] = [byId("output"), inputById("search")];
 const [follow, pause, times] = ["follow", "pause", "times"].map(byId);
 
 /** @type {{ target: Target, hasRun: boolean } | null} */
 let source = null;
-/** @type {(() => void) | null} */
-let unsubscribe = null;
-/** Where a new connection goes on. Empty until the first batch. */
+/** Where to go on after a pause or a lost connection. Empty until the first batch. */
 let cursor = "";
 let failure = "";
 /** @type {string | null} */
@@ -44,7 +42,13 @@ output.addEventListener("scroll", () => {
   followedTop = output.scrollTop;
 });
 new ResizeObserver(refresh).observe(output);
-document.addEventListener("visibilitychange", connect);
+
+/** Shows all lines again. */
+export function clearSearch() {
+  if (!search.value) return;
+  searchLines((search.value = ""));
+  refresh();
+}
 
 /** @param {Target | null} target @param {boolean} hasRun */
 export function showLog(target, hasRun) {
@@ -59,23 +63,18 @@ export function showLog(target, hasRun) {
   connect();
 }
 
-/** A paused or hidden pane holds no connection, and later goes on from its cursor. */
 function connect() {
-  unsubscribe?.();
-  unsubscribe = null;
-  if (source?.hasRun && !isOn(pause) && !document.hidden) {
-    const { target } = source;
-    const path = () => `/api/logs?${new URLSearchParams(cursor ? { ...target, cursor } : target)}`;
-    unsubscribe = subscribe(path, receive, (refusal) => {
-      failure = sentence(refusal.message);
-      refresh();
-    });
-  }
+  const target = source?.hasRun && !isOn(pause) ? source.target : null;
+  followOutput(target && { place: () => ({ ...target, cursor: cursor || undefined }), receive });
   refresh();
 }
 
-/** @param {Batch} batch */
+/** @param {Batch | Failure} batch */
 function receive(batch) {
+  if ("error" in batch) {
+    failure = sentence(batch.error.message);
+    return refresh();
+  }
   [cursor, failure, unfinished] = [batch.cursor, "", batch.unfinished];
   queueLines(batch);
   nextFrame ||= requestAnimationFrame(drawFrame);

@@ -1,8 +1,9 @@
 // Connects the page to the server's board, and decides which view shows.
 
-import { session, subscribe } from "./api.js";
+import { session } from "./api.js";
 import { showDetail } from "./detail.js";
 import { byId, say, setText } from "./dom.js";
+import { openStream } from "./events.js";
 import { needsAttention, sentence, setServerTime } from "./format.js";
 import { listenForKeys } from "./keys.js";
 import { showList } from "./list.js";
@@ -11,7 +12,7 @@ import { addressOf, chosenTarget } from "./route.js";
 import { followLink, forgetToken, listenForSignIn } from "./sign-in.js";
 import { noteUsage } from "./usage.js";
 
-/** @import { Board, Refusal } from "./api.js" */
+/** @import { Board, Failure, Refusal } from "./api.js" */
 
 const narrow = matchMedia("(width <= 760px)");
 
@@ -34,12 +35,12 @@ followLink().then(connect);
 
 function connect() {
   unsubscribe?.();
-  unsubscribe = session.token() && !document.hidden ? subscribe(() => "/api/board", receive, fail) : null;
+  unsubscribe = session.token() && !document.hidden ? openStream(receive, fail) : null;
   if (!session.token()) [board, trouble] = [null, ""];
   render();
 }
 
-/** @param {Board | { error: { message: string } }} message */
+/** @param {Board | Failure} message */
 function receive(message) {
   if ("error" in message) {
     trouble = sentence(`the tasks cannot be read: ${message.error.message}`);
