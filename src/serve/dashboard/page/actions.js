@@ -1,7 +1,7 @@
 // The controls that act on the chosen task, and what came of them.
 
 import { Refusal, post } from "./api.js";
-import { byId, inputById, say, setText } from "./dom.js";
+import { byId, element, inputById, say, setText } from "./dom.js";
 import { duration, sentence } from "./format.js";
 import { keyOf, problemList } from "./problems.js";
 import { addressOf } from "./route.js";
@@ -23,7 +23,7 @@ const ACTIONS = ["check", "start", "restart", "stop"];
 const TONES = { ok: "good", broken: "bad", unknown: "busy" };
 
 const input = inputById("input");
-const screenshot = /** @type {HTMLImageElement} */ (byId("screenshot"));
+const screenshot = Object.assign(element("img"), { id: "screenshot", alt: "The page as the check saw it" });
 const showProblems = problemList(byId("problems"));
 const showCheckProblems = problemList(byId("check-problems"));
 
@@ -137,5 +137,5 @@ function renderCheck(check, current) {
   showCheckProblems(problems);
   showProblems(current.filter((it) => !problems.map(keyOf).includes(keyOf(it))));
   byId("enlarge").hidden = !picture;
-  if (picture && screenshot.src !== picture) screenshot.src = picture;
+  if (picture && screenshot.src !== picture) byId("enlarge").append(Object.assign(screenshot, { src: picture }));
 }
