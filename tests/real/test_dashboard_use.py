@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from serve import Served
 from serve.dashboard import button, ensure, open_with_recorder, record_browser
 from serve.firefox import Firefox
 from sshd import Sshd
@@ -112,8 +113,8 @@ def test_a_refusal_goes_when_the_state_changes(world, served, page):
     expect(page.locator("#refusal")).to_be_hidden()
 
 
-def test_a_stale_task_says_why_in_any_project(world, served, page):
-    shop = world.root / "shop"
+def test_a_stale_task_says_why_in_any_project(world, page):
+    served, shop = Served(world, "--no-reload"), world.root / "shop"
 
     def declare(port, command):
         api = f"[tasks.api]\ncommand = '{SERVER} $PORT'\nport = {port}\n"
