@@ -82,17 +82,17 @@ pub async fn check(call: &Call, request: &Check) -> Result<Checked> {
         }
         None => checkers.iter_mut().for_each(Checker::read_output),
     }
-    let builds: Vec<_> = checkers.iter().map(Checker::built_at).collect();
-    let judge = |(index, checker): (usize, Checker)| {
-        let others = builds.iter().enumerate().filter(|(other, _)| *other != index);
-        checker.judge(others.map(|(_, &at)| at).max(), deadline.is_some())
-    };
-    let mut checked = summarise(call, checkers.into_iter().enumerate().map(judge).collect());
     if deadline.is_some() {
         // A page may show what another task, such as its API, has answered.
         secrets.extend(secrets_of(&[dirs, call.state().active_task_dirs()?].concat()).await);
     }
     let secrets = Secrets::new(secrets);
+    let builds: Vec<_> = checkers.iter().map(Checker::built_at).collect();
+    let judge = |(index, checker): (usize, Checker)| {
+        let others = builds.iter().enumerate().filter(|(other, _)| *other != index);
+        checker.judge(others.map(|(_, &at)| at).max(), deadline.is_some(), &secrets)
+    };
+    let mut checked = summarise(call, checkers.into_iter().enumerate().map(judge).collect());
     checked.mask(&secrets);
     if !checked.pages.is_empty() {
         checked.secrets = secrets.all().into();

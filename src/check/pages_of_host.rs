@@ -16,6 +16,7 @@ use crate::{
     api::{CURSOR_SEPARATOR, Check, Checked, Hint, PageToLoad, Problem, Verdict},
     context::Call,
     http::Url,
+    secrets::Secrets,
     store::TaskDir,
     task::Name,
 };
@@ -40,7 +41,14 @@ impl PagesOfHost {
     }
 
     /// Adds to the host's answer what the browser sees.
-    pub async fn load(self, call: &Call, request: &Check, checked: &mut Checked, limit: Instant) {
+    pub async fn load(
+        self,
+        call: &Call,
+        request: &Check,
+        checked: &mut Checked,
+        secrets: &Secrets,
+        limit: Instant,
+    ) {
         let mut history = History::read(&self.dir);
         // The host has taken these for good, and does not name them again.
         let is_served = |page: &PageToLoad| {
@@ -81,8 +89,11 @@ impl PagesOfHost {
         if finding.verdict != Verdict::Ok {
             history.pages_to_retry = pages.into_iter().take(MAX_RETRIED).collect();
         }
-        let problems: Vec<_> =
-            finding.problems.iter().map(|problem| summary::of(&self.task, problem)).collect();
+        let problems: Vec<_> = finding
+            .masked_problems(secrets)
+            .iter()
+            .map(|problem| summary::of(&self.task, problem))
+            .collect();
         history.faults_in_browser = (checked.cursor.clone().unwrap_or_default(), problems.clone());
         history.write(&self.dir);
 

@@ -6,6 +6,7 @@ use super::evidence::Evidence;
 use crate::{
     api::{Hint, Verdict},
     diagnose::Problem,
+    secrets::Secrets,
 };
 
 pub struct Finding {
@@ -13,6 +14,17 @@ pub struct Finding {
     pub problems: Vec<Problem>,
     pub evidence: Option<String>,
     pub hint: Option<Hint>,
+}
+
+impl Finding {
+    /// As they may be stored. What a page says has not been masked by a keeper.
+    pub fn masked_problems(&self, secrets: &Secrets) -> Vec<Problem> {
+        let mut problems = self.problems.clone();
+        for Problem { message, file, .. } in &mut problems {
+            [message].into_iter().chain(file).for_each(|text| secrets.mask(text));
+        }
+        problems
+    }
 }
 
 /// Any fault makes it `broken`. Otherwise anything missing makes it `unknown`, as does having no

@@ -35,7 +35,7 @@ pub async fn check(call: &Call, route: &Route, request: Check) -> Result<Checked
     for (task, pages) in pages_by_task {
         if checked.verdict != Verdict::Broken || request.screenshot {
             let pages = forward_ports(call, route, &task, pages).await?;
-            pages.load(call, &request, &mut checked, deadline).await;
+            pages.load(call, &request, &mut checked, &secrets, deadline).await;
         }
     }
     checked.mask(&secrets);

@@ -250,6 +250,16 @@ def test_check_shows_the_verdict_its_problems_and_the_page(world, served, page):
     check_a_page_that_throws(page, world.write)
 
 
+def test_what_a_check_leaves_for_the_page_holds_no_secret(world, served, page):
+    secret = "s3cr3t-0123456789abcdef"
+    world.write("index.html", PAGE)
+    world.write("main.js", f"throw new Error('bad key {secret}');")
+    world.json("ensure", "web", "--", f"{SERVER} 0", env=world.env | {"API_TOKEN": secret})
+    assert world.json("check", "web")["verdict"] == "broken"
+    page.goto(served.link())
+    expect(page.locator("#problems li")).to_contain_text(["bad key [API_TOKEN]"])
+
+
 @pytest.fixture
 def far(world):
     """The world of the host `box`, which is reached through a real sshd."""

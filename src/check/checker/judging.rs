@@ -19,6 +19,7 @@ use crate::{
     diagnose::Diagnosis,
     error::excerpt,
     logs::Cursor,
+    secrets::Secrets,
     task::{Name, Timestamp},
     view::output::patterns,
 };
@@ -40,7 +41,12 @@ impl Checker {
     }
 
     /// `others_built_at` is when another of the checked tasks last started or built.
-    pub fn judge(mut self, others_built_at: Option<Timestamp>, has_observed: bool) -> Judgement {
+    pub fn judge(
+        mut self,
+        others_built_at: Option<Timestamp>,
+        has_observed: bool,
+        secrets: &Secrets,
+    ) -> Judgement {
         self.output.finish(&self.record);
         let mut evidence = self.evidence(has_observed);
         evidence.retain(
@@ -65,7 +71,7 @@ impl Checker {
             self.point_to_edit(&mut finding);
         }
         if has_observed {
-            self.remember(&finding);
+            self.remember(&finding, secrets);
         }
         let pages = if self.call.caller.remote.is_some() && self.uses_browser {
             self.pages
@@ -175,7 +181,7 @@ impl Checker {
     }
 
     /// Stores for the next check what this one has found.
-    fn remember(&mut self, finding: &Finding) {
+    fn remember(&mut self, finding: &Finding, secrets: &Secrets) {
         let verdict = finding.verdict;
         let has_fault =
             |load: &&PageLoad| load.outcome.as_ref().is_ok_and(|it| !it.faults.is_empty());
@@ -200,7 +206,7 @@ impl Checker {
             cursor: self.output.cursor.to_string(),
             state: self.record.state,
             ports: self.record.ports.clone(),
-            problems: finding.problems.clone(),
+            problems: finding.masked_problems(secrets),
         });
         if verdict == Verdict::Ok {
             self.history.note_ok(self.began.1, &self.edits.sources);
