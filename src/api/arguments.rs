@@ -60,8 +60,12 @@ pub fn filled(argument: &Option<String>) -> Option<&str> {
 
 /// When a wait of `wait_secs` ends.
 pub fn deadline(wait_secs: Option<f64>, default: f64) -> Result<Instant> {
+    Ok(Instant::now() + wait_length(wait_secs, default)?)
+}
+
+pub fn wait_length(wait_secs: Option<f64>, default: f64) -> Result<Duration> {
     match wait_secs.unwrap_or(default) {
-        secs @ 0.0..=MAX_WAIT_SECS => Ok(Instant::now() + Duration::from_secs_f64(secs)),
+        secs @ 0.0..=MAX_WAIT_SECS => Ok(Duration::from_secs_f64(secs)),
         secs => Err(Error::invalid(format!("wait_secs is {secs}; use 0 to {MAX_WAIT_SECS}"))),
     }
 }

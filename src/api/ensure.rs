@@ -51,6 +51,11 @@ pub struct Ensure {
     #[arg(long)]
     #[serde(default, skip_serializing_if = "Not::not")]
     pub force: bool,
+    /// Leave its dependencies alone: start none, and run no job
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    #[schemars(skip)]
+    pub no_deps: bool,
     /// Longest wait for a verdict (default 25, 0 to 3600)
     #[arg(long, value_name = "SECS")]
     pub wait_secs: Option<f64>,

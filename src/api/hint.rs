@@ -60,6 +60,10 @@ pub enum Hint {
     RestartLoop {
         file: String,
     },
+    RestartPending {
+        what: String,
+    },
+    RestartBlocked(Name),
     InvalidTaskFile,
     // A run that goes on.
     StillRunning(WakeRoute),
@@ -78,6 +82,11 @@ pub enum Hint {
     // A stop.
     Survivors(Vec<(u32, String)>),
     MayStillRun(Vec<Leftover>),
+    /// Others have started `tasks`, and `needed` are the dependencies that are left to them.
+    LeftRunning {
+        tasks: Vec<Name>,
+        needed: Vec<Name>,
+    },
     // A list.
     UnreadableTask(Error),
     OlderTasksLeftOut(usize),
@@ -168,6 +177,8 @@ impl Audience {
             Hint::UrlOfOtherTask { url, task: None } => format!("{url} leads to something outside this project; if this task was meant to serve there, give it another port."),
             Hint::DependencyMoved(name) => format!("It was given a port that {name} has since left; {force} restarts it with the new one."),
             Hint::RestartLoop { file } => format!("It keeps restarting, last since {file} changed; if it writes that file, leave it out of watch."),
+            Hint::RestartPending { what } => format!("This is still the old run, since the restart waits for {what}; {until_ready} waits on."),
+            Hint::RestartBlocked(name) => format!("This is still the old run, since its dependency {name} failed before the restart; {logs} shows why."),
             Hint::InvalidTaskFile => format!("The task file is invalid, so its last good definitions apply; {list} shows the error."),
 
             Hint::StillRunning(WakeRoute::None) => format!("Still running; {wait} waits for its end, and nothing wakes you if you end your turn."),
@@ -181,6 +192,7 @@ impl Audience {
 
             Hint::Survivors(processes) => format!("Still alive from this run: pid {}; {stop} or {ensure} ends them.", join(processes.iter().map(|(pid, name)| format!("{pid} ({name})")), ", ")),
             Hint::MayStillRun(causes) => format!("Something may still run, since {}.", excerpt(&join(causes.iter().map(Leftover::to_string), ", and "), 600)),
+            Hint::LeftRunning { tasks, needed } => format!("Left running: {} (started by another command){}; `taskward down` stops everything.", names(tasks), if needed.is_empty() { String::new() } else { format!(" and {} (still needed)", names(needed)) }),
 
             Hint::UnreadableTask(error) => format!("A task is missing here: {error}."),
             Hint::OlderTasksLeftOut(count) => format!("{count} older ended tasks are left out; {all} lists them."),
@@ -227,6 +239,10 @@ impl fmt::Display for Leftover {
             }
         }
     }
+}
+
+fn names(names: &[Name]) -> String {
+    excerpt(&join(names.iter().map(Name::to_string), ", "), 200)
 }
 
 fn join(parts: impl Iterator<Item = String>, separator: &str) -> String {

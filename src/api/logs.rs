@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     logs::{Colour, Layout, Query, Text, Window},
     store::Record,
-    task::compile_pattern,
+    task::{Span, Timestamp, compile_pattern},
 };
 
 const DEFAULT_TAIL: u32 = 50;
@@ -48,6 +48,14 @@ pub struct Logs {
     #[arg(long)]
     #[serde(default, skip_serializing_if = "Not::not")]
     pub previous: bool,
+    /// The run of this number, as `status` lists them
+    #[arg(long, value_name = "N", conflicts_with_all = ["previous", "cursor"])]
+    #[schemars(skip)]
+    pub run: Option<u32>,
+    /// All lines of this last length of time, such as 10m, from every run
+    #[arg(long, value_name = "DURATION", conflicts_with = "cursor")]
+    #[schemars(skip)]
+    pub since: Option<String>,
     /// Put the time before each line
     #[arg(long)]
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -98,7 +106,37 @@ impl Logs {
 
     /// The run that it reads. A read from a cursor goes on to the latest.
     pub(crate) fn run_of(&self, record: &Record) -> u32 {
-        record.run - u32::from(self.previous && filled(&self.cursor).is_none())
+        match filled(&self.cursor) {
+            Some(_) => record.run,
+            None => self.run.unwrap_or(record.run - u32::from(self.previous)),
+        }
+    }
+
+    /// The part of the log whose last lines it reads.
+    fn window(&self, record: &Record) -> Result<Window> {
+        let (name, run) = (&record.name, self.run_of(record));
+        let (from, until) = record.span_of(run).ok_or_else(|| {
+            let oldest = record.history.last().map_or(record.run, |it| it.run);
+            Error::invalid(match self.run {
+                None => format!("{name} has no earlier run; leave previous out"),
+                Some(_) if oldest == record.run => format!("{name} has only run {oldest}"),
+                Some(_) => {
+                    format!("{name} has no run {run}; give one from {oldest} to {}", record.run)
+                }
+            })
+        })?;
+        let Some(length) = filled(&self.since) else { return Ok(Window::Last { from, until }) };
+        let start =
+            record.output().offset_at(Timestamp::now().minus(length.parse::<Span>()?.duration()));
+        Ok(match self.previous || self.run.is_some() {
+            true => Window::Last { from: from.max(start), until },
+            false => Window::Last { from: start, until: None },
+        })
+    }
+
+    /// The number of lines to show, if the caller has asked for one or for all of some time.
+    pub(crate) fn lines(&self, all: u32) -> Option<u32> {
+        self.tail.or(filled(&self.since).map(|_| all))
     }
 
     /// The query for `record`, and the run that it reads.
@@ -106,21 +144,12 @@ impl Logs {
         let run = self.run_of(record);
         let window = match parse_cursor(self.cursor.as_deref(), record)? {
             Some(cursor) => Window::After(cursor),
-            None => {
-                let none = || {
-                    Error::invalid(format!(
-                        "{} has no earlier run; leave previous out",
-                        record.name
-                    ))
-                };
-                let (from, until) = record.span_of(run).ok_or_else(none)?;
-                Window::Last { from, until }
-            }
+            None => self.window(record)?,
         };
         let grep = filled(&self.grep);
         let query = Query {
             window,
-            lines: within("tail", self.tail.unwrap_or(DEFAULT_TAIL), 1, MAX_LINES)?,
+            lines: within("tail", self.lines(MAX_LINES).unwrap_or(DEFAULT_TAIL), 1, MAX_LINES)?,
             max_bytes: match self.max_bytes {
                 Some(0) => {
                     return Err(Error::invalid(format!(

@@ -19,7 +19,9 @@ mod streams;
 mod task;
 mod wait;
 
-pub use arguments::{DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, deadline, filled, parse_cursor};
+pub use arguments::{
+    DEFAULT_WAIT_SECS, Place, SHORT_WAIT_SECS, deadline, filled, parse_cursor, wait_length,
+};
 pub use board::{Board, BoardProject, BoardTask, KnownProblems, Measured, Usage};
 pub use check::{CURSOR_SEPARATOR, Check, Checked, PageToLoad, Problem, Verdict};
 pub use ensure::{Ensure, EnsureStatus, Ensured};

@@ -57,6 +57,9 @@ pub enum Awaited {
 
 impl Snapshot<'_> {
     pub fn awaited(&self) -> Option<Awaited> {
+        if let Some(restart) = &self.record.pending_restart {
+            return needed(&restart.waiting_for);
+        }
         if self.record.restarting || self.record.state == State::Stopping {
             return needed(if self.record.restarting { "its restart" } else { "it to stop" });
         }

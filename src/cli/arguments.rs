@@ -39,12 +39,15 @@ pub enum Command {
     Ensure(EnsureArguments),
     /// Start a job that outlives this shell
     Run(RunArguments),
-    /// Stop a task and every process that it started
-    Stop(Stop),
-    /// Stop a task and start it again
-    Restart(Restart),
+    /// Start tasks in the background, unless they are running
+    Start(Start),
+    /// Stop tasks and every process that they started, dependants first
+    Stop(StopArguments),
+    /// Stop tasks and start them again, dependencies first
+    #[command(mut_arg("names", |arg| arg.required(true).help("Task names")))]
+    Restart(Several),
     /// List the project's tasks
-    #[command(visible_alias = "ls")]
+    #[command(visible_aliases = ["ls", "ps"])]
     List(List),
     /// Show one task in detail
     Status(Status),
@@ -111,14 +114,35 @@ struct Invocation {
 }
 
 #[derive(Args)]
-pub struct Restart {
-    /// Task name
-    name: String,
-    /// Longest wait for a verdict (default 25, 0 to 3600)
+pub struct Start {
+    #[command(flatten)]
+    tasks: Several,
+    #[command(flatten)]
+    invocation: Invocation,
+}
+
+#[derive(Args)]
+pub struct Several {
+    /// Task names (default: every autostart task)
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Leave their dependencies alone: start none, and run no job
+    #[arg(long)]
+    no_deps: bool,
+    /// Longest wait for the verdicts (default 25, 0 to 3600)
     #[arg(long, value_name = "SECS")]
     wait_secs: Option<f64>,
     #[command(flatten)]
     place: Place,
+}
+
+#[derive(Args)]
+pub struct StopArguments {
+    #[command(flatten)]
+    pub request: Stop,
+    /// More task names
+    #[arg(value_name = "MORE", conflicts_with = "all")]
+    pub names: Vec<String>,
 }
 
 #[derive(Args)]
@@ -152,14 +176,20 @@ impl RunArguments {
     }
 }
 
-impl Restart {
-    pub fn into_request(self) -> Ensure {
-        Ensure {
-            force: true,
-            wait_secs: self.wait_secs,
-            place: self.place,
-            ..Ensure::new(self.name)
-        }
+impl Start {
+    /// The names, and what is asked of each.
+    pub fn into_request(self) -> Result<(Vec<String>, Ensure)> {
+        let (env, command) = (self.invocation.env()?, self.invocation.command());
+        let (names, request) = self.tasks.into_restart();
+        Ok((names, Ensure { force: false, env, command, ..request }))
+    }
+}
+
+impl Several {
+    /// The names, and what is asked of each.
+    pub fn into_restart(self) -> (Vec<String>, Ensure) {
+        let Self { names, no_deps, wait_secs, place } = self;
+        (names, Ensure { force: true, no_deps, wait_secs, place, ..Ensure::default() })
     }
 }
 

@@ -18,7 +18,7 @@ const OVERVIEW: &str = "\
   taskward init && taskward up          draft a tasks.toml, and start all that it declares
   taskward setup claude --hooks         give the same tasks to a coding agent";
 
-const EXAMPLES: [(&str, &[&str]); 16] = [
+const EXAMPLES: [(&str, &[&str]); 17] = [
     ("up", &["up", "up -d web"]),
     ("down", &["down --purge"]),
     (
@@ -26,13 +26,19 @@ const EXAMPLES: [(&str, &[&str]); 16] = [
         &["ensure web -- npm run dev", "ensure api --port 0 -- 'uvicorn app:api --port $PORT'"],
     ),
     ("run", &["run --name tests -- cargo test", "run --pty --name repl -- python3"]),
-    ("stop", &["stop web", "stop db --signal INT"]),
-    ("restart", &["restart web"]),
+    ("start", &["start", "start api worker"]),
+    ("stop", &["stop web api", "stop db --signal INT"]),
+    ("restart", &["restart api worker", "restart api --no-deps"]),
     ("list", &["list --all"]),
     ("status", &["status web --json"]),
     (
         "logs",
-        &["logs -f", "logs api -n 5000 --grep '(?i)error' --context 2", "logs web --previous"],
+        &[
+            "logs -f",
+            "logs api -n 5000 --grep '(?i)error' --context 2",
+            "logs web --previous",
+            "logs --since 10m",
+        ],
     ),
     ("wait", &["wait tests && git push", "wait web --pattern 'compiled' --wait-secs 60"]),
     ("input", &["input repl 'print(6 * 7)'", "input repl --signal INT"]),

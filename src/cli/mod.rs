@@ -67,9 +67,12 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
     };
     match command {
         Command::Ensure(ensure) => session(options)?.ensure(ensure.into_request()?).await,
-        Command::Restart(restart) => session(options)?.ensure(restart.into_request()).await,
+        Command::Start(start) => up::ensure_several(start.into_request()?, session(options)?).await,
+        Command::Restart(tasks) => {
+            up::ensure_several(tasks.into_restart(), session(options)?).await
+        }
         Command::Run(run) => session(options)?.run(run.into_request()?).await,
-        Command::Stop(stop) => session(options)?.stop(stop).await,
+        Command::Stop(stop) => session(options)?.stop_several(stop.request, stop.names).await,
         Command::Down(down) => session(options)?.stop(down.into_request()).await,
         Command::List(list) => session(options)?.list(list).await,
         Command::Status(status) => session(options)?.status(status).await,

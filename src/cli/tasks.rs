@@ -15,7 +15,7 @@ use crate::{
     },
     error::Result,
     supervisor::{Caller, Supervisor},
-    task::{Signal, State},
+    task::{Kind, Signal, State},
 };
 
 /// A wait without `--wait-secs` has no limit, and is made of waits of this length.
@@ -67,6 +67,19 @@ impl<'a> Session<'a> {
         Ok(Exit::Success)
     }
 
+    /// Stops the task of `request`, and `others`.
+    pub async fn stop_several(&self, request: Stop, others: Vec<String>) -> Result<Exit> {
+        if others.is_empty() {
+            return self.stop(request).await;
+        }
+        let names: Vec<_> = request.name.iter().cloned().chain(others).collect();
+        let (progress, shown) = watch::channel(String::new());
+        let caller = Caller { progress: Some(progress), ..self.caller.clone() };
+        let stop = self.supervisor.stop_several(&caller, &names, &request);
+        self.console.show(&self.console.spin(stop, shown).await?, render::stopped);
+        Ok(Exit::Success)
+    }
+
     pub async fn list(&self, request: List) -> Result<Exit> {
         self.console.show(&self.perform(request).await?, render::listing);
         Ok(Exit::Success)
@@ -105,13 +118,17 @@ impl<'a> Session<'a> {
     }
 }
 
-/// The exit status of an ensure. A task that is still starting is a timeout, unless the caller
-/// chose not to wait.
+/// The exit status of an ensure. A service without a verdict, or a job without an end, is a timeout,
+/// unless the caller chose not to wait.
 pub fn exit_of(ensured: &Ensured, was_awaited: bool) -> Exit {
-    match ensured.task.state {
+    let task = &ensured.task;
+    let is_undecided = matches!(task.state, State::Starting | State::Stopping)
+        || task.waiting_for.is_some()
+        || (task.kind == Kind::Job && task.alive);
+    match task.state {
         _ if ensured.status == EnsureStatus::Failed => Exit::Failed,
-        State::Unhealthy => Exit::Failed,
-        State::Starting | State::Stopping if was_awaited => Exit::TimedOut,
+        State::Unhealthy if task.waiting_for.is_none() => Exit::Failed,
+        _ if is_undecided && was_awaited => Exit::TimedOut,
         _ => Exit::Success,
     }
 }

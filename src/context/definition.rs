@@ -30,10 +30,15 @@ impl Desired {
         given: &Overlay,
     ) -> Result<Self> {
         let declarations = call.declarations();
-        let not_stopped = last.filter(|record| record.state != State::Stopped && !record.leaving);
         if let Some(entry) = declarations.get(name) {
+            let has_lasted = |record: &&Record| match entry.kind {
+                Kind::Service => record.state != State::Stopped && !record.leaving,
+                // It lasts one run, for which a call that gives nothing may wait.
+                Kind::Job => record.stays_alive() && *given == Overlay::default(),
+            };
             let earlier =
-                not_stopped.map(|record| record.definition.overlay.clone()).unwrap_or_default();
+                last.filter(has_lasted).map(|it| it.intended_definition().overlay.clone());
+            let earlier = earlier.unwrap_or_default();
             return Self::declared(declarations, entry, given.clone().over(earlier));
         }
         let command = given.command.clone().map(Command::Shell);
@@ -45,7 +50,7 @@ impl Desired {
             (Some(last), _)
                 if command.as_ref().is_none_or(|it| it.is_same(&last.spec().command)) =>
             {
-                last.definition.clone()
+                last.intended_definition().clone()
             }
             (last, _) => {
                 let cwd = last.map_or(&call.directory, |last| &last.spec().cwd).clone();

@@ -43,6 +43,17 @@ impl<'a> RunWaiter<'a> {
         self.record().has_run_ended(self.run)
     }
 
+    /// Waits until a pending restart has begun or was called off. False if the time ran out first.
+    pub async fn await_pending_restart(&mut self) -> Result<bool> {
+        while self.record().pending_restart.is_some() {
+            if !self.next(Interest::State).await? {
+                return Ok(false);
+            }
+            self.run = self.record().target_run();
+        }
+        Ok(true)
+    }
+
     /// Waits for a change. False when the time has run out instead.
     pub async fn next(&mut self, interest: Interest) -> Result<bool> {
         self.next_before(interest, self.deadline).await
@@ -81,7 +92,7 @@ impl<'a> RunWaiter<'a> {
             return Ok(false);
         }
         let record = self.record();
-        self.call.show_progress(match &record.waiting_for {
+        self.call.show_progress(match record.awaited() {
             Some(what) => format!("{}: waiting for {what}", record.name),
             None => format!("{}: {}", record.name, record.state),
         });

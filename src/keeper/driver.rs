@@ -18,14 +18,14 @@ use super::{
     live_task::LiveTask,
     on_exit, prepare,
     process::{self, Daemon, Life, Reaper, Run},
-    protocol::{Launch, Reply},
+    protocol::{Launch, Reply, RunConfig, Starter},
     readiness::{self, DeclaredPort, Monitor},
 };
 use crate::{
     error::{Error, Result},
     os::{self, SignalListener, files::FileId},
-    store::{EventKind, Record},
-    task::{End, Kind, Name, Reason, State, Timestamp},
+    store::{EventKind, PendingRestart, Record},
+    task::{DependencyFault, End, Kind, Name, Reason, State, Timestamp},
 };
 
 /// How often to look whether a server's successor has begun to listen.
@@ -44,6 +44,16 @@ pub struct Keeper {
     /// can send an event to a later run.
     work: RefCell<JoinSet<()>>,
     exit_hooks: RefCell<JoinSet<()>>,
+    /// A restart that waits for its needs while the run goes on, and that wait.
+    pending_restart: RefCell<Option<(RestartOrder, JoinSet<()>)>>,
+}
+
+/// A restart that a caller or a reload has asked for.
+pub struct RestartOrder {
+    pub reason: Reason,
+    pub config: RunConfig,
+    /// Without one, the task keeps its environment.
+    pub starter: Option<Starter>,
 }
 
 impl Keeper {
@@ -58,6 +68,7 @@ impl Keeper {
             transfer: RefCell::default(),
             work: RefCell::default(),
             exit_hooks: RefCell::default(),
+            pending_restart: RefCell::default(),
         });
         keeper.listen_for_signals().map_err(|cause| Error::io("listen for signals", &cause))?;
         let prepared = keeper.begin_run(Occasion::Requested);
@@ -87,8 +98,87 @@ impl Keeper {
                     self.announce_end();
                 }
             }
+            // Once the run is ending, a pending restart has nothing left to keep up.
+            if !self.is_up()
+                && let Some(order) = self.take_pending_restart()
+                && !self.lifecycle.borrow().is_leaving()
+            {
+                events.push_back(self.accept(order));
+            }
         }
         self.task.publish();
+    }
+
+    pub fn restart(self: &Rc<Self>, order: RestartOrder) {
+        let order = self.supersede_pending_restart(order);
+        self.handle(self.accept(order));
+    }
+
+    /// Leaves the run up until the needs of the next are met, so that a failed job costs nothing.
+    pub fn restart_after_needs(self: &Rc<Self>, order: RestartOrder) {
+        if !self.is_up() {
+            return self.restart(order);
+        }
+        let order = self.supersede_pending_restart(order);
+        let (keeper, needs) = (self.clone(), order.config.needs.clone());
+        let (definition, waiting_for) = (order.config.definition.clone(), prepare::names(&needs));
+        self.task.change(|record| {
+            record.pending_restart = Some(Box::new(PendingRestart { definition, waiting_for }));
+        });
+        let mut wait = JoinSet::new();
+        wait.spawn_local(async move {
+            let outcome = prepare::await_needs(&keeper.task, needs, |record, names| {
+                record.pending_restart.iter_mut().for_each(|it| it.waiting_for = names.into());
+            });
+            keeper.decide_pending_restart(outcome.await);
+        });
+        self.pending_restart.replace(Some((order, wait)));
+        self.task.publish();
+    }
+
+    fn decide_pending_restart(self: &Rc<Self>, needs: Result<(), (Name, DependencyFault)>) {
+        let Some(order) = self.take_pending_restart() else { return };
+        // A caller hears the outcome in its answer, and a reload has no caller.
+        let is_reload = order.starter.is_none();
+        let note = match needs {
+            Ok(()) => {
+                let note = match &order.reason {
+                    Reason::DefinitionChanged(keys) => {
+                        format!("was restarted: its {} changed", keys.join(", "))
+                    }
+                    reason => format!("was {reason}"),
+                };
+                self.restart(order);
+                note
+            }
+            Err((name, fault)) => {
+                self.task.change(|record| record.restart_blocked_by = Some(name.clone()));
+                self.task.publish();
+                let cause = Reason::DependencyFailed { name, fault };
+                format!("was not restarted and is still up: {cause}")
+            }
+        };
+        if is_reload {
+            self.task.note(note);
+        }
+    }
+
+    fn take_pending_restart(&self) -> Option<RestartOrder> {
+        self.task
+            .change(|record| (record.pending_restart, record.restart_blocked_by) = (None, None));
+        self.pending_restart.take().map(|(order, _wait)| order)
+    }
+
+    fn supersede_pending_restart(&self, order: RestartOrder) -> RestartOrder {
+        let earlier = self.take_pending_restart().and_then(|it| it.starter);
+        RestartOrder { starter: order.starter.or(earlier), ..order }
+    }
+
+    /// Takes over what the next run is to be, and returns the event that leads to it.
+    fn accept(&self, RestartOrder { reason, config, starter }: RestartOrder) -> Event {
+        starter.into_iter().for_each(|starter| self.task.set_starter(starter));
+        self.task.set_config(config);
+        Event::Restart { reason, occasion: Occasion::Requested }
     }
 
     /// Handles what a readiness or health check has found.

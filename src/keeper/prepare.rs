@@ -19,7 +19,7 @@ use crate::{
     error::excerpt,
     os,
     store::{Record, TaskDir},
-    task::{DependencyFault, End, Kind, Reason, State, Timestamp},
+    task::{DependencyFault, End, Kind, Name, Reason, State, Timestamp},
 };
 
 /// After a restart, a port that Docker held for the last run is released a little late.
@@ -35,7 +35,15 @@ pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
         let waiting_for = describe(task, &needs);
         task.change(|record| record.waiting_for = waiting_for);
         task.publish();
-        await_needs(task, needs).await?;
+        let show = |record: &mut Record, names: &str| record.waiting_for = Some(names.into());
+        await_needs(task, needs, show).await.map_err(|(name, fault)| {
+            let reason = Reason::DependencyFailed { name: name.clone(), fault };
+            End { blocked_by: Some(name), ..End::because(State::Failed, reason) }
+        })?;
+        if let Some(what) = describe(task, &[]) {
+            task.change(|record| show(record, &what));
+            task.publish();
+        }
         // Otherwise a file that changes just after the command has read it would go unnoticed.
         task.until(|| task.is_watch_ready()).await;
         await_port(task).await
@@ -54,8 +62,12 @@ pub fn describe(task: &LiveTask, needs: &[Dependency]) -> Option<String> {
     if needs.is_empty() {
         return (!task.is_watch_ready()).then(|| "the scan of its watched files".into());
     }
+    Some(names(needs))
+}
+
+pub fn names(needs: &[Dependency]) -> String {
     let names: Vec<_> = needs.iter().map(|need| need.name.as_str()).collect();
-    Some(excerpt(&names.join(", "), 200))
+    excerpt(&names.join(", "), 200)
 }
 
 /// No caller can reach such a copy's keeper, but a signal makes it stop its task.
@@ -84,21 +96,22 @@ async fn end_lost_runs(task: &LiveTask) -> Result<(), End> {
     Ok(())
 }
 
-async fn await_needs(task: &LiveTask, mut needs: Vec<Dependency>) -> Result<(), End> {
+/// Fails with the first need that does. `show` puts the names of those that are left in the record.
+pub async fn await_needs(
+    task: &LiveTask,
+    mut needs: Vec<Dependency>,
+    show: impl Fn(&mut Record, &str),
+) -> Result<(), (Name, DependencyFault)> {
     let mut waits = JoinSet::new();
     for need in needs.iter().cloned() {
         let dir = task.dir.project().task_dir(&need.name);
         waits.spawn_local(async move { (await_need(dir, need.run).await, need.name) });
     }
     while let Some(Ok((outcome, name))) = waits.join_next().await {
-        if let Err(fault) = outcome {
-            let end =
-                End::because(State::Failed, Reason::DependencyFailed { name: name.clone(), fault });
-            return Err(End { blocked_by: Some(name), ..end });
-        }
+        outcome.map_err(|fault| (name.clone(), fault))?;
         needs.retain(|need| need.name != name);
-        if let Some(what) = describe(task, &needs) {
-            task.change(|record| record.waiting_for = Some(what));
+        if !needs.is_empty() {
+            task.change(|record| show(record, &names(&needs)));
             task.publish();
         }
     }
@@ -141,6 +154,10 @@ fn judge(record: &Record, run: u32) -> Option<Result<(), DependencyFault>> {
     let mut ends = record.history.iter().filter(|ended| ended.run >= run).map(|it| &it.end);
     match record.state {
         _ if is_job && ends.clone().any(|end| end.state == State::Completed) => Some(Ok(())),
+        _ if record.pending_restart.is_some() => None,
+        _ if record.run < run && record.restart_blocked_by.is_some() => {
+            Some(Err(DependencyFault::NotRestarted))
+        }
         State::Ready | State::Running if !is_job && record.run >= run => Some(Ok(())),
         State::Unhealthy if !is_job => Some(Err(DependencyFault::InState(State::Unhealthy))),
         state if state.is_alive() || record.restart_at.is_some() => None,

@@ -92,6 +92,9 @@ pub enum Request {
         config: Box<RunConfig>,
         #[serde(rename = "patron")]
         starter: Option<Starter>,
+        /// The run goes on until the config's needs are met, and stays if one of them fails.
+        #[serde(default)]
+        needs_first: bool,
     },
     /// Changes what needs no restart.
     Update {

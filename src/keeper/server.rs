@@ -11,8 +11,8 @@ use tokio::{
 
 use super::{
     client::socket_error,
-    driver::Keeper,
-    lifecycle::{Event, Occasion},
+    driver::{Keeper, RestartOrder},
+    lifecycle::Event,
     protocol::{Reply, Request, encode},
     readiness::Monitor,
 };
@@ -120,10 +120,9 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
             return Ok(Reply::Gone);
         }
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),
-        Request::Restart { reason, config, starter } => {
-            starter.into_iter().for_each(|starter| task.set_starter(starter));
-            task.set_config(*config);
-            keeper.handle(Event::Restart { reason, occasion: Occasion::Requested });
+        Request::Restart { reason, config, starter, needs_first } => {
+            let order = RestartOrder { reason, config: *config, starter };
+            if needs_first { keeper.restart_after_needs(order) } else { keeper.restart(order) }
         }
         Request::Update { mut config } => {
             config.needs = task.take_needs();

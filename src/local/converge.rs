@@ -59,11 +59,13 @@ pub struct Convergence<'a> {
     call: &'a Call,
     /// In the order in which they were converged: dependencies first.
     pub done: IndexMap<Name, Converged>,
+    /// Only the tasks that are named are converged.
+    pub skips_dependencies: bool,
 }
 
 impl<'a> Convergence<'a> {
     pub fn new(call: &'a Call) -> Self {
-        Self { call, done: IndexMap::new() }
+        Self { call, done: IndexMap::new(), skips_dependencies: false }
     }
 
     pub async fn converge(&mut self, name: &Name, intent: &Intent) -> Result<Converged> {
@@ -129,7 +131,11 @@ impl<'a> Convergence<'a> {
                     changed.extend(last.keeper_keys.missing_for(&desired.definition.spec));
                 }
                 let is_forced = matches!(intent, Intent::Ensure { force: true, .. });
-                if changed.is_empty() && !is_forced {
+                if last.pending_restart.is_some() {
+                    if !is_forced && desired.definition == *last.intended_definition() {
+                        return Ok(Some(Converged::untouched(dir, last.clone())));
+                    }
+                } else if changed.is_empty() && !is_forced {
                     return self.keep(dir, last, desired, intent).await;
                 }
                 if matches!(intent, Intent::Job(_)) {
@@ -159,6 +165,10 @@ impl<'a> Convergence<'a> {
     fn desired(&self, name: &Name, last: Option<&Record>, intent: &Intent) -> Result<Desired> {
         let desired = match intent {
             Intent::Job(spec) => Desired::inline((**spec).clone())?,
+            // A declared job's overlay lasts one run, and this asks for another.
+            Intent::Ensure { given, force: true } if self.is_declared_job(name) => {
+                Desired::resolve(self.call, name, None, given)?
+            }
             Intent::Ensure { given, .. } => Desired::resolve(self.call, name, last, given)?,
             Intent::Dependency | Intent::Reload => {
                 Desired::resolve(self.call, name, last, &Overlay::default())?
@@ -172,6 +182,10 @@ impl<'a> Convergence<'a> {
         }
     }
 
+    fn is_declared_job(&self, name: &Name) -> bool {
+        self.call.declarations().get(name).is_some_and(|spec| spec.kind == Kind::Job)
+    }
+
     /// Leaves the process alone, and applies what needs no restart.
     async fn keep(
         &mut self,
@@ -180,7 +194,7 @@ impl<'a> Convergence<'a> {
         desired: Desired,
         intent: &Intent,
     ) -> Result<Option<Converged>> {
-        if !matches!(intent, Intent::Reload) {
+        if !matches!(intent, Intent::Reload) && !self.skips_dependencies {
             self.keep_services_up(&desired.definition.spec).await?;
         }
         if desired.definition == last.definition {
@@ -250,19 +264,35 @@ impl<'a> Convergence<'a> {
                 keeper::launch(&launch, lock).await
             }
             (_, starter) => {
-                let request = Request::Restart { reason, config: Box::new(config), starter };
+                let is_job = |it: &Converged| it.record.spec().kind == Kind::Job;
+                let needs_first = config.definition.spec.kind == Kind::Service
+                    && reason != Reason::ProjectDeleted
+                    && config.upstream.iter().filter_map(|it| self.done.get(it)).any(is_job);
+                let config = Box::new(config);
+                let request = Request::Restart { reason, config, starter, needs_first };
                 keeper::ask(dir, &request).await?.into_record()
             }
         }
     }
 
     async fn bring_up_dependencies(&mut self, spec: &Spec) -> Result<Vec<Dependency>> {
-        let mut needs = Vec::new();
-        for name in &spec.depends_on {
-            let run = self.converge_dependency(name).await?.record.target_run();
-            needs.push(Dependency { name: name.clone(), run });
+        let mut names = if self.skips_dependencies { Vec::new() } else { spec.depends_on.clone() };
+        for name in &names {
+            self.converge_dependency(name).await?;
         }
-        Ok(needs)
+        // Tasks that were named together come up in order, also where those between them run on.
+        let comes_first = |it: &Converged| {
+            it.status == EnsureStatus::Restarted
+                || (it.status == EnsureStatus::Started && self.skips_dependencies)
+        };
+        for name in self.call.declarations().upstream(spec) {
+            if self.done.get(&name).is_some_and(comes_first) && !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        let need =
+            |name| Some(Dependency { run: self.done.get(&name)?.record.intended_run(), name });
+        Ok(names.into_iter().filter_map(need).collect())
     }
 
     /// For a task that is running: its jobs have done their work, but its services must be up.

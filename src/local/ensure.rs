@@ -22,6 +22,7 @@ pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
     let (name, given) = (request.name.parse::<Name>()?, request.overlay()?);
     let deadline = deadline(request.wait_secs, DEFAULT_WAIT_SECS)?;
     let mut convergence = Convergence::new(call);
+    convergence.skips_dependencies = request.no_deps;
     let converged =
         convergence.converge(&name, &Intent::Ensure { given, force: request.force }).await?;
 
@@ -45,8 +46,15 @@ pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
 pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Result<Ensured> {
     let record = await_verdict(call, &converged, deadline).await?;
     let Converged { dir, status, changed, previous, record: at_start } = converged;
+    if at_start.pending_restart.is_some() && record.restart_blocked_by.is_some() {
+        return Err(dependency_failed(call, &record.name.clone(), dir, record));
+    }
+    let (status, changed) = match record.pending_restart {
+        Some(_) => (EnsureStatus::AlreadyRunning, Vec::new()),
+        None => (status, changed),
+    };
     // The run before may have been ended, or cleared of its survivors, only since this call began.
-    let replaced = at_start.target_run().checked_sub(1).and_then(|run| record.ended_run(run));
+    let replaced = at_start.intended_run().checked_sub(1).and_then(|run| record.ended_run(run));
     let names_processes =
         |it: &&EndedRun| status != EnsureStatus::AlreadyRunning && !it.end.processes.is_empty();
     let previous = replaced.filter(names_processes).cloned().or(previous);
@@ -93,6 +101,7 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
             keeper::ask(&converged.dir, &Request::Look).await?.into_record()?.unwrap_or(record);
     }
     let mut waiter = RunWaiter::new(call, converged.dir.clone(), record, deadline);
+    waiter.await_pending_restart().await?;
     let has_verdict = |record: &Record| {
         is_service && matches!(record.state, State::Ready | State::Running | State::Unhealthy)
     };
@@ -111,11 +120,16 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
 /// Follows the chain of dependencies from `record` to the one that failed by itself.
 fn dependency_failed(call: &Call, dependant: &Name, mut dir: TaskDir, mut record: Record) -> Error {
     const MAX_CHAIN: usize = 1000;
+    let is_left_up = record.name == *dependant && record.restart_blocked_by.is_some();
     for _ in 0..MAX_CHAIN {
         call.mark_end_reported(RunEnd::of_current(&dir, &record));
         let blocker = record.history.first().and_then(|ended| ended.end.blocked_by.as_ref());
-        let next =
-            blocker.filter(|_| !record.state.is_alive()).map(|name| dir.project().task_dir(name));
+        let blocker = blocker.filter(|_| !record.state.is_alive());
+        let of_restart = record
+            .restart_blocked_by
+            .as_ref()
+            .filter(|_| record.state != State::Unhealthy || record.name == *dependant);
+        let next = blocker.or(of_restart).map(|name| dir.project().task_dir(name));
         let Some((Ok(Some(next_record)), next)) = next.map(|dir| (dir.read(), dir)) else {
             break;
         };
@@ -129,8 +143,13 @@ fn dependency_failed(call: &Call, dependant: &Name, mut dir: TaskDir, mut record
     let output = output::excerpt(&record, None, OUTPUT_LINES).text;
     let output = output.map(|text| format!(". Its output:\n{text}")).unwrap_or_default();
     let name = &record.name;
-    let message = format!(
-        "{dependant} needs {name}, which {outcome}{reason}; fix that and ensure {dependant} again{output}"
-    );
+    let message = match is_left_up {
+        true => format!(
+            "{dependant} was not restarted and is still up, since {name} {outcome}{reason}; fix that and restart {dependant} again{output}"
+        ),
+        false => format!(
+            "{dependant} needs {name}, which {outcome}{reason}; fix that and ensure {dependant} again{output}"
+        ),
+    };
     Error::new(ErrorCode::DependencyFailed, message)
 }

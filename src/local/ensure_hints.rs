@@ -18,6 +18,9 @@ pub const STUCK_QUIET: Duration = Duration::from_secs(3);
 
 pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
     let exit = record.ended_run(record.run).and_then(|ended| ended.end.exit);
+    if record.pending_restart.is_some() {
+        return restart_hint(record);
+    }
     if let Some(name) = moved_dependency(call, record) {
         return Some(Hint::DependencyMoved(name.clone()));
     }
@@ -42,6 +45,14 @@ pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
         }
         _ => return None,
     })
+}
+
+/// Why the run is still the old one, although a restart was asked for.
+pub fn restart_hint(record: &Record) -> Option<Hint> {
+    match &record.pending_restart {
+        Some(restart) => Some(Hint::RestartPending { what: restart.waiting_for.clone() }),
+        None => record.restart_blocked_by.clone().map(Hint::RestartBlocked),
+    }
 }
 
 /// The source errors that keep a starting service from listening. A reloader prints such an error

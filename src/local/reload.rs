@@ -48,6 +48,8 @@ async fn apply_until_superseded(call: &Call) -> Result<Option<Call>> {
 
         let Ok(lock) = lock else { continue };
         match convergence.converge_locked(&lock, &record.name, &Intent::Reload).await {
+            // The keeper tells what becomes of it.
+            Ok(done) if done.record.pending_restart.is_some() => {}
             Ok(done) if done.status == EnsureStatus::Restarted => {
                 let note = format!("was restarted: its {} changed", done.changed.join(", "));
                 dir.record_event(&done.record, EventKind::Note(note));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{listeners, usage};
+use super::{ensure_hints::restart_hint, listeners, usage};
 use crate::{
     api::{Details, Hint, Report, Status, Task, Usage},
     context::{Call, FoundTask},
@@ -33,8 +33,10 @@ pub async fn status(call: &Call, request: &Status) -> Result<Report> {
     let log_path = record.log.newest_file().unwrap_or_else(|| record.log.dir.clone());
     report.task.log_path = Some(log_path.to_string_lossy().into_owned());
     measure(&mut report.task, &record).await;
-    report.hint =
-        hint(&record).or_else(|| listeners::hint(call, &record)).map(|hint| call.word(hint));
+    report.hint = hint(&record)
+        .or_else(|| restart_hint(&record))
+        .or_else(|| listeners::hint(call, &record))
+        .map(|hint| call.word(hint));
     Ok(report)
 }
 

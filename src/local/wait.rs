@@ -3,7 +3,7 @@
 use regex::Regex;
 use tokio::time::Instant;
 
-use super::listeners;
+use super::{ensure_hints::restart_hint, listeners};
 use crate::{
     api::{
         DEFAULT_WAIT_SECS, Hint, Outcome, QUIET, Task, Until, Wait, Waited, deadline, parse_cursor,
@@ -33,6 +33,7 @@ pub async fn wait(call: &Call, request: &Wait) -> Result<Waited> {
             }
             None => None,
         },
+        (Until::Ready, _) if !waiter.await_pending_restart().await? => None,
         (Until::Ready, _) => {
             while waiter.record().state != State::Ready && waiter.next(Interest::Readiness).await? {
             }
@@ -52,7 +53,8 @@ pub async fn wait(call: &Call, request: &Wait) -> Result<Waited> {
     let record = waiter.into_record();
     let mut waited = answer(call, &dir, &record, outcome, cursor);
     if request.until() == Until::Ready {
-        waited.hint = waited.hint.or_else(|| Some(call.word(listeners::hint(call, &record)?)));
+        let hint = || restart_hint(&record).or_else(|| listeners::hint(call, &record));
+        waited.hint = waited.hint.or_else(|| Some(call.word(hint()?)));
     }
     let Task { kind, state, ports, .. } = &waited.task;
     let serves_nothing = (*kind, *state) == (Kind::Service, State::Running) && ports.is_empty();

@@ -82,6 +82,28 @@ impl Reader {
         })
     }
 
+    /// Where the first line that has output from `time` or later begins. A gap counts as late as the
+    /// output that follows it, so that a reader is told of it.
+    pub fn offset_at(&self, time: Timestamp) -> u64 {
+        let mut segments = SegmentReader::new(&self.snapshot);
+        let mut is_late = |mut offset: u64| {
+            while offset < self.end() {
+                let span = segments.span(offset);
+                match span.record {
+                    Some(record) => return record.at >= time,
+                    None => offset = span.range.end,
+                }
+            }
+            true
+        };
+        let (mut early, mut late) = (0, self.end());
+        while early < late {
+            let middle = early.midpoint(late);
+            if is_late(middle) { late = middle } else { early = middle + 1 }
+        }
+        if late == self.end() { late } else { self.cursor_holding_lines(0, late).offset() }
+    }
+
     pub fn last_output_at(&self) -> Option<Timestamp> {
         let last = self.snapshot.stored_end()? - 1;
         SegmentReader::new(&self.snapshot).stored_span(last).record.map(|record| record.at)

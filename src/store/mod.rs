@@ -37,7 +37,7 @@ pub use processes::LostRun;
 pub use project::{Project, project_on_host};
 pub use prompt::{Prompt, QUIET_AFTER_PROMPT};
 pub use prune::Retention;
-pub use record::{Definition, EndedRun, Origin, Record, Wake};
+pub use record::{Definition, EndedRun, Origin, PendingRestart, Record, Wake};
 pub use root::Store;
 pub use task_dir::TaskDir;
 pub use task_lock::TaskLock;

@@ -39,6 +39,10 @@ pub struct Record {
     /// Another run follows as soon as this one has stopped. `definition` is already that run's.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub restarting: bool,
+    /// A restart that waits for the task's jobs, while the current run goes on.
+    pub pending_restart: Option<Box<PendingRestart>>,
+    /// The dependency for whose failure the last restart was called off, and this run left up.
+    pub restart_blocked_by: Option<Name>,
     /// The runs since a caller last started the task.
     pub restarts: u32,
     /// In `backoff`, absent when only a change of a watched file will restart the task.
@@ -109,6 +113,13 @@ impl Definition {
     }
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PendingRestart {
+    /// That of the next run.
+    pub definition: Definition,
+    pub waiting_for: String,
+}
+
 /// Who started a task.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -170,6 +181,8 @@ impl Record {
             run: 0,
             leaving: false,
             restarting: false,
+            pending_restart: None,
+            restart_blocked_by: None,
             restarts: 0,
             restart_at: None,
             started_at: Timestamp::now(),
@@ -247,6 +260,22 @@ impl Record {
     /// The current run, or the next one during a restart.
     pub fn target_run(&self) -> u32 {
         self.run + u32::from(self.restarting)
+    }
+
+    /// [`Record::target_run`], or the run that a pending restart may yet begin.
+    pub fn intended_run(&self) -> u32 {
+        self.target_run() + u32::from(self.pending_restart.is_some())
+    }
+
+    /// The definition of [`Record::intended_run`].
+    pub fn intended_definition(&self) -> &Definition {
+        self.pending_restart.as_ref().map_or(&self.definition, |it| &it.definition)
+    }
+
+    /// What keeps it from having a verdict, or from being restarted.
+    pub fn awaited(&self) -> Option<&str> {
+        let of_restart = self.pending_restart.as_ref().map(|it| &*it.waiting_for);
+        of_restart.or(self.waiting_for.as_deref())
     }
 
     /// The port that dependants connect to.
@@ -360,6 +389,8 @@ impl Record {
             owes_answer: false,
             leaving: false,
             restarting: false,
+            pending_restart: None,
+            restart_blocked_by: None,
             restart_at: None,
             ports: Vec::new(),
             url: None,

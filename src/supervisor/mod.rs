@@ -14,6 +14,7 @@ mod measurements;
 mod off_thread;
 mod reload;
 mod route;
+mod stop_several;
 mod task_file;
 mod ticket;
 mod up;

@@ -2,17 +2,21 @@
 
 use std::{cmp::Reverse, time::Duration};
 
+use indexmap::IndexSet;
 use tokio::{sync::watch, time::Instant};
 
-use super::{Caller, Supervisor, dispatch::perform};
+use super::{Caller, Supervisor, dispatch::perform, route};
 use crate::{
-    api::{Ensure, EnsureStatus, Ensured, Outcome, Place, Stop, StopStatus, Stopped, Until, Wait},
+    api::{
+        Ensure, EnsureStatus, Ensured, Hint, Outcome, Place, Stop, StopStatus, Stopped, Until, Wait,
+    },
     context::Call,
     error::{Error, Result},
     local::{self, Converged, Convergence, Intent, Stopper},
     os,
     remote::RemoteTasks,
-    task::{Kind, Name, Reason, State},
+    store::{Record, TaskDir},
+    task::{Kind, Name, Overlay, Reason, State},
 };
 
 /// How often a host is asked for a verdict. `task_wait` has no condition for the state `running`.
@@ -42,29 +46,47 @@ enum Launched {
 impl Supervisor {
     /// Starts `names`, or else every `autostart` task, with all that they depend on. Does not wait.
     pub(crate) async fn up(&self, caller: &Caller, names: &[String]) -> Result<Stack> {
+        self.ensure_several(caller, names, &Ensure::default()).await
+    }
+
+    /// [`Supervisor::up`], with the `force` and `no_deps` of `options` for each of `names`.
+    pub(crate) async fn ensure_several(
+        &self,
+        caller: &Caller,
+        names: &[String],
+        options: &Ensure,
+    ) -> Result<Stack> {
+        let &Ensure { force, no_deps, .. } = options;
         // The id goes into the origin of each task, by which `stop_own` knows it.
         let tool_use = Some(format!("up-{:016x}", os::random()));
         let call = &self.call(&Caller { tool_use, ..caller.clone() })?;
         call.policy()?.permit_writing()?;
-        let wanted = if names.is_empty() {
+        let mut wanted = if names.is_empty() {
             autostart_tasks(call)?
         } else {
             known_names(call, names).await?
         };
+        if force || no_deps {
+            wanted.sort_by_cached_key(|name| call.declarations().depth(name));
+        }
         let has_marked_project = names.is_empty() && !call.state().is_up();
         if has_marked_project {
             call.state().mark_up()?;
         }
         let mut convergence = Convergence::new(call);
+        convergence.skips_dependencies = no_deps;
+        let intent = Intent::Ensure { given: Overlay::default(), force };
         let (mut on_hosts, mut refusals) = (Vec::new(), Vec::new());
         for name in wanted {
-            let outcome = if call.declarations().host_of(&name).is_some() {
-                let request = Ensure { wait_secs: Some(0.0), ..Ensure::new(name.as_str()) };
-                let ensured = perform(call, request).await;
-                ensured.map(|it| on_hosts.push(Launched::OnHost(name.clone(), Box::new(it))))
-            } else {
-                convergence.converge(&name, &Intent::as_declared()).await.map(drop)
-            };
+            let request =
+                Ensure { force, no_deps, wait_secs: Some(0.0), ..Ensure::new(name.as_str()) };
+            let outcome =
+                if route::choose(call, &request.clone().into()).map_or(true, |it| it.is_some()) {
+                    let ensured = perform(call, request).await;
+                    ensured.map(|it| on_hosts.push(Launched::OnHost(name.clone(), Box::new(it))))
+                } else {
+                    convergence.converge(&name, &intent).await.map(drop)
+                };
             refusals.extend(outcome.err().map(|error| (name, error)));
         }
         let here = convergence.done.into_values().map(|it| Launched::Here(Box::new(it)));
@@ -96,11 +118,14 @@ fn autostart_tasks(call: &Call) -> Result<Vec<Name>> {
 }
 
 /// Fails on the first unknown name, so that a typo starts none of the others.
-async fn known_names(call: &Call, names: &[String]) -> Result<Vec<Name>> {
-    let mut known = indexmap::IndexSet::new();
+pub(super) async fn known_names(call: &Call, names: &[String]) -> Result<Vec<Name>> {
+    let on_hosts = RemoteTasks::of(call).own();
+    let mut known = IndexSet::new();
     for text in names {
         let name: Name = text.parse()?;
-        if call.declarations().get(&name).is_none() {
+        if call.declarations().get(&name).is_none()
+            && !on_hosts.iter().any(|it| it.address.name == name)
+        {
             call.find(text).await?;
         }
         known.insert(name);
@@ -116,7 +141,8 @@ impl Stack {
         }
     }
 
-    /// Stops what this `up` started and nothing else, dependants first.
+    /// Stops what this `up` started and nothing else, dependants first. What the tasks of others
+    /// still need stays.
     pub async fn stop_own(&self) -> Result<Stopped> {
         let call = &self.call;
         let (mut dirs, mut on_hosts) = (Vec::new(), Vec::new());
@@ -154,13 +180,43 @@ impl Stack {
                 other => outcome = outcome.and(other.map(drop)),
             }
         }
+        let left_running = self.spare_needed(&mut dirs)?;
         let mut stopper = Stopper::new(call, Reason::UpEnded, None);
         stopper.stop(dirs).await.and(outcome)?;
         let mut answer = stopper.answer(&Stop { all: true, ..Stop::default() });
         let names = stopped.iter().filter_map(|it| it.name.clone());
         answer.names.get_or_insert_default().splice(..0, names);
         stopped.into_iter().for_each(|it| answer.cleanup.extend(it.cleanup));
+        let hints = answer.hint.take().into_iter().chain(left_running.map(|it| call.word(it)));
+        answer.hint = hints.reduce(|first, second| format!("{first} {second}"));
         Ok(answer)
+    }
+
+    /// Takes out of `doomed` the services that another live task depends on. Gives a hint if a
+    /// person could have expected more to stop.
+    fn spare_needed(&self, doomed: &mut Vec<TaskDir>) -> Result<Option<Hint>> {
+        let call = &self.call.renewed();
+        let live = |dir: &TaskDir| dir.read().ok().flatten().filter(Record::is_wanted);
+        let own: Vec<_> = doomed.iter().filter_map(live).map(|it| it.name).collect();
+        let (mut tasks, mut needed) = (Vec::new(), IndexSet::new());
+        for other in call.state().active_task_dirs()?.iter().filter_map(live) {
+            let mut upstream = call.declarations().upstream(other.spec());
+            // A job matters only to a task that is still waiting for it.
+            let is_service = |name: &Name| {
+                call.declarations().get(name).is_some_and(|it| it.kind == Kind::Service)
+            };
+            upstream.retain(|name| {
+                own.contains(name) && (is_service(name) || other.awaited().is_some())
+            });
+            let was_own = self.members.iter().any(|it| it.is_started() && *it.name() == other.name);
+            if !own.contains(&other.name) && (was_own || !upstream.is_empty()) {
+                tasks.push(other.name);
+                needed.extend(upstream);
+            }
+        }
+        doomed.retain(|dir| live(dir).is_none_or(|it| !needed.contains(&it.name)));
+        let needed = needed.into_iter().collect();
+        Ok((!tasks.is_empty()).then_some(Hint::LeftRunning { tasks, needed }))
     }
 }
 
@@ -217,7 +273,9 @@ async fn verdict_from_host(
 ) -> Result<Ensured> {
     let is_job = ensured.task.kind == Kind::Job;
     while ensured.task.alive
-        && (is_job || matches!(ensured.task.state, State::Starting | State::Stopping))
+        && (is_job
+            || ensured.task.waiting_for.is_some()
+            || matches!(ensured.task.state, State::Starting | State::Stopping))
         && Instant::now() < deadline
     {
         let wait = Wait {

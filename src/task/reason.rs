@@ -59,6 +59,8 @@ pub enum DependencyFault {
     Gone,
     InState(State),
     Ended(Outcome),
+    /// It is up as it was, since one of its own failed before its restart.
+    NotRestarted,
 }
 
 impl Reason {
@@ -79,6 +81,9 @@ impl fmt::Display for Reason {
             }
             Self::DependencyFailed { name, fault } => match fault {
                 DependencyFault::Gone => write!(f, "its dependency {name} is gone"),
+                DependencyFault::NotRestarted => {
+                    write!(f, "its dependency {name} could not be restarted")
+                }
                 DependencyFault::InState(state) => write!(f, "its dependency {name} is {state}"),
                 DependencyFault::Ended(outcome) => write!(f, "its dependency {name} {outcome}"),
             },

@@ -62,7 +62,7 @@ fn queried_lines(
             (Window::Last { .. }, Some(start)) => Window::After(start),
             (window, _) => window,
         },
-        lines: logs.tail.map_or(query.lines, |lines| lines.max(1) as usize),
+        lines: logs.lines(u32::MAX).map_or(query.lines, |lines| lines.max(1) as usize),
         max_bytes: if logs.max_bytes.is_some() { query.max_bytes } else { UNBOUNDED_BYTES },
         colour: if read.form == OutputForm::Coloured { Colour::Keep } else { Colour::Drop },
         ..query

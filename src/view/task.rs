@@ -34,7 +34,10 @@ impl Task {
             signal,
             reason: record.reason.as_ref().map(Reason::to_string),
             reason_code: record.reason.as_ref().map(|it| it.code().into()),
-            waiting_for: record.waiting_for.clone().filter(|_| record.state == State::Starting),
+            waiting_for: record
+                .awaited()
+                .map(Into::into)
+                .filter(|_| record.state == State::Starting || record.pending_restart.is_some()),
             url: record.url.clone(),
             urls: record.listeners.urls.clone(),
             ports: record.ports.clone(),

@@ -3,6 +3,7 @@
 mod attach;
 mod doctor;
 mod examples;
+mod habits;
 mod logs;
 mod project;
 mod running;

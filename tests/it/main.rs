@@ -28,6 +28,7 @@ mod protocol;
 mod readiness;
 mod reload;
 mod remote;
+mod restart;
 mod secrets;
 mod stop;
 mod survival;

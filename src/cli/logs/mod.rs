@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Go on, across restarts, until the tasks have ended
-    #[arg(long, short, conflicts_with = "previous")]
+    #[arg(long, short, conflicts_with_all = ["previous", "run"])]
     follow: bool,
     #[command(flatten)]
     request: Logs,
@@ -93,8 +93,8 @@ async fn started_tasks(session: &Session<'_>, request: &Logs) -> Result<Vec<Stri
     let is_own =
         |task: &Task| task.project.is_none() || task.host.is_some() || request.place.cwd.is_some();
     // This version cannot read the output of a task in the state `unknown`.
-    let has_run =
-        |task: &Task| task.run > Some(request.previous.into()) && task.state != State::Unknown;
+    let least = request.run.unwrap_or(1 + u32::from(request.previous));
+    let has_run = |task: &Task| task.run >= Some(least) && task.state != State::Unknown;
     let started = listing.tasks.into_iter().filter(|task| is_own(task) && has_run(task));
     Ok(started.map(|task| task.name).collect())
 }

@@ -16,8 +16,8 @@ use super::{
     tasks::Session,
 };
 use crate::{
-    api::{Logs, ReadOutput, Stopped, Task},
-    error::Result,
+    api::{DEFAULT_WAIT_SECS, Ensure, Logs, Place, ReadOutput, Stopped, Task, wait_length},
+    error::{Error, Result},
     supervisor::{Caller, Inbox, Stack, StackTask, Subscription},
     task::{Span, State, Timestamp},
 };
@@ -40,21 +40,24 @@ pub struct Arguments {
     /// Longest wait for the verdicts (default: no limit with --detach, else 10)
     #[arg(long, value_name = "SECS", value_parser = |text: &str| text.parse().map(Span::duration))]
     wait_secs: Option<Duration>,
+    /// Leave their dependencies alone: start none, and run no job
+    #[arg(long)]
+    no_deps: bool,
     /// Do not apply changes of the task file while in the foreground
     #[arg(long, conflicts_with = "detach")]
     no_reload: bool,
 }
 
 pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
+    let options = Ensure { no_deps: arguments.no_deps, ..Ensure::default() };
     if arguments.detach {
-        let stack = session.supervisor.up(&session.caller, &arguments.names).await?;
-        let verdicts = arguments.await_verdicts(&session, &stack).await;
-        return Ok(verdicts.exit(arguments.wait_secs != Some(Duration::ZERO)));
+        return arguments.run_detached(&session, &options).await;
     }
     // Signals are caught before the first start, so that Ctrl-C cannot leave a task behind.
     let mut interruptions = catch_interruptions()?;
     let (since, inbox) = (Timestamp::now(), Inbox::without_ends());
-    let stack = session.supervisor.up(&session.caller, &arguments.names).await?;
+    let stack =
+        session.supervisor.ensure_several(&session.caller, &arguments.names, &options).await?;
     let exit = Cell::new(Exit::Success);
     let reload = async {
         if !arguments.no_reload {
@@ -90,6 +93,25 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     outcome.map(|()| exit)
 }
 
+/// `start` and `restart`: an ensure of one task, and else an `up --detach`.
+pub async fn ensure_several(
+    (names, options): (Vec<String>, Ensure),
+    session: Session<'_>,
+) -> Result<Exit> {
+    if let [name] = &names[..] {
+        return session.ensure(Ensure { name: name.clone(), ..options }).await;
+    }
+    if options.command.is_some() || options.env.is_some() || options.place != Place::default() {
+        return Err(Error::invalid(
+            "a command, --env, --cwd and --host are for one task; give one name",
+        ));
+    }
+    let wait_secs = Some(wait_length(options.wait_secs, DEFAULT_WAIT_SECS)?);
+    let no_deps = options.no_deps;
+    let arguments = Arguments { names, detach: true, wait_secs, no_deps, no_reload: false };
+    arguments.run_detached(&session, &options).await
+}
+
 /// What a reload has done or has failed to do, and the like. Never returns.
 async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
     let caller = Caller {
@@ -109,6 +131,13 @@ async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
 }
 
 impl Arguments {
+    async fn run_detached(&self, session: &Session<'_>, options: &Ensure) -> Result<Exit> {
+        let stack =
+            session.supervisor.ensure_several(&session.caller, &self.names, options).await?;
+        let verdicts = self.await_verdicts(session, &stack).await;
+        Ok(verdicts.exit(self.wait_secs != Some(Duration::ZERO)))
+    }
+
     /// Shows the verdicts and then the output. It updates `exit` as it goes, since Ctrl-C may
     /// cancel it at any point.
     async fn show_progress(

@@ -21,7 +21,6 @@ use crate::{
     },
     error::{Error, ErrorCode, Result},
     supervisor::{Stack, StackTask, Supervisor},
-    task::Kind,
 };
 
 /// How long the output of a slow start stays hidden behind its spinner.
@@ -155,7 +154,8 @@ impl VerdictTable {
                 }
             }
             Err(Refusal { task: Some(task), .. }) => {
-                say(render::aligned_headline(task, self.name_width));
+                let note = if task.alive { "  (not restarted: a dependency failed)" } else { "" };
+                say(format_args!("{}{note}", render::aligned_headline(task, self.name_width)));
             }
             Err(Refusal { name, error, .. }) => {
                 let label = style("error:").for_stderr().red().bold();
@@ -173,17 +173,10 @@ impl Verdicts {
 
     /// The most severe of the tasks' exit statuses.
     pub fn exit(&self, was_awaited: bool) -> Exit {
-        let of_task = |ensured: &Ensured| match exit_of(ensured, was_awaited) {
-            Exit::Success if was_awaited && is_job_under_way(ensured) => Exit::TimedOut,
-            exit => exit,
-        };
+        let of_task = |ensured| exit_of(ensured, was_awaited);
         let refusals = self.errors.iter().map(|refusal| Exit::from(&refusal.error));
         let exits: Vec<_> = self.tasks.iter().map(of_task).chain(refusals).collect();
         let by_severity = [Exit::Usage, Exit::Failed, Exit::Unreachable, Exit::TimedOut];
         by_severity.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Success)
     }
-}
-
-fn is_job_under_way(ensured: &Ensured) -> bool {
-    ensured.task.kind == Kind::Job && ensured.task.alive
 }

@@ -41,6 +41,9 @@ impl Attempt<'_> {
     }
 
     pub async fn logs(&mut self, request: Logs) -> Result<LogPage, SessionError> {
+        if request.since.is_some() {
+            return Err(self.needs_taskward("--since"));
+        }
         let job = self.find(&request.name).await?;
         let mut page = log_page(self.call, &request, &self.record(&job).await?)?;
         if request.timestamps && request.cursor.is_none() {
