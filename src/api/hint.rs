@@ -11,6 +11,7 @@ use super::{
 use crate::{
     error::{Error, excerpt},
     task::Name,
+    text::some_of,
 };
 
 /// Who reads an answer. An agent is told of tools and arguments, a person of commands and flags.
@@ -57,6 +58,16 @@ pub enum Hint {
         task: Option<(Name, PathBuf)>,
     },
     DependencyMoved(Name),
+    /// `task` gives `variable` only while it listens.
+    VariableEmpty {
+        variable: String,
+        task: Name,
+    },
+    /// The answer shows one of the `members` that were ensured.
+    Group {
+        name: String,
+        members: Vec<Name>,
+    },
     RestartLoop {
         file: String,
     },
@@ -164,6 +175,8 @@ impl Audience {
         };
         match hint {
             Hint::NeverStarted => format!("It was never started; {ensure} starts it."),
+            Hint::VariableEmpty { variable, task } => format!("{variable} is empty, since {task} is not listening; {ensure} starts it."),
+            Hint::Group { name, members } => format!("{name} is the group of {}; {list} shows them all.", some_of(members.iter())),
             Hint::StillWaiting { what } => format!("Still waiting for {}; {until_ready} waits on.", what.as_deref().unwrap_or("a verdict")),
             Hint::StuckOnError => "It printed an error and has not come up; fix that, then ensure it again.".into(),
             Hint::ExitedInstead { may_be_in_background: true } => format!("It exited with 0; if it went into the background, run it in the foreground instead, and if it is meant to end, use {run}."),

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    arguments::Place,
+    arguments::{Place, filled},
     ensure::{EnsureStatus, validate},
     task::Task,
 };
@@ -20,15 +20,24 @@ use crate::{
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[non_exhaustive]
 pub struct Run {
-    /// Shell command
+    /// Shell command. Omit to run the job of that name in tasks.toml
     #[arg(skip)]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub command: String,
+    /// More arguments for a declared job. Only the command line and the library offer them.
+    #[arg(skip)]
+    #[schemars(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
     /// Task name (generated if omitted)
     #[arg(long)]
     pub name: Option<String>,
     /// Extra environment variables
     #[arg(skip)]
     pub env: Option<BTreeMap<String, String>>,
+    /// Run it with this task's directory, variables and ports
+    #[arg(long, value_name = "TASK")]
+    pub env_of: Option<String>,
     /// End it after this long (default never)
     #[arg(long, value_name = "SECS")]
     pub timeout_secs: Option<f64>,
@@ -76,14 +85,40 @@ impl Run {
         Self { command: command.into(), ..Self::default() }
     }
 
-    /// The definition of the job in `directory`.
-    pub(crate) fn spec(&self, directory: &Path) -> Result<Spec> {
+    /// The job of the task file that it asks for, if it has a name and no command.
+    pub(crate) fn declared_job(&self) -> Option<&str> {
+        filled(&self.name).filter(|_| self.command.is_empty())
+    }
+
+    /// The entry of the task file that it needs, if any.
+    pub(crate) fn entry(&self) -> Option<&str> {
+        self.declared_job().or(filled(&self.env_of))
+    }
+
+    pub(crate) fn no_command() -> Error {
+        Error::invalid("the command is missing; give one, or the name of a job in the task file")
+    }
+
+    /// How it departs from `entry`, the declared job that it names.
+    pub(crate) fn overlay(&self, entry: &Spec) -> Result<Overlay> {
+        if self.sudo || filled(&self.env_of).is_some() {
+            return Err(Error::invalid(
+                "a declared job takes neither sudo nor env_of; give a command",
+            ));
+        }
+        let has_arguments = !self.arguments.is_empty();
         let given = Overlay {
-            command: Some(self.command.clone()),
+            command: has_arguments
+                .then(|| entry.command.with_arguments(&self.arguments))
+                .transpose()?,
             env: self.env.clone(),
+            pty: self.pty.then_some(true),
             ..Overlay::default()
         };
-        validate(&given)?;
+        validate(&given).map(|()| given)
+    }
+
+    pub(crate) fn timeout(&self) -> Result<Option<Span>> {
         let timeout = self.timeout_secs.filter(|&secs| secs != 0.0).map(|secs| {
             let fault = || {
                 Error::invalid(format!(
@@ -92,10 +127,29 @@ impl Run {
             };
             Span::from_secs_f64(secs).ok_or_else(fault)
         });
+        timeout.transpose()
+    }
+
+    /// The definition of a job that is not declared, in `directory`.
+    pub(crate) fn spec(&self, directory: &Path) -> Result<Spec> {
+        if self.command.is_empty() {
+            return Err(Self::no_command());
+        }
+        if !self.arguments.is_empty() {
+            return Err(Error::invalid(
+                "arguments are for a declared job; add them to the command",
+            ));
+        }
+        let given = Overlay {
+            command: Some(self.command.clone()),
+            env: self.env.clone(),
+            ..Overlay::default()
+        };
+        validate(&given)?;
         let mut spec = Spec {
             kind: Kind::Job,
             cwd: directory.to_owned(),
-            timeout: timeout.transpose()?,
+            timeout: self.timeout()?,
             interactive: self.interactive,
             pty: self.pty,
             sudo: self.sudo,

@@ -47,7 +47,7 @@ pub struct Stopped {
     pub status: StopStatus,
     /// The task, if one was named.
     pub name: Option<String>,
-    /// With `all`, the tasks that were stopped, in that order.
+    /// With `all` or a group, the tasks that were stopped, in that order.
     pub names: Option<Vec<String>>,
     /// It took SIGKILL.
     #[serde(default, skip_serializing_if = "Not::not")]

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{attach, check, completions, hook, logs, mcp, serve, setup, task_file, token, up};
+use super::{
+    attach, check, completions, hook, logs, mcp, one_off, serve, setup, task_file, token, up,
+};
 use crate::{
     api::{Ensure, Input, List, Place, Run, Status, Stop, Wait},
     error::{Error, Result, excerpt},
@@ -39,6 +41,8 @@ pub enum Command {
     Ensure(EnsureArguments),
     /// Start a job that outlives this shell
     Run(RunArguments),
+    /// Run a command on this terminal, with a task's directory, variables and ports
+    Exec(one_off::Exec),
     /// Start tasks in the background, unless they are running
     Start(Start),
     /// Stop tasks and every process that they started, dependants first
@@ -51,6 +55,8 @@ pub enum Command {
     List(List),
     /// Show one task in detail
     Status(Status),
+    /// Print a task's declared variables and ports, for a shell to eval
+    Env(one_off::Env),
     /// Show or follow the output of tasks
     Logs(logs::Arguments),
     /// Say whether the latest edit broke a running service
@@ -97,6 +103,9 @@ pub struct EnsureArguments {
 
 #[derive(Args)]
 pub struct RunArguments {
+    /// A job of tasks.toml, to run to its end. The words after -- are then more arguments for it
+    #[arg(conflicts_with = "name")]
+    job: Option<String>,
     #[command(flatten)]
     request: Run,
     #[command(flatten)]
@@ -166,6 +175,15 @@ impl EnsureArguments {
 
 impl RunArguments {
     pub fn into_request(self) -> Result<Run> {
+        if self.job.is_some() {
+            let env = self.invocation.env()?;
+            return Ok(Run {
+                name: self.job,
+                env,
+                arguments: self.invocation.command,
+                ..self.request
+            });
+        }
         let missing =
             || Error::invalid("give the command after --, as in `taskward run -- cargo test`");
         Ok(Run {

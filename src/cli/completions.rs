@@ -64,7 +64,9 @@ pub fn answer_shell() {
     };
     let with_names = |command: Command| {
         command.mut_args(|arg| match arg.get_id().as_str() {
-            "name" | "names" if arg.is_positional() => arg.add(ArgValueCompleter::new(complete)),
+            "name" | "names" | "job" if arg.is_positional() => {
+                arg.add(ArgValueCompleter::new(complete))
+            }
             _ => arg,
         })
     };

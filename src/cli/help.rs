@@ -18,14 +18,23 @@ const OVERVIEW: &str = "\
   taskward init && taskward up          draft a tasks.toml, and start all that it declares
   taskward setup claude --hooks         give the same tasks to a coding agent";
 
-const EXAMPLES: [(&str, &[&str]); 17] = [
+const EXAMPLES: &[(&str, &[&str])] = &[
     ("up", &["up", "up -d web"]),
     ("down", &["down --purge"]),
     (
         "ensure",
         &["ensure web -- npm run dev", "ensure api --port 0 -- 'uvicorn app:api --port $PORT'"],
     ),
-    ("run", &["run --name tests -- cargo test", "run --pty --name repl -- python3"]),
+    (
+        "run",
+        &[
+            "run --name tests -- cargo test",
+            "run --pty --name repl -- python3",
+            "run test -- -k login",
+        ],
+    ),
+    ("exec", &["exec db -- 'psql -h localhost -p $PORT'", "exec api -- pytest -k login"]),
+    ("env", &["env api", "env api --json"]),
     ("start", &["start", "start api worker"]),
     ("stop", &["stop web api", "stop db --signal INT"]),
     ("restart", &["restart api worker", "restart api --no-deps"]),

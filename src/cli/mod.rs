@@ -10,6 +10,7 @@ mod help;
 mod hook;
 mod logs;
 mod mcp;
+mod one_off;
 mod render;
 mod serve;
 mod server_flags;
@@ -72,6 +73,8 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
             up::ensure_several(tasks.into_restart(), session(options)?).await
         }
         Command::Run(run) => session(options)?.run(run.into_request()?).await,
+        Command::Exec(exec) => one_off::exec(exec, session(options)?).await,
+        Command::Env(env) => one_off::env(env, session(options)?).await,
         Command::Stop(stop) => session(options)?.stop_several(stop.request, stop.names).await,
         Command::Down(down) => session(options)?.stop(down.into_request()).await,
         Command::List(list) => session(options)?.list(list).await,

@@ -22,7 +22,7 @@ pub struct Init {
 
 #[derive(clap::Args)]
 pub struct Validate {
-    /// Also fail on a missing directory or env file
+    /// Also fail on a warning, such as a missing directory or env file
     #[arg(long)]
     strict: bool,
 }

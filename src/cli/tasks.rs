@@ -52,10 +52,17 @@ impl<'a> Session<'a> {
         Ok(exit_of(&ensured, waits))
     }
 
-    pub async fn run(&self, request: Run) -> Result<Exit> {
+    pub async fn run(&self, mut request: Run) -> Result<Exit> {
+        // A script goes on after `run test` as if the tests had passed, so that waits for the end.
+        let awaits_end = request.declared_job().is_some() && request.wait_secs != Some(0.0);
+        if awaits_end {
+            request.wait_secs.get_or_insert(LONG_WAIT_SECS);
+        }
         let ran = self.perform(request).await?;
         self.console.show(&ran, |ran| render::outcome(&ran.task, &ran.output, ran.hint.as_deref()));
-        Ok(if ran.task.alive || ran.task.state == State::Completed {
+        Ok(if ran.task.alive && awaits_end {
+            Exit::TimedOut
+        } else if ran.task.alive || ran.task.state == State::Completed {
             Exit::Success
         } else {
             Exit::Failed

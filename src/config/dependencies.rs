@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
+use super::groups::is_group;
 use crate::{
     error::{excerpt, nearest},
     task::{Name, Spec},
@@ -41,7 +42,7 @@ fn resolve(tasks: &Tasks, task: &Name, spec: &Spec, on: &Name) -> Result<usize, 
         };
         return Err(format!("\"{task}\" depends on the unknown task \"{on}\"; {cure}"));
     };
-    if dependency.host != spec.host {
+    if dependency.host != spec.host && !is_group(spec) && !is_group(dependency) {
         let place = |spec: &Spec| excerpt(spec.host.as_deref().unwrap_or("this machine"), 100);
         return Err(format!(
             "\"{task}\" runs on {} and cannot depend on \"{on}\", which runs on {}; \

@@ -1,10 +1,9 @@
 //! Files of `NAME=value` lines. They hold secrets, so no message quotes any of their values.
 //!
 //! The dotenv libraries do not fit: they substitute while they parse, from this process's
-//! environment, and for a bare `$NAME` too. A task needs references expanded at its start, and
-//! `pa$word` left alone.
+//! environment. A task needs references expanded at its start, and `pa$word` left alone.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use indexmap::IndexMap;
 
@@ -21,6 +20,21 @@ pub fn read_env_file(path: &Path) -> Result<Vec<(String, EnvValue)>> {
         Error::config(format!("{path}: no such file; create it, or remove it from env_file"))
     })?;
     parse(&text::with_unix_line_ends(&text), path)
+}
+
+/// Reads a named pipe, as secrets managers serve one. That may prompt the user, and takes the
+/// content away from other readers.
+pub async fn read_env_pipe(path: &Path) -> Result<Vec<(String, EnvValue)>> {
+    const TIMEOUT: Duration = Duration::from_secs(10);
+    let text = tokio::time::timeout(TIMEOUT, text::read_pipe(path)).await.map_err(|_| {
+        Error::config(format!(
+            "{}: this named pipe was not served within {} s; start or unlock the program that \
+             writes to it",
+            path.display(),
+            TIMEOUT.as_secs()
+        ))
+    })?;
+    parse(&text::with_unix_line_ends(&text?), path)
 }
 
 fn parse(text: &str, path: &Path) -> Result<Vec<(String, EnvValue)>> {
@@ -60,26 +74,34 @@ fn statement<'a>(rest: &mut &'a str) -> Scanned<Option<(&'a str, EnvValue)>> {
     }
     let malformed = "this line is not NAME=value; start a comment with #, \
                      and put a value of several lines in quotes";
-    let Some((left, right)) = line.split_once('=') else {
-        // `export NAME` marks a variable that is set elsewhere.
-        return exported(line).filter(|name| is_name(name)).map(|_| None).ok_or(malformed);
+    let body = exported(line).unwrap_or(line);
+    let split_at = |separator| body.split_once(separator).filter(|it| is_name(it.0.trim_end()));
+    let Some((name, right)) = split_at("=").or_else(|| split_at(": ")) else {
+        // A name alone marks a variable that is set elsewhere.
+        return if is_name(without_comment(body).trim_end()) { Ok(None) } else { Err(malformed) };
     };
-    let name = exported(left).unwrap_or(left.trim_end());
-    if !is_name(name) {
-        return Err(malformed);
-    }
-    let Some(quote) = right.trim_start().chars().next().filter(|c| matches!(c, '"' | '\'')) else {
-        return Ok(Some((name, template::classify(without_comment(right).trim().to_owned()))));
+    let mut inside = start[line.len() - right.trim_start().len()..line.len()].chars();
+    let quote = inside.next();
+    let mut after = &start[line.len() - inside.as_str().len()..];
+    let value = match quote {
+        Some('"') => double_quoted(&mut after),
+        Some('\'') => single_quoted(&mut after),
+        Some('`') if let Some(value) = backquoted(&mut after) => Some(value),
+        _ => return Ok(Some((name.trim_end(), unescaped(without_comment(right).trim())))),
     };
-    *rest = &start[line.len() - right.trim_start().len() + 1..];
-    let value = if quote == '"' { double_quoted(rest) } else { single_quoted(rest) };
     let value = value.ok_or("the quote that opens this value is never closed; close it")?;
-    let after = take_line(rest).trim_start();
-    if !after.is_empty() && !after.starts_with('#') {
+    if !ends_statement(take_line(&mut after)) {
         return Err("text follows the closing quote of this value; \
                     put the whole value in double quotes, with \\\" for each one inside");
     }
-    Ok(Some((name, value)))
+    *rest = after;
+    Ok(Some((name.trim_end(), value)))
+}
+
+/// Whether `text` has at most a comment before the end of its first line.
+fn ends_statement(text: &str) -> bool {
+    let mut chars = text.chars().skip_while(|&c| c != '\n' && c.is_whitespace());
+    matches!(chars.next(), None | Some('\n' | '#'))
 }
 
 fn take_line<'a>(rest: &mut &'a str) -> &'a str {
@@ -89,7 +111,7 @@ fn take_line<'a>(rest: &mut &'a str) -> &'a str {
 }
 
 fn exported(text: &str) -> Option<&str> {
-    text.trim_end().strip_prefix("export")?.strip_prefix([' ', '\t']).map(str::trim_start)
+    text.strip_prefix("export")?.strip_prefix([' ', '\t']).map(str::trim_start)
 }
 
 fn is_name(text: &str) -> bool {
@@ -102,10 +124,25 @@ fn without_comment(value: &str) -> &str {
     hashes.find(|before| before.ends_with(char::is_whitespace)).unwrap_or(value)
 }
 
+/// A value in which `\$` is the only escape.
+fn unescaped(value: &str) -> EnvValue {
+    template::classify(value.replace(r"\$", template::PLAIN_DOLLAR))
+}
+
+/// `\'` is a quote inside the value, except at the end of a line, as in `'C:\temp\'`.
 fn single_quoted(rest: &mut &str) -> Option<EnvValue> {
-    let value;
-    (value, *rest) = rest.split_once('\'')?;
-    Some(EnvValue::Literal(value.to_owned()))
+    let text = *rest;
+    let closes = |&end: &usize| !text[..end].ends_with('\\') || ends_statement(&text[end + 1..]);
+    let end = text.match_indices('\'').map(|(index, _)| index).find(closes)?;
+    *rest = &text[end + 1..];
+    Some(EnvValue::Literal(text[..end].replace(r"\'", "'")))
+}
+
+/// Only backticks around the whole value are quotes.
+fn backquoted(rest: &mut &str) -> Option<EnvValue> {
+    let (value, after) = rest.split_once('`').filter(|(_, after)| ends_statement(after))?;
+    *rest = after;
+    Some(unescaped(value))
 }
 
 fn double_quoted(rest: &mut &str) -> Option<EnvValue> {
@@ -118,8 +155,8 @@ fn double_quoted(rest: &mut &str) -> Option<EnvValue> {
                 'n' => value.push('\n'),
                 'r' => value.push('\r'),
                 't' => value.push('\t'),
-                '$' if chars.as_str().starts_with('{') => value.push_str(template::PLAIN_DOLLAR),
-                escaped @ ('"' | '\\' | '$') => value.push(escaped),
+                '$' => value.push_str(template::PLAIN_DOLLAR),
+                escaped @ ('"' | '\\') => value.push(escaped),
                 other => value.extend(['\\', other]),
             },
             plain => value.push(plain),

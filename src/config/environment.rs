@@ -8,7 +8,10 @@ use std::{
 use indexmap::IndexMap;
 
 use super::template;
-use crate::task::EnvValue;
+use crate::{
+    error::{Error, Result, excerpt},
+    task::{EnvValue, Name, Port, PortChoice, Spec},
+};
 
 /// No system starts a program with this much, so expansion can stop here: the start fails anyway.
 const MAX_TOTAL_BYTES: usize = 16 * 1024 * 1024;
@@ -43,6 +46,32 @@ pub fn apply_env(env: &mut BTreeMap<OsString, OsString>, layers: &[Vec<(String, 
             env.extend(expanded);
         }
     }
+}
+
+/// The port that the task `name` asks for, if it were started by this process now.
+pub fn wanted_port(
+    name: &Name,
+    spec: &Spec,
+    env_files: &[Vec<(String, EnvValue)>],
+) -> Result<Option<Port>> {
+    let Some(template) = &spec.port_template else { return Ok(spec.port) };
+    let mut env: BTreeMap<_, _> = std::env::vars_os().collect();
+    if env.contains_key(OsStr::new(crate::os::MARKER_VARIABLE)) {
+        // It is the port of the task that this process is part of.
+        env.remove(OsStr::new("PORT"));
+    }
+    apply_env(&mut env, env_files);
+    apply_env(&mut env, &[spec.env.clone().into_iter().collect()]);
+    let text = template::expand_os(template, &|name| env.get(OsStr::new(name)).cloned());
+    let port = text.to_str().and_then(|text| text.parse::<PortChoice>().ok()?.port());
+    // The value stays out of the message, as that of any variable does.
+    port.map(Some).ok_or_else(|| {
+        Error::config(format!(
+            "the port of {name}, {:?}, does not come to a number from 1 to 65535 or \"auto\"; set \
+             the variable to one, or give a default, as in \"${{WEB_PORT:-3000}}\"",
+            excerpt(template, 80)
+        ))
+    })
 }
 
 /// The strongly connected components of a graph, each after all that it points to.

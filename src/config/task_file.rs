@@ -5,18 +5,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use path_clean::PathClean;
 use serde_json::{Value, json};
 
 use super::{
     dependencies,
     document::{self, Node, Parsed},
-    expand_tilde,
+    expand_tilde, groups,
     keys::{self, Keys, Setting},
     task_keys::TASK_KEYS,
     template, text,
-    values::{Env, Text},
+    values::{Env, Text, add_env_files},
 };
 use crate::{
     error::Result,
@@ -35,6 +35,10 @@ const MAX_ENV_BYTES: usize = 32 * 1024 * 1024;
 pub struct TaskFile {
     /// The tasks in file order. Every dependency is among them, and there is no cycle.
     pub tasks: IndexMap<Name, Spec>,
+    /// The tasks that each group stands for. No task's `depends_on` names a group.
+    pub groups: IndexMap<Name, Vec<Name>>,
+    /// The file's `[env]`, which is also part of each task's.
+    pub env: BTreeMap<String, EnvValue>,
 }
 
 impl TaskFile {
@@ -47,26 +51,44 @@ impl TaskFile {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
         document::parse(text, path, |root| {
-            let Sections { env, mut tasks } = sections().read(root, Sections::default())?;
+            let Sections { shared, mut tasks } = sections().read(root, Sections::default())?;
+            let locate = |error: dependencies::DependencyError| {
+                let task = task_node(root, error.task);
+                let list = keys::find(task, "depends_on").unwrap_or(task);
+                let names_it = |item: &Node| item.scalar().as_deref() == Some(error.on.as_str());
+                list.items().find(names_it).unwrap_or(list).error(error.message)
+            };
+            dependencies::check(&tasks).map_err(locate)?;
+            let groups = groups::extract(&mut tasks);
+            if !groups.is_empty() {
+                // A task that depends on a group now depends on its members, whose hosts count.
+                dependencies::check(&tasks).map_err(locate)?;
+            }
             let mut env_bytes = 0;
             for (name, spec) in &mut tasks {
-                resolve_paths(spec, folder);
                 let refuse = |message| task_node(root, name).key_error(message);
-                inherit(&mut spec.env, &env).map_err(|error| refuse(error.message))?;
+                inherit(spec, &shared).map_err(|error| refuse(error.message))?;
+                resolve_paths(spec, folder);
                 env_bytes += spec.env.iter().map(bytes_in_memory).sum::<usize>();
+                env_bytes += spec.env_file.iter().map(|it| it.as_os_str().len()).sum::<usize>();
                 if env_bytes > MAX_ENV_BYTES {
                     let cure = "move [env] into an env_file";
                     return Err(refuse(format!("the tasks' variables pass 32 MiB in all; {cure}")));
                 }
             }
-            dependencies::check(&tasks).map_err(|error| {
-                let task = task_node(root, error.task);
-                let list = keys::find(task, "depends_on").unwrap_or(task);
-                let names_it = |item: &Node| item.scalar().as_deref() == Some(error.on.as_str());
-                list.items().find(names_it).unwrap_or(list).error(error.message)
-            })?;
-            Ok(Self { tasks })
+            Ok(Self { tasks, groups, env: shared.env })
         })
+    }
+
+    /// All that `spec` depends on, directly or not.
+    pub fn upstream(&self, spec: &Spec) -> Vec<Name> {
+        let mut names: IndexSet<&Name> = spec.depends_on.iter().collect();
+        let mut next = 0;
+        while let Some(&name) = names.get_index(next) {
+            names.extend(self.tasks.get(name).into_iter().flat_map(|spec| &spec.depends_on));
+            next += 1;
+        }
+        names.into_iter().cloned().collect()
     }
 }
 
@@ -80,13 +102,17 @@ pub fn json_schema() -> Value {
 
 #[derive(Default)]
 struct Sections {
-    env: BTreeMap<String, EnvValue>,
+    /// The variables and env files of every task.
+    shared: Spec,
     tasks: IndexMap<Name, Spec>,
 }
 
 fn sections() -> Keys<Sections> {
     Keys::<Sections>::new()
-        .key("env", "Variables for every task.", |file, Env(env)| file.env = env)
+        .key("env", "Variables for every task.", |file, Env(env)| file.shared.env = env)
+        .key("env_file", "Files of NAME=value lines, for every task.", |file, entries| {
+            add_env_files(&mut file.shared, entries)
+        })
         .key("tasks", "The project's tasks, by name.", |file, tasks| file.tasks = tasks)
         .key("$schema", "Where an editor finds this schema.", |_, Text(_)| ())
 }
@@ -107,7 +133,7 @@ impl Setting for IndexMap<Name, Spec> {
 
     fn schema() -> Value {
         let mut table = TASK_KEYS.schema();
-        table["required"] = json!(["command"]);
+        table["anyOf"] = json!([{ "required": ["command"] }, { "required": ["depends_on"] }]);
         json!({ "type": "object", "additionalProperties": { "anyOf": [table, Command::schema()] } })
     }
 }
@@ -117,9 +143,11 @@ fn read_task(node: Node) -> Parsed<Spec> {
         return Ok(Spec { command: Command::read(node)?, ..Spec::default() });
     }
     let mut spec = TASK_KEYS.read(node, Spec::default())?;
-    if spec.command.check().is_err() {
-        let cure = "add one, such as command = \"npm run dev\"";
-        return Err(node.key_error(format!("the task {:?} has no command; {cure}", node.key)));
+    if groups::is_group(&spec) {
+        groups::check(node, &spec)?;
+    }
+    if let Some(once) = keys::find(node, "once").filter(|_| spec.once && spec.kind != Kind::Job) {
+        return Err(once.key_error("once is for a job; add kind = \"job\", or remove it"));
     }
     if spec.kind == Kind::Job && keys::find(node, "autostart").is_none() {
         spec.autostart = false;
@@ -139,7 +167,7 @@ fn resolve_paths(spec: &mut Spec, folder: &Path) {
     if spec.host.is_none() {
         spec.cwd = absolute(&spec.cwd, folder);
     }
-    for path in &mut spec.env_file {
+    for path in spec.env_file.iter_mut().chain(&mut spec.optional_env_files) {
         *path = absolute(path, folder);
     }
 }
@@ -148,12 +176,12 @@ fn absolute(path: &Path, folder: &Path) -> PathBuf {
     folder.join(expand_tilde(path)).clean()
 }
 
-/// Adds the file's `[env]` to a task's own variables, which take precedence.
-fn inherit(
-    own: &mut BTreeMap<String, EnvValue>,
-    shared: &BTreeMap<String, EnvValue>,
-) -> Result<()> {
-    for (name, below) in shared {
+/// Adds the file's env files and `[env]` to a task's own, which take precedence.
+fn inherit(spec: &mut Spec, shared: &Spec) -> Result<()> {
+    spec.env_file.splice(..0, shared.env_file.iter().cloned());
+    spec.optional_env_files.extend(shared.optional_env_files.iter().cloned());
+    let own = &mut spec.env;
+    for (name, below) in &shared.env {
         let value = match own.remove(name) {
             Some(above) => {
                 let value = template::splice(above, name, below);

@@ -1,10 +1,13 @@
 //! Every key of a `[tasks.NAME]` table.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::sync::LazyLock;
 
 use super::{
     keys::Keys,
-    values::{Env, Glob, PagePath, Pattern, Period, ProbeUrl, ProgramName, Script, Size, Text},
+    values::{
+        Env, Glob, PagePath, Pattern, Period, PortValue, ProbeUrl, ProgramName, Script, Size, Text,
+        add_env_files,
+    },
 };
 use crate::task::Spec;
 
@@ -22,9 +25,12 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
     .key("env", "Variables for this task. ${VAR} and ${VAR:-default} expand.",
         |spec, Env(env)| spec.env = env)
     .key("env_file", "Files of NAME=value lines, relative to this file. Later ones win.",
-        |spec, paths| spec.env_file = non_empty(paths, |Text(path)| path.map(PathBuf::from)))
-    .key("port", "The port that the task listens on, or \"auto\" for a free one. Exported as PORT.",
-        |spec, port| spec.port = Some(port))
+        add_env_files)
+    .key("port", "The port that the task listens on, \"auto\" for a free one, or a variable. Exported as PORT.",
+        |spec, port| match port {
+            PortValue::Given(port) => spec.port = Some(port),
+            PortValue::Template(template) => spec.port_template = Some(template),
+        })
     .key("ready_http", "Ready once this URL, or this path on the task's port, answers.",
         |spec, ProbeUrl(url)| spec.ready_http = url)
     .key("ready_log", "Ready once the output matches this regular expression.",
@@ -39,8 +45,10 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
         |spec, Script(text)| spec.health_command = text)
     .key("health_interval", "The time between health checks. Default: 10s.",
         |spec, Period(span)| spec.health_interval = span)
-    .key("depends_on", "Tasks to bring up first: services until ready, jobs until completed.",
+    .key("depends_on", "Tasks to bring up first: services until ready, jobs until completed. With no command, the entry is a group of them.",
         |spec, names| spec.depends_on = names)
+    .key("once", "As a dependency, a job does not run again after it has completed, until its definition changes.",
+        |spec, once| spec.once = once)
     .key("restart", "When to start it again after it ends by itself. Default: never.",
         |spec, restart| spec.restart = restart)
     .key("max_restarts", "Restarts in a row before it is left failed. Default: 5.",

@@ -1,11 +1,14 @@
-//! `${VAR}` and `${VAR:-default}`. Every other use of `$` is plain text.
+//! References to variables: `${VAR}`, the shell's four forms with a second value, and `$VAR`.
+//! Every other use of `$` is plain text.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use crate::task::EnvValue;
 
 /// A template for a literal `$`. It is the default of the nameless variable, which is never set.
 pub const PLAIN_DOLLAR: &str = "${:-$}";
+/// Expands to nothing, and keeps the text on its two sides from reading as one reference.
+const SEPARATOR: &str = "${:-}";
 /// Names that always expand to one brace, for text that must not open or close a reference.
 const BRACES: [(&str, &str); 2] = [("_left_brace_", "{"), ("_right_brace_", "}")];
 
@@ -15,7 +18,7 @@ const MAX_BYTES: usize = 1024 * 1024;
 /// Braces nested deeper than this are plain text.
 const MAX_DEPTH: usize = 16;
 
-/// Expands `template`. An unset variable is empty, and a default also replaces an empty one.
+/// Expands `template` as a shell would, except that `$VAR` stays as written while it is unset.
 pub fn expand(template: &str, lookup: impl Fn(&str) -> Option<String>) -> String {
     expand_os(template, &|name| lookup(name).map(OsString::from)).to_string_lossy().into_owned()
 }
@@ -27,14 +30,18 @@ pub fn expand_os(template: &str, lookup: &impl Fn(&str) -> Option<OsString>) -> 
         match piece {
             _ if expanded.len() > MAX_BYTES => break,
             Piece::Text(text) => expanded.push(text),
-            Piece::Reference { name, default } => {
+            Piece::Reference { name, form } => {
                 let value = match BRACES.iter().find(|(reserved, _)| *reserved == name) {
                     Some((_, brace)) => Some(brace.into()),
                     None => (!name.is_empty()).then(|| lookup(name)).flatten(),
                 };
-                expanded.push(match value.filter(|value| !value.is_empty()) {
-                    Some(value) => value,
-                    None => expand_os(default.unwrap_or_default(), lookup),
+                expanded.push(match (form, value) {
+                    (Form::Bare, None) => format!("${name}").into(),
+                    (Form::Bare | Form::Braced, value) => value.unwrap_or_default(),
+                    (Form::Choice(choice), value) => match choice.text_for(value.as_deref()) {
+                        Some(text) => expand_os(text, lookup),
+                        None => value.unwrap_or_default(),
+                    },
                 });
             }
         }
@@ -44,7 +51,7 @@ pub fn expand_os(template: &str, lookup: &impl Fn(&str) -> Option<OsString>) -> 
 
 /// A template if `text` may hold a reference, else a literal.
 pub fn classify(text: String) -> EnvValue {
-    if text.contains("${") {
+    if text.contains("${") || pieces(&text).any(|it| matches!(it, Piece::Reference { .. })) {
         EnvValue::Template { template: text }
     } else {
         EnvValue::Literal(text)
@@ -61,12 +68,22 @@ pub fn source(value: &EnvValue) -> &str {
 pub fn references(template: &str) -> Vec<&str> {
     let mut names = Vec::new();
     for piece in pieces(template) {
-        if let Piece::Reference { name, default } = piece {
+        if let Piece::Reference { name, form } = piece {
             names.push(name);
-            names.extend(references(default.unwrap_or_default()));
+            if let Form::Choice(choice) = form {
+                names.extend(references(choice.text));
+            }
         }
     }
     names
+}
+
+/// The variables that `template` refers to without saying what to do if they are unset.
+pub fn required_references(template: &str) -> impl Iterator<Item = &str> {
+    pieces(template).filter_map(|piece| match piece {
+        Piece::Reference { name, form: Form::Bare | Form::Braced } => Some(name),
+        _ => None,
+    })
 }
 
 /// `value`, with its references to `name` replaced by `earlier`, the definition that it overrides.
@@ -94,13 +111,23 @@ fn replace(template: &str, target: &str, replacement: &str) -> String {
         match piece {
             _ if replaced.len() > MAX_BYTES => break,
             Piece::Text(text) => replaced.push_str(text),
-            Piece::Reference { name, default } => {
-                let default = default.map(|default| replace(default, target, replacement));
-                replaced.push_str(&match (name == target, default) {
-                    (true, Some(default)) if replacement.is_empty() => default,
-                    (true, _) => replacement.to_owned(),
-                    (false, Some(default)) => format!("${{{name}:-{default}}}"),
-                    (false, None) => format!("${{{name}}}"),
+            Piece::Reference { name, form } => {
+                let inner = |text| replace(text, target, replacement);
+                replaced.push_str(&match form {
+                    _ if name == target => {
+                        let chosen = match form {
+                            Form::Choice(choice) => choice
+                                .text_for(Some(replacement.trim_start_matches(SEPARATOR).as_ref())),
+                            Form::Bare | Form::Braced => None,
+                        };
+                        let text = chosen.map_or_else(|| replacement.to_owned(), inner);
+                        format!("{SEPARATOR}{text}{SEPARATOR}")
+                    }
+                    Form::Bare => format!("${name}"),
+                    Form::Braced => format!("${{{name}}}"),
+                    Form::Choice(Choice { operator, text }) => {
+                        format!("${{{name}{operator}{}}}", inner(text))
+                    }
                 });
             }
         }
@@ -110,7 +137,35 @@ fn replace(template: &str, target: &str, replacement: &str) -> String {
 
 enum Piece<'a> {
     Text(&'a str),
-    Reference { name: &'a str, default: Option<&'a str> },
+    Reference { name: &'a str, form: Form<'a> },
+}
+
+#[derive(Clone, Copy)]
+enum Form<'a> {
+    Bare,
+    Braced,
+    Choice(Choice<'a>),
+}
+
+/// What follows the name in `${VAR:-text}`, `${VAR-text}`, `${VAR:+text}` or `${VAR+text}`.
+#[derive(Clone, Copy)]
+struct Choice<'a> {
+    operator: &'static str,
+    text: &'a str,
+}
+
+impl<'a> Choice<'a> {
+    const OPERATORS: [&'static str; 4] = [":-", "-", ":+", "+"];
+
+    /// The template that takes the place of a variable with `value`, unless the value stands.
+    fn text_for(self, value: Option<&OsStr>) -> Option<&'a str> {
+        let is_set = value.is_some_and(|it| !(it.is_empty() && self.operator.starts_with(':')));
+        match (self.operator.ends_with('+'), is_set) {
+            (false, true) => None,
+            (true, false) => Some(""),
+            _ => Some(self.text),
+        }
+    }
 }
 
 fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
@@ -127,17 +182,28 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
 
 /// The reference that `text` starts with, and what follows it.
 fn reference(text: &str) -> Option<(Piece<'_>, &str)> {
-    let body = text.strip_prefix("${")?;
+    let text = text.strip_prefix('$')?;
+    let Some(body) = text.strip_prefix('{') else {
+        let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let (name, after) = text.split_at(end.unwrap_or(text.len()));
+        // Shells set `_` for every program, and nobody means that one.
+        let is_name = name != "_" && name.starts_with(|c: char| !c.is_ascii_digit());
+        return is_name.then_some((Piece::Reference { name, form: Form::Bare }, after));
+    };
     let (name, rest) = body.split_at(body.find(|c: char| !c.is_alphanumeric() && c != '_')?);
-    if name.starts_with(|c: char| c.is_ascii_digit()) {
+    if name.starts_with(|c: char| c.is_ascii_digit())
+        || (name.is_empty() && !rest.starts_with(":-"))
+    {
         return None;
     }
     if let Some(after) = rest.strip_prefix('}') {
-        return (!name.is_empty()).then_some((Piece::Reference { name, default: None }, after));
+        return Some((Piece::Reference { name, form: Form::Braced }, after));
     }
-    let rest = rest.strip_prefix(":-")?;
+    let operator = Choice::OPERATORS.into_iter().find(|operator| rest.starts_with(operator))?;
+    let rest = &rest[operator.len()..];
     let end = closing_brace(rest)?;
-    Some((Piece::Reference { name, default: Some(&rest[..end]) }, &rest[end + 1..]))
+    let form = Form::Choice(Choice { operator, text: &rest[..end] });
+    Some((Piece::Reference { name, form }, &rest[end + 1..]))
 }
 
 fn closing_brace(text: &str) -> Option<usize> {

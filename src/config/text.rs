@@ -2,8 +2,10 @@
 
 use std::{
     borrow::Cow,
+    fs,
     io::{self, ErrorKind, Read},
     path::Path,
+    time::Duration,
 };
 
 use crate::{
@@ -12,35 +14,62 @@ use crate::{
 };
 
 const MAX_BYTES: u64 = 1024 * 1024;
+const PIPE_POLL: Duration = Duration::from_millis(2);
 
 /// The text of the file at `path`, or `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<String>> {
-    let refuse = |why: &str| Error::config(format!("{}: {why}", path.display()));
-    let unreadable = |cause: io::Error| {
-        refuse(&format!("cannot be read: {cause}; check the path and its permissions"))
-    };
-    let file = match files::open_without_waiting(path) {
-        Ok(file) => file,
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(None);
+    // This comes before the open, which would wake the writer of a pipe.
+    let is_missing =
+        |cause: &io::Error| matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
+    let opened = match fs::metadata(path) {
+        Ok(metadata) if !metadata.is_file() => {
+            return Err(refusal(path, "is a folder, pipe or device; put a regular file there"));
         }
-        Err(cause) => return Err(unreadable(cause)),
+        found => found.and_then(|_| files::open_without_waiting(path)),
     };
-    let metadata = file.metadata().map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err(refuse("is a folder, pipe or device; put a regular file there"));
+    let mut bytes = Vec::new();
+    match opened.and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(_) => decode(&bytes, path).map(Some),
+        Err(cause) if is_missing(&cause) => Ok(None),
+        Err(cause) => Err(unreadable(path, &cause)),
     }
-    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_BYTES) as usize + 1);
-    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+}
+
+/// What the next writer of the named pipe at `path` writes. Waits for one without limit.
+pub async fn read_pipe(path: &Path) -> Result<String> {
+    let pipe = files::open_without_waiting(path).map_err(|cause| unreadable(path, &cause))?;
+    let (mut pipe, mut bytes) = (pipe.take(MAX_BYTES + 1), Vec::new());
+    loop {
+        match pipe.read_to_end(&mut bytes) {
+            // A pipe that has no writer yet also reads as ended.
+            Ok(_) if !bytes.is_empty() => return decode(&bytes, path),
+            Err(cause) if cause.kind() != ErrorKind::WouldBlock => {
+                return Err(unreadable(path, &cause));
+            }
+            _ => tokio::time::sleep(PIPE_POLL).await,
+        }
+    }
+}
+
+fn decode(bytes: &[u8], path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(refuse("is larger than 1 MiB; move long commands and values into other files"));
+        let why = "is larger than 1 MiB; move long commands and values into other files";
+        return Err(refusal(path, why));
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
         return Err(error_at(path, &text, offset, "this is not UTF-8; save the file as UTF-8"));
     }
-    Ok(Some(text.into_owned()))
+    Ok(text.into_owned())
+}
+
+fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    refusal(path, &format!("cannot be read: {cause}; check the path and its permissions"))
+}
+
+fn refusal(path: &Path, why: &str) -> Error {
+    Error::config(format!("{}: {why}", path.display()))
 }
 
 /// `text` with `\n` line ends, inside multi-line values too.

@@ -1,29 +1,35 @@
 //! Checking a task file together with all that it names.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
 };
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::{env_file::read_env_file, task_file::TaskFile};
-use crate::{error::Result, task::Name, text::some_of};
+use super::{env_file::read_env_file, environment::wanted_port, task_file::TaskFile};
+use crate::{
+    error::{Error, Result, error_at},
+    os::files::is_pipe,
+    task::{Name, Port},
+    text::some_of,
+};
 
 /// A task file without faults.
 #[derive(Serialize)]
 pub struct Validated {
     pub path: PathBuf,
     pub tasks: Vec<Name>,
-    /// What it names and is not there. A task may yet make that, so it is no fault of the file.
+    /// What may keep a task from starting, and yet is no fault of the file, such as a missing folder.
     pub warnings: Vec<String>,
 }
 
 /// Checks the task file at `path`, if there is one, with its env files, directories and hosts.
 pub fn validate(path: &Path, known_hosts: &BTreeSet<String>) -> Result<Option<Validated>> {
     let Some(text) = TaskFile::read_text(path)? else { return Ok(None) };
-    let TaskFile { tasks } = TaskFile::parse(&text, path)?;
+    let file = TaskFile::parse(&text, path)?;
+    let tasks = &file.tasks;
     let mut warnings = Vec::new();
     let directories: IndexSet<_> =
         tasks.values().filter(|spec| spec.host.is_none()).map(|spec| &spec.cwd).collect();
@@ -31,13 +37,45 @@ pub fn validate(path: &Path, known_hosts: &BTreeSet<String>) -> Result<Option<Va
         let users = tasks.iter().filter(|(_, spec)| spec.cwd == *directory);
         warnings.push(missing("directory", directory, "cwd", users.map(|(name, _)| name)));
     }
-    for file in tasks.values().flat_map(|spec| &spec.env_file).collect::<IndexSet<_>>() {
-        if file.exists() {
-            read_env_file(file)?;
-        } else {
-            let users = tasks.iter().filter(|(_, spec)| spec.env_file.contains(file));
-            warnings.push(missing("file", file, "env_file", users.map(|(name, _)| name)));
+    let mut contents = HashMap::new();
+    for path in tasks.values().flat_map(|spec| &spec.env_file).collect::<IndexSet<_>>() {
+        let mut users = tasks
+            .iter()
+            .filter(|(_, it)| it.env_file.contains(path) && !it.optional_env_files.contains(path))
+            .peekable();
+        if path.exists() && !is_pipe(path) {
+            contents.insert(path, read_env_file(path)?);
+        } else if !path.exists() && users.peek().is_some() {
+            warnings.push(missing("file", path, "env_file", users.map(|(name, _)| name)));
         }
+    }
+
+    let mut ports = IndexMap::<_, Vec<&Name>>::new();
+    for (name, spec) in tasks {
+        let env_files: Vec<_> = spec
+            .env_file
+            .iter()
+            .map(|path| contents.get(path).cloned().unwrap_or_default())
+            .collect();
+        // A pipe is read only at a start, and may set any variable.
+        let has_pipe = spec.env_file.iter().any(|path| is_pipe(path));
+        if let Err(unknown) = file.check_task_variables(name, spec, &env_files) {
+            match text.find(&unknown.variable) {
+                _ if has_pipe => warnings.push(unknown.message),
+                Some(offset) => return Err(error_at(path, &text, offset, &unknown.message)),
+                None => return Err(Error::config(format!("an env file of {}", unknown.message))),
+            }
+        }
+        match wanted_port(name, spec, &env_files) {
+            Ok(Some(Port::Fixed(port))) => ports.entry((port, &spec.host)).or_default().push(name),
+            Err(error) if !has_pipe && spec.host.is_none() => warnings.push(error.message),
+            _ => {}
+        }
+    }
+    for ((port, _), names) in ports.iter().filter(|(_, names)| names.len() > 1) {
+        let names = some_of(names.iter());
+        warnings
+            .push(format!("{names} all have port {port}; to run them together, give each its own"));
     }
 
     let hosts: IndexSet<_> = tasks.values().filter_map(|spec| spec.host.as_ref()).collect();
@@ -45,7 +83,7 @@ pub fn validate(path: &Path, known_hosts: &BTreeSet<String>) -> Result<Option<Va
         let users = tasks.iter().filter(|(_, spec)| spec.host.as_ref() == Some(host));
         warnings.push(missing("host", host.as_ref(), "host", users.map(|(name, _)| name)));
     }
-    Ok(Some(Validated { path: path.to_owned(), tasks: tasks.into_keys().collect(), warnings }))
+    Ok(Some(Validated { path: path.to_owned(), tasks: file.tasks.into_keys().collect(), warnings }))
 }
 
 fn missing<'a>(

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::{
     document::{Node, Parsed},
-    keys::{Setting, is_spelling_of},
+    keys::{Keys, Setting, is_spelling_of},
     template,
 };
 use crate::{
     error::{Error, Result, excerpt},
     task::{
-        Command, EnvValue, Kind, Name, Port, Restart, Signal, Span, check_env, compile_pattern,
+        Command, EnvValue, Kind, Name, Port, Restart, Signal, Span, Spec, check_env,
+        compile_pattern,
     },
     watch::check_glob,
 };
@@ -66,6 +67,18 @@ pub struct Period(pub Span);
 pub struct Size(pub u64);
 /// A table of variables.
 pub struct Env(pub BTreeMap<String, EnvValue>);
+
+/// An item of `env_file`, whose path may be empty like [`Text`].
+pub struct EnvFileEntry {
+    path: Option<String>,
+    is_required: bool,
+}
+
+/// A port, or a template that gives one at each start.
+pub enum PortValue {
+    Given(Port),
+    Template(String),
+}
 
 /// Implements [`Setting`] from a schema and the body of `read`.
 macro_rules! setting {
@@ -164,14 +177,51 @@ setting!(Restart, { "enum": ["never", "on_failure", "always"] }, |node| {
 });
 
 setting!(
-    Port,
-    { "anyOf": [{ "type": "integer", "minimum": 0, "maximum": 65535 }, { "const": "auto" }] },
+    PortValue,
+    { "anyOf": [
+        { "type": "integer", "minimum": 0, "maximum": 65535 },
+        { "const": "auto" },
+        { "type": "string", "pattern": "\\$", "examples": ["${WEB_PORT:-3000}"] },
+    ] },
     |node| {
-        choose(node, [("auto", Self::Auto)])
-            .or_else(|| number::<u16>(node).map(Self::from))
-            .ok_or_else(|| node.expected("a number from 1 to 65535, or \"auto\""))
+        let from_variable = node.scalar().filter(|text| !template::references(text).is_empty());
+        choose(node, [("auto", Port::Auto)])
+            .or_else(|| number::<u16>(node).map(Port::from))
+            .map(Self::Given)
+            .or(from_variable.map(|text| Self::Template(text.into())))
+            .ok_or_else(|| {
+                node.expected("a number from 1 to 65535, \"auto\" or \"${WEB_PORT:-3000}\"")
+            })
     }
 );
+
+setting!(EnvFileEntry, { "anyOf": [Text::schema(), env_file_keys().schema()] }, |node| {
+    let entry = Self { path: None, is_required: true };
+    if !node.is_table() {
+        return Ok(Self { path: Text::read(node)?.0, ..entry });
+    }
+    let entry = env_file_keys().read(node, entry)?;
+    match entry.path {
+        Some(_) => Ok(entry),
+        None => Err(node.error("this env_file has no path; write { path = \".env.local\" }")),
+    }
+});
+
+fn env_file_keys() -> Keys<EnvFileEntry> {
+    Keys::<EnvFileEntry>::new()
+        .key("path", "The file, relative to this one.", |entry, Text(path)| entry.path = path)
+        .key("required", "Whether it must exist. Default: true.", |entry, is_required| {
+            entry.is_required = is_required
+        })
+}
+
+/// Adds `entries` after the env files that `spec` has.
+pub fn add_env_files(spec: &mut Spec, entries: Vec<EnvFileEntry>) {
+    for EnvFileEntry { path, is_required } in entries {
+        spec.env_file.extend(path.iter().map(Into::into));
+        spec.optional_env_files.extend(path.filter(|_| !is_required).map(Into::into));
+    }
+}
 
 setting!(Command, (Vec::<String>::schema()), |node| {
     let command = match node.scalar() {

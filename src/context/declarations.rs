@@ -3,13 +3,14 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
 use crate::{
     api::relay::EnvFile,
     config::{self, TaskFile},
     error::{Error, Result},
+    os::files::is_pipe,
     store::Project,
     task::{Name, Spec, Timestamp},
     watch::changed_at,
@@ -28,6 +29,8 @@ pub struct Declarations {
     good: Option<Arc<Parsed>>,
     /// Present if all of this was read on another machine.
     sent_env_files: Option<Arc<HashMap<PathBuf, Result<EnvFile>>>>,
+    /// The named pipes that were read. Each is read once for all the tasks that a call starts.
+    pipes: Arc<tokio::sync::Mutex<HashMap<PathBuf, Result<EnvFile>>>>,
 }
 
 struct Parsed {
@@ -60,7 +63,15 @@ impl TaskFileCache {
             }
         };
         cache.extend(good.clone().map(|good| (path.clone(), good)));
-        Declarations { path, error, is_current, saved_at, good, sent_env_files: None }
+        Declarations {
+            path,
+            error,
+            is_current,
+            saved_at,
+            good,
+            sent_env_files: None,
+            pipes: Arc::default(),
+        }
     }
 }
 
@@ -79,12 +90,73 @@ impl Declarations {
             saved_at: Some(Timestamp::now()),
             good,
             sent_env_files: Some(Arc::new(env_files)),
+            pipes: Arc::default(),
         }
     }
 
-    pub fn env_file(&self, path: &Path) -> Result<EnvFile> {
-        let sent = self.sent_env_files.as_ref().and_then(|files| files.get(path));
-        sent.cloned().unwrap_or_else(|| config::read_env_file(path))
+    /// The content of each env file of `spec`. A named pipe is not opened, and counts as empty.
+    pub fn env_files(&self, spec: &Spec) -> Result<Vec<EnvFile>> {
+        spec.env_file.iter().map(|path| self.env_file(spec, path)).collect()
+    }
+
+    /// One of [`Declarations::env_files`].
+    pub fn env_file(&self, spec: &Spec, path: &PathBuf) -> Result<EnvFile> {
+        let may_be_missing = spec.optional_env_files.contains(path);
+        match self.sent_env_files.as_ref().and_then(|files| files.get(path)) {
+            Some(sent) => sent.clone(),
+            None if is_pipe(path) || (may_be_missing && !path.exists()) => Ok(Vec::new()),
+            None => config::read_env_file(path),
+        }
+    }
+
+    pub fn is_pipe(&self, path: &Path) -> bool {
+        self.sent_env_files.as_ref().is_none_or(|sent| !sent.contains_key(path)) && is_pipe(path)
+    }
+
+    /// Fills in the named pipes among `env_files`, which are those of `spec`. Only for a start.
+    pub async fn read_pipes(&self, spec: &Spec, env_files: &mut [EnvFile]) -> Result<()> {
+        let mut pipes = self.pipes.lock().await;
+        for (path, content) in spec.env_file.iter().zip(env_files) {
+            if self.is_pipe(path) {
+                if !pipes.contains_key(path) {
+                    pipes.insert(path.clone(), config::read_env_pipe(path).await);
+                }
+                *content = pipes[path].clone()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a start of a declared task that would find another's port or URL empty.
+    pub fn check_task_variables(&self, name: &Name, env_files: &[EnvFile]) -> Result<()> {
+        // Another machine has sent only a part of its file, and has checked against the whole.
+        let Some(entry) = self.get(name).filter(|_| self.sent_env_files.is_none()) else {
+            return Ok(());
+        };
+        let checked = self.file().check_task_variables(name, entry, env_files);
+        checked.map_err(|it| Error::config(format!("{}: {}", self.path.display(), it.message)))
+    }
+
+    /// The last valid definitions, if there were any.
+    pub fn file(&self) -> &TaskFile {
+        static EMPTY: LazyLock<TaskFile> = LazyLock::new(TaskFile::default);
+        self.good.as_ref().map_or(&EMPTY, |good| &good.file)
+    }
+
+    /// The tasks that `name` stands for if it is a group, each after those that it depends on.
+    pub fn members(&self, name: &str) -> Option<Vec<Name>> {
+        let mut members = self.file().groups.get(name)?.clone();
+        members.sort_by_cached_key(|name| self.depth(name));
+        Some(members)
+    }
+
+    /// `names`, with each group replaced by its members.
+    pub fn without_groups(&self, names: &[String]) -> Vec<String> {
+        let expand = |name: &String| match self.members(name) {
+            Some(members) => members.iter().map(Name::to_string).collect(),
+            None => vec![name.clone()],
+        };
+        indexmap::IndexSet::<String>::from_iter(names.iter().flat_map(expand)).into_iter().collect()
     }
 
     pub fn get(&self, name: &Name) -> Option<&Spec> {
@@ -128,12 +200,6 @@ impl Declarations {
 
     /// All that `spec` depends on, directly or not.
     pub fn upstream(&self, spec: &Spec) -> Vec<Name> {
-        let mut names: indexmap::IndexSet<&Name> = spec.depends_on.iter().collect();
-        let mut next = 0;
-        while let Some(&name) = names.get_index(next) {
-            names.extend(self.get(name).into_iter().flat_map(|spec| &spec.depends_on));
-            next += 1;
-        }
-        names.into_iter().cloned().collect()
+        self.file().upstream(spec)
     }
 }

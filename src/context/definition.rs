@@ -1,11 +1,8 @@
 //! What a task is meant to be: its entry or last definition, overlaid with a call's arguments.
 
-use std::path::Path;
-
 use super::{Call, declarations::Declarations};
 use crate::{
     api::{Ensure, relay::EnvFile},
-    config,
     error::Result,
     store::{Definition, Record, files},
     task::{Command, Kind, Name, Overlay, Spec, Staleness, State},
@@ -18,10 +15,6 @@ pub struct Desired {
 }
 
 impl Desired {
-    pub fn inline(spec: Spec) -> Result<Self> {
-        Self::load(Definition::inline(spec), config::read_env_file)
-    }
-
     /// The definition of `name` after a call that gives `given`.
     pub fn resolve(
         call: &Call,
@@ -75,23 +68,29 @@ impl Desired {
             definition.spec.env.clear();
         }
         given.apply(&mut definition.spec);
-        Self::load(definition, |path| declarations.env_file(path))
+        Self::load(definition, declarations)
     }
 
-    fn declared(declarations: &Declarations, entry: &Spec, overlay: Overlay) -> Result<Self> {
+    pub fn declared(declarations: &Declarations, entry: &Spec, overlay: Overlay) -> Result<Self> {
         let overlay = overlay.beyond(entry);
         let mut spec = entry.clone();
         overlay.apply(&mut spec);
         let source = Some(declarations.path.clone());
         let definition = Definition { spec, source, overlay, env_digest: None };
-        Self::load(definition, |path| declarations.env_file(path))
+        Self::load(definition, declarations)
     }
 
-    fn load(mut definition: Definition, read: impl Fn(&Path) -> Result<EnvFile>) -> Result<Self> {
-        let read = definition.spec.env_file.iter().map(|path| read(path));
-        let env_files = read.collect::<Result<Vec<_>>>()?;
-        let digest = || files::hash(&serde_json::to_vec(&env_files).unwrap_or_default());
-        definition.env_digest = env_files.iter().any(|file| !file.is_empty()).then(digest);
+    /// Reads its env files, but no named pipe. What a pipe serves is thus never a change.
+    pub fn load(mut definition: Definition, declarations: &Declarations) -> Result<Self> {
+        let env_files = declarations.env_files(&definition.spec)?;
+        let pipes = definition.spec.env_file.iter().filter(|path| declarations.is_pipe(path));
+        let mut content = serde_json::to_vec(&env_files).unwrap_or_default();
+        let mut is_empty = env_files.iter().all(Vec::is_empty);
+        for path in pipes {
+            content.extend(path.as_os_str().as_encoded_bytes());
+            is_empty = false;
+        }
+        definition.env_digest = (!is_empty).then(|| files::hash(&content));
         Ok(Self { definition, env_files })
     }
 
@@ -103,7 +102,8 @@ impl Desired {
             ("cwd", new.cwd != old.cwd),
             ("env", new.env != old.env),
             ("env_file", self.definition.env_digest != running.env_digest),
-            ("port", new.port != old.port),
+            ("env_of", new.env_of != old.env_of),
+            ("port", new.port != old.port || new.port_template != old.port_template),
             ("pty", new.pty != old.pty),
             ("mask_secrets", new.mask_secrets != old.mask_secrets),
             ("kind", new.kind != old.kind),
@@ -116,6 +116,17 @@ impl Desired {
             .map(|(field, _)| field.into())
             .collect()
     }
+}
+
+/// Whether `name` is a `once` job that has completed as it is declared now, and is not running.
+pub fn is_done_once(call: &Call, name: &Name) -> bool {
+    let declarations = call.declarations();
+    declarations.get(name).filter(|entry| entry.once).is_some_and(|entry| {
+        let dir = call.task_dir_for_start(name);
+        let desired = Desired::declared(declarations, entry, Overlay::default());
+        !dir.read().is_ok_and(|record| record.is_some_and(|it| it.state.is_alive()))
+            && desired.is_ok_and(|it| dir.has_completed(&call.project, &it.definition))
+    })
 }
 
 /// A live dependency that is no longer on the port that the task was given.

@@ -7,6 +7,7 @@ use crate::{
     keeper,
     store::{Project, Record, TaskDir},
     task::{Name, Spec},
+    text::some_of,
 };
 
 const MAX_NAMES_SHOWN: usize = 20;
@@ -100,10 +101,17 @@ impl Call {
                 "there is no task {name}, and the task file is invalid: {error}"
             ));
         }
+        if let Some(members) = self.declarations().members(name.as_str()) {
+            return Error::invalid(format!(
+                "{name} is a group; name one of its tasks: {}",
+                some_of(members.iter())
+            ));
+        }
         let mut dirs = self.state().task_dirs().unwrap_or_default();
         dirs.extend(self.external_tasks().into_iter().flatten().map(|(dir, _)| dir));
         let started = dirs.iter().take(1000).filter_map(|dir| Some(dir.read().ok()??.name));
-        let mut names: Vec<_> = self.declarations().names().cloned().chain(started).collect();
+        let declared = self.declarations().names().chain(self.declarations().file().groups.keys());
+        let mut names: Vec<_> = declared.cloned().chain(started).collect();
         names.sort();
         names.dedup();
         let likeliest = nearest(name.as_str(), names.iter().map(Name::as_str)).map(str::to_owned);

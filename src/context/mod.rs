@@ -15,7 +15,7 @@ mod workspace;
 pub use call::Call;
 pub use caller::{Caller, Inbox, InboxState, RemoteCaller};
 pub use declarations::Declarations;
-pub use definition::{Desired, entry_differs, is_stale, moved_dependency, staleness};
+pub use definition::{Desired, entry_differs, is_done_once, is_stale, moved_dependency, staleness};
 pub use job_name::generate_name;
 pub use lookup::FoundTask;
 pub use policy::Restrictions;

@@ -351,7 +351,10 @@ impl Keeper {
             Err(reason) => return Event::CannotStart(End::because(State::Failed, reason)),
         };
         let given = |name: &Name| Some((name.clone(), run.variables.port_of(name)?));
-        let upstream_ports = self.task.config().upstream.iter().filter_map(given).collect();
+        let upstream_ports = {
+            let config = self.task.config();
+            config.upstream.iter().chain(&config.task_ports.named).filter_map(given).collect()
+        };
         self.task.change(|record| {
             record.upstream_ports = upstream_ports;
             record.process = run.process.clone();
@@ -373,6 +376,9 @@ impl Keeper {
         self.transfer.take();
         if let Some(monitor) = self.monitor.take() {
             monitor.run.drain();
+        }
+        if end.state == State::Completed {
+            task.note_completion();
         }
         let (log_end, last_lines) = (task.log_end(), task.log.borrow().last_lines());
         task.change(|record| {

@@ -10,13 +10,13 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::bytes::Bytes;
+use super::{bytes::Bytes, run_config::RunConfig};
 use crate::{
     config,
     os::MARKER_VARIABLE,
     secrets::{Secret, Secrets},
-    store::{Record, TaskDir},
-    task::{EnvValue, Kind, Name, Spec},
+    store::Project,
+    task::{self, Kind, Name, Spec},
 };
 
 /// Variables that an agent's client sets for its own use. A task does not inherit them.
@@ -62,16 +62,18 @@ impl Environment {
     }
 
     /// Later sources win: inherited variables, taskward's own, env files, `env`, a declared port.
-    pub(super) fn for_task(
+    ///
+    /// `state` and `root` are those of the task's project, and `port` is the run's own.
+    pub fn for_task(
         &self,
-        dir: &TaskDir,
-        record: &Record,
-        upstream: &[Name],
-        env_files: &[Vec<(String, EnvValue)>],
+        state: &Project,
+        root: &Path,
+        port: Option<u16>,
+        config: &RunConfig,
     ) -> Variables {
         let inherited = self.0.iter().cloned().map(|(name, value)| (name.into(), value.into()));
         let mut variables = Variables(inherited.collect());
-        let spec = record.spec();
+        let spec = &config.definition.spec;
         variables.set("PYTHONUNBUFFERED", "1");
         variables.set("PWD", &spec.cwd);
         if spec.kind == Kind::Service && !spec.pty && variables.get("AI_AGENT").is_none() {
@@ -82,25 +84,27 @@ impl Environment {
         if spec.pty && variables.get("TERM").is_none_or(|term| term == "dumb") {
             variables.set("TERM", "xterm-256color");
         }
-        for name in upstream {
-            let Ok(Some(other)) = dir.project().task_dir(name).read() else { continue };
-            let prefix = format!("TASK_{}", name.as_variable());
-            if let Some(port) = other.main_port() {
-                variables.set(format!("{prefix}_PORT"), port.to_string());
+        for (name, port) in &config.task_ports.all {
+            variables.set(name.port_variable(), port.to_string());
+        }
+        for name in &config.upstream {
+            let Ok(Some(other)) = state.task_dir(name).read() else { continue };
+            let is_outdated = !other.state.is_active() && config.task_ports.all.contains_key(name);
+            if let Some(port) = other.main_port().filter(|_| !is_outdated) {
+                variables.set(name.port_variable(), port.to_string());
             }
             if let Some(url) = other.url {
-                variables.set(format!("{prefix}_URL"), url);
+                variables.set(name.url_variable(), url);
             }
         }
-        let mut layers = env_files.to_vec();
+        let mut layers = config.env_files.clone();
         layers.push(spec.env.clone().into_iter().collect());
-        if let Some(port) = record.port {
+        if let Some(port) = port.or(config.task_ports.borrowed) {
             variables.set("PORT", port.to_string());
             layers.iter_mut().for_each(|layer| layer.retain(|(name, _)| name != "PORT"));
         }
-        variables.extend_path(&project_bins(&spec.cwd, &record.project), &[]);
+        variables.extend_path(&project_bins(&spec.cwd, root), &[]);
         config::apply_env(&mut variables.0, &layers);
-        variables.set(MARKER_VARIABLE, &record.marker);
         variables
     }
 }
@@ -116,7 +120,7 @@ impl Variables {
 
     /// The port of a dependency.
     pub fn port_of(&self, name: &Name) -> Option<u16> {
-        self.get(&format!("TASK_{}_PORT", name.as_variable()))?.to_str()?.parse().ok()
+        self.get(&name.port_variable())?.to_str()?.parse().ok()
     }
 
     /// What to mask in the output of a task that has these variables.
@@ -128,6 +132,17 @@ impl Variables {
 
     pub fn remove(&mut self, name: &str) {
         self.0.remove(OsStr::new(name));
+    }
+
+    pub fn command(&self, command: &task::Command, cwd: &Path) -> Command {
+        match command {
+            task::Command::Shell(text) => self.shell(text, cwd),
+            task::Command::Argv(words) => {
+                let mut command = self.program(words.first().map_or("", |it| it), cwd);
+                command.args(words.iter().skip(1));
+                command
+            }
+        }
     }
 
     /// Agents write bash, so `sh` is only the fallback.

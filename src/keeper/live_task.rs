@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::Result,
     logs::{Content, Stream, Writer},
-    os::{Claim, Ownership, Process, files::FileId},
+    os::{Claim, MARKER_VARIABLE, Ownership, Process, files::FileId},
     store::{EventKind, Record, TaskDir},
     task::{Reason, Spec},
 };
@@ -134,8 +134,11 @@ impl LiveTask {
 
     /// The environment that a run would get now.
     pub fn variables(&self) -> Variables {
-        let RunConfig { upstream, env_files, .. } = &*self.config();
-        self.environment.borrow().for_task(&self.dir, &self.record(), upstream, env_files)
+        let (record, environment) = (self.record(), self.environment.borrow());
+        let mut variables =
+            environment.for_task(self.dir.project(), &record.project, record.port, &self.config());
+        variables.set(MARKER_VARIABLE, &record.marker);
+        variables
     }
 
     /// The dependencies to wait for. Automatic restarts after this get none.
@@ -198,6 +201,18 @@ impl LiveTask {
     /// Adds a note to the project's journal. `text` follows the task's name.
     pub fn note(&self, text: String) {
         self.record_event(&self.record(), EventKind::Note(text));
+    }
+
+    /// Keeps a `once` job from running again, if this run was the job as it is declared.
+    pub fn note_completion(&self) {
+        let Record { project, definition, restarting, .. } = &*self.record();
+        // During a restart, the definition is already that of the next run.
+        if definition.spec.once
+            && !(*restarting || definition.overlay.alters_commands() || self.is_state_removed())
+            && let Err(error) = self.dir.note_completion(project, definition)
+        {
+            self.note(format!("has completed, but will run again: {error}"));
+        }
     }
 
     pub fn record_event(&self, record: &Record, news: EventKind) {

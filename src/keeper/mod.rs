@@ -22,6 +22,7 @@ mod prepare;
 mod process;
 mod protocol;
 mod readiness;
+mod run_config;
 mod server;
 
 pub use bytes::Bytes;
@@ -29,7 +30,8 @@ pub use client::{
     CAN_KEEP, Follower, ask, ask_to_leave, current, launch, look, secrets, stop_keeper,
 };
 pub use entry::main;
-pub use environment::{Environment, project_bins};
+pub use environment::{Environment, Variables, project_bins};
 pub use on_exit::{WAKE_DELAY, codex_arguments};
 pub use process::{drain::running as running_drains, end_survivors};
 pub use protocol::{Dependency, Interest, Launch, Reply, Request, RunConfig, Starter};
+pub use run_config::TaskPorts;

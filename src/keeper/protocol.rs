@@ -6,13 +6,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::run_config::{Dependency, RunConfig};
 use super::{bytes::Bytes, environment::Environment};
 use crate::{
     error::Error,
     logs::Log,
     secrets::Secret,
-    store::{Definition, Origin, Record, Retention, TaskDir},
-    task::{EnvValue, Name, Reason, Signal, StoredReason},
+    store::{Origin, Record, TaskDir},
+    task::{Name, Reason, Signal, StoredReason},
 };
 
 /// The first message to a new keeper, which is always of the sender's own version.
@@ -28,32 +29,11 @@ pub struct Launch {
     pub starter: Starter,
 }
 
-/// All that a keeper needs to start a run.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct RunConfig {
-    pub definition: Definition,
-    pub port: Option<u16>,
-    pub env_files: Vec<Vec<(String, EnvValue)>>,
-    /// The dependencies that must be up first.
-    pub needs: Vec<Dependency>,
-    /// All that it depends on, directly or not.
-    pub upstream: Vec<Name>,
-    pub log_limit: u64,
-    pub retention: Retention,
-}
-
 /// The caller on whose behalf a task runs.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Starter {
     pub origin: Origin,
     pub environment: Environment,
-}
-
-/// A direct dependency, and the first of its runs that can satisfy the dependant.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Dependency {
-    pub name: Name,
-    pub run: u32,
 }
 
 #[derive(Serialize, Deserialize)]

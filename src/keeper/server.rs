@@ -126,6 +126,9 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
         }
         Request::Update { mut config } => {
             config.needs = task.take_needs();
+            // A caller reads named pipes and looks up ports only for a start.
+            config.env_files.clone_from(&task.config().env_files);
+            config.task_ports.clone_from(&task.config().task_ports);
             task.set_config(*config);
             task.publish();
             let _ = timeout(WATCHER_WAIT, task.until(|| task.is_watch_ready())).await;

@@ -24,17 +24,18 @@ pub fn check(call: &Call, definition: &Definition) -> Result<()> {
     canonical_directory(&definition.spec.cwd).map(drop)
 }
 
-/// The port and the log of the task's next run.
+/// The port and the log of the task's next run, which asks for the port `wanted`.
 pub async fn admit(
     call: &Call,
     lock: &TaskLock,
     spec: &Spec,
+    wanted: Option<Port>,
     last: Option<&Record>,
 ) -> Result<(Option<u16>, Log)> {
     let dir = lock.task_dir();
     let running = last.filter(|record| record.state.is_active());
     // An earlier copy may hold the port. The keeper ends that copy, and then looks at the port again.
-    let has_earlier_copy = spec.port.is_some()
+    let has_earlier_copy = wanted.is_some()
         && running.is_none()
         && (dir.claimant(&call.project).is_some()
             || last.is_some_and(|it| !it.survivors().is_empty()));
@@ -42,12 +43,15 @@ pub async fn admit(
     if running.is_none() {
         admission.count_as_live(call.policy()?.limits.live_tasks)?;
     }
-    let port = match spec.port {
+    let had_auto_port = |it: &&Record| {
+        it.spec().port == Some(Port::Auto) || (it.port.is_some() && it.port == dir.reserved_port())
+    };
+    let port = match wanted {
         None => Ok(None),
-        Some(Port::Auto) => match running.filter(|it| it.spec().port == spec.port) {
+        Some(Port::Auto) => match running.filter(had_auto_port) {
             Some(running) => Ok(running.port),
             None => {
-                let last = last.filter(|it| it.spec().port == spec.port).and_then(|it| it.port);
+                let last = last.filter(had_auto_port).and_then(|it| it.port);
                 match last.filter(|&port| has_earlier_copy && admission.is_claimant_of(port)) {
                     Some(port) => Ok(Some(port)),
                     None => Ok(Some(admission.claim_any_port(last)?)),

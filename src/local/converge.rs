@@ -10,14 +10,19 @@ use std::{pin::Pin, time::Duration};
 use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
-use super::{admit, login_path};
+use super::{
+    admit, login_path,
+    run_config::{dependencies_to_start, run_config},
+    task_ports::PortLookup,
+};
 use crate::{
     api::{EnsureStatus, Status},
+    config,
     context::{Call, Desired, RunEnd},
     error::{Error, ErrorCode, Result},
     keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
-    store::{EndedRun, Origin, Record, TaskDir, TaskLock},
-    task::{Kind, Name, Overlay, Reason, Spec, State},
+    store::{Definition, EndedRun, Origin, Record, TaskDir, TaskLock},
+    task::{Kind, Name, Overlay, Port, Reason, Spec, State},
 };
 
 /// How long to retry while a keeper is starting or leaving, and so can be neither asked nor replaced.
@@ -30,7 +35,7 @@ pub enum Intent {
         force: bool,
     },
     /// Start this job, unless it is running.
-    Job(Box<Spec>),
+    Job(Box<Definition>),
     Dependency,
     /// Apply the task file to the task if it is live.
     Reload,
@@ -57,6 +62,7 @@ pub struct Converged {
 /// One pass over a project's tasks, which converges each at most once.
 pub struct Convergence<'a> {
     call: &'a Call,
+    ports: PortLookup,
     /// In the order in which they were converged: dependencies first.
     pub done: IndexMap<Name, Converged>,
     /// Only the tasks that are named are converged.
@@ -65,7 +71,12 @@ pub struct Convergence<'a> {
 
 impl<'a> Convergence<'a> {
     pub fn new(call: &'a Call) -> Self {
-        Self { call, done: IndexMap::new(), skips_dependencies: false }
+        Self {
+            call,
+            ports: PortLookup::default(),
+            done: IndexMap::new(),
+            skips_dependencies: false,
+        }
     }
 
     pub async fn converge(&mut self, name: &Name, intent: &Intent) -> Result<Converged> {
@@ -164,7 +175,7 @@ impl<'a> Convergence<'a> {
 
     fn desired(&self, name: &Name, last: Option<&Record>, intent: &Intent) -> Result<Desired> {
         let desired = match intent {
-            Intent::Job(spec) => Desired::inline((**spec).clone())?,
+            Intent::Job(job) => Desired::load((**job).clone(), self.call.declarations())?,
             // A declared job's overlay lasts one run, and this asks for another.
             Intent::Ensure { given, force: true } if self.is_declared_job(name) => {
                 Desired::resolve(self.call, name, None, given)?
@@ -202,8 +213,8 @@ impl<'a> Convergence<'a> {
             return Ok(Some(Converged::untouched(dir, last.clone())));
         }
         self.call.policy()?.permit_commands(&desired.definition.spec)?;
-        let request =
-            Request::Update { config: Box::new(self.config(desired, last.port, Vec::new())?) };
+        let config = Box::new(RunConfig { port: last.port, ..run_config(self.call, desired)? });
+        let request = Request::Update { config };
         let record = keeper::ask(dir, &request).await?.into_record()?;
         let is_as_it_was =
             |record: &Record| matches!(intent, Intent::Reload) || record.stays_alive();
@@ -216,7 +227,7 @@ impl<'a> Convergence<'a> {
         lock: &TaskLock,
         name: &Name,
         last: Option<&Record>,
-        desired: Desired,
+        mut desired: Desired,
         intent: &Intent,
         changed: &[String],
     ) -> Result<Option<Record>> {
@@ -227,7 +238,14 @@ impl<'a> Convergence<'a> {
         }
         admit::check(call, &desired.definition)?;
         let spec = &desired.definition.spec;
-        let (port, log) = admit::admit(call, lock, spec, last).await?;
+        call.declarations().read_pipes(spec, &mut desired.env_files).await?;
+        call.declarations().check_task_variables(name, &desired.env_files)?;
+        let wanted = match last.and_then(|it| it.port) {
+            Some(port) if keeps_variable_port(spec, intent, changed) => Some(Port::Fixed(port)),
+            _ => config::wanted_port(name, spec, &desired.env_files)?,
+        };
+        let (port, log) = admit::admit(call, lock, spec, wanted, last).await?;
+        let task_ports = self.ports.for_start(call, name, port, &desired).await?;
         let needs = self.bring_up_dependencies(spec).await?;
         let can_keep_starter =
             |it: &Record| !it.is_project_gone() && it.keeper_keys.missing_for(spec).is_empty();
@@ -236,15 +254,14 @@ impl<'a> Convergence<'a> {
             _ if call.caller.is_passive && kept.is_some_and(can_keep_starter) => None,
             _ => Some(self.starter(spec, intent).await),
         };
-        let config = self.config(desired, port, needs)?;
+        let config = RunConfig { port, needs, task_ports, ..run_config(call, desired)? };
         let reason = match changed {
             [] if last.is_some_and(Record::is_project_gone) => Reason::ProjectDeleted,
             [] => Reason::RestartRequested,
             changed => Reason::DefinitionChanged(changed.to_vec()),
         };
-        let is_too_old = |record: &Record| {
-            starter.is_some() && !record.keeper_keys.missing_for(&config.definition.spec).is_empty()
-        };
+        // An older keeper would also expand variables by its own rules.
+        let is_too_old = |record: &Record| starter.is_some() && record.keeper_keys.are_older();
         if let Some(record) = kept.take_if(|record| is_too_old(record)) {
             keeper::stop_keeper(dir, record, reason.clone(), None).await?;
         }
@@ -276,7 +293,11 @@ impl<'a> Convergence<'a> {
     }
 
     async fn bring_up_dependencies(&mut self, spec: &Spec) -> Result<Vec<Dependency>> {
-        let mut names = if self.skips_dependencies { Vec::new() } else { spec.depends_on.clone() };
+        let mut names = if self.skips_dependencies {
+            Vec::new()
+        } else {
+            dependencies_to_start(self.call, spec)
+        };
         for name in &names {
             self.converge_dependency(name).await?;
         }
@@ -320,25 +341,13 @@ impl<'a> Convergence<'a> {
             Origin { is_dependency: matches!(intent, Intent::Dependency), ..self.call.origin() };
         Starter { origin, environment: Environment::inherit(&more_path) }
     }
+}
 
-    fn config(
-        &self,
-        desired: Desired,
-        port: Option<u16>,
-        needs: Vec<Dependency>,
-    ) -> Result<RunConfig> {
-        let Desired { definition, env_files } = desired;
-        let policy = self.call.policy()?;
-        Ok(RunConfig {
-            port,
-            env_files,
-            needs,
-            upstream: self.call.declarations().upstream(&definition.spec),
-            log_limit: definition.spec.log_limit.unwrap_or(u64::MAX).min(policy.limits.log_limit),
-            retention: policy.retention(),
-            definition,
-        })
-    }
+/// A reload keeps the task's environment, from which the port may have come.
+fn keeps_variable_port(spec: &Spec, intent: &Intent, changed: &[String]) -> bool {
+    spec.port_template.is_some()
+        && matches!(intent, Intent::Reload)
+        && !changed.iter().any(|field| ["port", "env", "env_file"].contains(&field.as_str()))
 }
 
 impl Converged {

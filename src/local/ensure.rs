@@ -118,7 +118,12 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
 }
 
 /// Follows the chain of dependencies from `record` to the one that failed by itself.
-fn dependency_failed(call: &Call, dependant: &Name, mut dir: TaskDir, mut record: Record) -> Error {
+pub fn dependency_failed(
+    call: &Call,
+    dependant: &Name,
+    mut dir: TaskDir,
+    mut record: Record,
+) -> Error {
     const MAX_CHAIN: usize = 1000;
     let is_left_up = record.name == *dependant && record.restart_blocked_by.is_some();
     for _ in 0..MAX_CHAIN {

@@ -15,6 +15,9 @@ pub async fn stop(call: &Call, request: &Stop) -> Result<Stopped> {
 
     let Some(name) = request.name_or_all()? else {
         call.state().mark_down();
+        if request.purge {
+            call.state().forget_completions();
+        }
         stopper.stop(call.task_dirs()?).await?;
         // One of them may have been waiting for an earlier copy to end.
         for name in Vec::from(stopper.stopped()) {
@@ -22,6 +25,9 @@ pub async fn stop(call: &Call, request: &Stop) -> Result<Stopped> {
         }
         return Ok(stopper.answer(request));
     };
+    if request.purge {
+        call.state().task_dir(&name.parse()?).forget_completion();
+    }
     let outcome = match task_dir_of(call, name, request.purge).await {
         Ok(dir) => stopper.stop(dir.into_iter().collect()).await,
         Err(error) => Err(error),

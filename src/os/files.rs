@@ -3,7 +3,9 @@
 use std::{
     fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions},
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
+    os::unix::fs::{
+        DirBuilderExt, FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown,
+    },
     path::Path,
 };
 
@@ -99,6 +101,11 @@ pub fn copy_permissions(model: &Metadata, file: &File) -> io::Result<()> {
 /// Opens `path` for reading. Unlike `File::open`, this does not wait for the writer of a FIFO.
 pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Whether `path` leads to a named pipe. Does not open it.
+pub fn is_pipe(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| metadata.file_type().is_fifo())
 }
 
 /// Fills `buffer` from `offset` in `file`, without moving the file's position.

@@ -55,7 +55,7 @@ pub use ports::{
     LOCALHOST, accepts_connections, connections_to, is_own_address, is_port_free, is_port_free_on,
     listeners_of, listeners_on, port_holder, sees_every_listener, waiting_clients,
 };
-pub use process::signal_group;
+pub use process::{replace_process, signal_group};
 pub use pty::Pty;
 pub use raw::{Terminal, isolate};
 pub use signal::{SIGCONT, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SignalListener, signal_name};

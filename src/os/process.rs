@@ -15,6 +15,11 @@ use super::{
     program::Program,
 };
 
+/// Makes this process run `command` instead. Returns only if that cannot be done.
+pub fn replace_process(mut command: std::process::Command) -> io::Error {
+    std::os::unix::process::CommandExt::exec(&mut command)
+}
+
 impl Process {
     /// The process that has `pid` now, even if it has ended and is not yet reaped.
     pub fn of(pid: u32) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! Performs one request on a host, records its tasks here, and gives them URLs that work from here.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -18,13 +18,14 @@ use crate::{
         relay::{Address, Ask, Entries, Message, decode},
     },
     context::Call,
-    error::Result,
+    error::{Error, Result},
     task::{Name, Spec},
 };
 
 pub async fn forward(call: &Call, route: &Route, request: Request) -> Result<Answer> {
     let claim = match (&request, &route.declared) {
         (Request::Ensure(_), Some(_)) => Claim::Declared,
+        (Request::Run(run), Some(_)) if run.declared_job().is_some() => Claim::Declared,
         _ if request.starts() => Claim::Started,
         _ => Claim::Saw,
     };
@@ -45,7 +46,10 @@ async fn forward_with_claim(
     let (host, remote_tasks) = (&route.host, RemoteTasks::of(call));
     *request.place_mut() = Place { cwd: route.cwd.clone(), host: None };
     let message = message_with_entry(call, route, Ask::Tool(request.clone()))?;
-    let on_started = |mode, address, mut task| {
+    let on_started = |mode, address: Address, mut task| {
+        // The host also tells of the entries that came with a job's `env_of`.
+        let is_entry = route.declared.is_some() && call.declarations().get(&address.name).is_some();
+        let claim = if is_entry && claim == Claim::Started { Claim::Saw } else { claim };
         let _ = remote_tasks.record(&host.name, mode, address, &mut task, claim);
     };
     // A start is finished even if its caller has left, so that its task is recorded here.
@@ -165,15 +169,38 @@ pub fn message_with_entry(call: &Call, route: &Route, ask: Ask) -> Result<Messag
     Ok(Message { entries, ..message(call, &route.host, ask)? })
 }
 
-/// The task file's entries for `host` that `wanted` accepts, and all that those depend on.
+/// The task file's entries for `host` that `wanted` accepts, and all that those depend on or
+/// whose port they name.
 pub fn entries_for(call: &Call, host: &Host, wanted: impl Fn(&Name) -> bool) -> Entries {
     let declarations = call.declarations();
     let is_there = |spec: &Spec| spec.host.as_ref() == Some(&host.name);
     let chosen = declarations.tasks().filter(|(name, spec)| is_there(spec) && wanted(name));
-    let names = chosen.flat_map(|(name, spec)| [vec![name.clone()], declarations.upstream(spec)]);
-    let entry = |name| declarations.get(&name).cloned().map(|spec| (name, spec));
-    let tasks: IndexMap<_, _> = names.flatten().filter_map(entry).collect();
-    let paths = tasks.values().flat_map(|spec| &spec.env_file);
-    let env_files = paths.map(|path| (path.clone(), declarations.env_file(path))).collect();
+    let mut tasks: IndexMap<_, _> =
+        chosen.map(|(name, spec)| (name.clone(), spec.clone())).collect();
+    let (mut env_files, mut next) = (HashMap::new(), 0);
+    while let Some((_, spec)) = tasks.get_index(next) {
+        let mut contents = Vec::new();
+        for path in &spec.env_file {
+            let content = match declarations.is_pipe(path) {
+                true => Err(Error::config(format!(
+                    "{} is a named pipe, which a task on another host cannot have as its env_file; use a regular file",
+                    path.display()
+                ))),
+                false => declarations.env_file(spec, path),
+            };
+            contents.push(content.clone().unwrap_or_default());
+            // A missing file that one of the tasks requires must stay an error.
+            if !matches!(env_files.get(path), Some(Err(_))) {
+                env_files.insert(path.clone(), content);
+            }
+        }
+        let named = declarations.file().named_ports(spec, &contents);
+        for name in [spec.depends_on.clone(), named].concat() {
+            if let Some(spec) = declarations.get(&name) {
+                tasks.entry(name).or_insert_with(|| spec.clone());
+            }
+        }
+        next += 1;
+    }
     Entries { path: declarations.path.clone(), tasks, env_files }
 }

@@ -36,8 +36,39 @@ pub enum PortRefusal {
 
 impl TaskLock {
     pub async fn admission(&self) -> Result<Admission<'_>> {
-        let dir = self.task_dir();
-        Ok(Admission { _lock: Lock::take(&dir.store().root().join("admission")).await?, dir })
+        self.task_dir().admission().await
+    }
+}
+
+impl TaskDir {
+    /// The automatic port that the task has, or else the one that its next run is to get. Other
+    /// tasks may be told of it before it has ever run.
+    pub async fn reserve_port(&self) -> Result<u16> {
+        self.store().create()?;
+        let admission = self.admission().await?;
+        match self.reserved_port() {
+            // Someone is starting the task, which may be the listener on that port by now.
+            Some(port) if self.live_entry().exists() => Ok(port),
+            _ => admission.claim_any_port(self.read().ok().flatten().and_then(|it| it.port)),
+        }
+    }
+
+    /// The task's automatic port, unless another task has been given that since.
+    pub fn reserved_port(&self) -> Option<u16> {
+        let port = files::read(&self.reservation()).ok()??.parse().ok()?;
+        (self.store().port_claimant(port).as_ref() == Some(self)).then_some(port)
+    }
+
+    /// It is outside the task's folder, which exists only once the task has been started.
+    fn reservation(&self) -> PathBuf {
+        self.project().dir().join("ports").join(self.id())
+    }
+
+    async fn admission(&self) -> Result<Admission<'_>> {
+        Ok(Admission {
+            _lock: Lock::take(&self.store().root().join("admission")).await?,
+            dir: self,
+        })
     }
 }
 
@@ -69,15 +100,19 @@ impl Admission<'_> {
         }
     }
 
-    /// Claims `last`, the port that the task had, or else the first free one of a sequence that
-    /// follows from its project and name.
+    /// Claims the task's reserved port, or `last`, the port that it had, or else the first free one
+    /// of a sequence that follows from its project and name.
     pub fn claim_any_port(&self, last: Option<u16>) -> Result<u16> {
         let skip = files::hash(self.dir.id().as_bytes()) as usize % AUTO_PORTS.len();
         let sequence = AUTO_PORTS.cycle().skip(skip).take(AUTO_PORTS.len());
-        let last = last.filter(|port| AUTO_PORTS.contains(port));
+        let reserved = self.dir.reserved_port();
+        let last = reserved.or(last).filter(|port| AUTO_PORTS.contains(port));
         for (tried, port) in last.into_iter().chain(sequence).enumerate() {
             let is_claimed = tried < MAX_SKIPPED_CLAIMS && self.other_claimant(port).is_some();
             if !is_claimed && os::is_port_free(port) && self.claim_port(port, &[ANY])?.is_ok() {
+                if reserved != Some(port) {
+                    files::write(&self.dir.reservation(), port.to_string())?;
+                }
                 return Ok(port);
             }
         }
@@ -98,7 +133,8 @@ impl Admission<'_> {
 
     fn other_claimant(&self, port: u16) -> Option<TaskDir> {
         let claimant = self.dir.store().port_claimant(port);
-        claimant.filter(|claimant| claimant != self.dir && claimant.path().exists())
+        claimant
+            .filter(|it| it != self.dir && (it.path().exists() || it.reserved_port() == Some(port)))
     }
 }
 

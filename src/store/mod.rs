@@ -5,6 +5,7 @@
 //! log-root                  where the logs are
 //! live/TASK, ports/N        what is running and which ports are given out (admission.rs)
 //! moved/ID                  the former path of a project that was moved (moved.rs)
+//! once/TASK                 the jobs that need not run again (once.rs)
 //! projects/ID/              events, marks, and the last good task file (project.rs)
 //! projects/ID/tasks/ID/     one task's status, locks and socket (task_dir.rs)
 //! ```
@@ -19,6 +20,7 @@ mod listeners;
 mod lock;
 mod marks;
 mod moved;
+mod once;
 mod processes;
 mod project;
 mod prompt;

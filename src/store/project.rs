@@ -4,6 +4,7 @@
 //! tasks/            a folder for each name that was started
 //! away/TASK         tasks that were started from here into other projects
 //! events, marks/    what happened, and how far each reader has read (journal.rs)
+//! ports/TASK        a task's automatic port (admission.rs)
 //! good-ID           the last valid text of a task file
 //! up                someone brought the project up
 //! ```

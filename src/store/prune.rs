@@ -75,6 +75,7 @@ impl Store {
             }
         }
         projects.iter().for_each(|project| remove_stale_files(project, retention));
+        self.prune_completions(retention.age.duration());
         Ok(tasks)
     }
 }

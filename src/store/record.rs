@@ -55,7 +55,7 @@ pub struct Record {
     pub url: Option<String>,
     #[serde(default, skip_serializing_if = "Listeners::is_empty")]
     pub listeners: Listeners,
-    /// The ports of its dependencies, as the run was given them.
+    /// The ports of its dependencies and of the tasks that it names, as the run was given them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub upstream_ports: BTreeMap<Name, u16>,
     /// The command's process.

@@ -1,6 +1,6 @@
 //! What every request goes through: the policy, routing, one operation, and fan-out to other hosts.
 
-use super::route;
+use super::{groups, route};
 use crate::{
     api::{Answer, Ensure, Operation, Request, Run, Stop},
     check,
@@ -12,6 +12,15 @@ use crate::{
 };
 
 pub async fn dispatch(call: &Call, request: Request) -> Result<Answer> {
+    let group = request.name().filter(|_| request.writes() && request.place().host().is_none());
+    let Some(members) = group.and_then(|name| call.declarations().members(name)) else {
+        return dispatch_one(call, request).await;
+    };
+    let perform = |request| -> groups::Performing<'_> { Box::pin(dispatch_one(call, request)) };
+    groups::perform_on_members(call, request, members, perform).await
+}
+
+async fn dispatch_one(call: &Call, request: Request) -> Result<Answer> {
     if request.writes() {
         call.policy()?.permit_writing()?;
     }
@@ -21,6 +30,11 @@ pub async fn dispatch(call: &Call, request: Request) -> Result<Answer> {
         remote::forget_tasks_of_removed_hosts(call, stop)?;
     }
     let route = route::choose(call, &request)?;
+    if let Some(name) =
+        route.as_ref().and_then(|it| it.declared.as_ref()).filter(|_| request.starts())
+    {
+        check_entries_for_host(call, name)?;
+    }
     permit_start(call, &request, route.as_ref())?;
     if let Request::Ensure(_) = request {
         call.workspace.ensured_projects.send_if_modified(|it| it.insert(call.project.clone()));
@@ -45,7 +59,17 @@ pub async fn perform<O: Operation>(call: &Call, request: O) -> Result<O::Answer>
 /// again where its definition is known.
 fn permit_start(call: &Call, request: &Request, route: Option<&Route>) -> Result<()> {
     match (request, route) {
-        (Request::Run(run), _) => {
+        (Request::Run(run), None) if run.declared_job().is_some() => {
+            let policy = call.policy()?;
+            if call.project != call.own_project {
+                policy.permit_undeclared("a cwd in another project")?;
+            }
+            match run.arguments.is_empty() && run.env.as_ref().is_none_or(|env| env.is_empty()) {
+                true => Ok(()),
+                false => policy.permit_undeclared("giving a job arguments or env"),
+            }
+        }
+        (Request::Run(run), _) if run.declared_job().is_none() => {
             let policy = call.policy()?;
             policy.permit_undeclared(&call.tool::<Run>())?;
             let spec = run.spec(&call.directory)?;
@@ -67,13 +91,25 @@ fn permit_start(call: &Call, request: &Request, route: Option<&Route>) -> Result
         }
         // A host treats the project that an entry is sent to as that entry's own, so it cannot
         // refuse another `cwd` itself.
-        (Request::Ensure(Ensure { place, .. }), Some(Route { declared: Some(_), .. }))
-            if place.is_directory_on_host() =>
-        {
+        (
+            Request::Ensure(Ensure { place, .. }) | Request::Run(Run { place, .. }),
+            Some(Route { declared: Some(_), .. }),
+        ) if place.is_directory_on_host() => {
             call.policy()?.permit_undeclared("a cwd for an entry on another host")
         }
         _ => Ok(()),
     }
+}
+
+/// A host gets only a part of the task file, and so cannot tell which variables no task gives.
+fn check_entries_for_host(call: &Call, name: &Name) -> Result<()> {
+    let declarations = call.declarations();
+    let upstream = declarations.get(name).map(|spec| declarations.upstream(spec));
+    for name in upstream.iter().flatten().chain([name]) {
+        let Some(spec) = declarations.get(name) else { continue };
+        declarations.check_task_variables(name, &declarations.env_files(spec)?)?;
+    }
+    Ok(())
 }
 
 async fn perform_here(call: &Call, request: &Request) -> Result<Answer> {

@@ -197,7 +197,11 @@ fn as_declarations(Entries { path, mut tasks, env_files }: Entries, dir: &Path) 
         spec.host = None;
     }
     // A checkout here may have a task file at the very same path, and must not be taken for it.
-    Declarations::sent(format!("client:{}", path.display()).into(), TaskFile { tasks }, env_files)
+    Declarations::sent(
+        format!("client:{}", path.display()).into(),
+        TaskFile { tasks, ..TaskFile::default() },
+        env_files,
+    )
 }
 
 fn task_dir(call: &Call, task: &Address) -> TaskDir {

@@ -8,10 +8,12 @@
 mod dispatch;
 mod feed;
 mod follow;
+mod groups;
 mod hosting;
 mod labels;
 mod measurements;
 mod off_thread;
+mod one_off;
 mod reload;
 mod route;
 mod stop_several;
@@ -125,7 +127,18 @@ impl Supervisor {
         let call = self.call(&Caller::default())?;
         let started = call.task_dirs()?.into_iter().filter_map(|dir| Some(dir.read().ok()??.name));
         let remote = RemoteTasks::of(&call).own().into_iter().map(|entry| entry.address.name);
-        Ok(call.declarations().names().cloned().chain(started).chain(remote).collect())
+        let declared = call.declarations().names().chain(call.declarations().file().groups.keys());
+        Ok(declared.cloned().chain(started).chain(remote).collect())
+    }
+
+    /// `names`, with each group of the task file replaced by its members.
+    pub(crate) fn without_groups(
+        &self,
+        caller: &Caller,
+        place: &Place,
+        names: &[String],
+    ) -> Result<Vec<String>> {
+        Ok(self.call_at(caller, place)?.declarations().without_groups(names))
     }
 
     pub(crate) fn tokens(&self) -> Tokens {

@@ -16,6 +16,14 @@ pub fn choose(call: &Call, request: &Request) -> Result<Option<Route>> {
     }
     let (place, name) = (request.place(), request.name().and_then(|it| it.parse::<Name>().ok()));
     let to_host = |host| Route::to_host(call, host, name.as_ref(), place.host().and(place.cwd()));
+    // A job goes where the entry is that it runs, or whose environment it takes.
+    if let Request::Run(run) = request
+        && let Some(entry) = run.entry().and_then(|it| it.parse::<Name>().ok())
+        && let Some(host) = call.declarations().host_of(&entry)
+        && place.host().is_none_or(|given| given == host)
+    {
+        return Route::to_host(call, host, Some(&entry), place.host().and(place.cwd())).map(Some);
+    }
     let Some(name) = &name else { return place.host().map(to_host).transpose() };
     let mut known = RemoteTasks::of(call).own();
     known.retain(|it| it.address.name == *name && place.host().is_none_or(|host| host == it.host));

@@ -10,7 +10,7 @@ use crate::{
     api::{
         Ensure, EnsureStatus, Ensured, Hint, Outcome, Place, Stop, StopStatus, Stopped, Until, Wait,
     },
-    context::Call,
+    context::{Call, is_done_once},
     error::{Error, Result},
     local::{self, Converged, Convergence, Intent, Stopper},
     os,
@@ -104,7 +104,7 @@ fn autostart_tasks(call: &Call) -> Result<Vec<Name>> {
     let names: Vec<_> = autostart.map(|(name, _)| name.clone()).collect();
     let path = declarations.path.display();
     match (names.is_empty(), declarations.is_empty()) {
-        (false, _) => Ok(names),
+        (false, _) => Ok(names.into_iter().filter(|name| !is_done_once(call, name)).collect()),
         (true, false) => {
             Err(Error::config(format!("{path} has no autostart task; name the ones to start")))
         }
@@ -117,11 +117,12 @@ fn autostart_tasks(call: &Call) -> Result<Vec<Name>> {
     }
 }
 
-/// Fails on the first unknown name, so that a typo starts none of the others.
+/// Replaces a group by its members. Fails on the first unknown name, so that a typo starts none
+/// of the others.
 pub(super) async fn known_names(call: &Call, names: &[String]) -> Result<Vec<Name>> {
     let on_hosts = RemoteTasks::of(call).own();
     let mut known = IndexSet::new();
-    for text in names {
+    for text in &call.declarations().without_groups(names) {
         let name: Name = text.parse()?;
         if call.declarations().get(&name).is_none()
             && !on_hosts.iter().any(|it| it.address.name == name)

@@ -23,6 +23,16 @@ impl Name {
         let upper = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' };
         self.0.chars().map(upper).collect()
     }
+
+    /// The variable in which other tasks get this one's port.
+    pub fn port_variable(&self) -> String {
+        format!("TASK_{}_PORT", self.as_variable())
+    }
+
+    /// The variable in which its dependants get its URL.
+    pub fn url_variable(&self) -> String {
+        format!("TASK_{}_URL", self.as_variable())
+    }
 }
 
 impl TryFrom<String> for Name {

@@ -54,7 +54,9 @@ impl Overlay {
                 .command
                 .filter(|text| !entry.command.is_same(&Command::Shell(text.clone()))),
             env: env.filter(|env| !env.is_empty()),
-            port: self.port.filter(|choice| choice.port() != entry.port),
+            port: self
+                .port
+                .filter(|choice| choice.port() != entry.port || entry.port_template.is_some()),
             ready_http: differs(self.ready_http, &entry.ready_http),
             ready_log: differs(self.ready_log, &entry.ready_log),
             ready_command: differs(self.ready_command, &entry.ready_command),
@@ -80,7 +82,9 @@ impl Overlay {
             .flatten()
             .map(|(name, value)| (name.clone(), EnvValue::Literal(value.clone())));
         spec.env.extend(literals);
-        spec.port = self.port.map_or(spec.port, |choice| choice.port());
+        if let Some(choice) = self.port {
+            (spec.port, spec.port_template) = (choice.port(), None);
+        }
         set(&mut spec.ready_http, &self.ready_http);
         set(&mut spec.ready_log, &self.ready_log);
         set(&mut spec.ready_command, &self.ready_command);

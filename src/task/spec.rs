@@ -1,6 +1,6 @@
 //! A task's definition, as text: nothing in it is expanded or inherited.
 
-use std::{collections::BTreeMap, fmt, num::NonZeroU16, path::PathBuf, str::FromStr};
+use std::{collections::BTreeMap, fmt, num::NonZeroU16, ops::Not, path::PathBuf, str::FromStr};
 
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
@@ -26,7 +26,14 @@ pub struct Spec {
     pub env: BTreeMap<String, EnvValue>,
     /// Absolute paths. Later files win, and `env` wins over all of them.
     pub env_file: Vec<PathBuf>,
+    /// Those of `env_file` that need not exist.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub optional_env_files: Vec<PathBuf>,
+    /// The task whose ports and dependencies' variables a job gets. Only a call can ask for that.
+    pub env_of: Option<Name>,
     pub port: Option<Port>,
+    /// In place of `port`, a template that gives it at each start.
+    pub port_template: Option<String>,
     /// A URL, or a path on the task's own port. `$PORT` expands.
     pub ready_http: Option<String>,
     pub ready_log: Option<String>,
@@ -36,6 +43,9 @@ pub struct Spec {
     pub health_command: Option<String>,
     pub health_interval: Span,
     pub depends_on: Vec<Name>,
+    /// As a dependency, the job does not run again once it has completed.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub once: bool,
     pub restart: Restart,
     pub max_restarts: u32,
     /// Globs, relative to `cwd`.
@@ -79,7 +89,10 @@ impl Default for Spec {
             cwd: PathBuf::new(),
             env: BTreeMap::new(),
             env_file: Vec::new(),
+            optional_env_files: Vec::new(),
+            env_of: None,
             port: None,
+            port_template: None,
             ready_http: None,
             ready_log: None,
             ready_command: None,
@@ -88,6 +101,7 @@ impl Default for Spec {
             health_command: None,
             health_interval: Span::from_secs(10),
             depends_on: Vec::new(),
+            once: false,
             restart: Restart::Never,
             max_restarts: 5,
             watch: Vec::new(),
@@ -115,6 +129,10 @@ impl Default for Spec {
 }
 
 impl Spec {
+    pub fn declares_port(&self) -> bool {
+        self.port.is_some() || self.port_template.is_some()
+    }
+
     pub fn declares_health(&self) -> bool {
         self.health_http.is_some() || self.health_command.is_some()
     }
@@ -241,6 +259,25 @@ impl Command {
         self == other || self.to_string().trim() == other.to_string().trim()
     }
 
+    /// Shell text that runs the command with more arguments: where it has `$@`, or else at its end.
+    pub fn with_arguments(&self, arguments: &[String]) -> Result<String> {
+        let (own, added) = (self.to_string(), Self::Argv(arguments.to_vec()));
+        if matches!(self, Self::Shell(text) if text.contains("$@") || text.contains("${@")) {
+            return Ok(format!("set -- {added}; {own}"));
+        }
+        let own = own.trim_end();
+        // After `;` the arguments would run as a command, and after `#` they would be lost.
+        let last_line = own.lines().last().unwrap_or_default();
+        let has_comment = shlex::split(&format!("{last_line} +"))
+            .is_some_and(|words| words.last().is_none_or(|last| last != "+"));
+        if has_comment || (own.ends_with([';', '&']) && !own.ends_with(r"\;")) {
+            return Err(Error::invalid(
+                "arguments cannot follow the end of this job's command; put \"$@\" where they belong",
+            ));
+        }
+        Ok(format!("{own} {added}"))
+    }
+
     /// Refuses a command that could never be run.
     pub fn check(&self) -> Result<()> {
         let words = match self {
@@ -286,7 +323,7 @@ impl fmt::Display for Command {
 #[serde(untagged)]
 pub enum EnvValue {
     Literal(String),
-    /// Holds `${VAR}` or `${VAR:-default}`.
+    /// Holds a reference, such as `${VAR}`.
     Template {
         template: String,
     },

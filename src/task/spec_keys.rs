@@ -28,6 +28,11 @@ impl SpecKeys {
         Self(fields.join(" "))
     }
 
+    /// Whether this version has a key that is not among these.
+    pub fn are_older(&self) -> bool {
+        Self::of_this_version().0.split(' ').any(|key| !self.0.split(' ').any(|known| known == key))
+    }
+
     /// The keys that `spec` sets and that are not among these.
     pub fn missing_for(&self, spec: &Spec) -> Vec<String> {
         if *self == Self::of_this_version() {

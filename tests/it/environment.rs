@@ -137,11 +137,11 @@ fn a_files_variables_are_layered_and_only_a_declared_port_outranks_them() {
         command = ["sh", "-c", "echo $A $B $C; test $D = :$PORT && test $PORT -gt 1"]
         env_file = ".env"
         port = "auto"
-        env = { C = "${MISSING:-default}-$A", D = ":${PORT}" }"#,
+        env = { C = "${MISSING:-default}-$A-$word", D = ":${PORT}" }"#,
     );
     let result = world.mcp().call("task_ensure", json!({ "name": "t" }));
     assert_eq!(
         (text(&result["task"]["state"]), text(&result["output"])),
-        ("completed", "dotenv file default-$A")
+        ("completed", "dotenv file default-dotenv-$word")
     );
 }

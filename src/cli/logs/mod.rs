@@ -41,6 +41,8 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     let is_whole_project = names.is_empty();
     if is_whole_project {
         names = started_tasks(&session, &request).await?;
+    } else {
+        names = session.supervisor.without_groups(&session.caller, &request.place, &names)?;
     }
     if names.is_empty() {
         show_hint(Some("No task here has output to show; `taskward up` starts the declared ones."));

@@ -43,6 +43,19 @@ fn env_files_read_as_people_write_them() {
         ("A=${A}:1\nA=${A}:2", "old:1:2"),
         ("A='${HOME}'\nA=${A}!", "${HOME}!"),
         ("A=${B}a\nB=${A}b", "a"),
+        ("ONLY_A_NAME\nB # note\nA", "old"),
+        ("A: http://b?c=d", "http://b?c=d"),
+        (r"A='it\'s' # isn't it", "it's"),
+        ("A='C:\\temp\\'\nB='c'", r"C:\temp\"),
+        ("A=`a # 'b'\n\"$HOME\"` # note", "a # 'b'\n\"/h\""),
+        ("A=`date`-x\nB=`", "`date`-x"),
+        ("A=/x:$A\nA=$A:$HOME/y", "/x:old:/h/y"),
+        ("A=$HOME\nA=${A}x", "/hx"),
+        ("A=a$\nA=${A}HOME", "a$HOME"),
+        ("A=\nA=$A\nA=${A:-d}${A-e}${A:+f}${A+g}", "dg"),
+        ("A='$HOME'", "$HOME"),
+        (r"A=\$HOME \${HOME}", "$HOME ${HOME}"),
+        (r#"A="\$HOME $HOME""#, "$HOME /h"),
     ] {
         assert_eq!(value_of_a(&[read(text).unwrap()]), value, "{text}");
     }
@@ -52,12 +65,12 @@ fn env_files_read_as_people_write_them() {
 fn a_bad_env_file_is_refused_without_quoting_it() {
     let doubling = format!("A=secret\n{}", "A=${A}${A}\n".repeat(40));
     for (text, place, cause) in [
-        ("A=1\n  secret", ".env:2:3", "not NAME=value"),
-        ("A: secret", ".env:1:1", "not NAME=value"),
+        ("A=1\n  a secret", ".env:2:3", "not NAME=value"),
+        ("A secret=1", ".env:1:1", "not NAME=value"),
         ("A=1\nB=\"secret\nC=2", ".env:2:1", "never closed"),
         ("A='secret'x", ".env:1:1", "follows the closing quote"),
         ("A=secret\0", ".env:1:1", "NUL"),
-        (&doubling, ".env:16:1", "over 128 KiB"),
+        (&doubling, ".env:14:1", "over 128 KiB"),
     ] {
         assert!(!read(text).unwrap_err().message.contains("secret"));
         assert_refused(read(text), place, cause);
@@ -85,7 +98,7 @@ fn long_and_explosive_chains_of_references_end() {
 }
 
 #[test]
-fn only_braced_references_expand() {
+fn references_expand_as_in_a_shell_but_an_unset_bare_name_stays() {
     let lookup =
         |name: &str| [("A", "a"), ("EMPTY", "")].iter().find(|v| v.0 == name).map(|v| v.1.into());
     for (template, expanded) in [
@@ -93,11 +106,14 @@ fn only_braced_references_expand() {
         ("${A:-d} ${NONE:-d} ${EMPTY:-d} ${NONE:-}", "a d d "),
         ("${NONE:-${NONE:-${A}}}", "a"),
         ("${NONE:-{\"a\":1}}", "{\"a\":1}"),
-        ("${:-$}{A}", "${A}"),
+        ("${:-$}{A} ${:-$}A", "${A} $A"),
+        ("${A-d} ${NONE-d} ${EMPTY-d}.", "a d ."),
+        ("${A:+y} ${EMPTY:+y} ${EMPTY+y} ${NONE+y}.", "y  y ."),
+        ("$A/$A.é$EMPTY ${A:+$A:}", "a/a.é a:"),
     ] {
         assert_eq!(expand(template, lookup), expanded);
     }
-    for plain in ["$A", "$$", "$(a)", "${}", "${1}", "${A", "${A-d}", "${A:?e}", "${A:-d"] {
+    for plain in ["$Ab", "$2b$10$", "$$", "$(a)", "${}", "${1}", "${A", "${A:?e}", "${A:-d"] {
         assert_eq!(expand(plain, lookup), plain);
     }
 }

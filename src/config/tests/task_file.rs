@@ -45,6 +45,7 @@ fn every_key_sets_its_own_field_and_no_other() {
         ("health_command", "'h'", json!("h")),
         ("health_interval", "0.5", json!("500ms")),
         ("depends_on", "['b', 'b']", json!(["b"])),
+        ("once", "true\nkind = 'job'", json!(true)),
         ("restart", "'always'", json!("always")),
         ("max_restarts", "0", json!(0)),
         ("watch", "['*.rs', '!x']", json!(["*.rs", "!x"])),
@@ -73,7 +74,9 @@ fn every_key_sets_its_own_field_and_no_other() {
         let mut expected = json!(Spec::default());
         expected["command"] = "x".into();
         expected["cwd"] = if key == "host" { "" } else { "/app" }.into();
-        expected["autostart"] = (key != "kind").into();
+        if written.contains("'job'") {
+            (expected["kind"], expected["autostart"]) = ("job".into(), false.into());
+        }
         expected[key] = value;
         assert_eq!(json!(file.unwrap().tasks["a"]), expected, "{key}");
     }

@@ -16,7 +16,7 @@ use crate::{
     logs::{Content, Stream},
     os::{self, PipeReader, Process, Pty, Shared, Terminal, Tree},
     secrets::Secrets,
-    task::{self, Exit, Kind, Reason, Signal, Spec},
+    task::{Exit, Kind, Reason, Signal, Spec},
     terminal::Size,
 };
 
@@ -51,14 +51,7 @@ struct Streams {
 impl Run {
     pub fn spawn(task: Rc<LiveTask>, reaper: Rc<Reaper>) -> Result<Self, Reason> {
         let (spec, variables) = (task.spec().clone(), task.variables());
-        let command = match &spec.command {
-            task::Command::Shell(text) => variables.shell(text, &spec.cwd),
-            task::Command::Argv(words) => {
-                let mut command = variables.program(words.first().map_or("", |it| it), &spec.cwd);
-                command.args(words.iter().skip(1));
-                command
-            }
-        };
+        let command = variables.command(&spec.command, &spec.cwd);
         let mut command = if spec.sudo { variables.as_root(&command, &spec) } else { command };
         let program = command.get_program().display().to_string();
         let failure = |cause: io::Error| {

@@ -83,6 +83,9 @@ impl Attempt<'_> {
         on_started: OnStarted<'_>,
     ) -> Result<Answer, SessionError> {
         Ok(match request {
+            Request::Run(run) if run.entry().is_some() => {
+                return Err(self.needs_taskward("a declared job, or env_of,"));
+            }
             Request::Run(run) => Answer::Run(self.run(run, id, on_started).await?),
             Request::Stop(stop) => Answer::Stop(self.stop(stop).await?),
             Request::List(list) => Answer::List(self.list(list).await?),

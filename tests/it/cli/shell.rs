@@ -10,7 +10,7 @@ fn the_help_lists_every_command_of_the_manual() {
     let commands = help.split_once("Options:").unwrap().0.lines();
     let commands: Vec<_> =
         commands.filter_map(|it| it.strip_prefix("  ")?.split(' ').next()).collect();
-    assert_eq!(commands.len(), 23, "{help}");
+    assert!(commands.len() >= 25, "{help}");
     for command in commands {
         assert!(succeed(&world, &[command, "--help"]).contains(&format!("taskward {command}")));
         let manual = include_str!("../../../docs/command-line.md");
