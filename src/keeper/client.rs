@@ -100,6 +100,13 @@ pub async fn secrets(dir: &TaskDir) -> Vec<Secret> {
     }
 }
 
+/// Tells the keeper that a person is attached, until this is dropped or the keeper has gone.
+pub async fn stay_attached(dir: &TaskDir) {
+    if let Ok(Some(mut connection)) = Connection::connect(dir).await {
+        let _ = connection.exchange(&Request::Attach).await;
+    }
+}
+
 /// Makes one request that the keeper answers at once. `Reply::Gone` if there is no keeper.
 pub async fn ask(dir: &TaskDir, request: &Request) -> Result<Reply> {
     let Some(line) = send(dir, request).await? else { return Ok(Reply::Gone) };

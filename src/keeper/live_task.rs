@@ -3,6 +3,7 @@
 use std::{
     cell::{Cell, Ref, RefCell},
     path::PathBuf,
+    rc::Rc,
 };
 
 use tokio::sync::watch;
@@ -23,6 +24,8 @@ use crate::{
 pub struct LiveTask {
     pub dir: TaskDir,
     pub idle: Idle,
+    /// The connection of each person who is attached holds a clone.
+    pub attachment: Rc<()>,
     /// Fires when the record is published, on output, and when a file watcher is set up.
     pub changes: watch::Sender<()>,
     /// Fires when the definition is replaced.
@@ -76,6 +79,7 @@ impl LiveTask {
             alive,
             claim: RefCell::default(),
             idle: Idle::new(),
+            attachment: Rc::default(),
             changes: watch::Sender::new(()),
             redefinitions: watch::Sender::new(()),
             log: RefCell::new(writer),

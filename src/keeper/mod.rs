@@ -27,7 +27,8 @@ mod server;
 
 pub use bytes::Bytes;
 pub use client::{
-    CAN_KEEP, Follower, ask, ask_to_leave, current, launch, look, secrets, stop_keeper,
+    CAN_KEEP, Follower, ask, ask_to_leave, current, launch, look, secrets, stay_attached,
+    stop_keeper,
 };
 pub use entry::main;
 pub use environment::{Environment, Variables, project_bins};

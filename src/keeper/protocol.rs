@@ -93,6 +93,8 @@ pub enum Request {
     },
     /// Answered with [`Reply::Secrets`]. It does not count as a use of the task.
     Secrets,
+    /// Never answered. A person is attached for as long as the connection lasts.
+    Attach,
 }
 
 /// What a follower wants to hear of, beyond changes of the record.

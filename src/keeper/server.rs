@@ -1,6 +1,6 @@
 //! The keeper's socket. Each connection is served by itself, so a slow one delays no other.
 
-use std::{rc::Rc, time::Duration};
+use std::{future::pending, rc::Rc, time::Duration};
 
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -68,7 +68,7 @@ async fn serve_connection(keeper: Rc<Keeper>, stream: Socket, wait_permits: Rc<S
         }
         let reply = match serde_json::from_slice(&line) {
             // A follower whose connection is closed reads the files instead.
-            Ok(Request::Await { .. }) if permit.is_err() => return,
+            Ok(Request::Await { .. } | Request::Attach) if permit.is_err() => return,
             Ok(request) => tokio::select! {
                 biased;
                 reply = answer(&keeper, request) => reply.unwrap_or_else(Reply::Refused),
@@ -92,6 +92,10 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
         Request::Secrets => {
             let secrets = keeper.monitor().map(|it| it.run.secrets.all().to_vec());
             return Ok(Reply::Secrets(secrets.unwrap_or_default()));
+        }
+        Request::Attach => {
+            let _attachment = task.attachment.clone();
+            pending::<()>().await;
         }
         Request::Touch => {}
         Request::Republish => task.save()?,
@@ -134,10 +138,11 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
             let _ = timeout(WATCHER_WAIT, task.until(|| task.is_watch_ready())).await;
         }
         Request::Input { bytes, signal, eof } => {
-            let run = &running(keeper)?.run;
-            let bytes = Vec::from(bytes);
+            let monitor = running(keeper)?;
+            let (run, bytes) = (&monitor.run, Vec::from(bytes));
             run.check_line_lengths(&bytes)?;
             run.input.push(&bytes)?;
+            monitor.note_input(&bytes);
             if !run.spec.pty && (eof || bytes.contains(&b'\n')) {
                 let log_end = task.log_end();
                 task.change(|record| record.log_end_at_input = Some(log_end));

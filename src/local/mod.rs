@@ -39,6 +39,6 @@ pub use run::run;
 pub use status::status;
 pub use stop::stop;
 pub use stopper::Stopper;
-pub use terminal::Terminal;
+pub use terminal::{Terminal, stay_attached};
 pub use usage::measure_usage;
 pub use wait::{ended_wait, wait};

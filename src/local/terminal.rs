@@ -7,6 +7,13 @@ use crate::{
     store::TaskDir,
 };
 
+/// While this is awaited, a failed health check does not restart the task.
+pub async fn stay_attached(call: &Call, name: &str) {
+    if let Ok((dir, _)) = call.find_started(name).await {
+        keeper::stay_attached(&dir).await;
+    }
+}
+
 pub struct Terminal {
     call: Call,
     dir: TaskDir,

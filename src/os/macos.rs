@@ -40,6 +40,12 @@ pub(super) fn status(pid: u32) -> Option<Status> {
     })
 }
 
+pub(super) fn is_traced(pid: u32) -> bool {
+    const PROC_FLAG_TRACED: u32 = 2;
+    let info = kernel_pid(pid).and_then(|pid| raw::bsd_info(pid.as_raw_pid()));
+    info.is_some_and(|info| info.pbi_flags & PROC_FLAG_TRACED != 0)
+}
+
 /// The time that has passed since a process's `started`.
 pub(super) fn time_since(started: u64) -> Duration {
     (SystemTime::UNIX_EPOCH + Duration::from_micros(started)).elapsed().unwrap_or_default()

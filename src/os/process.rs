@@ -70,6 +70,11 @@ impl Process {
         platform().catches(self, signal)
     }
 
+    /// Whether a debugger such as gdb, or a tool such as strace, has hold of it.
+    pub fn is_traced(&self) -> bool {
+        native::is_traced(self.pid) && self.is_alive()
+    }
+
     /// What its standard stream of this number leads to.
     pub fn stream(&self, number: u8) -> StreamTarget {
         platform().stream(self.pid, number)

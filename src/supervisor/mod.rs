@@ -112,6 +112,16 @@ impl Supervisor {
         }
     }
 
+    /// Notes for a task of this machine that a person is attached to it. Never returns.
+    pub(crate) async fn stay_attached<T>(&self, caller: &Caller, request: &Status) -> T {
+        if let Ok(call) = self.call_at(caller, &request.place)
+            && let Ok(None) = route::choose(&call, &request.clone().into())
+        {
+            crate::local::stay_attached(&call, &request.name).await;
+        }
+        std::future::pending().await
+    }
+
     /// Refuses if the policy is read-only.
     pub(crate) fn permit_writing(&self, caller: &Caller) -> Result<()> {
         self.call(caller)?.policy()?.permit_writing()

@@ -18,7 +18,7 @@ pub use end::End;
 pub use exit::Exit;
 pub use name::Name;
 pub use overlay::Overlay;
-pub use reason::{DependencyFault, Reason, StoredReason};
+pub use reason::{Debugging, DependencyFault, Reason, StoredReason};
 pub use signal::Signal;
 pub use spec::{
     Command, EnvValue, Kind, Port, PortChoice, Restart, Spec, check_env, compile_pattern,

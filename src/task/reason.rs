@@ -19,7 +19,7 @@ pub enum Reason {
 
     NotReady { limit: Span, waiting_for: String },
     WrongPort { declared: u16, ports: Vec<u16>, command_names_port: bool },
-    HealthCheckFailed { key: String, fault: String },
+    HealthCheckFailed { key: String, fault: String, debugging: Option<Debugging> },
     ListenerLost(u16),
 
     ShellSignal(Signal),
@@ -50,6 +50,15 @@ pub enum Reason {
 
     // Another version gave this sentence, with no typed form that this version knows.
     Unknown(String),
+}
+
+/// A sign that someone is debugging a task, for which a failed health check does not restart it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Debugging {
+    Attached,
+    Debugger,
+    Prompt,
 }
 
 /// What became of a dependency.
@@ -99,7 +108,15 @@ impl fmt::Display for Reason {
                 let ports = list(ports);
                 write!(f, "it listens on port {ports}, not on its declared port {declared}; {cure}")
             }
-            Self::HealthCheckFailed { key, fault } => write!(f, "{key} {fault}"),
+            Self::HealthCheckFailed { key, fault, debugging } => {
+                write!(f, "{key} {fault}")?;
+                let Some(debugging) = debugging else { return Ok(()) };
+                f.write_str(match debugging {
+                    Debugging::Attached => "; not restarted while someone is attached",
+                    Debugging::Debugger => "; not restarted while it is under a debugger",
+                    Debugging::Prompt => "; not restarted while it waits at a prompt",
+                })
+            }
             Self::ListenerLost(port) => write!(f, "it no longer listens on port {port}"),
             Self::ShellSignal(signal) => write!(f, "a shell gives this code for death by {signal}"),
             Self::DaemonEnded => write!(f, "the process that it left in the background ended"),

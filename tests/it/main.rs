@@ -9,6 +9,7 @@ mod chaos;
 mod check;
 mod cli;
 mod compatibility;
+mod debugging;
 mod dependencies;
 mod docs;
 mod ensure;

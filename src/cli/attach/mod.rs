@@ -60,7 +60,12 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         ended.iter().for_each(|task| warn(render::headline(task)));
         Ok(ended)
     };
-    let ended = tokio::select! { ended = attached => ended?, () = interruptions.next() => None };
+    let ended = tokio::select! {
+        biased;
+        never = supervisor.stay_attached(caller, &status) => never,
+        () = interruptions.next() => None,
+        ended = attached => ended?,
+    };
     Ok(ended.as_ref().map_or_else(
         || {
             show_hint(Some(&format!("Detached from {name}.")));

@@ -239,7 +239,10 @@ impl Lifecycle {
                 return self.stay(Up { verdict: verdict.for_kind(spec.kind), ..up });
             }
             Event::Checked(Ok(())) => return self.stay(Up { health: Health::Good, ..up }),
-            Event::Checked(Err(why)) if spec.restart == Restart::Never => {
+            Event::Checked(Err(why))
+                if spec.restart == Restart::Never
+                    || matches!(why, Reason::HealthCheckFailed { debugging: Some(_), .. }) =>
+            {
                 return self.stay(Up { health: Health::Bad(why), ..up });
             }
             Event::Checked(Err(why)) => (End::because(State::Failed, why), policy, asked),

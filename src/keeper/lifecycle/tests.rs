@@ -135,7 +135,11 @@ fn stop(signal: Option<Signal>) -> Event {
 }
 
 fn sick() -> Reason {
-    Reason::HealthCheckFailed { key: "health_command".into(), fault: "failed".into() }
+    Reason::HealthCheckFailed {
+        key: "health_command".into(),
+        fault: "failed".into(),
+        debugging: None,
+    }
 }
 
 fn judged(state: State) -> Event {

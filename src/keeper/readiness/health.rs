@@ -4,10 +4,10 @@ use std::{future::pending, rc::Rc, time::Duration};
 
 use tokio::time::{sleep, sleep_until};
 
-use super::{conditions::Probe, monitor::Monitor};
+use super::{conditions::Probe, debugging, monitor::Monitor};
 use crate::{
     keeper::lifecycle::Event,
-    task::{Reason, State},
+    task::{Reason, Restart, State},
 };
 
 /// This many failures in a row are tolerated, since a reload or a pause can cause them.
@@ -44,6 +44,8 @@ async fn check_health(monitor: &Monitor, report: impl Fn(Event)) {
     task.until(|| task.record().state != State::Starting).await;
     let interval = task.spec().health_interval.duration();
     let mut failures = 0;
+    // The last sign of debugging, and how many checks had failed by then.
+    let mut debugged = None;
     loop {
         sleep(if (1..=FAILURES_ALLOWED).contains(&failures) {
             interval.min(RECHECK)
@@ -58,20 +60,32 @@ async fn check_health(monitor: &Monitor, report: impl Fn(Event)) {
         } else {
             check.await
         };
-        failures = if outcome.is_ok() { 0 } else { failures + 1 };
-        if outcome.is_ok() || failures > FAILURES_ALLOWED {
-            report(Event::Checked(outcome));
+        let Err((key, fault)) = outcome else {
+            (failures, debugged) = (0, None);
+            report(Event::Checked(Ok(())));
+            continue;
+        };
+        failures += 1;
+        // A sign counts for a few checks more, since a debugger shows no prompt while it steps.
+        let sign = debugging::sign(monitor).filter(|_| task.spec().restart != Restart::Never);
+        debugged = sign.map(|sign| (sign, failures)).or(debugged);
+        debugged.take_if(|(_, at)| failures - *at > FAILURES_ALLOWED);
+        if failures > FAILURES_ALLOWED {
+            let debugging = debugged.map(|(sign, _)| sign);
+            report(Event::Checked(Err(Reason::HealthCheckFailed { key, fault, debugging })));
         }
     }
 }
 
-async fn run_all(probes: &[Probe], monitor: &Monitor, limit: Duration) -> Result<(), Reason> {
+/// The error has the key of the check that failed, and its fault.
+async fn run_all(
+    probes: &[Probe],
+    monitor: &Monitor,
+    limit: Duration,
+) -> Result<(), (String, String)> {
     for probe in probes {
         let answer = probe.run(monitor, limit).await;
-        answer.map_err(|fault| Reason::HealthCheckFailed {
-            key: format!("health_{}", probe.kind()),
-            fault,
-        })?;
+        answer.map_err(|fault| (format!("health_{}", probe.kind()), fault))?;
     }
     Ok(())
 }

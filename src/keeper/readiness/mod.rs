@@ -9,6 +9,7 @@
 
 mod conditions;
 mod content;
+mod debugging;
 mod declared_port;
 mod endpoint;
 mod endpoints;

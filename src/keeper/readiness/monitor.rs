@@ -26,6 +26,12 @@ impl Monitor {
         Self { task, schedule: Schedule::new(run.spec.kind), output, declared_port, origins, run }
     }
 
+    pub fn note_input(&self, bytes: &[u8]) {
+        if bytes.iter().any(|byte| b"\r\n".contains(byte)) {
+            self.output.borrow_mut().has_debugger_prompt = false;
+        }
+    }
+
     pub fn scan_output(&self, stream: Stream, chunk: &[u8]) {
         self.schedule.note_output();
         if self.output.borrow_mut().scan(stream, chunk) {

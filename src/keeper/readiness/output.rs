@@ -25,6 +25,13 @@ const MAX_MENTIONS: usize = 64;
 const BANNERS: [&str; 3] =
     ["eady to accept connections", "ready for connections", "aiting for connections"];
 const SERVING_WORDS: [&str; 3] = ["listening", "ready", "serving"];
+/// Those of Python, Ruby, Node, Go and C, as the whole of an unfinished line.
+const DEBUGGER_PROMPTS: [&str; 12] = [
+    "(Pdb)", "(Pdb+)", "(Pdb++)", "ipdb>", "(byebug)", "(rdbg)", "(ruby)", "debug>", "(dlv)",
+    "(gdb)", "(lldb)", ">>>",
+];
+/// These name the object that they stopped in, as in `[1] pry(#<Cart>)>`.
+const CONSOLE_PROMPTS: [&str; 2] = ["pry(", "irb("];
 /// Only a line that holds one of these is parsed.
 static NEEDLES: LazyLock<[Finder; 10]> = LazyLock::new(|| {
     [
@@ -50,6 +57,8 @@ pub struct OutputFacts {
     pub open_ports: Vec<u16>,
     /// A database has said that it accepts connections.
     pub has_banner: bool,
+    /// A debugger has prompted, and has had no answer. Other threads may have printed since.
+    pub has_debugger_prompt: bool,
     /// `ready_log`, until it has matched.
     pub ready_log: Option<Regex>,
     talked_at: Option<Instant>,
@@ -82,6 +91,7 @@ impl OutputFacts {
         }
         self.partial[stream as usize] =
             text[whole.max(text.len().saturating_sub(LONGEST_LINE))..].into();
+        self.has_debugger_prompt |= is_debugger_prompt(chunk);
         is_news
     }
 
@@ -135,6 +145,17 @@ impl OutputFacts {
         }
         self.mentions.push((mention, order));
     }
+}
+
+/// Whether `chunk` ends in one.
+fn is_debugger_prompt(chunk: &[u8]) -> bool {
+    let line = &chunk[memrchr(b'\n', chunk).map_or(0, |last| last + 1)..];
+    if line.is_empty() || line.len() > LONGEST_LINE {
+        return false;
+    }
+    let line = strip_escapes(line);
+    DEBUGGER_PROMPTS.contains(&line.trim())
+        || (line.ends_with("> ") && CONSOLE_PROMPTS.iter().any(|it| line.contains(it)))
 }
 
 fn lines_with_needles(text: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-pub(super) use procfs::{OWN_DESCRIPTORS, status, time_since};
+pub(super) use procfs::{OWN_DESCRIPTORS, is_traced, status, time_since};
 use rustix::{
     fs::{Mode, OFlags, open},
     io::Errno,

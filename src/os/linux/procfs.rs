@@ -36,6 +36,12 @@ pub(in crate::os) fn status(pid: u32) -> Option<Status> {
     Stat::read(&format!("/proc/{pid}/stat")).map(|stat| stat.status)
 }
 
+pub(in crate::os) fn is_traced(pid: u32) -> bool {
+    let status = read(&format!("/proc/{pid}/status"));
+    let status = String::from_utf8_lossy(&status);
+    status.lines().filter_map(|line| line.strip_prefix("TracerPid:")).any(|it| it.trim() != "0")
+}
+
 /// The time that has passed since a process's `started`.
 pub(in crate::os) fn time_since(started: u64) -> Duration {
     let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
