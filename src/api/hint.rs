@@ -46,7 +46,23 @@ pub enum Hint {
     ExitedInstead {
         may_be_in_background: bool,
     },
-    ProgramNotFound,
+    /// `folders` is the `PATH`, and empty where that is not known.
+    ProgramNotFound {
+        program: Option<String>,
+        folders: Vec<PathBuf>,
+    },
+    PathNotFound {
+        path: String,
+        cwd: PathBuf,
+    },
+    InterpreterNotFound {
+        script: String,
+    },
+    OutputMayBeBuffered,
+    SameCommandRuns {
+        name: Name,
+        url: Option<String>,
+    },
     NoListener,
     NeverReady,
     PortsClosed(Vec<u16>),
@@ -167,8 +183,8 @@ impl Audience {
         let (ensure, run, stop) = (self.tool::<Ensure>(), self.tool::<Run>(), self.tool::<Stop>());
         let (list, logs, wait) = (self.tool::<List>(), self.tool::<Logs>(), self.tool::<Wait>());
         let (input, check) = (self.tool::<Input>(), self.tool::<Check>());
-        let [force, all, tail, grep, path, wait_secs, pty] =
-            ["force", "all", "tail", "grep", "path", "wait_secs", "pty"].map(|name| self.argument(name));
+        let [force, all, tail, grep, path, wait_secs, pty, ready_log] =
+            ["force", "all", "tail", "grep", "path", "wait_secs", "pty", "ready_log"].map(|name| self.argument(name));
         let (until_ready, cursor, no_browser) = match self {
             Self::Agent => ("task_wait with until \"ready\"", "this cursor", "browser: false"),
             Self::Person => ("`taskward wait --until ready`", "the --cursor that --json shows", "--browser=false"),
@@ -181,7 +197,13 @@ impl Audience {
             Hint::StuckOnError => "It printed an error and has not come up; fix that, then ensure it again.".into(),
             Hint::ExitedInstead { may_be_in_background: true } => format!("It exited with 0; if it went into the background, run it in the foreground instead, and if it is meant to end, use {run}."),
             Hint::ExitedInstead { .. } => format!("It exited instead of staying up; {run} is for commands that end."),
-            Hint::ProgramNotFound => "A program was not found; install it, or give its path.".into(),
+            Hint::ProgramNotFound { program: Some(program), folders } => format!("{program} was not found {}; install it, or give its path.", on_path(folders)),
+            Hint::ProgramNotFound { program: None, folders } => format!("Exit code 127 usually means that a program was not found {}.", on_path(folders)),
+            Hint::PathNotFound { path, cwd } if !path.starts_with('/') => format!("{path} was not found; the command began in {}.", cwd.display()),
+            Hint::PathNotFound { path, .. } => format!("{path} was not found; install it, or correct the path."),
+            Hint::InterpreterNotFound { script } => format!("{script} exists, but its interpreter does not; look at its #! line, which must not end in a carriage return."),
+            Hint::OutputMayBeBuffered => format!("Nothing has matched {ready_log}, and it may be holding its output back on a pipe; {pty} cures that."),
+            Hint::SameCommandRuns { name, url } => format!("The same command already runs here as {name}{}; use that task, unless you want two.", url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default()),
             Hint::NoListener => format!("It listens on no port; {check} shows why."),
             Hint::NeverReady => "It listens on no port; if it is not meant to, wait for a pattern in its output instead.".into(),
             Hint::PortsClosed(ports) => format!("It no longer listens on port {}; {logs} may show why, and {ensure} with {force} restarts it.", join(ports.iter().map(u16::to_string), ", ")),
@@ -256,6 +278,13 @@ impl fmt::Display for Leftover {
 
 fn names(names: &[Name]) -> String {
     excerpt(&join(names.iter().map(Name::to_string), ", "), 200)
+}
+
+fn on_path(folders: &[PathBuf]) -> String {
+    match join(folders.iter().map(|it| it.display().to_string()), ":") {
+        path if path.is_empty() => "on the task's PATH".into(),
+        path => format!("on the task's PATH ({})", excerpt(&path, 400)),
+    }
 }
 
 fn join(parts: impl Iterator<Item = String>, separator: &str) -> String {

@@ -15,10 +15,21 @@ pub struct List {
     #[arg(long, short)]
     #[serde(default, skip_serializing_if = "Not::not")]
     pub all: bool,
+    /// Only tasks that run, or wait to restart
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub live: bool,
     /// Where it applies.
     #[command(flatten)]
     #[serde(flatten)]
     pub place: Place,
+}
+
+impl List {
+    /// Whether `live` lets `task` through.
+    pub(crate) fn admits(&self, task: &Task) -> bool {
+        !self.live || task.alive || task.state.is_active()
+    }
 }
 
 /// The answer to [`List`].

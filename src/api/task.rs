@@ -57,6 +57,8 @@ pub struct Task {
     pub started_at: Option<String>,
     /// RFC 3339, UTC.
     pub ended_at: Option<String>,
+    /// How long its last run took, once that has ended.
+    pub duration_secs: Option<f64>,
     /// What became of its processes at its end.
     #[serde(flatten)]
     pub cleanup: Cleanup,

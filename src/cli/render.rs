@@ -99,7 +99,7 @@ pub fn cleanup(Cleanup { swept, held_out, released }: &Cleanup) {
     }
 }
 
-pub fn listing(listing: &Listing) {
+pub fn listing(listing: &Listing, is_live_only: bool) {
     let has_places = listing.tasks.iter().any(|task| task.project.is_some() || task.host.is_some());
     let row = |task: &Task| {
         let place = has_places.then(|| {
@@ -119,7 +119,8 @@ pub fn listing(listing: &Listing) {
             .collect()
     };
     if listing.tasks.is_empty() {
-        say("no tasks; `taskward ensure NAME -- COMMAND` starts one");
+        let live = if is_live_only { "live " } else { "" };
+        say(format_args!("no {live}tasks; `taskward ensure NAME -- COMMAND` starts one"));
     } else {
         let titles = ["NAME", "STATE", "UPTIME", "DETAIL"]
             .into_iter()
@@ -155,6 +156,7 @@ pub fn report(report: &Report) {
         ("pid", task.pid.map(|pid| pid.to_string())),
         ("uptime", task.alive.then(|| uptime(task.uptime_secs))),
         ("ended", task.ended_at.clone()),
+        ("took", task.duration_secs.map(|secs| if secs < 60.0 { format!("{secs}s") } else { uptime(secs as u64) })),
         ("restarts", task.restarts.map(|count| count.to_string())),
         (
             "usage",

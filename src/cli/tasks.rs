@@ -88,7 +88,9 @@ impl<'a> Session<'a> {
     }
 
     pub async fn list(&self, request: List) -> Result<Exit> {
-        self.console.show(&self.perform(request).await?, render::listing);
+        let is_live_only = request.live;
+        let listing = self.perform(request).await?;
+        self.console.show(&listing, |listing| render::listing(listing, is_live_only));
         Ok(Exit::Success)
     }
 

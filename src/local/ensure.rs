@@ -1,10 +1,13 @@
 //! Ensuring a task, and waiting for a verdict on it.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::{
     converge::{Converged, Convergence, Intent},
-    ensure_hints::{STUCK_QUIET, blocking_errors, hint, restart_loop},
+    ensure_hints::hint,
+    stalls::{blocking_errors, is_stuck},
 };
 use crate::{
     api::{DEFAULT_WAIT_SECS, Ensure, EnsureStatus, Ensured, PastRun, Task, deadline},
@@ -17,6 +20,8 @@ use crate::{
 };
 
 const OUTPUT_LINES: usize = 20;
+/// A stall sends no event, so it is looked for this often.
+const STALL_POLL: Duration = Duration::from_millis(300);
 
 pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
     let (name, given) = (request.name.parse::<Name>()?, request.overlay()?);
@@ -65,6 +70,7 @@ pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Re
     if end.is_some_and(|end| end.blocked_by.is_some()) {
         return Err(dependency_failed(call, &record.name.clone(), dir, record));
     }
+    let hint = hint(call, &record, status, at_start.target_run()).await.map(|it| call.word(it));
     let has_done_its_job = |state| record.spec().kind == Kind::Job && state == State::Completed;
     let status = if end.is_some_and(|end| !has_done_its_job(end.state)) {
         EnsureStatus::Failed
@@ -74,7 +80,8 @@ pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Re
     let is_unchanged = status == EnsureStatus::AlreadyRunning
         && record.state != State::Unhealthy
         && end.is_none()
-        && blocking_errors(&record).is_empty();
+        && blocking_errors(&record).is_empty()
+        && (record.state == State::Ready || record.prompt().is_none());
     let (output, cursor) = if is_unchanged || record.state == State::Ready || record.restarting {
         (None, record.output().end_cursor().to_string())
     } else {
@@ -88,7 +95,6 @@ pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Re
     };
     call.mark_end_reported(RunEnd::of_current(&dir, &record));
     let (task, previous) = (Task::of(call, &record), previous.as_ref().map(PastRun::from));
-    let hint = hint(call, &record).map(|hint| call.word(hint));
     Ok(Ensured { status, changed, task, output, previous, cursor, hint })
 }
 
@@ -107,10 +113,8 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
     };
     let interest = if is_service { Interest::Readiness } else { Interest::State };
     while !waiter.is_over() && !has_verdict(waiter.record()) && Instant::now() < deadline {
-        let has_changed = waiter.next_within(interest, STUCK_QUIET / 3).await?;
-        if restart_loop(waiter.record()).is_some()
-            || !(has_changed || blocking_errors(waiter.record()).is_empty())
-        {
+        waiter.next_within(interest, STALL_POLL).await?;
+        if !has_verdict(waiter.record()) && is_stuck(waiter.record(), converged.record.target_run()) {
             break;
         }
     }

@@ -1,35 +1,27 @@
-//! What an ensure tells its caller to do, and the signs that more waiting is of no use.
+//! What the start of a task tells its caller to do.
 
-use std::time::Duration;
-
-use super::listeners;
+use super::{listeners, login_path, stalls};
 use crate::{
-    api::Hint,
+    api::{EnsureStatus, Hint},
     context::{Call, moved_dependency},
-    diagnose::Problem,
     os,
     store::Record,
-    task::{Kind, Reason, State, Timestamp},
-    view::{output, still_running},
+    task::{Kind, State},
+    view::{missing_program, unfinished_job},
 };
 
-/// How long a server must be silent after an error before the error counts as blocking it.
-pub const STUCK_QUIET: Duration = Duration::from_secs(3);
-
-pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
-    let exit = record.ended_run(record.run).and_then(|ended| ended.end.exit);
+/// `status` is what the call did, and `first_run` the run that it began to wait for.
+pub async fn hint(call: &Call, record: &Record, status: EnsureStatus, first_run: u32) -> Option<Hint> {
     if record.pending_restart.is_some() {
         return restart_hint(record);
     }
     if let Some(name) = moved_dependency(call, record) {
         return Some(Hint::DependencyMoved(name.clone()));
     }
-    if let Some(file) = restart_loop(record) {
-        return Some(Hint::RestartLoop { file: file.into() });
-    }
     Some(match (record.spec().kind, record.state) {
-        (Kind::Job, state) if state.is_alive() => still_running(call, record),
-        (_, State::Starting) if !blocking_errors(record).is_empty() => Hint::StuckOnError,
+        _ if let Some(hint) = stalls::hint(record, first_run) => hint,
+        _ if let Some(hint) = after_start(call, record, status).await => hint,
+        (Kind::Job, state) if state.is_alive() => unfinished_job(call, record),
         (_, State::Starting | State::Stopping) => {
             Hint::StillWaiting { what: record.waiting_for.clone() }
         }
@@ -37,9 +29,7 @@ pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
             Hint::ExitedInstead { may_be_in_background: !os::has_subreaper() }
         }
         _ if let Some(hint) = listeners::hint(call, record) => hint,
-        (_, State::Failed) if exit.is_some_and(|exit| exit.code() == Some(127)) => {
-            Hint::ProgramNotFound
-        }
+        _ if let Some(hint) = missing_program(record, &[]) => hint,
         _ if call.declarations().error.is_some() && record.definition.source.is_some() => {
             Hint::InvalidTaskFile
         }
@@ -55,32 +45,34 @@ pub fn restart_hint(record: &Record) -> Option<Hint> {
     }
 }
 
-/// The source errors that keep a starting service from listening. A reloader prints such an error
-/// and then waits for an edit without exiting, so more waiting would not help.
-pub fn blocking_errors(record: &Record) -> Vec<Problem> {
-    let is_quiet = || {
-        record
-            .output()
-            .last_output_at()
-            .is_some_and(|at| at >= record.started_at && Timestamp::now().since(at) >= STUCK_QUIET)
-    };
-    let has_listener = record.ports.len() > record.listeners.side_ports.len();
-    if record.state != State::Starting || has_listener || !is_quiet() {
-        return Vec::new();
+/// What only the call that started the run can know, or needs to hear.
+pub async fn after_start(call: &Call, record: &Record, status: EnsureStatus) -> Option<Hint> {
+    if status == EnsureStatus::AlreadyRunning {
+        return None;
     }
-    let causes = output::causes(record, None);
-    if causes.iter().any(|cause| cause.line.is_some()) { causes } else { Vec::new() }
+    if record.ended_run(record.run).is_some_and(|it| it.end.state == State::Failed) {
+        let folders = login_path::search_path(record.spec(), &record.project).await;
+        if let Some(hint) = missing_program(record, &folders) {
+            return Some(hint);
+        }
+    }
+    let is_new = status == EnsureStatus::Started && record.state != State::Completed;
+    is_new.then(|| same_command(call, record))?
 }
 
-/// The last file for which `watch` has restarted a task again and again, with no rest in between.
-pub fn restart_loop(record: &Record) -> Option<&str> {
-    const ROUNDS: usize = 8;
-    const SPAN: Duration = Duration::from_secs(10);
-    let ends = record.history.get(..ROUNDS).filter(|_| record.restarts as usize >= ROUNDS)?;
-    let is_looping = ends.iter().all(|it| it.end.is_replaced)
-        && Timestamp::now().since(ends.last()?.started_at) < SPAN;
-    match &ends[0].end.reason {
-        Some(Reason::FileChanged(file)) if is_looping && record.state.is_alive() => Some(file),
-        _ => None,
-    }
+/// A live service with the same command and directory. Two entries of a task file are meant to be two.
+fn same_command(call: &Call, record: &Record) -> Option<Hint> {
+    let words = |record: &Record| shlex::split(&record.spec().command.to_string());
+    let own_words = words(record)?;
+    let is_twin = |other: &Record| {
+        other.name != record.name
+            && other.stays_alive()
+            && other.spec().kind == Kind::Service
+            && other.spec().cwd == record.spec().cwd
+            && (other.definition.source.is_none() || record.definition.source.is_none())
+            && words(other).as_ref() == Some(&own_words)
+    };
+    let live = call.task_dirs().ok()?.into_iter().filter(|dir| dir.has_keeper() == Ok(true));
+    let twin = live.filter_map(|dir| dir.read().ok()?).find(is_twin)?;
+    Some(Hint::SameCommandRuns { name: twin.name, url: twin.url })
 }

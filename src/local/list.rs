@@ -50,7 +50,7 @@ pub fn list(call: &Call, request: &List) -> Result<Listing> {
     });
 
     others.extend(inline);
-    if !request.all {
+    if !request.all && !request.live {
         let left_out = keep_recent(&mut others);
         hint = hint.or((left_out > 0).then_some(Hint::OlderTasksLeftOut(left_out)));
     }
@@ -61,7 +61,8 @@ pub fn list(call: &Call, request: &List) -> Result<Listing> {
             &b.name,
         ))
     });
-    let tasks: Vec<_> = entries.chain(others.iter().map(|record| Task::of(call, record))).collect();
+    let tasks = entries.chain(others.iter().map(|record| Task::of(call, record)));
+    let tasks: Vec<_> = tasks.filter(|task| request.admits(task)).collect();
     let config_error = declarations.error.as_ref().map(|error| error.message.clone());
     let hint = hint.map(|hint| call.word(hint));
     Ok(Listing { legend: legend(&tasks), tasks, config_error, hint })

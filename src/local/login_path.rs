@@ -10,6 +10,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use indexmap::IndexSet;
+
 use crate::{
     keeper::project_bins,
     os::{self, Terminal},
@@ -45,6 +47,17 @@ pub async fn needed_for(spec: &Spec, project: &Path) -> Vec<PathBuf> {
     }
     let lookup = || LOGIN_PATH.get_or_init(|| ask_login_shell().unwrap_or_default()).clone();
     tokio::task::spawn_blocking(lookup).await.unwrap_or_default()
+}
+
+/// The `PATH` of a run that this process has just started. Empty if the task may set its own.
+pub async fn search_path(spec: &Spec, project: &Path) -> Vec<PathBuf> {
+    if spec.sudo || spec.env.contains_key("PATH") || !spec.env_file.is_empty() {
+        return Vec::new();
+    }
+    let mut folders: IndexSet<_> = project_bins(&spec.cwd, project).into_iter().collect();
+    folders.extend(env::var_os("PATH").iter().flat_map(env::split_paths));
+    folders.extend(needed_for(spec, project).await);
+    folders.into_iter().collect()
 }
 
 /// The words that look like programs on the `PATH`. A wrong guess costs only a needless question.

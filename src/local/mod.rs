@@ -18,6 +18,7 @@ mod receipt;
 mod reload;
 mod run;
 mod run_config;
+mod stalls;
 mod status;
 mod stop;
 mod stopper;

@@ -2,22 +2,27 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::{
     converge::{Convergence, Intent},
     ensure::dependency_failed,
     one_off::{TaskEnvironment, with_env_of},
+    ensure_hints::after_start,
 };
 use crate::{
     api::{Ensure, Ran, Run, SHORT_WAIT_SECS, Task, deadline, filled},
     context::{Call, Desired, RunEnd, RunWaiter, generate_name},
     error::{Error, Result},
     keeper::Interest,
-    store::{Definition, Prompt, Record, TaskLock},
+    store::{Definition, Record, TaskLock},
     task::{Kind, Name, State},
 };
 
 /// A prompt that has stood this long is waiting for input, so the call returns.
 const PROMPT_QUIET: Duration = Duration::from_millis(300);
+/// A job without input may still open an editor, which sends no event.
+const EDITOR_POLL: Duration = Duration::from_secs(1);
 
 /// A job without a name gets one that is free here, and for which `is_used_on_host` is false.
 pub async fn run(
@@ -54,13 +59,18 @@ pub async fn run(
             let reader = record.output();
             reader.unfinished().is_some()
                 || record.full_screen(&reader).is_some()
-                || record.prompt().is_some_and(|prompt| prompt != Prompt::Possible)
+                || record.is_held_by_prompt()
         };
         while waiter.until_quiet(PROMPT_QUIET).await? && !is_prompting(waiter.record()) {
             waiter.next(Interest::Output(waiter.record().log_end)).await?;
         }
     } else {
-        while !waiter.is_over() && waiter.next(Interest::State).await? {}
+        while !waiter.is_over() && Instant::now() < deadline {
+            let has_changed = waiter.next_within(Interest::State, EDITOR_POLL).await?;
+            if !has_changed && waiter.record().is_held_by_prompt() {
+                break;
+            }
+        }
     }
     let record = waiter.into_record();
     if record.ended_run(record.run).is_some_and(|it| it.end.blocked_by.is_some()) {
@@ -68,7 +78,9 @@ pub async fn run(
     }
     call.mark_end_reported(RunEnd::of_current(&converged.dir, &record));
     let ran = Ran::of(call, converged.status, Task::of(call, &record), &record);
-    Ok(Ran { hint: ran.hint.or(env_hint.filter(|_| record.state != State::Completed)), ..ran })
+    let cause = after_start(call, &record, converged.status).await.map(|hint| call.word(hint));
+    let hint = cause.or(ran.hint).or(env_hint.filter(|_| record.state != State::Completed));
+    Ok(Ran { hint, ..ran })
 }
 
 /// The entry of the job `name`, with what `request` adds for this one run.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{ensure_hints::restart_hint, listeners, usage};
+use super::{ensure_hints::restart_hint, listeners, stalls, usage};
 use crate::{
     api::{Details, Hint, Report, Status, Task, Usage},
     context::{Call, FoundTask},
@@ -12,7 +12,7 @@ use crate::{
     keeper,
     os::Meter,
     store::Record,
-    view::awaits_input,
+    view::{awaits_input, missing_program},
 };
 
 /// Processor use is a rate, and so takes two samples.
@@ -53,7 +53,8 @@ async fn measure(details: &mut Details, record: &Record) {
 fn hint(record: &Record) -> Option<Hint> {
     let survivors = record.survivors();
     if survivors.is_empty() {
-        return awaits_input(record);
+        let stall = stalls::hint(record, record.target_run());
+        return stall.or_else(|| awaits_input(record)).or_else(|| missing_program(record, &[]));
     }
     let named = survivors.iter().take(MAX_SURVIVORS_NAMED).map(|it| (it.pid, it.name()));
     Some(Hint::Survivors(named.collect()))

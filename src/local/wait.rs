@@ -3,7 +3,7 @@
 use regex::Regex;
 use tokio::time::Instant;
 
-use super::{ensure_hints::restart_hint, listeners};
+use super::{ensure_hints::restart_hint, listeners, stalls};
 use crate::{
     api::{
         DEFAULT_WAIT_SECS, Hint, Outcome, QUIET, Task, Until, Wait, Waited, deadline, parse_cursor,
@@ -23,6 +23,7 @@ pub async fn wait(call: &Call, request: &Wait) -> Result<Waited> {
     if request.until() == Until::Ready && matches!(record.state, State::Ready | State::Running) {
         record = keeper::look(&dir).await?.unwrap_or(record);
     }
+    let first_run = record.target_run();
     let mut waiter = RunWaiter::new(call, dir.clone(), record, deadline);
     let outcome = match (request.until(), pattern) {
         (_, Some(pattern)) => match until_match(&mut waiter, &pattern, cursor).await? {
@@ -54,7 +55,8 @@ pub async fn wait(call: &Call, request: &Wait) -> Result<Waited> {
     let mut waited = answer(call, &dir, &record, outcome, cursor);
     if request.until() == Until::Ready {
         let hint = || restart_hint(&record).or_else(|| listeners::hint(call, &record));
-        waited.hint = waited.hint.or_else(|| Some(call.word(hint()?)));
+        let stall = stalls::hint(&record, first_run).map(|hint| call.word(hint));
+        waited.hint = stall.or(waited.hint).or_else(|| Some(call.word(hint()?)));
     }
     let Task { kind, state, ports, .. } = &waited.task;
     let serves_nothing = (*kind, *state) == (Kind::Service, State::Running) && ports.is_empty();

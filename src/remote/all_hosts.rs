@@ -110,6 +110,7 @@ pub async fn add_remote_tasks(
             Err(_) => {}
         }
     }
+    listing.tasks.retain(|task| request.admits(task));
     Listing { legend: legend(&listing.tasks), ..listing }
 }
 

@@ -16,7 +16,7 @@ const QUIET_AFTER_LABEL: Duration = Duration::from_secs(3);
 /// The question of a menu is looked for this far above the last line.
 const MENU_LINES: usize = 20;
 /// Each with what to type in order to leave it without saving.
-const EDITORS: [(&str, Option<&str>); 11] = [
+const EDITORS: [(&str, Option<&str>); 10] = [
     ("vi", Some(":cq")),
     ("vim", Some(":cq")),
     ("nvim", Some(":cq")),
@@ -24,12 +24,13 @@ const EDITORS: [(&str, Option<&str>); 11] = [
     ("kak", Some(":q!")),
     ("nano", None),
     ("pico", None),
-    ("micro", None),
     ("emacs", None),
     ("joe", None),
     // Debian's name for whichever one is installed.
     ("editor", None),
 ];
+/// With one of these, an editor runs a script and waits for nobody.
+const BATCH_OPTIONS: [&str; 6] = ["-es", "-Es", "--headless", "-batch", "--batch", "--script"];
 const PAGERS: [&str; 4] = ["less", "more", "most", "pager"];
 
 /// What a task has stopped at.
@@ -66,6 +67,11 @@ impl Record {
         let processes = self.processes().unwrap_or_default();
         let prompt = processes.iter().find_map(|it| editor_or_pager(it, spec.pty)).or(in_output);
         prompt.filter(|_| !os::any_runnable(&processes))
+    }
+
+    /// Whether more waiting is of no use until somebody answers.
+    pub fn is_held_by_prompt(&self) -> bool {
+        self.prompt().is_some_and(|prompt| prompt != Prompt::Possible)
     }
 
     /// An answered prompt stays unfinished on stderr while stdout goes on, so it must also come last.
@@ -109,7 +115,8 @@ impl Record {
 /// A pager without a terminal only copies its input.
 fn editor_or_pager(process: &Process, has_terminal: bool) -> Option<Prompt> {
     let program = process.program();
-    let editor = EDITORS.into_iter().find(|(name, _)| program.is_named(name));
+    let is_batch = || process.command_line().split(' ').any(|word| BATCH_OPTIONS.contains(&word));
+    let editor = EDITORS.into_iter().find(|(name, _)| program.is_named(name) && !is_batch());
     let pager = PAGERS.into_iter().find(|name| has_terminal && program.is_named(name));
     editor
         .map(|(name, quit)| Prompt::Editor { name, quit })

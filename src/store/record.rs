@@ -3,7 +3,7 @@
 //! Later releases read these files and talk to these keepers, so fields are only ever added,
 //! each with a default.
 
-use std::{collections::BTreeMap, ops::Not, path::PathBuf};
+use std::{collections::BTreeMap, ops::Not, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -160,6 +160,13 @@ pub struct EndedRun {
     /// A copy of the end of the output, in case the temporary folder is cleaned.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub last_lines: String,
+}
+
+impl EndedRun {
+    /// `None` if its command never started, or nobody saw its end.
+    pub fn duration(&self) -> Option<Duration> {
+        self.pid.and(self.ended_at).map(|ended_at| ended_at.since(self.started_at))
+    }
 }
 
 impl Record {

@@ -1,6 +1,6 @@
 //! The answers to a run, a wait and a status.
 
-use super::output;
+use super::{missing_program, output};
 use crate::{
     api::{
         Details, EnsureStatus, Hint, Outcome, PastRun, Ran, Report, Task, Waited, WakeRoute, legend,
@@ -21,7 +21,11 @@ const STATUS_HISTORY: usize = 5;
 impl Ran {
     pub(crate) fn of(call: &Call, status: EnsureStatus, task: Task, record: &Record) -> Self {
         let excerpt = output::excerpt(record, None, RUN_LINES);
-        let hint = record.state.is_alive().then(|| call.word(unfinished_job(call, record)));
+        let hint = match record.state.is_alive() {
+            true => Some(unfinished_job(call, record)),
+            false => missing_program(record, &[]),
+        };
+        let hint = hint.map(|hint| call.word(hint));
         let (output, cursor) = (excerpt.marked_text(call), excerpt.cursor.to_string());
         Self { status, task, output, cursor, hint }
     }
@@ -44,6 +48,7 @@ impl Waited {
         let hint = match (outcome, record.spec().kind) {
             (Outcome::Timeout, Kind::Job) => Some(unfinished_job(call, record)),
             (Outcome::Timeout | Outcome::Quiet, _) => awaits_input(record),
+            (Outcome::Exited, _) => missing_program(record, &[]),
             _ => None,
         };
         let (output, cursor) = (excerpt.marked_text(call), excerpt.cursor.to_string());
@@ -77,7 +82,7 @@ impl Report {
     }
 }
 
-fn unfinished_job(call: &Call, record: &Record) -> Hint {
+pub fn unfinished_job(call: &Call, record: &Record) -> Hint {
     awaits_input(record).unwrap_or_else(|| still_running(call, record))
 }
 
@@ -92,7 +97,7 @@ pub fn awaits_input(record: &Record) -> Option<Hint> {
 }
 
 /// How this caller can learn of the end of a job that is still running.
-pub fn still_running(call: &Call, record: &Record) -> Hint {
+fn still_running(call: &Call, record: &Record) -> Hint {
     // Only the conversation that started the job is woken.
     let has_waker = record.origin.wake.is_some() || call.caller.remote.is_some();
     let is_woken = has_waker && record.origin.conversation == call.caller.conversation;

@@ -4,11 +4,13 @@
 
 mod answers;
 mod batch;
+mod missing_program;
 pub mod output;
 mod page;
 mod redraws;
 mod task;
 
-pub use answers::{awaits_input, still_running};
+pub use answers::{awaits_input, unfinished_job};
 pub use batch::batch;
+pub use missing_program::missing_program;
 pub use page::log_page;

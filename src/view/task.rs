@@ -6,7 +6,7 @@ use crate::{
     api::{Cleanup, PastRun, Task},
     context::{Call, is_stale},
     error::excerpt,
-    store::Record,
+    store::{EndedRun, Record},
     task::{Name, Reason, Spec, State, Timestamp},
 };
 
@@ -43,6 +43,7 @@ impl Task {
             ports: record.ports.clone(),
             started_at: Some(record.started_at.to_string()),
             ended_at,
+            duration_secs: ended.and_then(EndedRun::duration).map(|it| it.as_millis() as f64 / 1e3),
             cleanup,
             restarts: Some(record.restarts).filter(|&count| count > 0),
             stale: is_stale(call, record),
@@ -72,6 +73,7 @@ impl Task {
             ports: Vec::new(),
             started_at: None,
             ended_at: None,
+            duration_secs: None,
             cleanup: Cleanup::default(),
             restarts: None,
             stale: false,

@@ -32,6 +32,7 @@ mod reload;
 mod remote;
 mod restart;
 mod secrets;
+mod stalls;
 mod stop;
 mod survival;
 mod task_file;

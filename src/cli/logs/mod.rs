@@ -91,7 +91,7 @@ pub fn line_form() -> OutputForm {
 
 /// The names of the project's own tasks that have the run which `request` asks for.
 async fn started_tasks(session: &Session<'_>, request: &Logs) -> Result<Vec<String>> {
-    let listing = session.perform(List { all: false, place: request.place.clone() }).await?;
+    let listing = session.perform(List { place: request.place.clone(), ..List::default() }).await?;
     let is_own =
         |task: &Task| task.project.is_none() || task.host.is_some() || request.place.cwd.is_some();
     // This version cannot read the output of a task in the state `unknown`.

@@ -31,7 +31,7 @@ impl Attempt<'_> {
         let key = if request.all { Key::default() } else { Key::project(&self.at.project) };
         let jobs = self.shell.jobs(&key).await?;
         let mut tasks: Vec<_> = jobs.iter().map(|job| job.task(self.call)).collect();
-        tasks.retain(|task| request.all || task.state != State::Stopped);
+        tasks.retain(|task| request.admits(task) && (request.all || task.state != State::Stopped));
         Ok(Listing { legend: legend(&tasks), tasks, config_error: None, hint: None })
     }
 
