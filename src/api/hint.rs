@@ -59,6 +59,7 @@ pub enum Hint {
         script: String,
     },
     OutputMayBeBuffered,
+    DependencyAwaitsInput(Name),
     SameCommandRuns {
         name: Name,
         url: Option<String>,
@@ -202,6 +203,7 @@ impl Audience {
             Hint::PathNotFound { path, cwd } if !path.starts_with('/') => format!("{path} was not found; the command began in {}.", cwd.display()),
             Hint::PathNotFound { path, .. } => format!("{path} was not found; install it, or correct the path."),
             Hint::InterpreterNotFound { script } => format!("{script} exists, but its interpreter does not; look at its #! line, which must not end in a carriage return."),
+            Hint::DependencyAwaitsInput(name) => format!("It needs {name}, which seems to be waiting for input; {logs} shows its question, and {input} answers it."),
             Hint::OutputMayBeBuffered => format!("Nothing has matched {ready_log}, and it may be holding its output back on a pipe; {pty} cures that."),
             Hint::SameCommandRuns { name, url } => format!("The same command already runs here as {name}{}; use that task, unless you want two.", url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default()),
             Hint::NoListener => format!("It listens on no port; {check} shows why."),

@@ -156,7 +156,11 @@ pub fn report(report: &Report) {
         ("pid", task.pid.map(|pid| pid.to_string())),
         ("uptime", task.alive.then(|| uptime(task.uptime_secs))),
         ("ended", task.ended_at.clone()),
-        ("took", task.duration_secs.map(|secs| if secs < 60.0 { format!("{secs}s") } else { uptime(secs as u64) })),
+        (
+            "took",
+            task.duration_secs
+                .map(|secs| if secs < 60.0 { format!("{secs}s") } else { uptime(secs as u64) }),
+        ),
         ("restarts", task.restarts.map(|count| count.to_string())),
         (
             "usage",

@@ -114,7 +114,9 @@ async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) ->
     let interest = if is_service { Interest::Readiness } else { Interest::State };
     while !waiter.is_over() && !has_verdict(waiter.record()) && Instant::now() < deadline {
         waiter.next_within(interest, STALL_POLL).await?;
-        if !has_verdict(waiter.record()) && is_stuck(waiter.record(), converged.record.target_run()) {
+        if !has_verdict(waiter.record())
+            && is_stuck(call, waiter.record(), converged.record.target_run())
+        {
             break;
         }
     }

@@ -11,7 +11,12 @@ use crate::{
 };
 
 /// `status` is what the call did, and `first_run` the run that it began to wait for.
-pub async fn hint(call: &Call, record: &Record, status: EnsureStatus, first_run: u32) -> Option<Hint> {
+pub async fn hint(
+    call: &Call,
+    record: &Record,
+    status: EnsureStatus,
+    first_run: u32,
+) -> Option<Hint> {
     if record.pending_restart.is_some() {
         return restart_hint(record);
     }
@@ -19,7 +24,7 @@ pub async fn hint(call: &Call, record: &Record, status: EnsureStatus, first_run:
         return Some(Hint::DependencyMoved(name.clone()));
     }
     Some(match (record.spec().kind, record.state) {
-        _ if let Some(hint) = stalls::hint(record, first_run) => hint,
+        _ if let Some(hint) = stalls::hint(call, record, first_run) => hint,
         _ if let Some(hint) = after_start(call, record, status).await => hint,
         (Kind::Job, state) if state.is_alive() => unfinished_job(call, record),
         (_, State::Starting | State::Stopping) => {

@@ -1,13 +1,14 @@
 //! Why a service does not come up, where that can be known.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use crate::{
     api::Hint,
+    context::Call,
     diagnose::Problem,
     logs::{Colour, Cursor, Layout, Query, Text, Window},
-    store::{EndedRun, Prompt, Record},
-    task::{Kind, Reason, State, Timestamp, compile_pattern},
+    store::{EndedRun, Record},
+    task::{Kind, Name, Reason, State, Timestamp, compile_pattern},
     view::{awaits_input, output},
 };
 
@@ -17,24 +18,28 @@ const STUCK_QUIET: Duration = Duration::from_secs(3);
 const BUFFERING_PROGRAMS: [&str; 8] = ["perl", "ruby", "lua", "grep", "sed", "awk", "cut", "tr"];
 
 /// Whether more waiting is of no use to a caller who has waited since `first_run`.
-pub fn is_stuck(record: &Record, first_run: u32) -> bool {
+pub fn is_stuck(call: &Call, record: &Record, first_run: u32) -> bool {
     is_restarting_now(record, first_run)
         || record.is_held_by_prompt()
+        || dependency_at_prompt(call, record).is_some()
         || !blocking_errors(record).is_empty()
         || (has_listener(record) && quiet(record) >= STUCK_QUIET && may_buffer_ready_line(record))
 }
 
 /// The cause, for a caller who has waited since `first_run`.
-pub fn hint(record: &Record, first_run: u32) -> Option<Hint> {
+pub fn hint(call: &Call, record: &Record, first_run: u32) -> Option<Hint> {
     if let Some(Reason::FileChanged(file)) = restarts_by_watch(record).first().and_then(reason)
         && (is_restarting_now(record, first_run) || restarts_at_same_age(record))
     {
         return Some(Hint::RestartLoop { file: file.clone() });
     }
+    if let Some(name) = dependency_at_prompt(call, record) {
+        return Some(Hint::DependencyAwaitsInput(name));
+    }
     if record.spec().kind == Kind::Job || matches!(record.state, State::Ready | State::Stopping) {
         return None;
     }
-    if record.prompt().is_some_and(|it| it != Prompt::Possible) {
+    if record.is_held_by_prompt() {
         awaits_input(record)
     } else if !blocking_errors(record).is_empty() {
         Some(Hint::StuckOnError)
@@ -53,6 +58,28 @@ pub fn blocking_errors(record: &Record) -> Vec<Problem> {
     }
     let causes = output::causes(record, None);
     if causes.iter().any(|cause| cause.line.is_some()) { causes } else { Vec::new() }
+}
+
+/// A task at a prompt that `record` waits for, directly or through others that have yet to begin.
+fn dependency_at_prompt(call: &Call, record: &Record) -> Option<Name> {
+    let awaited = |record: &Record| {
+        let has_yet_to_begin = record.state == State::Starting && record.process.is_none();
+        if has_yet_to_begin { record.spec().depends_on.clone() } else { Vec::new() }
+    };
+    let (mut names, mut seen) = (awaited(record), HashSet::new());
+    while let Some(name) = names.pop() {
+        let dir = call.store().project(&record.project).task_dir(&name);
+        if seen.insert(name)
+            && let Ok(Some(other)) = dir.read()
+        {
+            let is_up = other.spec().kind == Kind::Service && other.state != State::Starting;
+            if !is_up && other.is_held_by_prompt() {
+                return Some(other.name);
+            }
+            names.extend(awaited(&other));
+        }
+    }
+    None
 }
 
 fn has_listener(record: &Record) -> bool {

@@ -33,7 +33,7 @@ pub async fn status(call: &Call, request: &Status) -> Result<Report> {
     let log_path = record.log.newest_file().unwrap_or_else(|| record.log.dir.clone());
     report.task.log_path = Some(log_path.to_string_lossy().into_owned());
     measure(&mut report.task, &record).await;
-    report.hint = hint(&record)
+    report.hint = hint(call, &record)
         .or_else(|| restart_hint(&record))
         .or_else(|| listeners::hint(call, &record))
         .map(|hint| call.word(hint));
@@ -50,10 +50,10 @@ async fn measure(details: &mut Details, record: &Record) {
     details.processes = Some(processes.len());
 }
 
-fn hint(record: &Record) -> Option<Hint> {
+fn hint(call: &Call, record: &Record) -> Option<Hint> {
     let survivors = record.survivors();
     if survivors.is_empty() {
-        let stall = stalls::hint(record, record.target_run());
+        let stall = stalls::hint(call, record, record.target_run());
         return stall.or_else(|| awaits_input(record)).or_else(|| missing_program(record, &[]));
     }
     let named = survivors.iter().take(MAX_SURVIVORS_NAMED).map(|it| (it.pid, it.name()));

@@ -55,7 +55,7 @@ pub async fn wait(call: &Call, request: &Wait) -> Result<Waited> {
     let mut waited = answer(call, &dir, &record, outcome, cursor);
     if request.until() == Until::Ready {
         let hint = || restart_hint(&record).or_else(|| listeners::hint(call, &record));
-        let stall = stalls::hint(&record, first_run).map(|hint| call.word(hint));
+        let stall = stalls::hint(call, &record, first_run).map(|hint| call.word(hint));
         waited.hint = stall.or(waited.hint).or_else(|| Some(call.word(hint()?)));
     }
     let Task { kind, state, ports, .. } = &waited.task;

@@ -1,5 +1,6 @@
 //! A terminal emulator: a program's output in, its screen and the answers to its queries out.
 
+mod panics;
 mod queries;
 mod sequences;
 #[cfg(test)]
@@ -95,8 +96,20 @@ impl Emulator {
         Step { length: output.len(), is_drawing: was_full_screen, last_screen: None }
     }
 
+    /// Where vt100 fails, the change is lost, and a new parser goes on with the screen's content.
+    fn change(&mut self, change: impl FnOnce(&mut vt100::Parser<ScrolledRows>)) {
+        if panics::catch(|| change(&mut self.parser)).is_none() {
+            let (size, repaint) = (self.size(), panics::catch(|| self.repaint()));
+            let scrolled = std::mem::take(self.parser.callbacks_mut());
+            self.parser = vt100::Parser::new_with_callbacks(size.rows, size.columns, 0, scrolled);
+            panics::catch(|| self.parser.process(&repaint.unwrap_or_default()));
+        }
+    }
+
     fn apply(&mut self, piece: Piece) {
-        self.parser.process(piece.for_vt100());
+        for line in piece.for_vt100().split_inclusive(|&byte| byte == b'\n') {
+            self.change(|parser| parser.process(line));
+        }
         let Piece::Sequence(sequence) = piece else { return };
         if piece.sets_scrolling_region() {
             self.scrolling_region = sequence.into();
@@ -115,7 +128,7 @@ impl Emulator {
 
     pub fn resize(&mut self, size: Size) {
         if size != self.size() {
-            self.parser.screen_mut().set_size(size.rows, size.columns);
+            self.change(|parser| parser.screen_mut().set_size(size.rows, size.columns));
             self.scrolling_region.clear();
         }
     }

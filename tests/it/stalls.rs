@@ -37,6 +37,18 @@ fn a_service_at_a_question_says_so_until_it_is_answered() {
 }
 
 #[test]
+fn a_dependency_at_a_question_is_named() {
+    let world = World::new();
+    world.write(
+        "tasks.toml",
+        "tasks.migrate = { command = 'read -p \"Reset? [y/N] \"', kind = 'job', pty = true }
+        tasks.api = { command = 'sleep 600', depends_on = ['migrate'] }
+        tasks.dev = { command = 'sleep 600', depends_on = ['api'] }",
+    );
+    assert_hint(&ensure(&mut world.mcp(), json!({})), "needs migrate, which seems to be waiting");
+}
+
+#[test]
 fn half_a_message_does_not_end_the_wait() {
     let world = World::new();
     let command = "printf 'Connecting: '; sleep 1; echo up; sleep 600";
@@ -101,7 +113,8 @@ fn live_lists_only_what_runs_and_an_ended_task_has_its_duration() {
     for listing in
         [mcp.call("task_list", json!({ "live": true })), world.json(&["list", "--live", "--all"])]
     {
-        let names: Vec<_> = listing["tasks"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
+        let names: Vec<_> =
+            listing["tasks"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
         assert_eq!(names, ["dev"]);
     }
 }

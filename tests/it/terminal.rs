@@ -81,6 +81,20 @@ fn the_screen_outlasts_the_output_that_drew_it() {
 }
 
 #[test]
+fn output_on_which_the_emulator_panics_ends_neither_the_task_nor_its_reader() {
+    let world = World::new();
+    let mut mcp = world.mcp();
+    let draw = "printf '\\033[?1049h\\nkept\\033[40;160H❤\u{fe0f}\\033[39;160Hx\\033[5;1Hlater'; read line";
+    run(&mut mcp, draw);
+    eventually("both are shown", || {
+        let screen = logs(&mut mcp, json!({}));
+        screen.starts_with("kept") && screen.contains("later")
+    });
+    let status = world.cli(&["status", "ui"]);
+    assert!(status.stdout.contains("running") && !status.stderr.contains("panic"), "{status:?}");
+}
+
+#[test]
 fn a_check_judges_what_is_on_the_screen_pane_by_pane() {
     let world = World::new();
     let draw = r"stty -echo; printf '\033[?1049h'
