@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use super::{
     converge::{Convergence, Intent},
     ensure::dependency_failed,
-    one_off::{TaskEnvironment, with_env_of},
     ensure_hints::after_start,
+    one_off::{TaskEnvironment, with_env_of},
 };
 use crate::{
     api::{Ensure, Ran, Run, SHORT_WAIT_SECS, Task, deadline, filled},

@@ -43,7 +43,7 @@ def tmux(world):
 
 def rows(text):
     """The rows that are not blank, with repeats written out and times left out."""
-    unfolded = re.sub(r"(?m)^(.*) \[×(\d+)\]$", lambda it: f"{it[1]}\n" * int(it[2]), text)
+    unfolded = re.sub(r"(?m)^(.*) \[\u00d7(\d+)\]$", lambda it: f"{it[1]}\n" * int(it[2]), text)
     timeless = re.sub(r"\d\d:\d\d:\d\d|Duration .*| \d+ms", "", unfolded)
     return [row.rstrip() for row in timeless.splitlines() if row.strip()]
 

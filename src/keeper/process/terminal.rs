@@ -118,7 +118,9 @@ impl Terminal {
     }
 
     fn write_last_screen(&self, rows: &[String], on_rows: &impl Fn(&[u8])) {
-        if (self.transcribed.take() != rows) | !self.is_transcribed_whole.take() {
+        let (known, is_whole) = (self.transcribed.take(), self.is_transcribed_whole.take());
+        // Editors and pagers erase their status line as they leave, which is no news.
+        if !(is_whole && known.starts_with(rows)) {
             self.write_new_rows(rows, on_rows);
         }
     }
