@@ -36,6 +36,7 @@ mod doctor;
 mod error;
 #[cfg(test)]
 mod fuzz;
+mod guard;
 mod hook;
 mod http;
 mod keeper;
@@ -78,6 +79,7 @@ pub fn init() {
             Some(remote::FORWARDER_ARGUMENT) => remote::forwarder_main(),
             Some(remote::LINK_ARGUMENT) => remote::link_main(),
             Some(browser::HELPER_ARGUMENT) => browser::helper_main(),
+            Some(supervisor::GUARD_ARGUMENT) => supervisor::guard_main(),
             _ => keeper::main(),
         };
         std::process::exit(outcome.is_err().into());

@@ -42,7 +42,7 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use self::{checker::Checker, summary::summarise};
-pub use self::{checker::known_problems, pages_of_host::PagesOfHost};
+pub use self::{checker::known_problems, edits::{Edits, is_source}, pages_of_host::PagesOfHost};
 use crate::{
     api::{Check, Checked, DEFAULT_WAIT_SECS, deadline},
     context::Call,
@@ -159,12 +159,13 @@ async fn services(call: &Call) -> Result<Vec<(TaskDir, Record)>> {
     for dir in call.task_dirs()? {
         tasks.extend(keeper::current(&dir).await?.map(|record| (dir, record)));
     }
-    tasks.retain(|(_, record)| {
-        let has_just_failed = || {
-            matches!(record.state, State::Failed | State::Lost)
-                && Timestamp::now().since(record.last_active_at()) < RECENT_FAILURE
-        };
-        record.spec().kind == Kind::Service && (record.is_wanted() || has_just_failed())
-    });
+    tasks.retain(|(_, record)| is_checked(record));
     Ok(tasks)
+}
+
+/// Whether a check of the whole project covers the task.
+pub fn is_checked(record: &Record) -> bool {
+    let has_just_failed = matches!(record.state, State::Failed | State::Lost)
+        && Timestamp::now().since(record.last_active_at()) < RECENT_FAILURE;
+    record.spec().kind == Kind::Service && (record.is_wanted() || has_just_failed)
 }

@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Also add the hooks that tell a working agent when a task breaks
     #[arg(long)]
     hooks: bool,
+    /// Also add those hooks with the guard, which checks the app after the agent's edits
+    #[arg(long)]
+    guard: bool,
     /// Edit your own files, for every project, instead of this project's
     #[arg(long)]
     user: bool,
@@ -36,11 +39,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, session: Session) -> Result<Exit> {
-    let Arguments { client, hooks, user, dry_run, remove } = arguments;
-    let action = match (remove, hooks) {
-        (true, _) => Action::Remove,
-        (false, true) => Action::AddWithHooks,
-        (false, false) => Action::Add,
+    let Arguments { client, hooks, guard, user, dry_run, remove } = arguments;
+    let action = match (remove, guard, hooks) {
+        (true, ..) => Action::Remove,
+        (_, true, _) => Action::AddWithGuard,
+        (.., true) => Action::AddWithHooks,
+        _ => Action::Add,
     };
     let scope = if user { Scope::User } else { Scope::Project };
     let base_dirs = base_dirs(session.supervisor.project())?;

@@ -155,12 +155,13 @@ impl Workspace {
     /// The nearest project root at or above `directory`. `bound` counts as a root even if it has no
     /// task file or `.git`.
     pub(super) fn root_of(&self, directory: &Path, bound: Option<&Path>) -> PathBuf {
-        let is_root = |dir: &&Path| {
-            [bound, self.project.as_deref()].contains(&Some(dir))
-                || dir.join(TASK_FILE).is_file()
-                || dir.join(".git").exists()
-        };
+        let is_root = |dir: &&Path| bound == Some(dir) || self.is_root(dir);
         directory.ancestors().find(is_root).unwrap_or(directory).to_owned()
+    }
+
+    /// Whether something marks `dir` as the root of a project.
+    pub fn is_root(&self, dir: &Path) -> bool {
+        self.project.as_deref() == Some(dir) || dir.join(TASK_FILE).is_file() || dir.join(".git").exists()
     }
 
     /// The project's task file as it is now.

@@ -24,7 +24,10 @@ pub struct Payload {
     pub(super) session_id: Option<String>,
     pub(super) cwd: Option<String>,
     pub(super) tool_use_id: Option<String>,
-    agent_id: Option<String>,
+    pub(super) agent_id: Option<String>,
+    /// How long the tool ran. Only Claude Code says.
+    #[serde(deserialize_with = "whole_number")]
+    pub(super) duration_ms: Option<u64>,
     tool_name: Option<String>,
     tool_input: Value,
     tool_response: Value,
@@ -55,7 +58,7 @@ impl Payload {
             "SessionStart" => HookEvent::Start,
             "UserPromptSubmit" | "BeforeAgent" => HookEvent::Prompt,
             "PreToolUse" | "BeforeTool" => HookEvent::BeforeTool,
-            "PostToolUse" | "AfterTool" => HookEvent::AfterTool,
+            "PostToolUse" | "PostToolUseFailure" | "AfterTool" => HookEvent::AfterTool,
             "Stop" | "AfterAgent" => HookEvent::Stop,
             _ => HookEvent::Other,
         }
@@ -63,6 +66,20 @@ impl Payload {
 
     pub(super) fn is_of_subagent(&self) -> bool {
         self.agent_id.is_some()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.hook_event_name == "PostToolUseFailure" || self.tool_response["error"].is_object()
+    }
+
+    /// The tool's name, without the prefix that a client puts before those of taskward.
+    pub(super) fn bare_tool_name(&self) -> &str {
+        let name = self.tool_name();
+        &name[name.rfind("task_").unwrap_or(0)..]
+    }
+
+    pub(super) fn argument(&self, key: &str) -> Option<&str> {
+        self.tool_input[key].as_str()
     }
 
     /// The command, if the tool is the client's shell.
@@ -81,10 +98,8 @@ impl Payload {
         ["run_in_background", "is_background"].iter().any(|key| self.tool_input[key] == true)
     }
 
-    /// Whether the tool can start a job. Each client puts its own prefix before the name.
     pub(super) fn may_start_jobs(&self) -> bool {
-        let name = self.tool_name();
-        name.ends_with("task_run") || name.ends_with("task_ensure")
+        matches!(self.bare_tool_name(), "task_run" | "task_ensure")
     }
 
     /// The run that the tool call started. A run that was already going does not count.
@@ -114,6 +129,11 @@ impl Payload {
         }
         find_result(&self.tool_response)
     }
+}
+
+/// A field in a form that was not foreseen must not cost the whole event.
+fn whole_number<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+    Ok(Value::deserialize(input)?.as_f64().map(|number| number as u64))
 }
 
 /// Searches a response for the result, which a client may wrap in objects, content blocks or text.

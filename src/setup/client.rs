@@ -43,10 +43,12 @@ pub struct BaseDirs {
 }
 
 impl Client {
-    pub(super) fn hook_events(self) -> [&'static str; 4] {
+    pub(super) fn hook_events(self) -> &'static [&'static str] {
         match self {
-            Self::Gemini => ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"],
-            _ => ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"],
+            // Claude Code sends `PostToolUseFailure` in place of `PostToolUse` when a tool fails.
+            Self::Claude => &["SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop"],
+            Self::Gemini => &["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"],
+            _ => &["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"],
         }
     }
 

@@ -2,7 +2,7 @@
 //! `{"hooks": {EVENT: [{"hooks": [{"type": "command", "command": …}]}]}}`.
 
 use jsonc_parser::{
-    cst::{CstArray, CstNode, CstObject},
+    cst::{CstArray, CstInputValue, CstNode, CstObject},
     json,
 };
 
@@ -14,20 +14,37 @@ use super::{
 };
 use crate::{error::Result, task::Command};
 
+const GUARD: &str = "--guard";
+const REWAKE: &str = "--rewake";
+/// In seconds, and longer than the hook's own wait.
+const REWAKE_TIMEOUT: u32 = 150;
+
 /// A hook that is already there gets the program's path, and keeps its matcher and settings.
-pub fn add(file: &File, client: Client, program: Program) -> Result<String> {
+pub fn add(file: &File, client: Client, program: Program, has_guard: bool) -> Result<String> {
     let json = Json::parse(file)?;
     let quoted = Command::Argv(vec![program.0.to_owned()]);
-    for event in client.hook_events() {
+    let guard = if has_guard { format!(" {GUARD}") } else { String::new() };
+    for &event in client.hook_events() {
         let mut ours = hooks_of(&json, event)?;
         ours.retain(|hook| program.is_same_or_taskward(&hook.program));
-        if ours.is_empty() {
-            let command = format!("{quoted} hook");
-            let group = json!({ "hooks": [{ "type": "command", "command": command }] });
-            json.find_or_create(&["hooks"])?.array_value_or_set(event).append(group);
+        let append = |hook: CstInputValue| -> Result<()> {
+            let groups = json.find_or_create(&["hooks"])?.array_value_or_set(event);
+            groups.append(json!({ "hooks": [hook] }));
+            Ok(())
+        };
+        if ours.iter().all(|hook| hook.has(REWAKE)) {
+            let command = format!("{quoted} hook{guard}");
+            append(json!({ "type": "command", "command": command }))?;
         }
-        for hook in ours.iter().filter(|hook| hook.program != program.0) {
-            set_string(&hook.command, &format!("{quoted}{}", hook.arguments));
+        if has_guard && (client, event) == (Client::Claude, "Stop") && !ours.iter().any(|hook| hook.has(REWAKE)) {
+            let command = format!("{quoted} hook {GUARD} {REWAKE}");
+            append(json!({ "type": "command", "command": command, "asyncRewake": true, "timeout": REWAKE_TIMEOUT }))?;
+        }
+        for hook in &ours {
+            let added = if hook.has(GUARD) { "" } else { &guard };
+            if hook.program != program.0 || !added.is_empty() {
+                set_string(&hook.command, &format!("{quoted} hook{added}{}", hook.arguments));
+            }
         }
     }
     Ok(json.text())
@@ -56,7 +73,7 @@ pub fn programs(file: &File, client: Client) -> Result<Vec<String>> {
 /// An entry whose command is `PROGRAM hook`, where the program need not be taskward.
 struct Hook {
     program: String,
-    /// The command's text after the program.
+    /// The command's text after `hook`.
     arguments: String,
     command: CstNode,
     entry: CstObject,
@@ -72,7 +89,7 @@ impl Hook {
             let (before, arguments) = text.split_at(index);
             let [program] = shlex::split(before)?.try_into().ok()?;
             let is_whole = arguments.split_whitespace().next() == Some("hook");
-            is_whole.then(|| (program, arguments.to_owned()))
+            is_whole.then(|| (program, arguments[" hook".len()..].to_owned()))
         })?;
         Some(Self {
             program,
@@ -82,6 +99,10 @@ impl Hook {
             group: group.clone(),
             event: event.clone(),
         })
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.arguments.split_whitespace().any(|word| word == flag)
     }
 
     /// Removes the entry, and its group and event too if nothing is left in them, not even a

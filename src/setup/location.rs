@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::{BaseDirs, Client, Scope, codex, file::File, hooks, program::Program, servers};
+use super::{Action, BaseDirs, Client, Scope, codex, file::File, hooks, program::Program, servers};
 use crate::error::Result;
 
 /// The two things that can be registered with a client.
@@ -43,11 +43,11 @@ impl Location {
     }
 
     /// The text of `file` with an entry here that runs `program`.
-    pub fn add(&self, file: &File, program: Program) -> Result<String> {
+    pub fn add(&self, file: &File, program: Program, action: Action) -> Result<String> {
         match (self.part, self.client) {
             (Part::Server, Client::Codex) => codex::add(file, program),
             (Part::Server, client) => servers::add(file, client, program),
-            (Part::Hooks, client) => hooks::add(file, client, program),
+            (Part::Hooks, client) => hooks::add(file, client, program, action == Action::AddWithGuard),
         }
     }
 

@@ -43,6 +43,8 @@ pub struct Request<'a> {
 pub enum Action {
     Add,
     AddWithHooks,
+    /// The hooks, with `--guard`.
+    AddWithGuard,
     /// Takes out the server and the hooks.
     Remove,
 }
@@ -76,8 +78,8 @@ pub fn plan(request: Request) -> Result<Vec<Edit>> {
             },
         };
         let text = match request.action {
-            Action::Add | Action::AddWithHooks => location.add(&edit.file, program)?,
             Action::Remove => location.remove(&edit.file, program)?,
+            action => location.add(&edit.file, program, action)?,
         };
         if text != edit.file.text {
             edit.file.text = text;
@@ -99,9 +101,9 @@ fn locations(Request { client, scope, action, base_dirs, .. }: Request) -> Resul
     let (mut servers, hooks): (Vec<_>, Vec<_>) = Location::all(client, scope, base_dirs)
         .into_iter()
         .partition(|location| location.part == Part::Server);
-    if action == Action::AddWithHooks && hooks.is_empty() {
+    if matches!(action, Action::AddWithHooks | Action::AddWithGuard) && hooks.is_empty() {
         return Err(Error::invalid(format!(
-            "taskward has hooks for claude, codex and gemini, not for {client}; leave out --hooks"
+            "taskward has hooks for claude, codex and gemini, not for {client}; leave out --hooks and --guard"
         )));
     }
     if action != Action::Remove {

@@ -92,12 +92,13 @@ fn each_client_gets_its_own_form_once_and_loses_it_on_removal() {
 
 #[test]
 fn hooks_run_the_program_through_a_shell_whatever_its_path() {
-    let usual = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"];
-    let gemini = ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"];
+    let codex = &["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"][..];
+    let claude = &[codex, &["PostToolUseFailure"]].concat()[..];
+    let gemini = &["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"];
     for (client, scope, file, events) in [
-        (Claude, Project, "app/.claude/settings.json", usual),
-        (Claude, User, "home/.claude/settings.json", usual),
-        (Codex, Project, "home/.codex/hooks.json", usual),
+        (Claude, Project, "app/.claude/settings.json", claude),
+        (Claude, User, "home/.claude/settings.json", claude),
+        (Codex, Project, "home/.codex/hooks.json", codex),
         (Gemini, Project, "app/.gemini/settings.json", gemini),
     ] {
         let mut machine = Machine::with(&[]);
@@ -109,7 +110,7 @@ fn hooks_run_the_program_through_a_shell_whatever_its_path() {
         let hooks = &machine.json(file)["hooks"];
         let command = hooks["SessionStart"][0]["hooks"][0]["command"].as_str().unwrap();
         let group = json!([{ "hooks": [{ "type": "command", "command": command }] }]);
-        assert_eq!(*hooks, Value::from_iter(events.map(|event| (event, group.clone()))));
+        assert_eq!(*hooks, Value::from_iter(events.iter().map(|&event| (event, group.clone()))));
         let mut shell = process::Command::new("sh");
         let output = shell.args(["-c", command]).current_dir(&machine.root).output().unwrap();
         assert_eq!(output.stdout, b"ran\n");
@@ -117,7 +118,7 @@ fn hooks_run_the_program_through_a_shell_whatever_its_path() {
         assert_eq!(machine.json(file)["hooks"], json!({}));
     }
     let refusal = Machine::with(&[]).run(Cursor, Project, AddWithHooks).unwrap_err();
-    assert!(refusal.message.ends_with("not for cursor; leave out --hooks"));
+    assert!(refusal.message.ends_with("not for cursor; leave out --hooks and --guard"));
 }
 
 #[test]

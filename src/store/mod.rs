@@ -3,6 +3,7 @@
 //! ```text
 //! format                    the version of everything below
 //! log-root                  where the logs are
+//! guard/ID                  the projects that a conversation has edited (the module `guard`)
 //! live/TASK, ports/N        what is running and which ports are given out (admission.rs)
 //! moved/ID                  the former path of a project that was moved (moved.rs)
 //! once/TASK                 the jobs that need not run again (once.rs)

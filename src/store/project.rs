@@ -6,6 +6,7 @@
 //! events, marks/    what happened, and how far each reader has read (journal.rs)
 //! ports/TASK        a task's automatic port (admission.rs)
 //! good-ID           the last valid text of a task file
+//! guard/            edits, and the faults that followed them (the module `guard`)
 //! up                someone brought the project up
 //! ```
 
@@ -78,6 +79,10 @@ impl Project {
         }
         self.store.create()?;
         files::write(&self.last_good_copy(path), text)
+    }
+
+    pub fn guard_dir(&self) -> PathBuf {
+        self.dir().join("guard")
     }
 
     pub fn is_up(&self) -> bool {

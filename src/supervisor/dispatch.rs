@@ -6,6 +6,7 @@ use crate::{
     check,
     context::Call,
     error::Result,
+    guard::GuardedProject,
     local, remote,
     remote::{RemoteTasks, Route},
     task::Name,
@@ -47,7 +48,13 @@ async fn dispatch_one(call: &Call, request: Request) -> Result<Answer> {
         (Some(route), request) => Box::pin(remote::forward(call, route, request)).await?,
         (None, _) => Box::pin(perform_here(call, &request)).await?,
     };
-    Box::pin(add_other_hosts(call, &request, route, answer)).await
+    let answer = Box::pin(add_other_hosts(call, &request, route, answer)).await?;
+    if let (Request::Check(check), Answer::Check(checked)) = (&request, &answer)
+        && !call.caller.is_passive
+    {
+        GuardedProject::of(call.clone()).note_answer(check, checked);
+    }
+    Ok(answer)
 }
 
 /// [`dispatch`], for a request whose type is known.

@@ -9,6 +9,8 @@ mod dispatch;
 mod feed;
 mod follow;
 mod groups;
+mod guard;
+mod guard_worker;
 mod hosting;
 mod labels;
 mod measurements;
@@ -30,6 +32,8 @@ use std::{
 };
 
 pub use follow::{Following, Subscription};
+pub use guard::Guard;
+pub use guard_worker::{ARGUMENT as GUARD_ARGUMENT, main as guard_main};
 pub use hosting::{Hosted, answer_other_machine};
 pub use off_thread::off_thread;
 pub use task_file::{draft_task_file, write_task_file};
@@ -44,6 +48,7 @@ pub use crate::{
     config::{OAuth, Subject, json_schema as task_file_schema, secure_url},
     context::{Caller, Inbox, Options, Restrictions},
     doctor::{Finding, Level, examine},
+    guard::{Action, Agent, Alert, Occasion},
     local::Terminal,
     notices::{Conversation, EndNotice},
 };
@@ -97,6 +102,12 @@ impl Supervisor {
     pub(crate) fn conversation(&self, id: String, cwd: Option<&str>) -> Result<Conversation> {
         let caller = Caller { is_passive: true, ..Caller::default() };
         Ok(Conversation::new(Call::new(&self.0, &caller, cwd)?, id))
+    }
+
+    /// Tells the guard what `agent` has done in the directory `cwd`.
+    pub(crate) fn guard(&self, agent: Agent, cwd: &Path, action: &Action) -> Result<Guard> {
+        let caller = Caller { is_passive: true, ..Caller::default() };
+        Guard::open(&self.call(&caller)?, agent, cwd, action)
     }
 
     /// The terminal of the task that `request` names, if it has one and is on this machine.

@@ -32,6 +32,10 @@ impl Timestamp {
         self.0
     }
 
+    pub fn minus(self, earlier: Duration) -> Self {
+        Self(self.0.saturating_sub(earlier.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+
     pub fn plus(self, later: Duration) -> Self {
         Self::from_millis(self.0.saturating_add(later.as_millis() as u64))
     }

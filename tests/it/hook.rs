@@ -18,7 +18,7 @@ const REMINDER: &str =
     "Read the output with task_logs; an exit is not proof that the work is right.";
 
 /// Starts a hook outside the project, and leaves its input open.
-fn spawn(world: &World, arguments: &[&str]) -> Child {
+pub fn spawn(world: &World, arguments: &[&str]) -> Child {
     let mut command = world.command(&[&["hook"], arguments].concat());
     command.current_dir(&world.root).stdin(Stdio::piped()).stdout(Stdio::piped());
     command.stderr(Stdio::null()).spawn().unwrap()
@@ -33,7 +33,7 @@ fn begin(world: &World, arguments: &[&str], session: &str, mut event: Value) -> 
 
 /// What the hook printed, or null. It must exit with 0, and without its input being closed.
 #[track_caller]
-fn finish(mut hook: Child) -> Value {
+pub fn finish(mut hook: Child) -> Value {
     let _input = hook.stdin.take();
     let output = hook.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(0));

@@ -14,7 +14,7 @@ const FRONT_ENDS: [&str; 6] = ["cli", "mcp", "serve", "hook", "relay", "setup"];
 const LAYERS: [&[&str]; 7] = [
     &FRONT_ENDS,
     &["supervisor"],
-    &["local", "remote", "check", "notices", "access", "doctor"],
+    &["local", "remote", "check", "guard", "notices", "access", "doctor"],
     &["api", "context", "view"],
     &["keeper", "store", "logs", "diagnose", "config", "watch", "browser"],
     &["task", "error", "text", "secrets", "http", "channels", "terminal"],

@@ -15,6 +15,7 @@ mod docs;
 mod ensure;
 mod environment;
 mod excerpts;
+mod guard;
 mod healing;
 mod hook;
 mod jobs;

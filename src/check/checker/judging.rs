@@ -200,7 +200,6 @@ impl Checker {
             .map(|it| (it.request(), has_failed(it)))
             .filter(|(_, has_failed)| *has_failed || verdict != Verdict::Broken);
         self.failed_paths.update(outcomes, self.output.cursor);
-        self.history.last_check = Some(self.began.1);
         self.history.conclusion = Some(Conclusion {
             at: Timestamp::now(),
             cursor: self.output.cursor.to_string(),
@@ -208,6 +207,10 @@ impl Checker {
             ports: self.record.ports.clone(),
             problems: finding.masked_problems(secrets),
         });
+        // A cursor leaves behind the edits before its own check, not those before the guard's.
+        if !self.call.caller.is_passive {
+            self.history.last_check = Some(self.began.1);
+        }
         if verdict == Verdict::Ok {
             self.history.note_ok(self.began.1, &self.edits.sources);
         }

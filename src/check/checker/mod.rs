@@ -88,7 +88,7 @@ impl Checker {
     ) -> Result<Self> {
         let (cursor, failed_paths, history) =
             (request.cursor_for(&record)?, FailedPaths::read(&dir), History::read(&dir));
-        let settled_until = if cursor.is_some() { history.last_check } else { history.last_ok };
+        let settled_until = history.last_check.filter(|_| cursor.is_some()).max(history.last_ok);
         Ok(Self {
             uses_browser: request.browser.or(record.spec().browser) != Some(false),
             wants_screenshot: request.screenshot,

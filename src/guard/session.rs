@@ -1,0 +1,42 @@
+//! The projects in which a conversation has made edits. Its later events may name none of them.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use crate::{
+    error::Result,
+    store::{Store, files},
+};
+
+const MAX_PROJECTS: usize = 8;
+const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct EditedProjects {
+    folder: PathBuf,
+    name: String,
+}
+
+impl EditedProjects {
+    pub fn of(store: &Store, session: &str) -> Self {
+        Self { folder: store.root().join("guard"), name: files::id("", session.as_bytes()) }
+    }
+
+    /// The latest first.
+    pub fn read(&self) -> Vec<PathBuf> {
+        let text = files::read(&self.folder.join(&self.name)).ok().flatten();
+        text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    pub fn add(&self, project: &Path) -> Result<()> {
+        let mut projects = self.read();
+        if projects.iter().any(|it| it == project) {
+            return Ok(());
+        }
+        files::remove_older(&self.folder, LIFETIME);
+        projects.insert(0, project.to_owned());
+        projects.truncate(MAX_PROJECTS);
+        files::write(&self.folder.join(&self.name), serde_json::to_vec(&projects).unwrap_or_default())
+    }
+}
