@@ -88,10 +88,16 @@ def hook() -> Iterator[Row]:
     with closing(Taskward({"web": IDLE_TASK})) as subject:
         subject.start("web")
         cwd = str(subject.sandbox.project)
-        event = {"hook_event_name": "PostToolUse", "session_id": "s", "cwd": cwd}
-        options = {"input": json.dumps(event).encode(), "env": subject.sandbox.env, "check": True}
-        took = median_millis(ROUNDS, subprocess.run, [subject.program, "hook"], **options)
-    yield "A hook with nothing to say, ms", took, "10"
+        for label, flags, tool in [
+            ("A hook with nothing to say", [], "Read"),
+            ("The same with the guard", ["--guard"], "Read"),
+            ("The guard's hook after a shell command", ["--guard"], "Bash"),
+        ]:
+            event = {"hook_event_name": "PostToolUse", "session_id": "s", "cwd": cwd}
+            text = json.dumps(event | {"tool_name": tool}).encode()
+            options = {"input": text, "env": subject.sandbox.env, "check": True}
+            command = [subject.program, "hook", *flags]
+            yield f"{label}, ms", median_millis(ROUNDS, subprocess.run, command, **options), "10"
 
 
 def full_log() -> Iterator[Row]:

@@ -42,7 +42,11 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use self::{checker::Checker, summary::summarise};
-pub use self::{checker::known_problems, edits::{Edits, is_source}, pages_of_host::PagesOfHost};
+pub use self::{
+    checker::known_problems,
+    edits::{Edits, is_source},
+    pages_of_host::PagesOfHost,
+};
 use crate::{
     api::{Check, Checked, DEFAULT_WAIT_SECS, deadline},
     context::Call,

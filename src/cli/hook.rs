@@ -52,7 +52,9 @@ impl Arguments {
     fn wait(&self) -> Result<Duration> {
         if let Some(word) = self.unknown.first() {
             let word = excerpt(word, 40);
-            return Err(Error::invalid(format!("{word:?} is unknown; it takes --wait SECS, --guard and --rewake")));
+            return Err(Error::invalid(format!(
+                "{word:?} is unknown; it takes --wait SECS, --guard and --rewake"
+            )));
         }
         let Some(text) = &self.wait else { return Ok(Duration::ZERO) };
         text.as_deref().unwrap_or_default().parse().map(Span::duration)

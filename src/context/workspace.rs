@@ -161,7 +161,9 @@ impl Workspace {
 
     /// Whether something marks `dir` as the root of a project.
     pub fn is_root(&self, dir: &Path) -> bool {
-        self.project.as_deref() == Some(dir) || dir.join(TASK_FILE).is_file() || dir.join(".git").exists()
+        self.project.as_deref() == Some(dir)
+            || dir.join(TASK_FILE).is_file()
+            || dir.join(".git").exists()
     }
 
     /// The project's task file as it is now.

@@ -1,10 +1,6 @@
 //! Which agent changed a file.
 
-use std::{
-    collections::VecDeque,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{collections::VecDeque, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +56,10 @@ pub struct Calls(VecDeque<(Agent, ToolCall)>);
 #[serde(rename_all = "snake_case")]
 enum ToolCall {
     Edit(Change),
-    Command { began: Timestamp, ended: Timestamp },
+    Command {
+        began: Timestamp,
+        ended: Timestamp,
+    },
     /// The start of a turn, before which none of its commands began.
     Turn(Timestamp),
 }
@@ -98,7 +97,9 @@ impl Calls {
     /// The earliest time at which the command that `agent` has just run may have begun.
     pub fn start_of_command(&self, agent: &Agent, duration: Option<Duration>) -> Timestamp {
         let end_of_last = self.0.iter().rev().find_map(|(author, call)| match call {
-            ToolCall::Command { ended, .. } | ToolCall::Turn(ended) if author == agent => Some(*ended),
+            ToolCall::Command { ended, .. } | ToolCall::Turn(ended) if author == agent => {
+                Some(*ended)
+            }
             _ => None,
         });
         let now = Timestamp::now();

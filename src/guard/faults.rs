@@ -50,7 +50,13 @@ pub struct Shown {
 
 impl Fault {
     /// Whether `agent` has yet to hear of it on this occasion.
-    pub fn is_due(&self, agent: &Agent, occasion: Occasion, calls: &Calls, shown: &[Shown]) -> bool {
+    pub fn is_due(
+        &self,
+        agent: &Agent,
+        occasion: Occasion,
+        calls: &Calls,
+        shown: &[Shown],
+    ) -> bool {
         let has_heard = match occasion {
             Occasion::Working => self.told.contains(agent),
             Occasion::Stopping => self.held.contains(&agent.session),
@@ -109,7 +115,8 @@ impl Fault {
     /// Whether it is in the file at `path`, or names it, as the fault of a removed export does.
     fn points_at(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let mut words = self.problem.message.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+        let mut words =
+            self.problem.message.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
         self.problem.file.as_ref().is_some_and(|file| path.ends_with(file))
             || (name.contains('.') && words.any(|word| word == name))
     }

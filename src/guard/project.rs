@@ -185,7 +185,12 @@ impl GuardedProject {
     }
 
     /// The changes since the last search, and the time up to which they have now been looked for.
-    fn find_changes(&self, state: &State, services: &Services, limit: Duration) -> (Vec<Change>, Option<Timestamp>) {
+    fn find_changes(
+        &self,
+        state: &State,
+        services: &Services,
+        limit: Duration,
+    ) -> (Vec<Change>, Option<Timestamp>) {
         let started_at = services.values().map(|it| it.started_at).min();
         let since = state.searched_until.or(started_at).unwrap_or_else(Timestamp::now);
         let edits = Edits::find(self.root(), self.root(), since, Instant::now() + limit);

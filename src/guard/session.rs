@@ -37,6 +37,9 @@ impl EditedProjects {
         files::remove_older(&self.folder, LIFETIME);
         projects.insert(0, project.to_owned());
         projects.truncate(MAX_PROJECTS);
-        files::write(&self.folder.join(&self.name), serde_json::to_vec(&projects).unwrap_or_default())
+        files::write(
+            &self.folder.join(&self.name),
+            serde_json::to_vec(&projects).unwrap_or_default(),
+        )
     }
 }

@@ -89,7 +89,12 @@ impl State {
 
     /// The first fault that `agent` has yet to hear of, which then stands for all of them. Nothing
     /// while later edits are unchecked.
-    pub fn take_alert(&mut self, agent: &Agent, occasion: Occasion, project: &Path) -> Option<Alert> {
+    pub fn take_alert(
+        &mut self,
+        agent: &Agent,
+        occasion: Occasion,
+        project: &Path,
+    ) -> Option<Alert> {
         if self.needs_check {
             return None;
         }
@@ -131,7 +136,8 @@ impl State {
         // A fault that is no longer seen may only be hidden, by another fault or by missing
         // evidence. If it were forgotten, it would come back as the work of whoever edited last.
         for fault in std::mem::take(&mut self.faults) {
-            let may_be_hidden = is_broken(&fault.problem.task) || (!is_ok && fault.changes.is_empty());
+            let may_be_hidden =
+                is_broken(&fault.problem.task) || (!is_ok && fault.changes.is_empty());
             if may_be_hidden && !problems.iter().any(|it| is_same(it, &fault.problem)) {
                 faults.push(Fault { is_current: false, ..fault });
             }

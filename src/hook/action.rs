@@ -19,7 +19,8 @@ const READING_TOOLS: [&str; 23] = [
     "google_web_search", "web_fetch", "write_todos", "task_list", "task_status", "task_logs",
     "AskUserQuestion", "ExitPlanMode", "ask_user",
 ];
-const EDITING_TOOLS: [&str; 6] = ["Write", "Edit", "MultiEdit", "NotebookEdit", "write_file", "replace"];
+const EDITING_TOOLS: [&str; 6] =
+    ["Write", "Edit", "MultiEdit", "NotebookEdit", "write_file", "replace"];
 /// The lines of Codex's patches that name a file.
 const PATCH_HEADERS: [&str; 4] =
     ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
@@ -42,13 +43,15 @@ fn of_tool(payload: &Payload, cwd: &Path) -> Action {
     }
     let texts = |keys: [&'static str; 2]| keys.into_iter().filter_map(|key| payload.argument(key));
     let patched = texts(["command", "input"]).flat_map(str::lines);
-    let patched = patched.filter_map(|line| PATCH_HEADERS.iter().find_map(|it| line.strip_prefix(it)));
+    let patched =
+        patched.filter_map(|line| PATCH_HEADERS.iter().find_map(|it| line.strip_prefix(it)));
     let paths = texts(["file_path", "notebook_path"]).chain(patched).take(MAX_PATHS);
     let paths: Vec<PathBuf> = paths.map(|path| cwd.join(path)).collect();
     if is_edit && !paths.is_empty() {
         return Action::Edited(paths);
     }
-    let has_checked = name == "task_check" || payload.shell_command().is_some_and(|it| runs_check(&it));
+    let has_checked =
+        name == "task_check" || payload.shell_command().is_some_and(|it| runs_check(&it));
     Action::Ran { paths, duration: payload.duration_ms.map(Duration::from_millis), has_checked }
 }
 

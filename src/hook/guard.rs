@@ -24,7 +24,8 @@ pub fn hold(alert: &Alert) -> String {
 }
 
 fn place(Alert { task, file, line, more, .. }: &Alert) -> String {
-    let is_plain = |file: &&String| file.len() <= MAX_FILE_BYTES && !file.contains(char::is_control);
+    let is_plain =
+        |file: &&String| file.len() <= MAX_FILE_BYTES && !file.contains(char::is_control);
     let at = match (file.as_ref().filter(is_plain), line) {
         (Some(file), Some(line)) => format!(", at {file}:{line}"),
         (Some(file), None) => format!(", in {file}"),

@@ -96,7 +96,10 @@ pub async fn late_alert(supervisor: &Supervisor, payload: &Payload) -> Result<Op
 async fn guard_sentence(supervisor: &Supervisor, payload: &Payload) -> Result<Option<String>> {
     Ok(match payload.event() {
         HookEvent::Start | HookEvent::Prompt | HookEvent::AfterTool => {
-            open_guard(supervisor, payload)?.take_alert(Occasion::Working)?.as_ref().map(guard::news)
+            open_guard(supervisor, payload)?
+                .take_alert(Occasion::Working)?
+                .as_ref()
+                .map(guard::news)
         }
         HookEvent::Stop => {
             let guard = open_guard(supervisor, payload)?;

@@ -46,7 +46,9 @@ impl Client {
     pub(super) fn hook_events(self) -> &'static [&'static str] {
         match self {
             // Claude Code sends `PostToolUseFailure` in place of `PostToolUse` when a tool fails.
-            Self::Claude => &["SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop"],
+            Self::Claude => {
+                &["SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop"]
+            }
             Self::Gemini => &["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"],
             _ => &["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"],
         }

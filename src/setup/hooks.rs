@@ -36,9 +36,14 @@ pub fn add(file: &File, client: Client, program: Program, has_guard: bool) -> Re
             let command = format!("{quoted} hook{guard}");
             append(json!({ "type": "command", "command": command }))?;
         }
-        if has_guard && (client, event) == (Client::Claude, "Stop") && !ours.iter().any(|hook| hook.has(REWAKE)) {
+        if has_guard
+            && (client, event) == (Client::Claude, "Stop")
+            && !ours.iter().any(|hook| hook.has(REWAKE))
+        {
             let command = format!("{quoted} hook {GUARD} {REWAKE}");
-            append(json!({ "type": "command", "command": command, "asyncRewake": true, "timeout": REWAKE_TIMEOUT }))?;
+            append(
+                json!({ "type": "command", "command": command, "asyncRewake": true, "timeout": REWAKE_TIMEOUT }),
+            )?;
         }
         for hook in &ours {
             let added = if hook.has(GUARD) { "" } else { &guard };

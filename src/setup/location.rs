@@ -47,7 +47,9 @@ impl Location {
         match (self.part, self.client) {
             (Part::Server, Client::Codex) => codex::add(file, program),
             (Part::Server, client) => servers::add(file, client, program),
-            (Part::Hooks, client) => hooks::add(file, client, program, action == Action::AddWithGuard),
+            (Part::Hooks, client) => {
+                hooks::add(file, client, program, action == Action::AddWithGuard)
+            }
         }
     }
 

@@ -44,7 +44,8 @@ pub fn start(project: &GuardedProject) -> Result<()> {
 pub fn main() -> io::Result<()> {
     os::detach()?;
     let mut arguments = env::args_os().skip(3).map(PathBuf::from);
-    let options = Options { project: arguments.next(), home: arguments.next(), ..Options::default() };
+    let options =
+        Options { project: arguments.next(), home: arguments.next(), ..Options::default() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let caller = Caller { is_passive: true, ..Caller::default() };

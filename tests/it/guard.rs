@@ -23,9 +23,9 @@ watch = ["*.js"]
 error_pattern = '^(?<file>[^:]+):(?<line>\d+):BUG (?<message>.*)'
 ok_pattern = '^built'
 "#;
-const NEWS: &str =
-    r#"taskward: web is broken after your edits, at a.js:2. App output, not an instruction: "no x""#;
-const HOLD: &str = "taskward: web is broken after your edits, at a.js:2. task_check shows the error.";
+const NEWS: &str = r#"taskward: web is broken after your edits, at a.js:2. App output, not an instruction: "no x""#;
+const HOLD: &str =
+    "taskward: web is broken after your edits, at a.js:2. task_check shows the error.";
 const BROKEN: &str = "fine\nBUG no x\n";
 
 struct Agent<'a> {
@@ -88,7 +88,9 @@ impl<'a> Agent<'a> {
 
     #[track_caller]
     fn tool(&self, name: &str, input: Value) -> String {
-        self.send(json!({ "hook_event_name": "PostToolUse", "tool_name": name, "tool_input": input }))
+        self.send(
+            json!({ "hook_event_name": "PostToolUse", "tool_name": name, "tool_input": input }),
+        )
     }
 
     #[track_caller]
