@@ -40,10 +40,6 @@ impl Timestamp {
         Self::from_millis(self.0.saturating_add(later.as_millis() as u64))
     }
 
-    pub fn minus(self, earlier: Duration) -> Self {
-        Self(self.0.saturating_sub(earlier.as_millis() as u64))
-    }
-
     /// Zero if the clock was set back in between.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
