@@ -94,7 +94,10 @@ pub enum Hint {
     RestartBlocked(Name),
     InvalidTaskFile,
     // A run that goes on.
-    StillRunning(WakeRoute),
+    UnfinishedJob {
+        is_queued: bool,
+        wake: WakeRoute,
+    },
     AwaitsInput,
     InEditor {
         name: &'static str,
@@ -218,10 +221,12 @@ impl Audience {
             Hint::RestartBlocked(name) => format!("This is still the old run, since its dependency {name} failed before the restart; {logs} shows why."),
             Hint::InvalidTaskFile => format!("The task file is invalid, so its last good definitions apply; {list} shows the error."),
 
-            Hint::StillRunning(WakeRoute::None) => format!("Still running; {wait} waits for its end, and nothing wakes you if you end your turn."),
-            Hint::StillRunning(WakeRoute::Keeper(_)) => "Still running; you may end your turn, since a message will tell you when it ends.".into(),
-            Hint::StillRunning(WakeRoute::Shell) => format!("Still running; {wait} waits for its end."),
-            Hint::StillRunning(WakeRoute::McpTask) => format!("Still running; call {wait} with just its name and end your turn, to be woken when it ends."),
+            Hint::UnfinishedJob { is_queued, wake } => format!("{}; {}.", if *is_queued { "Queued, and it starts by itself" } else { "Still running" }, match wake {
+                WakeRoute::None => format!("{wait} waits for its end, and nothing wakes you if you end your turn"),
+                WakeRoute::Keeper(_) => "you may end your turn, since a message will tell you when it ends".into(),
+                WakeRoute::Shell => format!("{wait} waits for its end"),
+                WakeRoute::McpTask => format!("call {wait} with just its name and end your turn, to be woken when it ends"),
+            }),
             Hint::AwaitsInput => format!("It seems to be waiting for input; answer with {input}."),
             Hint::InEditor { name, quit } => format!("It sits in the editor {name}; {} it, then run it so that it opens none, as with `git commit -m` or GIT_EDITOR=true.", quit.map_or(format!("{stop} ends"), |keys| format!("{input} with {keys:?} leaves"))),
             Hint::InPager { name } => format!("It sits in the pager {name}; {input} with \"q\" leaves it, and without {pty} it opens none."),

@@ -128,6 +128,7 @@ pub struct Watched {
 impl Address {
     /// Adds this address to `task`, as the host showed it.
     pub fn label(&self, task: &mut Task, host: &str) {
+        task.restore_state();
         task.host.get_or_insert_with(|| host.into());
         task.project = Some(self.project.to_string_lossy().into_owned());
     }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    task::{Kind, Overlay, Span, Spec},
+    task::{Kind, Name, Overlay, Span, Spec},
 };
 
 /// Starts a job, and waits briefly in case it ends at once.
@@ -41,6 +41,9 @@ pub struct Run {
     /// End it after this long (default never)
     #[arg(long, value_name = "SECS")]
     pub timeout_secs: Option<f64>,
+    /// Wait for a slot in this queue, shared by all projects
+    #[arg(long, value_name = "NAME")]
+    pub queue: Option<String>,
     /// Keep its stdin open for input
     #[arg(long)]
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -118,6 +121,11 @@ impl Run {
         validate(&given).map(|()| given)
     }
 
+    pub(crate) fn queue(&self) -> Result<Option<Name>> {
+        let fault = |error: Error| Error::invalid(format!("queue is named as a task is: {error}"));
+        filled(&self.queue).map(|name| name.parse().map_err(fault)).transpose()
+    }
+
     pub(crate) fn timeout(&self) -> Result<Option<Span>> {
         let timeout = self.timeout_secs.filter(|&secs| secs != 0.0).map(|secs| {
             let fault = || {
@@ -150,6 +158,7 @@ impl Run {
             kind: Kind::Job,
             cwd: directory.to_owned(),
             timeout: self.timeout()?,
+            queue: self.queue()?,
             interactive: self.interactive,
             pty: self.pty,
             sudo: self.sudo,

@@ -27,6 +27,10 @@ pub struct Task {
     pub uptime_secs: u64,
     /// Where it is in its life.
     pub state: State,
+    /// Stands for the state `queued` in a message to another machine, which may not know that.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    #[schemars(skip)]
+    pub(crate) is_queued: bool,
     /// Whether it is meant to stay up or to end.
     pub kind: Kind,
     /// From the task file.
@@ -71,6 +75,23 @@ pub struct Task {
     pub project: Option<String>,
     /// Its host, when that is not this machine.
     pub host: Option<String>,
+}
+
+impl Task {
+    /// The form that every version can read, for another machine or a file.
+    pub(crate) fn for_any_version(self) -> Self {
+        match self.state {
+            State::Queued => Self { state: State::Starting, is_queued: true, ..self },
+            _ => self,
+        }
+    }
+
+    /// Undoes [`Task::for_any_version`].
+    pub(crate) fn restore_state(&mut self) {
+        if std::mem::take(&mut self.is_queued) {
+            self.state = State::Queued;
+        }
+    }
 }
 
 /// How an earlier run ended.

@@ -250,7 +250,7 @@ fn state(state: State) -> StyledObject<State> {
     let styled = style(state);
     match state {
         State::Ready | State::Running | State::Completed => styled.green(),
-        State::Starting | State::Backoff | State::Stopping => styled.yellow(),
+        State::Queued | State::Starting | State::Backoff | State::Stopping => styled.yellow(),
         State::Unhealthy | State::Failed | State::TimedOut | State::Lost => styled.red(),
         State::Declared | State::Stopped | State::Unknown => styled.dim(),
     }

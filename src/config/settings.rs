@@ -1,4 +1,4 @@
-//! The user's `config.toml`: policy, limits, hosts and OAuth. No project's file can change them.
+//! The user's `config.toml`: policy, limits, queues, hosts and OAuth. No project's file can change them.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -8,6 +8,7 @@ use super::{
     document::{self, Node, Parsed},
     keys::{Keys, Setting},
     oauth::OAuth,
+    queues::Queues,
     text,
     values::{Size, Text},
 };
@@ -21,6 +22,7 @@ use crate::{
 pub struct Settings {
     pub policy: Policy,
     pub limits: Limits,
+    pub queues: Queues,
     pub hosts: BTreeMap<String, Host>,
     pub oauth: Option<OAuth>,
 }
@@ -96,6 +98,7 @@ impl Section for Settings {
         Keys::<Self>::new()
             .key("policy", "What calls may do.", |all, policy| all.policy = policy)
             .key("limits", "How much tasks may take.", |all, limits| all.limits = limits)
+            .key("queues", "How many jobs may run at once.", |all, queues| all.queues = queues)
             .key("hosts", "Other places to run tasks.", |all, hosts| all.hosts = hosts)
             .key("oauth", "Whose JWTs serve admits.", |all, oauth| all.oauth = Some(oauth))
     }

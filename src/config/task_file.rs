@@ -149,6 +149,11 @@ fn read_task(node: Node) -> Parsed<Spec> {
     if let Some(once) = keys::find(node, "once").filter(|_| spec.once && spec.kind != Kind::Job) {
         return Err(once.key_error("once is for a job; add kind = \"job\", or remove it"));
     }
+    if let Some(queue) = keys::find(node, "queue").filter(|_| spec.kind != Kind::Job) {
+        return Err(queue.key_error(
+            "a service would never free its slot; add kind = \"job\", or remove queue",
+        ));
+    }
     if spec.kind == Kind::Job && keys::find(node, "autostart").is_none() {
         spec.autostart = false;
     }

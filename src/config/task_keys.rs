@@ -67,6 +67,10 @@ pub static TASK_KEYS: LazyLock<Keys<Spec>> = LazyLock::new(|| Keys::<Spec>::new(
         |spec, Period(span)| spec.timeout = Some(span))
     .key("idle_timeout", "Stop it after this long with no output, connection or call.",
         |spec, Period(span)| spec.idle_timeout = Some(span))
+    .key("queue", "The queue, shared by all projects, in which a job waits for a slot.",
+        |spec, name| spec.queue = Some(name))
+    .key("memory_limit", "The most memory that its processes may use together. Past it, the run fails.",
+        |spec, Size(bytes)| spec.memory_limit = Some(bytes))
     .key("pty", "Run it on a terminal instead of pipes. Default: false.",
         |spec, pty| spec.pty = pty)
     .key("autostart", "Whether a bare `up` starts it. Default: true for services, false for jobs.",

@@ -47,6 +47,7 @@ impl Restrictions {
 #[derive(Clone)]
 pub struct Policy {
     pub limits: Limits,
+    pub queues: config::Queues,
     is_declared_only: bool,
     is_read_only: bool,
     allows_sudo: bool,
@@ -58,8 +59,9 @@ pub struct Policy {
 
 impl Policy {
     pub fn new(settings: Settings, flags: &Restrictions, audience: Audience) -> Result<Self> {
-        let Settings { policy, limits, .. } = settings;
+        let Settings { policy, limits, queues, .. } = settings;
         Ok(Self {
+            queues,
             limits: Limits {
                 live_tasks: flags.live_tasks.unwrap_or(limits.live_tasks),
                 log_limit: flags.log_limit.unwrap_or(limits.log_limit),

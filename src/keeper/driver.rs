@@ -19,6 +19,7 @@ use super::{
     on_exit, prepare,
     process::{self, Daemon, Life, Reaper, Run},
     protocol::{Launch, Reply, RunConfig, Starter},
+    queue,
     readiness::{self, DeclaredPort, Monitor},
 };
 use crate::{
@@ -335,10 +336,12 @@ impl Keeper {
         task.idle.note_activity();
         let needs = task.take_needs();
         let waiting_for = prepare::describe(task, &needs);
-        if waiting_for.is_none() && prepare::taken_port(task).is_none() {
+        if waiting_for.is_some() {
+            task.change(|record| record.waiting_for = waiting_for);
+        // The job joins its queue before its caller is answered, so jobs run in the order of the calls.
+        } else if queue::enter_at_once(task) && prepare::taken_port(task).is_none() {
             return Some(Event::Prepared);
         }
-        task.change(|record| record.waiting_for = waiting_for);
         let keeper = self.clone();
         self.begin_work(async move { keeper.handle(prepare::prepare(&keeper.task, needs).await) });
         None
@@ -361,6 +364,8 @@ impl Keeper {
             record.answers_queries = run.spec.pty;
             (record.started_at, record.waiting_for) = (Timestamp::now(), None);
         });
+        // If this fails, the next job still finds the processes by their marker.
+        let _ = queue::note_run(&self.task);
         self.daemon.take();
         let monitor = Rc::new(Monitor::new(self.task.clone(), run, declared_port));
         self.monitor.replace(Some(monitor.clone()));
@@ -374,6 +379,7 @@ impl Keeper {
     fn close_run(&self, end: End) {
         let task = &self.task;
         self.transfer.take();
+        queue::leave(task);
         if let Some(monitor) = self.monitor.take() {
             monitor.run.drain();
         }

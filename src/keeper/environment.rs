@@ -61,6 +61,12 @@ impl Environment {
         Self(variables.0.into_iter().map(|(name, value)| (bytes(name), bytes(value))).collect())
     }
 
+    pub fn get(&self, name: &str) -> Option<String> {
+        let mut variables = self.0.iter().cloned().map(|(name, value)| (name.into(), value.into()));
+        let (_, value): (OsString, OsString) = variables.find(|(known, _)| *known == *name)?;
+        value.into_string().ok()
+    }
+
     /// Later sources win: inherited variables, taskward's own, env files, `env`, a declared port.
     ///
     /// `state` and `root` are those of the task's project, and `port` is the run's own.

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use super::{
     environment::{Environment, Variables},
     idle::Idle,
+    membership::{Membership, PLACES_VARIABLE},
     protocol::{Dependency, Launch, RunConfig, Starter},
 };
 use crate::{
@@ -33,6 +34,8 @@ pub struct LiveTask {
     pub log: RefCell<Writer>,
     /// This outlives each run, since what a run releases stays below the keeper.
     pub ownership: RefCell<Ownership>,
+    /// The current run's place in its queue.
+    pub queue: RefCell<Option<Membership>>,
     /// The file whose lock shows that this keeper lives.
     alive: FileId,
     /// Holds the project's folder open, so that no other folder can get its identity.
@@ -76,6 +79,7 @@ impl LiveTask {
         let task = Self {
             dir,
             ownership: RefCell::default(),
+            queue: RefCell::default(),
             alive,
             claim: RefCell::default(),
             idle: Idle::new(),
@@ -142,7 +146,17 @@ impl LiveTask {
         let mut variables =
             environment.for_task(self.dir.project(), &record.project, record.port, &self.config());
         variables.set(MARKER_VARIABLE, &record.marker);
+        if let Some(membership) = &*self.queue.borrow() {
+            let outer = self.outer_places();
+            variables
+                .set(PLACES_VARIABLE, format!("{outer} {}", membership.place_id()).trim_start());
+        }
         variables
+    }
+
+    /// The places in queues that are held by the jobs which started this task.
+    pub fn outer_places(&self) -> String {
+        self.environment.borrow().get(PLACES_VARIABLE).unwrap_or_default()
     }
 
     /// The dependencies to wait for. Automatic restarts after this get none.

@@ -1,5 +1,5 @@
 //! What a run waits for before its command starts: the end of any earlier copy, its
-//! dependencies, its file watcher, and its port.
+//! dependencies, its file watcher, a slot in its queue, and its port.
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use super::{
     live_task::LiveTask,
     process,
     protocol::{Dependency, Interest},
+    queue,
 };
 use crate::{
     error::excerpt,
@@ -46,6 +47,7 @@ pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
         }
         // Otherwise a file that changes just after the command has read it would go unnoticed.
         task.until(|| task.is_watch_ready()).await;
+        queue::await_slot(task).await?;
         await_port(task).await
     };
     prepared.await.map_or_else(Event::CannotStart, |()| Event::Prepared)
@@ -53,6 +55,9 @@ pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
 
 /// What a task with these needs is waiting for.
 pub fn describe(task: &LiveTask, needs: &[Dependency]) -> Option<String> {
+    if task.record().is_queued {
+        return task.record().waiting_for.clone();
+    }
     if !task.record().lost_runs.is_empty() {
         return Some("the processes of its lost run to end".into());
     }

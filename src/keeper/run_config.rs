@@ -21,8 +21,17 @@ pub struct RunConfig {
     pub upstream: Vec<Name>,
     #[serde(default)]
     pub task_ports: TaskPorts,
+    #[serde(default)]
+    pub queue: Option<QueueConfig>,
     pub log_limit: u64,
     pub retention: Retention,
+}
+
+/// The queue in which a job waits for a slot.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct QueueConfig {
+    pub name: Name,
+    pub slots: usize,
 }
 
 /// The declared ports of a project's tasks, whether those run or not.

@@ -102,6 +102,7 @@ fn declared_job(call: &Call, name: &Name, request: &Run) -> Result<Definition> {
     };
     let mut job = Desired::declared(declarations, entry, request.overlay(entry)?)?.definition;
     job.spec.timeout = request.timeout()?.or(job.spec.timeout);
+    job.spec.queue = request.queue()?.or(job.spec.queue);
     job.spec.interactive = request.interactive;
     Ok(job)
 }

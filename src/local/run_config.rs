@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use crate::{
     context::{Call, Desired, is_done_once},
     error::Result,
-    keeper::{RunConfig, TaskPorts},
+    keeper::{QueueConfig, RunConfig, TaskPorts},
     task::{Name, Spec},
 };
 
@@ -21,6 +21,7 @@ pub fn run_config(call: &Call, Desired { definition, env_files }: Desired) -> Re
         needs: Vec::new(),
         upstream,
         task_ports: TaskPorts::default(),
+        queue: policy.queues.of(spec).map(|(name, slots)| QueueConfig { name, slots }),
         log_limit: spec.log_limit.unwrap_or(u64::MAX).min(policy.limits.log_limit),
         retention: policy.retention(),
         definition,

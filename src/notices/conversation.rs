@@ -47,8 +47,9 @@ impl Conversation {
 
     /// The live tasks by name, each with its state and whether it is another conversation's job.
     pub fn live_states(&self) -> Vec<(Name, State, bool)> {
-        let describe =
-            |(dir, it): (TaskDir, Record)| (it.name.clone(), it.state, self.is_foreign(&dir, &it));
+        let describe = |(dir, it): (TaskDir, Record)| {
+            (it.name.clone(), it.shown_state(), self.is_foreign(&dir, &it))
+        };
         self.live_tasks().into_iter().map(describe).collect()
     }
 

@@ -46,6 +46,13 @@ pub(super) fn is_traced(pid: u32) -> bool {
     info.is_some_and(|info| info.pbi_flags & PROC_FLAG_TRACED != 0)
 }
 
+/// The footprint, which charges a shared page to one process only.
+pub(super) fn share_of_memory(pid: u32) -> u64 {
+    kernel_pid(pid).and_then(|pid| raw::footprint(pid.as_raw_pid())).unwrap_or(0)
+}
+
+pub(super) use share_of_memory as most_memory;
+
 /// The time that has passed since a process's `started`.
 pub(super) fn time_since(started: u64) -> Duration {
     (SystemTime::UNIX_EPOCH + Duration::from_micros(started)).elapsed().unwrap_or_default()

@@ -63,7 +63,7 @@ pub use socket::{Socket, SocketListener, bind_in, connect_in, is_denied_by_sandb
 pub use symlinks::{ResolvedPath, follow_symlinks};
 pub use timer::sleep_without_wakeups;
 pub use tree::{MARKER_VARIABLE, Tree, descendants, survivors};
-pub use usage::{Meter, any_runnable, cpu_time};
+pub use usage::{Meter, any_runnable, cpu_time, memory_above};
 
 /// The inverse of `OsString::into_encoded_bytes`.
 pub fn string_from_bytes(bytes: Vec<u8>) -> std::ffi::OsString {

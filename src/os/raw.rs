@@ -148,3 +148,13 @@ pub(super) fn bsd_info(pid: i32) -> Option<libc::proc_bsdinfo> {
         (filled == SIZE).then(|| info.assume_init())
     }
 }
+
+#[cfg(target_os = "macos")]
+pub(super) fn footprint(pid: i32) -> Option<u64> {
+    let mut usage = MaybeUninit::<libc::rusage_info_v0>::zeroed();
+    // SAFETY: the buffer has the layout that this version of the call writes.
+    let status =
+        unsafe { libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V0, usage.as_mut_ptr().cast()) };
+    // SAFETY: it holds only numbers, and was zeroed.
+    (status == 0).then(|| unsafe { usage.assume_init() }.ri_phys_footprint)
+}

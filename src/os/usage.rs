@@ -4,7 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{identity::Process, native::platform, platform::CpuTime, portable};
+use super::{
+    identity::Process,
+    native::{self, platform},
+    platform::CpuTime,
+    portable,
+};
 
 /// The processor time used so far, with that of reaped children where the system says.
 pub fn cpu_time(processes: &[Process]) -> Duration {
@@ -14,6 +19,16 @@ pub fn cpu_time(processes: &[Process]) -> Duration {
 /// Whether some thread is running or waits for a disk. This shows work even on a loaded machine.
 pub fn any_runnable(processes: &[Process]) -> bool {
     platform().any_runnable(processes)
+}
+
+/// The memory that `processes` use together, if that is above `limit`. Shared pages count once.
+pub fn memory_above(limit: u64, processes: &[Process]) -> Option<u64> {
+    let sum = |of: fn(u32) -> u64| processes.iter().map(|process| of(process.pid)).sum::<u64>();
+    // The exact figure costs a walk over every page, and is never more than the rough one.
+    if sum(native::most_memory) <= limit {
+        return None;
+    }
+    Some(sum(native::share_of_memory)).filter(|&used| used > limit)
 }
 
 /// One reading of a [`Meter`].

@@ -36,6 +36,7 @@ pub struct Entry {
     pub address: Address,
     pub mode: Mode,
     /// As the host last showed it.
+    #[serde(serialize_with = "store_task", deserialize_with = "restore_task")]
     pub task: Task,
     /// Who started or ensured it. A task that was only looked at has none, and is not the project's.
     pub origin: Option<Origin>,
@@ -51,6 +52,16 @@ pub struct Entry {
     /// For the host's port of each further URL, the port of this machine that leads there.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub other_ports: BTreeMap<u16, u16>,
+}
+
+fn store_task<S: serde::Serializer>(task: &Task, output: S) -> Result<S::Ok, S::Error> {
+    task.clone().for_any_version().serialize(output)
+}
+
+fn restore_task<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Task, D::Error> {
+    let mut task = Task::deserialize(input)?;
+    task.restore_state();
+    Ok(task)
 }
 
 /// How a call relates to a task in its answer.

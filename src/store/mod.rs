@@ -7,6 +7,7 @@
 //! live/TASK, ports/N        what is running and which ports are given out (admission.rs)
 //! moved/ID                  the former path of a project that was moved (moved.rs)
 //! once/TASK                 the jobs that need not run again (once.rs)
+//! queues/                   the jobs that hold or wait for a slot (queue.rs)
 //! projects/ID/              events, marks, and the last good task file (project.rs)
 //! projects/ID/tasks/ID/     one task's status, locks and socket (task_dir.rs)
 //! ```
@@ -26,6 +27,7 @@ mod processes;
 mod project;
 mod prompt;
 mod prune;
+mod queue;
 mod record;
 mod root;
 mod task_dir;
@@ -40,6 +42,7 @@ pub use processes::LostRun;
 pub use project::{Project, project_on_host};
 pub use prompt::{Prompt, QUIET_AFTER_PROMPT};
 pub use prune::Retention;
+pub use queue::{HeldPlace, Place, Queue, QueuedJob};
 pub use record::{Definition, EndedRun, Origin, PendingRestart, Record, Wake};
 pub use root::Store;
 pub use task_dir::TaskDir;

@@ -39,8 +39,14 @@ impl Record {
 
     /// The lost runs that may have left processes, oldest first.
     pub fn runs_to_clear(&self) -> Vec<LostRun> {
+        let current = (self.state == State::Lost).then(|| self.as_lost_run());
+        self.lost_runs.iter().cloned().chain(current).collect()
+    }
+
+    /// The current run, as it would have to be cleared if its keeper were killed.
+    pub fn as_lost_run(&self) -> LostRun {
         let spec = self.spec();
-        let current = (self.state == State::Lost).then(|| LostRun {
+        LostRun {
             run: self.run,
             process: self.process.clone(),
             adopted: self.adopted.clone(),
@@ -48,8 +54,7 @@ impl Record {
             keep: spec.keep.clone(),
             stop_signal: spec.stop_signal,
             stop_timeout: spec.stop_timeout,
-        });
-        self.lost_runs.iter().cloned().chain(current).collect()
+        }
     }
 
     /// Notes that nothing is left of the lost `run`, and what became of its processes.

@@ -29,6 +29,9 @@ pub struct Record {
     pub reason: Option<Reason>,
     /// What a starting task is waiting for.
     pub waiting_for: Option<String>,
+    /// It is `starting`, and waits for a slot in its queue.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_queued: bool,
     /// It is waiting for the first HTTP answer on a port that it listens on.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub owes_answer: bool,
@@ -184,6 +187,7 @@ impl Record {
             state: State::Starting,
             reason: None,
             waiting_for: None,
+            is_queued: false,
             owes_answer: false,
             run: 0,
             leaving: false,
@@ -219,6 +223,11 @@ impl Record {
 
     pub fn spec(&self) -> &Spec {
         &self.definition.spec
+    }
+
+    /// The state that callers see. The released versions could not read `queued` in a record.
+    pub fn shown_state(&self) -> State {
+        if self.is_queued && self.state == State::Starting { State::Queued } else { self.state }
     }
 
     /// Whether a run is under way. Where the state is unknown, the command's process tells.
@@ -393,6 +402,7 @@ impl Record {
             state,
             reason,
             waiting_for: None,
+            is_queued: false,
             owes_answer: false,
             leaving: false,
             restarting: false,

@@ -213,7 +213,7 @@ impl Following {
 
 fn is_news(known: Option<Task>, task: &Task) -> bool {
     match (known.filter(|it| it.run == task.run).map(|it| it.state), task.state) {
-        (_, State::Declared | State::Starting | State::Stopping) => false,
+        (_, State::Declared | State::Queued | State::Starting | State::Stopping) => false,
         // The run's end was told with its backoff.
         (Some(State::Backoff), state) => state == State::Stopped,
         (before, state) => before != Some(state),

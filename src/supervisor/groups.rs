@@ -58,7 +58,7 @@ async fn ensure<'a>(
     let urgency = |it: &Ensured| {
         (
             it.task.state == State::Unhealthy,
-            it.task.state == State::Starting,
+            matches!(it.task.state, State::Queued | State::Starting),
             it.hint.is_some(),
             it.status != EnsureStatus::AlreadyRunning,
         )

@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, Signal, Span, State, exit::Outcome};
@@ -15,6 +16,7 @@ pub enum Reason {
     DirectoryGone(PathBuf),
     CannotRun { program: String, cause: String },
     PortInUse { port: u16, holder: Option<(u32, String)> },
+    CannotQueue(String),
     DependencyFailed { name: Name, fault: DependencyFault },
 
     NotReady { limit: Span, waiting_for: String },
@@ -25,6 +27,7 @@ pub enum Reason {
     ShellSignal(Signal),
     DaemonEnded,
     Timeout(Option<Span>),
+    MemoryLimit { used: u64, limit: u64 },
 
     StopRequested,
     UpEnded,
@@ -122,6 +125,11 @@ impl fmt::Display for Reason {
             Self::DaemonEnded => write!(f, "the process that it left in the background ended"),
             Self::Timeout(None) => write!(f, "it ran past its timeout"),
             Self::Timeout(Some(limit)) => write!(f, "it ran past its timeout of {limit}"),
+            Self::CannotQueue(cause) => write!(f, "cannot wait in its queue: {cause}"),
+            Self::MemoryLimit { used, limit } => {
+                let (used, limit) = (ByteSize(*used), ByteSize(*limit));
+                write!(f, "it used {used} of memory, over its memory_limit of {limit}")
+            }
             Self::StopRequested => write!(f, "stopped on request"),
             Self::UpEnded => write!(f, "stopped with the `up` that started it"),
             Self::EntryRemoved => write!(f, "its entry was removed from the task file"),

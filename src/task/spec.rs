@@ -58,6 +58,10 @@ pub struct Spec {
     pub keep: Vec<String>,
     pub timeout: Option<Span>,
     pub idle_timeout: Option<Span>,
+    /// The queue in which a job waits for a slot, in place of one that its command matches.
+    pub queue: Option<Name>,
+    /// Bytes, for all of a run's processes together.
+    pub memory_limit: Option<u64>,
     pub pty: bool,
     /// A job's stdin stays open, as a service's always does.
     pub interactive: bool,
@@ -111,6 +115,8 @@ impl Default for Spec {
             keep: Vec::new(),
             timeout: None,
             idle_timeout: None,
+            queue: None,
+            memory_limit: None,
             pty: false,
             interactive: false,
             sudo: false,

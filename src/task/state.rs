@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 pub enum State {
     /// In the task file, not started.
     Declared,
+    /// A job that waits for a slot in its queue.
+    Queued,
     /// Alive, with no verdict yet.
     Starting,
     /// Alive, and its readiness evidence holds.
@@ -45,7 +47,12 @@ impl State {
     pub fn is_alive(self) -> bool {
         matches!(
             self,
-            Self::Starting | Self::Ready | Self::Running | Self::Unhealthy | Self::Stopping
+            Self::Queued
+                | Self::Starting
+                | Self::Ready
+                | Self::Running
+                | Self::Unhealthy
+                | Self::Stopping
         )
     }
 
@@ -58,6 +65,7 @@ impl State {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Declared => "declared",
+            Self::Queued => "queued",
             Self::Starting => "starting",
             Self::Ready => "ready",
             Self::Running => "running",

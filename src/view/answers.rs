@@ -101,8 +101,9 @@ fn still_running(call: &Call, record: &Record) -> Hint {
     // Only the conversation that started the job is woken.
     let has_waker = record.origin.wake.is_some() || call.caller.remote.is_some();
     let is_woken = has_waker && record.origin.conversation == call.caller.conversation;
-    Hint::StillRunning(match call.caller.wake {
+    let wake = match call.caller.wake {
         WakeRoute::Keeper(_) if !is_woken => WakeRoute::None,
         route => route,
-    })
+    };
+    Hint::UnfinishedJob { is_queued: record.is_queued, wake }
 }

@@ -20,14 +20,14 @@ impl Task {
         let past = ended.map(PastRun::from);
         let (exit_code, signal, ended_at, cleanup) =
             past.map(|it| (it.exit_code, it.signal, it.ended_at, it.cleanup)).unwrap_or_default();
-        Self {
+        let task = Self {
             alive,
-            uptime_secs: if alive {
+            uptime_secs: if alive && !record.is_queued {
                 Timestamp::now().since(record.started_at).as_secs()
             } else {
                 0
             },
-            state: record.state,
+            state: record.shown_state(),
             pid: record.process.as_ref().map(|it| it.pid).or_else(|| ended?.pid),
             run: Some(record.run),
             exit_code,
@@ -48,7 +48,8 @@ impl Task {
             restarts: Some(record.restarts).filter(|&count| count > 0),
             stale: is_stale(call, record),
             ..Self::declared(call, &record.project, &record.name, record.spec())
-        }
+        };
+        if call.caller.remote.is_some() { task.for_any_version() } else { task }
     }
 
     pub(crate) fn declared(call: &Call, project: &Path, name: &Name, spec: &Spec) -> Self {
@@ -59,6 +60,7 @@ impl Task {
             alive: false,
             uptime_secs: 0,
             state: State::Declared,
+            is_queued: false,
             kind: spec.kind,
             description: spec.description.as_deref().map(|text| excerpt(text, 200)),
             pid: None,

@@ -11,6 +11,7 @@ mod census;
 mod deleted_state;
 mod dice;
 mod front_end;
+mod queues;
 mod races;
 mod script;
 mod strangers;

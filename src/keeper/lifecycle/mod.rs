@@ -125,6 +125,7 @@ pub enum Event {
     /// A daemon's server, or its last process, is gone, with this status if it was ours to collect.
     DaemonEnded(Option<Exit>),
     TimedOut,
+    OverLimit(Reason),
     Stop {
         reason: Reason,
         signal: Option<Signal>,
@@ -245,7 +246,9 @@ impl Lifecycle {
             {
                 return self.stay(Up { health: Health::Bad(why), ..up });
             }
-            Event::Checked(Err(why)) => (End::because(State::Failed, why), policy, asked),
+            Event::Checked(Err(why)) | Event::OverLimit(why) => {
+                (End::because(State::Failed, why), policy, asked)
+            }
             Event::Exited(exit, left) if up.has_daemonised(exit, left, spec, now) => {
                 return self.stay(Up { is_daemon: true, ..up });
             }

@@ -51,7 +51,9 @@ impl Model {
         match event {
             Event::Stop { .. } | Event::Restart { .. } => true,
             Event::Prepared | Event::CannotStart(_) => self.work == Work::Preparing,
-            Event::Judged(_) | Event::Checked(_) | Event::TimedOut => self.work == Work::Monitoring,
+            Event::Judged(_) | Event::Checked(_) | Event::TimedOut | Event::OverLimit(_) => {
+                self.work == Work::Monitoring
+            }
             Event::Exited(..) => self.has_tree && self.reaped.is_none(),
             Event::DaemonEnded(_) => self.lifecycle.is_daemon(),
             Event::Swept(_) => self.work == Work::Sweeping && self.reaped.is_some(),
@@ -158,6 +160,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::BackoffElapsed,
         Event::BackoffElapsed,
         Event::TimedOut,
+        Event::OverLimit(Reason::MemoryLimit { used: 2, limit: 1 }),
     ]);
     events.extend([State::Starting, State::Ready, State::Running, State::Unhealthy].map(judged));
     events.extend(exits.iter().flat_map(|&exit| leftovers.map(|left| Event::Exited(exit, left))));

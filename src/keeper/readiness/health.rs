@@ -1,4 +1,4 @@
-//! The health checks and the timeout of a run that is up.
+//! The health checks and the limits of a run that is up.
 
 use std::{future::pending, rc::Rc, time::Duration};
 
@@ -7,6 +7,7 @@ use tokio::time::{sleep, sleep_until};
 use super::{conditions::Probe, debugging, monitor::Monitor};
 use crate::{
     keeper::lifecycle::Event,
+    os,
     task::{Reason, Restart, State},
 };
 
@@ -15,14 +16,16 @@ const FAILURES_ALLOWED: u32 = 2;
 /// After a failure, the next check does not wait out a long interval.
 const RECHECK: Duration = Duration::from_secs(1);
 const SHORTEST_LIMIT: Duration = Duration::from_secs(2);
+const MEMORY_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Passes the results of health checks, and the timeout, to `report`.
+/// Passes the results of health checks, and a limit that was passed, to `report`.
 pub async fn guard(monitor: Rc<Monitor>, report: impl Fn(Event)) {
     let mut redefinitions = monitor.task.redefinitions.subscribe();
     loop {
         tokio::select! {
             () = check_health(&monitor, &report) => {}
             () = time_out(&monitor) => return report(Event::TimedOut),
+            reason = exceed_memory(&monitor) => return report(Event::OverLimit(reason)),
             _ = redefinitions.changed() => monitor.schedule.wake(),
         }
     }
@@ -31,6 +34,21 @@ pub async fn guard(monitor: Rc<Monitor>, report: impl Fn(Event)) {
 async fn time_out(monitor: &Monitor) {
     let Some(limit) = monitor.task.spec().timeout else { return pending().await };
     sleep_until((monitor.run.began + limit.duration()).into()).await;
+}
+
+async fn exceed_memory(monitor: &Monitor) -> Reason {
+    let Some(limit) = monitor.task.spec().memory_limit else { return pending().await };
+    let excess = || os::memory_above(limit, &monitor.run.members());
+    loop {
+        os::sleep_without_wakeups(MEMORY_INTERVAL).await;
+        if excess().is_some() {
+            // Until it has become its program, a new child may show all of its parent's memory.
+            sleep(MEMORY_INTERVAL / 5).await;
+            if let Some(used) = excess() {
+                return Reason::MemoryLimit { used, limit };
+            }
+        }
+    }
 }
 
 async fn check_health(monitor: &Monitor, report: impl Fn(Event)) {

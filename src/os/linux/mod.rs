@@ -15,7 +15,9 @@ use std::{
     time::Duration,
 };
 
-pub(super) use procfs::{OWN_DESCRIPTORS, is_traced, status, time_since};
+pub(super) use procfs::{
+    OWN_DESCRIPTORS, is_traced, most_memory, share_of_memory, status, time_since,
+};
 use rustix::{
     fs::{Mode, OFlags, open},
     io::Errno,

@@ -50,6 +50,29 @@ pub(in crate::os) fn time_since(started: u64) -> Duration {
 }
 
 /// `None` unless the pid still means this process.
+/// The bytes that a process has in memory or in swap, with all that it shares.
+pub(in crate::os) fn most_memory(pid: u32) -> u64 {
+    memory_fields(pid, "status", ["VmRSS:", "VmSwap:"]).unwrap_or(0)
+}
+
+/// The same, with each shared page divided among its users. Another user's process does not tell
+/// that, and counts with the memory that is not mapped from a file.
+pub(in crate::os) fn share_of_memory(pid: u32) -> u64 {
+    let proportional = memory_fields(pid, "smaps_rollup", ["Pss:", "SwapPss:"]);
+    proportional.or_else(|| memory_fields(pid, "status", ["RssAnon:", "VmSwap:"])).unwrap_or(0)
+}
+
+/// The sum of two lines such as `Pss:  120 kB`, in bytes.
+fn memory_fields(pid: u32, file: &str, names: [&str; 2]) -> Option<u64> {
+    let bytes = read(&format!("/proc/{pid}/{file}"));
+    let text = String::from_utf8_lossy(&bytes);
+    let field = |name| {
+        let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+        value.trim().strip_suffix(" kB")?.parse::<u64>().ok()
+    };
+    Some(names.into_iter().filter_map(field).reduce(|a, b| a + b)? * 1024)
+}
+
 pub(super) fn stat_of(process: &Process) -> Option<Stat> {
     let stat = Stat::read(&format!("/proc/{}/stat", process.pid))?;
     (stat.status.process() == *process).then_some(stat)

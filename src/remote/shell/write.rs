@@ -34,6 +34,9 @@ impl Attempt<'_> {
         if request.interactive || request.pty {
             return Err(self.needs_taskward("a job that takes input"));
         }
+        if request.queue()?.is_some() {
+            return Err(self.needs_taskward("a queue"));
+        }
         let spec = request.spec(&self.at.directory)?;
         let deadline = deadline(request.wait_secs, SHORT_WAIT_SECS)?;
         let (job, status) = self.converge(&request, &spec, id).await?;

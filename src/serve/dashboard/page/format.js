@@ -48,7 +48,7 @@ export const stateName = ({ state }) => (state === "declared" ? "not started" : 
 /** @param {Task} task */
 export function tone({ state }) {
   if (["ready", "running"].includes(state)) return "good";
-  if (["starting", "stopping", "backoff"].includes(state)) return "busy";
+  if (["queued", "starting", "stopping", "backoff"].includes(state)) return "busy";
   return ["failed", "unhealthy", "timed_out", "lost"].includes(state) ? "bad" : "idle";
 }
 
