@@ -57,6 +57,8 @@ pub struct Batch {
     /// For a pane: how many of the lines that it holds are to go before `lines` are added.
     #[serde(default)]
     pub redrawn: Redrawn,
+    /// For a pane: the rows of a program that uses the whole screen, to show in place of the lines.
+    pub screen: Option<Vec<String>>,
     /// In place of `lines`, in the raw form.
     pub bytes: Vec<u8>,
     /// The task at the end of each run from `first_run` on, then as it is now. Empty while more

@@ -47,6 +47,17 @@ pub fn is_private_dir(dir: &Path) -> bool {
     })
 }
 
+/// Differs once a file has been replaced or written to.
+#[derive(PartialEq, Eq)]
+pub struct FileVersion(FileId, u64);
+
+impl FileVersion {
+    /// `None` if there is no file.
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(|it| Self(FileId::of(&it), change_millis(&it)))
+    }
+}
+
 /// Tells a file from another that has taken its path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileId {

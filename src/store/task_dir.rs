@@ -26,7 +26,7 @@ use tokio::time::timeout;
 use super::{Project, Record, Store, files, later_version};
 use crate::{
     error::{Error, Result},
-    os::{Claim, ClaimKey, LivenessLock, Process, files::FileId},
+    os::{Claim, ClaimKey, LivenessLock, Process, files::{FileId, FileVersion}},
     task::{Name, Reason, Signal},
 };
 
@@ -82,6 +82,10 @@ impl TaskDir {
             record = again;
         }
         Ok(record)
+    }
+
+    pub fn record_version(&self) -> Option<FileVersion> {
+        FileVersion::at(&self.path.join(STATUS))
     }
 
     /// Reads without checking for a keeper. A keeper must use this, since the check drops its lock.

@@ -1,7 +1,7 @@
 //! The stream of changes to the list of tasks.
 //!
-//! Keepers tell nobody of a new task, and a killed one tells nobody anything, so the files are read
-//! again and again. Hosts are asked on the side, so that a slow one delays no local news.
+//! Keepers tell nobody of a new task, and a killed one tells nobody anything, so the files are looked
+//! at again and again. Hosts are asked on the side, so that a slow one delays no local news.
 
 use std::{cmp::Reverse, collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -16,11 +16,14 @@ use crate::{
     context::Call,
     error::Result,
     local, remote,
+    os::files::FileVersion,
     remote::HostListing,
     task::{Name, Spec},
 };
 
 const INTERVAL: Duration = Duration::from_millis(300);
+/// How often the tasks are read although no record or task file has changed. This finds killed keepers.
+const QUIET_INTERVAL: Duration = Duration::from_secs(2);
 /// The pause after reading all tasks is at least this many times as long as the reading took.
 const PAUSE_PER_READ: u32 = 10;
 
@@ -39,6 +42,8 @@ pub struct TaskChanges {
     asking: JoinSet<Vec<HostListing>>,
     last: Option<Result<Overview>>,
     next_look: Instant,
+    /// When `last` was read, and the versions of the files just before that.
+    last_read: (Instant, Vec<Option<FileVersion>>),
 }
 
 impl TaskChanges {
@@ -50,6 +55,7 @@ impl TaskChanges {
             asking: JoinSet::new(),
             last: None,
             next_look: Instant::now(),
+            last_read: (Instant::now(), Vec::new()),
         }
     }
 
@@ -58,8 +64,18 @@ impl TaskChanges {
     pub async fn next(&mut self) -> Result<Overview> {
         loop {
             sleep_until(self.next_look).await;
+            let (began, versions) = (Instant::now(), self.file_versions());
+            let has_hosts_answered = self.take_answer_of_hosts();
             self.ask_hosts();
-            let began = Instant::now();
+            if self.last.is_some()
+                && !has_hosts_answered
+                && self.last_read.1 == versions
+                && self.last_read.0.elapsed() < QUIET_INTERVAL
+            {
+                self.next_look = Instant::now() + INTERVAL;
+                continue;
+            }
+            self.last_read = (began, versions);
             let overview = self.look();
             self.next_look = Instant::now() + INTERVAL.max(began.elapsed() * PAUSE_PER_READ);
             if self.last.as_ref() != Some(&overview) {
@@ -86,11 +102,28 @@ impl TaskChanges {
         }
     }
 
+    /// Tells whether that may have changed anything.
+    fn take_answer_of_hosts(&mut self) -> bool {
+        let Some(Ok(listings)) = self.asking.try_join_next() else { return false };
+        let is_empty = listings.is_empty();
+        self.hosts.replace(listings).is_none_or(|earlier| !(is_empty && earlier.is_empty()))
+    }
+
+    /// Of the records and the task files, which costs far less than reading them.
+    fn file_versions(&self) -> Vec<Option<FileVersion>> {
+        let states = match self.projects {
+            Projects::Own => vec![self.call.state()],
+            Projects::All => self.call.store().projects().unwrap_or_default(),
+        };
+        let dirs = states.iter().flat_map(|it| it.task_dirs().unwrap_or_default());
+        let projects = self.last.iter().flatten().flat_map(|it| &it.projects);
+        let task_files = projects.map(|it| FileVersion::at(&self.call.workspace.task_file(&it.path)));
+        dirs.map(|dir| dir.record_version()).chain(task_files).collect()
+    }
+
     /// The tasks now, with those on hosts as these last answered.
     pub(super) fn look(&mut self) -> Result<Overview> {
-        if let Some(Ok(listings)) = self.asking.try_join_next() {
-            self.hosts = Some(listings);
-        }
+        self.take_answer_of_hosts();
         let call = self.call.renewed();
         let listing =
             local::list(&call, &List { all: self.projects == Projects::All, ..List::default() })?;

@@ -104,6 +104,7 @@ fn pane_lines(record: &Record, reader: &Reader, from: Option<Cursor>) -> Batch {
         if batch.page.more { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     batch.redrawn = held.redrawn();
+    batch.screen = record.full_screen(reader).map(|screen| screen.rows);
     batch.page.cursor = Some(cursor.to_string());
     batch.page.unfinished = if batch.page.more { None } else { reader.unfinished() };
     batch

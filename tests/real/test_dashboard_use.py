@@ -195,6 +195,19 @@ def test_redraws_replace_their_lines(world, served, page):
     assert lines.all_inner_texts() == world.json("logs", "t", "--merged")["output"].splitlines()
 
 
+def test_a_full_screen_program_shows_its_screen(world, served, page):
+    command = 'stty -echo; echo up; while read -r text; do printf "$text"; done'
+    ensure(world, "t", command, "--pty")
+    page.goto(served.link())
+    world.cli("input", "t", r"\033[?1049h\033[Hweb 1\033[2;1Hapi 1")
+    expect(page.locator("#screen")).to_have_text("web 1 api 1")
+    world.cli("input", "t", r"\033[1;5H2")
+    expect(page.locator("#screen")).to_have_text("web 2 api 1")
+    expect(page.locator("#lines")).to_be_hidden()
+    world.cli("input", "t", r"\033[?1049lbye\n")
+    expect(page.get_by_text("bye", exact=True)).to_be_visible()
+
+
 def test_open_finds_a_server_on_any_port_and_keeps_the_code_off_the_command_line(world, page):
     server = world.spawn(BINARY, "serve", "--listen", "0", stdout=PIPE)
     url = server.stdout.readline().split()[1]

@@ -77,12 +77,13 @@ impl Feed {
     }
 }
 
-fn message(Batch { page, lines, redrawn, .. }: Batch) -> Value {
+fn message(Batch { page, lines, redrawn, screen, .. }: Batch) -> Value {
     let row = |Line { text, is_stderr, at, run }| json!([text, is_stderr, at.millis(), run]);
     json!({
         "skipped_bytes": page.skipped_bytes.unwrap_or(0),
         "redrawn": redrawn,
         "lines": Vec::from_iter(lines.into_iter().map(row)),
+        "screen": screen,
         "unfinished": page.unfinished,
         "cursor": page.cursor,
     })

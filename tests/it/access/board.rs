@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::served::{Events, Served, token};
-use crate::support::{World, eventually, text};
+use crate::support::{World, eventually, kill, parent_of, pid, text};
 
 const SERVER: &str = "fixture http 127.0.0.1:0 & cat";
 
@@ -79,6 +79,16 @@ fn a_task_on_a_host_has_usage_problems_and_a_cause_of_staleness() {
     here.write(shop.join("tasks.toml"), format!("{entry}env.A = '1'"));
     let row = viewer.row("far", |it| it["staleness"].is_string());
     assert!(text(&row["staleness"]).starts_with("its env changed"), "{row}");
+}
+
+#[test]
+fn a_killed_keeper_shows_although_no_file_changes() {
+    let world = World::new();
+    world.cli(&["ensure", "t", "--ready-log", "up", "--", "echo up; cat"]);
+    let mut viewer = Viewer::of(&world);
+    viewer.row("t", |it| it["usage"].is_object());
+    kill(parent_of(pid(&world.json(&["status", "t"]))));
+    viewer.row("t", |it| it["state"] == "lost");
 }
 
 #[test]

@@ -20,7 +20,7 @@
  * @typedef {[text: string, isStderr: boolean, at: number, run: number | null]} Row
  * @typedef {{
  *   skipped_bytes: number, redrawn: { stdout: number, stderr: number }, lines: Row[],
- *   unfinished: string | null, cursor: string,
+ *   screen: string[] | null, unfinished: string | null, cursor: string,
  * }} Batch
  * @typedef {{ error: { message: string } }} Failure
  * @typedef {{

@@ -18,6 +18,8 @@ let cursor = "";
 let failure = "";
 /** @type {string | null} */
 let unfinished = null;
+/** What a program that uses the whole screen has on it. */
+let screen = "";
 let nextFrame = 0;
 /** Where the pane was when it was last known to be at its end. */
 let followedTop = 0;
@@ -55,7 +57,7 @@ export function showLog(target, hasRun) {
   const isSame = (target && addressOf(target)) === (source && addressOf(source.target));
   if (isSame && (!source || source.hasRun === hasRun)) return;
   source = target && { target, hasRun };
-  [cursor, failure, search.value] = ["", "", ""];
+  [cursor, failure, screen, search.value] = ["", "", "", ""];
   [follow.ariaPressed, pause.ariaPressed] = ["true", "false"];
   clearLines();
   searchLines("");
@@ -76,6 +78,7 @@ function receive(batch) {
     return refresh();
   }
   [cursor, failure, unfinished] = [batch.cursor, "", batch.unfinished];
+  screen = batch.screen?.join("\n") ?? "";
   queueLines(batch);
   nextFrame ||= requestAnimationFrame(drawFrame);
 }
@@ -88,10 +91,12 @@ function drawFrame() {
 
 function refresh() {
   const { held, shown } = countLines();
+  // A search goes through the lines, which hold each row that has appeared.
+  say(byId("screen"), search.value ? null : screen);
   const matches = search.value && `${shown.toLocaleString()} of the last ${counted(held, "line")}`;
   setText(byId("found"), [isOn(pause) && "Paused", matches].filter(Boolean).join(" · "));
   say(byId("silence"), shown || !byId("unfinished").hidden ? null : explainSilence(held));
-  if (isOn(follow)) {
+  if (isOn(follow) && byId("screen").hidden) {
     output.scrollTop = output.scrollHeight;
     followedTop = output.scrollTop;
   }
