@@ -22,8 +22,8 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_millis(300);
-/// How often the tasks are read although no record or task file has changed. This finds killed keepers.
-const QUIET_INTERVAL: Duration = Duration::from_secs(2);
+/// How often the tasks are read although their [`Versions`] are the same.
+const QUIET_INTERVAL: Duration = Duration::from_secs(10);
 /// The pause after reading all tasks is at least this many times as long as the reading took.
 const PAUSE_PER_READ: u32 = 10;
 
@@ -42,8 +42,17 @@ pub struct TaskChanges {
     asking: JoinSet<Vec<HostListing>>,
     last: Option<Result<Overview>>,
     next_look: Instant,
-    /// When `last` was read, and the versions of the files just before that.
-    last_read: (Instant, Vec<Option<FileVersion>>),
+    /// When `last` was read, and the versions just before that.
+    last_read: (Instant, Versions),
+}
+
+/// What shows that the tasks have changed, at far less cost than reading them.
+#[derive(Default, PartialEq)]
+struct Versions {
+    /// Of the records and the task files.
+    files: Vec<Option<FileVersion>>,
+    /// A killed keeper changes no file.
+    keepers: usize,
 }
 
 impl TaskChanges {
@@ -55,7 +64,7 @@ impl TaskChanges {
             asking: JoinSet::new(),
             last: None,
             next_look: Instant::now(),
-            last_read: (Instant::now(), Vec::new()),
+            last_read: (Instant::now(), Versions::default()),
         }
     }
 
@@ -64,7 +73,7 @@ impl TaskChanges {
     pub async fn next(&mut self) -> Result<Overview> {
         loop {
             sleep_until(self.next_look).await;
-            let (began, versions) = (Instant::now(), self.file_versions());
+            let (began, versions) = (Instant::now(), self.versions());
             let has_hosts_answered = self.take_answer_of_hosts();
             self.ask_hosts();
             if self.last.is_some()
@@ -109,8 +118,7 @@ impl TaskChanges {
         self.hosts.replace(listings).is_none_or(|earlier| !(is_empty && earlier.is_empty()))
     }
 
-    /// Of the records and the task files, which costs far less than reading them.
-    fn file_versions(&self) -> Vec<Option<FileVersion>> {
+    fn versions(&self) -> Versions {
         let states = match self.projects {
             Projects::Own => vec![self.call.state()],
             Projects::All => self.call.store().projects().unwrap_or_default(),
@@ -118,7 +126,11 @@ impl TaskChanges {
         let dirs = states.iter().flat_map(|it| it.task_dirs().unwrap_or_default());
         let projects = self.last.iter().flatten().flat_map(|it| &it.projects);
         let task_files = projects.map(|it| FileVersion::at(&self.call.workspace.task_file(&it.path)));
-        dirs.map(|dir| dir.record_version()).chain(task_files).collect()
+        let active = self.call.store().active_task_dirs().unwrap_or_default();
+        Versions {
+            files: dirs.map(|dir| dir.record_version()).chain(task_files).collect(),
+            keepers: active.iter().filter(|dir| dir.has_keeper().unwrap_or(false)).count(),
+        }
     }
 
     /// The tasks now, with those on hosts as these last answered.
