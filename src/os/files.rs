@@ -49,12 +49,18 @@ pub fn is_private_dir(dir: &Path) -> bool {
 
 /// Differs once a file has been replaced or written to.
 #[derive(PartialEq, Eq)]
-pub struct FileVersion(FileId, u64);
+pub struct FileVersion {
+    id: FileId,
+    changed_at: u64,
+    /// Two writes may fall into one tick of the clock.
+    len: u64,
+}
 
 impl FileVersion {
     /// `None` if there is no file.
     pub fn at(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().map(|it| Self(FileId::of(&it), change_millis(&it)))
+        let file = fs::metadata(path).ok()?;
+        Some(Self { id: FileId::of(&file), changed_at: change_millis(&file), len: file.len() })
     }
 }
 

@@ -26,7 +26,10 @@ use tokio::time::timeout;
 use super::{Project, Record, Store, files, later_version};
 use crate::{
     error::{Error, Result},
-    os::{Claim, ClaimKey, LivenessLock, Process, files::{FileId, FileVersion}},
+    os::{
+        Claim, ClaimKey, LivenessLock, Process,
+        files::{FileId, FileVersion},
+    },
     task::{Name, Reason, Signal},
 };
 

@@ -89,7 +89,10 @@ impl Measurements {
         let staleness = measured.and_then(|it| it.staleness.clone()).filter(|_| task.alive);
         let problems = measured.map(|it| [&it.known.problems, &it.in_browser]);
         BoardTask {
-            task: Task { stale: measured.map_or(task.stale, |_| staleness.is_some()), ..task.clone() },
+            task: Task {
+                stale: measured.map_or(task.stale, |_| staleness.is_some()),
+                ..task.clone()
+            },
             problems: problems
                 .into_iter()
                 .flatten()

@@ -15,8 +15,9 @@ use crate::{
     api::{List, Overview, ProjectTasks, Task},
     context::Call,
     error::Result,
-    local, remote,
+    local,
     os::files::FileVersion,
+    remote,
     remote::HostListing,
     task::{Name, Spec},
 };
@@ -125,7 +126,8 @@ impl TaskChanges {
         };
         let dirs = states.iter().flat_map(|it| it.task_dirs().unwrap_or_default());
         let projects = self.last.iter().flatten().flat_map(|it| &it.projects);
-        let task_files = projects.map(|it| FileVersion::at(&self.call.workspace.task_file(&it.path)));
+        let task_files =
+            projects.map(|it| FileVersion::at(&self.call.workspace.task_file(&it.path)));
         let active = self.call.store().active_task_dirs().unwrap_or_default();
         Versions {
             files: dirs.map(|dir| dir.record_version()).chain(task_files).collect(),
