@@ -162,7 +162,7 @@ pub enum Hint {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Leftover {
     StopCommandFailed { task: Name, fault: String },
-    StopCommandNotRun { task: Name },
+    StopCommandNotRun { task: Name, error: Error },
 }
 
 impl Audience {
@@ -276,8 +276,8 @@ impl fmt::Display for Leftover {
             Self::StopCommandFailed { task, fault } => {
                 write!(f, "the stop_command of {task} {fault}")
             }
-            Self::StopCommandNotRun { task } => {
-                write!(f, "{task} was lost, with nobody to run its stop_command")
+            Self::StopCommandNotRun { task, error } => {
+                write!(f, "the stop_command of {task} was not run: {error}")
             }
         }
     }

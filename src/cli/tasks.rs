@@ -82,7 +82,7 @@ impl<'a> Session<'a> {
         let names: Vec<_> = request.name.iter().cloned().chain(others).collect();
         let (progress, shown) = watch::channel(String::new());
         let caller = Caller { progress: Some(progress), ..self.caller.clone() };
-        let stop = self.supervisor.stop_several(&caller, &names, &request);
+        let stop = self.supervisor.stop_several(&caller, &names, request);
         self.console.show(&self.console.spin(stop, shown).await?, render::stopped);
         Ok(Exit::Success)
     }

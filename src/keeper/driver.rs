@@ -343,7 +343,9 @@ impl Keeper {
             return Some(Event::Prepared);
         }
         let keeper = self.clone();
-        self.begin_work(async move { keeper.handle(prepare::prepare(&keeper.task, needs).await) });
+        self.begin_work(async move {
+            keeper.handle(prepare::prepare(&keeper.task, &keeper.reaper, needs).await)
+        });
         None
     }
 

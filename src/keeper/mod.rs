@@ -35,6 +35,6 @@ pub use client::{
 pub use entry::main;
 pub use environment::{Environment, Variables, project_bins};
 pub use on_exit::{WAKE_DELAY, codex_arguments};
-pub use process::{drain::running as running_drains, end_survivors};
+pub use process::{drain::running as running_drains, end_survivors, stop_without_keeper};
 pub use protocol::{Dependency, Interest, Launch, Reply, Request, RunConfig, Starter};
 pub use run_config::{QueueConfig, TaskPorts};

@@ -12,13 +12,13 @@ use super::{
     client::{Follower, ask_to_leave},
     lifecycle::Event,
     live_task::LiveTask,
-    process,
+    process::{self, Reaper},
     protocol::{Dependency, Interest},
     queue,
 };
 use crate::{
     error::excerpt,
-    os,
+    os::{self, Process},
     store::{Record, TaskDir},
     task::{DependencyFault, End, Kind, Name, Reason, State, Timestamp},
 };
@@ -29,10 +29,10 @@ const KEEPER_POLL: Duration = Duration::from_millis(10);
 /// A dependency with a URL on the wrong port has failed once it has printed nothing for this long.
 const WRONG_PORT_SILENCE: Duration = Duration::from_secs(10);
 
-pub async fn prepare(task: &LiveTask, needs: Vec<Dependency>) -> Event {
+pub async fn prepare(task: &LiveTask, reaper: &Reaper, needs: Vec<Dependency>) -> Event {
     let prepared = async {
         end_forgotten_copies(task).await;
-        end_lost_runs(task).await?;
+        end_lost_runs(task, reaper).await?;
         let waiting_for = describe(task, &needs);
         task.change(|record| record.waiting_for = waiting_for);
         task.publish();
@@ -88,9 +88,20 @@ async fn end_forgotten_copies(task: &LiveTask) {
 }
 
 /// A lost run stays in the record until it is cleared, in case this keeper is killed too.
-async fn end_lost_runs(task: &LiveTask) -> Result<(), End> {
+async fn end_lost_runs(task: &LiveTask, reaper: &Reaper) -> Result<(), End> {
     let lost_runs = task.record().lost_runs.clone();
     for lost in lost_runs {
+        // A reboot has stopped everything, and a pid in a file would now be another's.
+        if let Some(text) = &lost.stop_command
+            && lost.process.as_ref().is_some_and(Process::is_of_this_boot)
+        {
+            let spec = task.spec().clone();
+            if let Err(fault) =
+                process::stop_before_start(reaper, text, task.variables(), &spec).await
+            {
+                task.note(format!("has a stop_command that {fault}"));
+            }
+        }
         let swept = process::end_survivors(&lost, None).await.unwrap_or_default();
         if !swept.stuck.is_empty() {
             let reason = Reason::StopIncomplete { pids: swept.stuck, stopped_for: None };

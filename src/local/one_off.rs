@@ -9,7 +9,7 @@ use crate::{
     context::{Call, Desired, canonical_directory},
     error::{Error, Result},
     keeper::{Environment, RunConfig, Variables},
-    store::Definition,
+    store::{Definition, Record},
     task::{Command, Kind, Name, Overlay, Spec},
 };
 
@@ -38,6 +38,20 @@ pub fn with_env_of(call: &Call, name: &Name, mut job: Spec) -> Result<Spec> {
     env.append(&mut job.env);
     let env_of = env_of.or_else(|| Some(name.clone()));
     Ok(Spec { cwd, env, env_file, optional_env_files, env_of, ..job })
+}
+
+/// What the run's keeper would have given its `stop_command`. The inherited part is gone with that
+/// keeper, and the caller's own stands in.
+pub async fn variables_of_lost_run(call: &Call, record: &Record) -> Result<Variables> {
+    call.policy()?.permit_commands(record.spec())?;
+    let mut desired = Desired::load(record.definition.clone(), call.declarations())?;
+    call.declarations().read_pipes(record.spec(), &mut desired.env_files).await?;
+    let task_ports = PortLookup::default().for_task(call, &desired).await?;
+    let config = RunConfig { task_ports, ..run_config(call, desired)? };
+    let environment =
+        Environment::inherit(&login_path::needed_for(record.spec(), &record.project).await);
+    let state = call.store().project(&record.project);
+    Ok(environment.for_task(&state, &record.project, record.port, &config))
 }
 
 impl TaskEnvironment {

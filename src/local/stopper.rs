@@ -8,6 +8,7 @@ use std::{
 
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::one_off::variables_of_lost_run;
 use crate::{
     api::{Cleanup, Hint, Leftover, Status, Stop, Stopped},
     context::Call,
@@ -90,6 +91,8 @@ impl<'a> Stopper<'a> {
                 }
             }
         }
+        let depth = |record: &Record| self.call.declarations().upstream(record.spec()).len();
+        ended.sort_by_cached_key(|(_, record)| Reverse(record.as_ref().map(depth)));
         for (dir, record) in ended {
             outcome = outcome.and(self.clear(&dir, record).await);
         }
@@ -182,6 +185,9 @@ impl<'a> Stopper<'a> {
         // This can take all of `stop_timeout`, for which a start must not have to wait on the lock.
         let mut cleared = BTreeMap::new();
         if let Some(record) = &record {
+            if record.runs_to_clear().iter().any(|lost| lost.stop_command.is_some()) {
+                self.run_stop_commands(dir).await?;
+            }
             self.end_survivors(record, &mut cleared).await?;
         }
         let lock = dir.lock().await?;
@@ -203,9 +209,6 @@ impl<'a> Stopper<'a> {
             return Ok(());
         }
         if let Ok(Some(mut record)) = lock.read_and_record_loss() {
-            if record.state == State::Lost && record.spec().stop_command.is_some() {
-                self.leftovers.push(Leftover::StopCommandNotRun { task: record.name.clone() });
-            }
             let before = record.clone();
             // Another run may have been started and lost meanwhile.
             self.end_survivors(&record, &mut cleared).await?;
@@ -218,6 +221,30 @@ impl<'a> Stopper<'a> {
             }
         }
         if self.purges { lock.purge() } else { Ok(()) }
+    }
+
+    /// Runs those that the task's lost runs are owed. It holds the task's lock, since they would
+    /// also stop what a new run has started.
+    async fn run_stop_commands(&mut self, dir: &TaskDir) -> Result<()> {
+        let lock = dir.lock().await?;
+        let record = lock.read_and_record_loss()?.filter(|it| !it.state.is_active());
+        let Some(mut record) = record else { return Ok(()) };
+        for text in record.take_stop_commands() {
+            let task = record.name.clone();
+            self.call.show_progress(format!("{task}: running its stop_command"));
+            let variables = match variables_of_lost_run(self.call, &record).await {
+                Ok(variables) => variables,
+                Err(error) => {
+                    self.leftovers.push(Leftover::StopCommandNotRun { task, error });
+                    return Ok(());
+                }
+            };
+            match keeper::stop_without_keeper(&text, variables, record.spec()).await {
+                Ok(()) => self.note_stopped(&task),
+                Err(fault) => self.leftovers.push(Leftover::StopCommandFailed { task, fault }),
+            }
+        }
+        dir.write(&record)
     }
 
     /// Ends what the task's lost runs have left, except the runs whose markers are in `cleared`.

@@ -1,6 +1,6 @@
 //! Adopting orphans, and collecting the exit statuses of children.
 
-use std::io;
+use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use rustix::process::{WaitOptions, wait};
 
@@ -21,6 +21,13 @@ pub fn has_subreaper() -> bool {
 pub enum Reaped {
     Code(i32),
     Signal(i32),
+}
+
+impl Reaped {
+    /// `None` for a child that has only stopped.
+    pub fn of(status: ExitStatus) -> Option<Self> {
+        status.code().map(Self::Code).or(status.signal().map(Self::Signal))
+    }
 }
 
 /// Collects one child that has ended, if there is any.

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
-    boot: String,
+    pub(super) boot: String,
     namespace: u64,
-    started: u64,
+    pub(super) started: u64,
 }
 
 impl Process {

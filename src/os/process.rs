@@ -35,6 +35,14 @@ impl Process {
         self.status().is_some_and(|status| !status.is_zombie)
     }
 
+    /// Whether it began after the machine last started, alive or not.
+    pub fn is_of_this_boot(&self) -> bool {
+        // macOS has no id for a boot, and dates for start times.
+        let uptime = Duration::from_secs(sysinfo::System::uptime().unwrap_or_default() + 2);
+        Self::current().is_some_and(|it| it.boot == self.boot)
+            && native::time_since(self.started) <= uptime
+    }
+
     /// Signals this process, never a later holder of its pid. One that is gone is no error.
     pub fn signal(&self, signal: i32) -> io::Result<()> {
         platform().signal(self, kernel_signal(signal)?)

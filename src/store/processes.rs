@@ -18,6 +18,8 @@ pub struct LostRun {
     pub keep: Vec<String>,
     pub stop_signal: Signal,
     pub stop_timeout: Span,
+    /// Absent once it has been run.
+    pub stop_command: Option<String>,
 }
 
 impl LostRun {
@@ -54,7 +56,18 @@ impl Record {
             keep: spec.keep.clone(),
             stop_signal: spec.stop_signal,
             stop_timeout: spec.stop_timeout,
+            stop_command: spec.stop_command.clone().filter(|_| !self.has_run_stop_command),
         }
+    }
+
+    /// The stop commands that lost runs are still owed, each once. They then count as run.
+    pub fn take_stop_commands(&mut self) -> Vec<String> {
+        let owed = self.runs_to_clear().into_iter().filter_map(|lost| lost.stop_command);
+        let mut commands: Vec<_> = owed.collect();
+        commands.dedup();
+        self.lost_runs.iter_mut().for_each(|lost| lost.stop_command = None);
+        self.has_run_stop_command = self.state == State::Lost;
+        commands
     }
 
     /// Notes that nothing is left of the lost `run`, and what became of its processes.

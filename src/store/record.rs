@@ -69,6 +69,9 @@ pub struct Record {
     /// Earlier runs whose keeper was killed, and whose processes may be alive still.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_runs: Vec<LostRun>,
+    /// It is `lost`, and a stop has run its `stop_command` since.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_run_stop_command: bool,
     /// The folder that `project` led to when a caller last started the task.
     pub project_id: Option<FileId>,
     pub keeper: Option<Process>,
@@ -205,6 +208,7 @@ impl Record {
             process: None,
             adopted: Vec::new(),
             lost_runs: Vec::new(),
+            has_run_stop_command: false,
             project_id: None,
             keeper: None,
             keeper_keys: SpecKeys::of_this_version(),

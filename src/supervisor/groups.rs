@@ -1,6 +1,6 @@
 //! A request that names a group of the task file is one request for each of its members.
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use tokio::time::Instant;
 
 use crate::{
@@ -26,7 +26,7 @@ pub async fn perform_on_members<'a>(
         Request::Ensure(request) => {
             ensure(call, request, members, perform).await.map(Answer::Ensure)
         }
-        Request::Stop(request) => stop(request, members, perform).await.map(Answer::Stop),
+        Request::Stop(request) => stop(call, request, members, perform).await.map(Answer::Stop),
         other => perform(other).await,
     }
 }
@@ -71,17 +71,27 @@ async fn ensure<'a>(
     Ok(ensured)
 }
 
-/// Stops the members, dependants first. What they depend on stays.
-async fn stop<'a>(
+/// Stops `members`, dependants first and the others together. What they depend on stays. If one
+/// cannot be stopped, the rest still are.
+pub async fn stop<'a>(
+    call: &Call,
     request: Stop,
-    members: Vec<Name>,
+    mut members: Vec<Name>,
     perform: impl Fn(Request) -> Performing<'a>,
 ) -> Result<Stopped> {
     request.name_or_all()?;
+    let depth = |name: &Name| call.declarations().depth(name).unwrap_or(0);
+    members.sort_by_cached_key(depth);
+    members.reverse();
+    let mut answers = Vec::new();
+    for together in members.chunk_by(|a, b| depth(a) == depth(b)) {
+        let one = |name: &Name| Stop { name: Some(name.to_string()), ..request.clone() };
+        let stops: Vec<_> = together.iter().map(|name| perform(one(name).into())).collect();
+        answers.extend(join_all(stops).await);
+    }
     let (mut whole, mut outcome) = (Stop { all: true, ..Stop::default() }.answer(&[]), Ok(()));
-    for name in members.iter().rev() {
-        let one = Stop { name: Some(name.to_string()), ..request.clone() };
-        match perform(one.into()).await.and_then(Stopped::try_from) {
+    for (name, answer) in members.iter().zip(answers) {
+        match answer.and_then(Stopped::try_from) {
             Ok(stopped) => {
                 if stopped.status == StopStatus::Stopped {
                     whole.status = StopStatus::Stopped;
@@ -89,7 +99,8 @@ async fn stop<'a>(
                 }
                 whole.forced |= stopped.forced;
                 whole.cleanup.extend(stopped.cleanup);
-                whole.hint = whole.hint.or(stopped.hint);
+                whole.hint =
+                    whole.hint.into_iter().chain(stopped.hint).reduce(|a, b| format!("{a} {b}"));
             }
             Err(error) => outcome = outcome.and(Err(error)),
         }

@@ -18,7 +18,6 @@ mod off_thread;
 mod one_off;
 mod reload;
 mod route;
-mod stop_several;
 mod task_file;
 mod ticket;
 mod up;
@@ -53,7 +52,7 @@ pub use crate::{
     notices::{Conversation, EndNotice},
 };
 use crate::{
-    api::{Answer, Operation, Place, Request, Status},
+    api::{Answer, Operation, Place, Request, Status, Stop, Stopped},
     context::{Call, Workspace},
     error::Result,
     notices,
@@ -87,6 +86,21 @@ impl Supervisor {
 
     pub(crate) async fn perform_any(&self, caller: &Caller, request: Request) -> Result<Answer> {
         dispatch::dispatch(&self.call_at(caller, request.place())?, request).await
+    }
+
+    /// Stops `names` as `request` says, dependants first.
+    pub(crate) async fn stop_several(
+        &self,
+        caller: &Caller,
+        names: &[String],
+        request: Stop,
+    ) -> Result<Stopped> {
+        let call = &self.call_at(caller, &request.place)?;
+        let names = match request.place.host() {
+            Some(_) => names.iter().map(|it| it.parse()).collect::<Result<_>>()?,
+            None => up::known_names(call, names).await?,
+        };
+        groups::stop(call, request, names, |it| Box::pin(dispatch::dispatch(call, it))).await
     }
 
     /// The notices that the caller has not had. `shown_error` is a fault of the task file that its

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Signal, State};
+use crate::os::Reaped;
 
 /// What the system reported when a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +37,15 @@ impl Exit {
     /// The signal that a code of 128 + n stands for, if a shell gave that code.
     pub fn shell_signal(self) -> Option<Signal> {
         Signal::from_number(self.code().filter(|code| (129..160).contains(code))? - 128)
+    }
+}
+
+impl From<Reaped> for Exit {
+    fn from(reaped: Reaped) -> Self {
+        match reaped {
+            Reaped::Code(code) => Self::Code(code),
+            Reaped::Signal(number) => Self::Signal(Signal::reported(number)),
+        }
     }
 }
 

@@ -173,7 +173,7 @@ fn a_stop_that_overtakes_a_restart_is_the_reason() {
 }
 
 #[test]
-fn a_stop_command_that_failed_or_was_not_run_is_told_of() {
+fn a_stop_command_that_failed_is_told_of() {
     let world = World::new();
     world.write(
         "tasks.toml",
@@ -189,7 +189,31 @@ fn a_stop_command_that_failed_or_was_not_run_is_told_of() {
 
     let started = world.json(&["ensure", "t", "--wait-secs", "0"]);
     crate::support::kill(crate::support::parent_of(pid(&started)));
-    assert!(
-        world.json(&["stop", "t"])["hint"].to_string().contains("nobody to run its stop_command")
+    let stopped = world.json(&["stop", "t"]);
+    assert!(stopped["hint"].to_string().contains("exit code 1: \\\"no engine"), "{stopped}");
+    assert!(!is_alive(pid(&started)));
+}
+
+#[test]
+fn the_stop_command_of_a_lost_task_runs_once_with_its_variables() {
+    let world = World::new();
+    world.write(".env", "BOX=shop");
+    world.write(
+        "tasks.toml",
+        "[tasks.t]\ncommand = 'exec fixture http 127.0.0.1:$PORT'\nport = 'auto'\nenv_file = '.env'\n\
+         stop_command = 'echo $BOX $PORT >>stopped'",
     );
+    let lose = || {
+        let started = world.json(&["ensure", "t"]);
+        crate::support::kill(crate::support::parent_of(pid(&started)));
+        crate::support::kill(pid(&started));
+        format!("shop {}\n", started["task"]["ports"][0])
+    };
+    let line = lose();
+    assert_eq!(world.json(&["stop", "t"]), json!({ "status": "stopped", "name": "t" }));
+    assert_eq!(world.json(&["down"])["status"], "already_stopped");
+    lose();
+    assert_eq!(world.read("stopped"), line);
+    assert_eq!(world.json(&["ensure", "t"])["task"]["state"], "ready");
+    assert_eq!(world.read("stopped"), line.repeat(2));
 }

@@ -98,6 +98,11 @@ pub async fn ensure_several(
     (names, options): (Vec<String>, Ensure),
     session: Session<'_>,
 ) -> Result<Exit> {
+    // The members of a group share one run of their jobs, as several names do.
+    let names = match options.force && options.place == Place::default() {
+        true => session.supervisor.without_groups(&session.caller, &options.place, &names)?,
+        false => names,
+    };
     if let [name] = &names[..] {
         return session.ensure(Ensure { name: name.clone(), ..options }).await;
     }

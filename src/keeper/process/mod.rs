@@ -2,7 +2,9 @@
 
 mod daemon;
 pub mod drain;
+mod helper;
 mod input;
+mod lost;
 mod output;
 mod reaper;
 mod run;
@@ -11,6 +13,7 @@ mod sweep;
 mod terminal;
 
 pub use daemon::{Daemon, Life};
+pub use lost::{stop_before_start, stop_without_keeper};
 pub use reaper::Reaper;
 pub use run::Run;
 pub use sweep::{end_survivors, sweep};

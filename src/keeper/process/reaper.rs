@@ -3,31 +3,22 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
-    future::pending,
-    io,
     process::{Command, Stdio},
     sync::Arc,
     time::Duration,
 };
 
-use futures_util::FutureExt;
 use tokio::{
     sync::{Notify, oneshot},
-    task::yield_now,
     time::timeout,
 };
 
+use super::helper::{outcome, quoting_output};
 use crate::{
-    error::excerpt,
-    logs::strip_escapes,
-    os::{self, PipeReader, ReadBuffer, Reaped, Terminal},
-    secrets::{Masker, Secrets},
-    task::{Exit, Signal, Span},
+    os::{self, Terminal},
+    secrets::Secrets,
+    task::{Exit, Signal},
 };
-
-const TAIL_BYTES: usize = 2048;
-/// How long a failed helper's output is read on, since a process that it left may hold the pipe.
-const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Reaper {
@@ -42,10 +33,7 @@ impl Reaper {
     pub fn reap(&self) -> Vec<(u32, Exit)> {
         let mut others = Vec::new();
         while let Some((pid, reaped)) = os::reap() {
-            let exit = match reaped {
-                Reaped::Code(code) => Exit::Code(code),
-                Reaped::Signal(number) => Exit::Signal(Signal::reported(number)),
-            };
+            let exit = Exit::from(reaped);
             match self.helpers.borrow_mut().remove(&pid) {
                 Some(waiter) => drop(waiter.send(exit)),
                 None => others.push((pid, exit)),
@@ -72,28 +60,11 @@ impl Reaper {
     /// Like [`Reaper::run`], and the error quotes the last line that the helper printed.
     pub async fn run_capturing(
         &self,
-        mut command: Command,
+        command: Command,
         secrets: Arc<Secrets>,
         limit: Duration,
     ) -> Result<(), String> {
-        let mut connect = || {
-            let (ours, theirs) = io::pipe()?;
-            command.stdout(theirs.try_clone()?).stderr(theirs);
-            PipeReader::new(ours.into())
-        };
-        let output = connect().map_err(|cause| format!("could not start: {cause}"))?;
-        let (mut masker, mut tail) = (Masker::new(secrets), Vec::new());
-        let outcome = tokio::select! {
-            outcome = self.spawn_and_wait(command, limit) => outcome,
-            never = read_tail(&output, &mut masker, &mut tail).then(|()| pending()) => never,
-        };
-        let Err(fault) = outcome else { return Ok(()) };
-        let _ = timeout(DRAIN_TIMEOUT, read_tail(&output, &mut masker, &mut tail)).await;
-        masker.release(|bytes| tail.extend(bytes));
-        Err(match strip_escapes(&tail).lines().map(str::trim).rfind(|line| !line.is_empty()) {
-            Some(line) => format!("{fault}: {:?}", excerpt(line, 160)),
-            None => fault,
-        })
+        quoting_output(command, secrets, |command| self.spawn_and_wait(command, limit)).await
     }
 
     async fn spawn_and_wait(&self, mut command: Command, limit: Duration) -> Result<(), String> {
@@ -104,11 +75,7 @@ impl Reaper {
         let (waiter, exit) = oneshot::channel();
         self.helpers.borrow_mut().insert(pid, waiter);
         let _helper = Helper { reaper: self, pid };
-        match timeout(limit, exit).await {
-            Ok(Ok(exit)) if exit.is_success() => Ok(()),
-            Ok(Ok(exit)) => Err(format!("failed with {exit}")),
-            _ => Err(format!("did not end within {}", Span::from(limit))),
-        }
+        outcome(timeout(limit, exit).await.ok().and_then(Result::ok), limit)
     }
 }
 
@@ -123,15 +90,5 @@ impl Drop for Helper<'_> {
         if self.reaper.helpers.borrow().contains_key(&self.pid) {
             let _ = os::signal_group(self.pid, Signal::KILL.number());
         }
-    }
-}
-
-/// Reads to the end, and keeps the last bytes in `tail`.
-async fn read_tail(output: &PipeReader, masker: &mut Masker, tail: &mut Vec<u8>) {
-    let mut buffer = ReadBuffer::default();
-    while output.read(&mut buffer, |chunk| masker.push(chunk, |it| tail.extend(it))).await > 0 {
-        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
-        // A helper that never stops printing must not starve its own timeout.
-        yield_now().await;
     }
 }

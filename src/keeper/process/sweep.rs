@@ -18,7 +18,7 @@ use crate::{
     },
     os::{self, Ownership, Process},
     store::LostRun,
-    task::{Kind, Signal, SweepReport},
+    task::{Kind, Signal, Spec, SweepReport},
 };
 
 /// Time for a pipeline's last stage to write what it still has, as in `make > >(tee log)`.
@@ -45,8 +45,7 @@ pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep, service: &[Process
             None
         }
         (Sweep::Stop(signal), Some(text)) => {
-            let limit = stop_timeout.max(Duration::from_secs(1));
-            stop_fault = run.run_helper(text, limit).await.err();
+            stop_fault = run.run_helper(text, stop_command_limit(&spec)).await.err();
             if let Some(fault) = &stop_fault {
                 task.note(format!("has a stop_command that {fault}"));
             }
@@ -84,6 +83,10 @@ pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep, service: &[Process
     let mut swept = end_tree(members, send, pause, signal, stop_timeout, is_service).await;
     name_released(&task.ownership.borrow(), &mut swept.processes);
     Event::Swept(Swept { stop_fault, ..swept })
+}
+
+pub fn stop_command_limit(spec: &Spec) -> Duration {
+    spec.stop_timeout.duration().max(Duration::from_secs(1))
 }
 
 /// Ends the processes that outlived the keeper of a run. `None` if there were none.

@@ -61,6 +61,11 @@ fn several_tasks_restart_dependencies_first_and_share_one_run_of_a_job() {
     let at = |line| order.iter().position(|it| it == line).unwrap();
     assert!(at("+api") < at("+web"), "{order:?}");
 
+    let group = "[tasks.backend]\ndepends_on = ['api', 'worker']";
+    world.write("tasks.toml", world.read("tasks.toml") + group);
+    succeed(&world, &["restart", "backend"]);
+    assert_eq!(take_starts(&world).iter().filter(|it| *it == "migrate").count(), 1);
+
     succeed(&world, &["restart", "web", "db"]);
     assert_eq!(take_starts(&world), ["+db", "+web"]);
 }
