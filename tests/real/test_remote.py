@@ -144,8 +144,8 @@ def test_vite_on_the_host_gives_a_url_that_works_here(box, world, agent):
         '<h1>hello from vite</h1><script type="module" src="/main.ts"></script>'
     )
     (box.project / "main.ts").write_text("")
-    path = {"PATH": world.env["PATH"]}
-    task = agent.ensure("web", "npm run dev", host="box", env=path)["task"]
+    env = {"PATH": world.env["PATH"], "API_TOKEN": "made-up-token-4711"}
+    task = agent.ensure("web", "npm run dev", host="box", env=env)["task"]
     assert "hello from vite" in fetch(task["url"]).text
     checked = agent.call("task_check", wait_secs=PATIENCE)
     assert checked["evidence"] == "GET / answered 200; loaded in a browser"
@@ -156,6 +156,9 @@ def test_vite_on_the_host_gives_a_url_that_works_here(box, world, agent):
         [problem] = broken["problems"]
         assert (problem["file"], problem["line"], "pages" in broken) == ("main.ts", 3, False)
     assert os.path.getsize(broken["screenshot"]) > 0
+    (box.project / "main.ts").write_text("throw new Error('bad made-up-token-4711');")
+    broken = agent.call("task_check", wait_secs=PATIENCE)
+    assert ("bad [API_TOKEN]" in str(broken), "made-up" in str(broken)) == (True, False), broken
     (box.project / "main.ts").write_text("")
     assert agent.call("task_check", wait_secs=PATIENCE)["verdict"] == "ok"
 

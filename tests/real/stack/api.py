@@ -11,3 +11,15 @@ app = flask.Flask(__name__)
 def migrations():
     query = ["psql", "-Atc", "select branch from migrations"]
     return subprocess.check_output(query, text=True).split()
+
+
+@app.get("/api/debug")
+def debug():
+    branch = migrations()[0]
+    breakpoint()
+    return branch
+
+
+@app.get("/health")
+def health():
+    return "ok"
