@@ -68,6 +68,11 @@ impl TaskFile {
             for (name, spec) in &mut tasks {
                 let refuse = |message| task_node(root, name).key_error(message);
                 inherit(spec, &shared).map_err(|error| refuse(error.message))?;
+                if shared.mask_secrets.is_some()
+                    && keys::find(task_node(root, name), "mask_secrets").is_none()
+                {
+                    spec.mask_secrets = shared.mask_secrets;
+                }
                 resolve_paths(spec, folder);
                 env_bytes += spec.env.iter().map(bytes_in_memory).sum::<usize>();
                 env_bytes += spec.env_file.iter().map(|it| it.as_os_str().len()).sum::<usize>();
@@ -102,7 +107,7 @@ pub fn json_schema() -> Value {
 
 #[derive(Default)]
 struct Sections {
-    /// The variables and env files of every task.
+    /// What the top of the file says of every task.
     shared: Spec,
     tasks: IndexMap<Name, Spec>,
 }
@@ -112,6 +117,9 @@ fn sections() -> Keys<Sections> {
         .key("env", "Variables for every task.", |file, Env(env)| file.shared.env = env)
         .key("env_file", "Files of NAME=value lines, for every task.", |file, entries| {
             add_env_files(&mut file.shared, entries)
+        })
+        .key("mask_secrets", "The default of mask_secrets for every task.", |file, masks: bool| {
+            file.shared.mask_secrets = Some(masks).filter(|_| !masks)
         })
         .key("tasks", "The project's tasks, by name.", |file, tasks| file.tasks = tasks)
         .key("$schema", "Where an editor finds this schema.", |_, Text(_)| ())

@@ -1,21 +1,25 @@
 //! Finding secrets in output, all of which passes through here on its way to the log.
 //!
 //! A secret is long, so most bytes need not be read: a sample of four bytes at every stride is sure
-//! to fall inside each secret. The cost hardly grows with their number, and the table takes 8 KiB.
+//! to fall inside each secret. The cost hardly grows with their number, and the table takes 16 KiB.
 
 use memchr::memchr_iter;
 
 use super::{Secret, Secrets};
 
 const SAMPLE_BYTES: usize = 4;
-/// A longer stride gains nothing, since memory is read a cache line at a time.
-const LONGEST_STRIDE: usize = 64;
-const TABLE_WORDS: usize = (1 << u16::BITS) / 64;
+/// A longer stride would fill the table, and so lead to more false alarms.
+const LONGEST_STRIDE: usize = 32;
+const TABLE_BITS: u32 = 14;
+/// Samples are looked up this many at a time, with one branch for them all.
+const BATCH: usize = 8;
+
+type Table = [bool; 1 << TABLE_BITS];
 
 /// A Bloom filter of the samples that begin within the first stride of any secret.
 pub struct Filter {
     /// Absent while there is no secret, so that such a keeper has no use of the memory.
-    table: Option<Box<[u64; TABLE_WORDS]>>,
+    table: Option<Box<Table>>,
     stride: usize,
 }
 
@@ -24,44 +28,49 @@ impl Filter {
         let strides = secrets.iter().map(|it| it.value.len() - SAMPLE_BYTES + 1);
         let mut filter = Self { table: None, stride: strides.fold(LONGEST_STRIDE, usize::min) };
         for secret in secrets {
-            let table = filter.table.get_or_insert_with(|| Box::new([0; TABLE_WORDS]));
+            let table = filter.table.get_or_insert_with(|| Box::new([false; _]));
             for sample in secret.value.as_bytes().array_windows().take(filter.stride) {
-                let (word, bit) = place_of(sample);
-                table[word] |= bit;
+                table[place_of(sample)] = true;
             }
         }
         filter
     }
 }
 
-fn place_of(sample: &[u8; SAMPLE_BYTES]) -> (usize, u64) {
-    let hash = u32::from_le_bytes(*sample).wrapping_mul(0x9e37_79b1) >> u16::BITS;
-    (hash as usize / 64, 1 << (hash % 64))
+fn place_of(sample: &[u8; SAMPLE_BYTES]) -> usize {
+    (u32::from_le_bytes(*sample).wrapping_mul(0x9e37_79b1) >> (u32::BITS - TABLE_BITS)) as usize
+}
+
+/// The first sample from `at` on that may lie inside a secret.
+fn next_suspect(table: &Table, stride: usize, text: &[u8], mut at: usize) -> Option<usize> {
+    // With this bound and a window of a fixed size, the compiler leaves out the checks of indexes.
+    let stride = stride.min(LONGEST_STRIDE);
+    let is_suspect = |bytes: &[u8]| bytes.first_chunk().is_some_and(|it| table[place_of(it)]);
+    while let Some(window) = text.get(at..)?.first_chunk::<{ BATCH * LONGEST_STRIDE }>()
+        && !(0..BATCH).fold(false, |any, index| any | is_suspect(&window[index * stride..]))
+    {
+        at += BATCH * stride;
+    }
+    (at..text.len()).step_by(stride).find(|&at| is_suspect(&text[at..]))
 }
 
 impl Secrets {
     /// The first secret in `text` that starts at `from` or later, and where it starts.
     pub(super) fn find(&self, text: &[u8], from: usize) -> Option<(usize, &Secret)> {
         let (table, stride) = (self.filter.table.as_deref()?, self.filter.stride);
-        let may_be_in_secret = |sample| {
-            let (word, bit) = place_of(sample);
-            table[word] & bit != 0
-        };
         let starting_at = |start: usize| {
             let rest = &text[start..];
-            rest.first_chunk().filter(|sample| may_be_in_secret(sample))?;
+            rest.first_chunk().filter(|sample| table[place_of(sample)])?;
             Some((start, self.all.iter().find(|it| rest.starts_with(it.value.as_bytes()))?))
         };
-        let mut at = from + stride - 1;
-        while let Some(sample) = text.get(at..).and_then(<[u8]>::first_chunk) {
-            if may_be_in_secret(sample)
-                && let Some(found) = (at + 1 - stride..=at).find_map(starting_at)
-            {
+        let mut start = from;
+        loop {
+            let suspect = next_suspect(table, stride, text, start + stride - 1)?;
+            start = suspect + 1;
+            if let Some(found) = (start - stride..start).find_map(starting_at) {
                 return Some(found);
             }
-            at += stride;
         }
-        None
     }
 
     /// The first place from `from` on where the rest of `text` is only the beginning of a secret.

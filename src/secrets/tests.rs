@@ -77,6 +77,16 @@ fn a_full_buffer_is_not_taken_for_a_prompt() {
     assert_eq!(masker.hold_time(), None);
 }
 
+#[test]
+fn a_secret_is_found_at_every_place_in_a_long_text() {
+    for value in ["twelve-chars", "a-made-up-value-that-is-longer-than-any-stride-of-the-search"] {
+        for before in 0..600 {
+            let around = |it| format!("{}{it}{}", ".".repeat(before), ".".repeat(600 - before));
+            assert_eq!(masked(&[("KEY", value)], &around(value)), around("[KEY]"));
+        }
+    }
+}
+
 proptest! {
     /// With two letters, secrets overlap and begin with each other all the time.
     #[test]

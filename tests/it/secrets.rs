@@ -34,6 +34,12 @@ fn secrets_are_masked_before_they_reach_the_disk() {
 fn masking_can_be_turned_off() {
     let world = world_with("kind = 'job'\nmask_secrets = false\ncommand = 'echo $API_TOKEN'");
     assert_eq!(text(&world.json(&["ensure", "app"])["output"]).trim(), TOKEN);
+
+    for (own, expected) in [("", TOKEN), ("mask_secrets = true", "[API_TOKEN]")] {
+        let world = world_with(&format!("kind = 'job'\ncommand = 'echo $API_TOKEN'\n{own}"));
+        world.write("tasks.toml", format!("mask_secrets = false\n{}", world.read("tasks.toml")));
+        assert_eq!(text(&world.json(&["ensure", "app"])["output"]).trim(), expected);
+    }
 }
 
 #[test]
