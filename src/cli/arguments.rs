@@ -50,6 +50,8 @@ pub enum Command {
     /// Stop tasks and start them again, dependencies first
     #[command(mut_arg("names", |arg| arg.required(true).help("Task names")))]
     Restart(Several),
+    /// Start again, in every project, the services that a shutdown or a crash took down
+    Resume(up::Resume),
     /// List the project's tasks
     #[command(visible_aliases = ["ls", "ps"])]
     List(List),

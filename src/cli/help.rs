@@ -38,6 +38,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("start", &["start", "start api worker"]),
     ("stop", &["stop web api", "stop db --signal INT"]),
     ("restart", &["restart api worker", "restart api --no-deps"]),
+    ("resume", &["resume", "resume --project ~/shop"]),
     ("list", &["list --all"]),
     ("status", &["status web --json"]),
     (

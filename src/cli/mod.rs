@@ -23,7 +23,7 @@ mod up;
 use std::{env, process::ExitCode};
 
 use arguments::{Arguments, Command};
-use clap::FromArgMatches;
+use clap::{CommandFactory, FromArgMatches};
 use console::{Console, Exit};
 
 use crate::{
@@ -35,7 +35,10 @@ use crate::{
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     completions::answer_shell();
-    let parsed = help::command().try_get_matches().and_then(|it| Arguments::from_arg_matches(&it));
+    // The help is put together only for a command line that asks for it, or is wrong.
+    let matches =
+        Arguments::command().try_get_matches().or_else(|_| help::command().try_get_matches());
+    let parsed = matches.and_then(|it| Arguments::from_arg_matches(&it));
     let Arguments { command, json, project, config } = match parsed {
         Ok(arguments) => arguments,
         Err(error) => return show_usage_error(&error).into(),
@@ -71,6 +74,9 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
         Command::Start(start) => up::ensure_several(start.into_request()?, session(options)?).await,
         Command::Restart(tasks) => {
             up::ensure_several(tasks.into_restart(), session(options)?).await
+        }
+        Command::Resume(resume) => {
+            up::resume(resume, options.project.is_some(), session(options)?).await
         }
         Command::Run(run) => session(options)?.run(run.into_request()?).await,
         Command::Exec(exec) => one_off::exec(exec, session(options)?).await,

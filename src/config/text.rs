@@ -14,6 +14,8 @@ use crate::{
 };
 
 const MAX_BYTES: u64 = 1024 * 1024;
+/// Without room from the start, a file is read in many tiny steps.
+const USUAL_BYTES: usize = 8192;
 const PIPE_POLL: Duration = Duration::from_millis(2);
 
 /// The text of the file at `path`, or `None` if there is no such file.
@@ -27,7 +29,7 @@ pub fn read(path: &Path) -> Result<Option<String>> {
         }
         found => found.and_then(|_| files::open_without_waiting(path)),
     };
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
     match opened.and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
         Ok(_) => decode(&bytes, path).map(Some),
         Err(cause) if is_missing(&cause) => Ok(None),

@@ -25,7 +25,9 @@ impl Desired {
         let declarations = call.declarations();
         if let Some(entry) = declarations.get(name) {
             let has_lasted = |record: &&Record| match entry.kind {
-                Kind::Service => record.state != State::Stopped && !record.leaving,
+                Kind::Service => {
+                    record.interrupted || (record.state != State::Stopped && !record.leaving)
+                }
                 // It lasts one run, for which a call that gives nothing may wait.
                 Kind::Job => record.stays_alive() && *given == Overlay::default(),
             };

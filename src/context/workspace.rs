@@ -5,7 +5,7 @@ use std::{
     env,
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use path_clean::PathClean;
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     config::{Settings, TASK_FILE},
     error::{Error, Result, excerpt},
-    store::Store,
+    store::{RecordCache, Store},
 };
 
 /// Where a [`Supervisor`](crate::Supervisor) works, and what it may do.
@@ -36,6 +36,7 @@ pub struct Options {
 }
 
 /// Where the user's own files are.
+#[derive(Clone)]
 pub struct Folders {
     pub state: PathBuf,
     pub settings_file: PathBuf,
@@ -53,6 +54,8 @@ pub struct Workspace {
     config: Option<PathBuf>,
     pub(super) restrictions: Restrictions,
     pub(super) task_files: TaskFileCache,
+    /// What the last list read.
+    pub records: Mutex<RecordCache>,
     /// The projects in which a task was ensured, whose task files a reload therefore follows.
     pub ensured_projects: watch::Sender<BTreeSet<PathBuf>>,
 }
@@ -107,8 +110,24 @@ impl Workspace {
             config,
             restrictions,
             task_files,
+            records: Mutex::default(),
             ensured_projects: watch::Sender::default(),
         }))
+    }
+
+    /// The same state and settings, with `project` named and `config` as its task file.
+    pub fn for_project(&self, project: PathBuf, config: Option<PathBuf>) -> Arc<Self> {
+        Arc::new(Self {
+            store: self.store.clone(),
+            folders: self.folders.clone(),
+            directory: project.clone(),
+            project: Some(project),
+            config,
+            restrictions: self.restrictions.clone(),
+            task_files: TaskFileCache::default(),
+            records: Mutex::default(),
+            ensured_projects: watch::Sender::default(),
+        })
     }
 
     /// Read each time, so that a tightened policy holds at once.

@@ -17,7 +17,7 @@ use tokio::{
 use super::protocol::{Interest, Launch, Reply, Request, encode};
 use crate::{
     error::{Error, ErrorCode, Result},
-    os::{self, Process, Socket},
+    os::{self, Meter, Process, Socket},
     secrets::Secret,
     store::{Record, TaskDir, TaskLock},
     task::{Reason, Signal},
@@ -92,11 +92,40 @@ pub async fn look(dir: &TaskDir) -> Result<Option<Record>> {
     }
 }
 
+/// A [`look`] that the keeper makes while its caller does other work.
+pub struct PendingLook(Connection);
+
+impl PendingLook {
+    /// `None` if the keeper is gone or out of reach.
+    pub async fn begin(dir: &TaskDir) -> Option<Self> {
+        let mut connection = Connection::connect(dir).await.ok()??;
+        connection.0.write_all(&encode(&Request::Look)).await.ok()?;
+        Some(Self(connection))
+    }
+
+    /// The record after the look, unless it is older than `known` or the keeper did not give it.
+    pub async fn finish(mut self, dir: &TaskDir, known: &Record) -> Option<Record> {
+        let mut line = Vec::new();
+        let reading = dir.resuming_keeper(self.0.0.read_until(b'\n', &mut line));
+        timeout(REPLY_TIMEOUT, reading).await.ok()?.ok()?;
+        let record = serde_json::from_slice::<Reply>(&line).ok()?.into_record().ok()??;
+        (record.keeper == known.keeper && record.revision >= known.revision).then_some(record)
+    }
+}
+
 /// What the task's keeper masks in its output. A keeper that is gone or too old masks nothing.
 pub async fn secrets(dir: &TaskDir) -> Vec<Secret> {
     match ask(dir, &Request::Secrets).await {
         Ok(Reply::Secrets(secrets)) => secrets,
         _ => Vec::new(),
+    }
+}
+
+/// A recent reading of the task's processor time, unless its keeper is out of reach or too old.
+pub async fn cpu_baseline(dir: &TaskDir) -> Option<Meter> {
+    match ask(dir, &Request::CpuBaseline).await {
+        Ok(Reply::CpuBaseline(meter)) => Some(meter),
+        _ => None,
     }
 }
 
@@ -163,7 +192,7 @@ impl Reply {
         match self {
             Self::Done { record, .. } => Ok(Some(*record)),
             Self::Refused(error) => Err(error),
-            Self::Gone | Self::Secrets(_) => Ok(None),
+            Self::Gone | Self::Secrets(_) | Self::CpuBaseline(_) => Ok(None),
         }
     }
 }

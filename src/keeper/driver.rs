@@ -1,7 +1,7 @@
 //! Feeds events to the lifecycle, carries out its effects, and publishes the record.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::VecDeque,
     io,
     rc::Rc,
@@ -9,11 +9,13 @@ use std::{
 };
 
 use tokio::{
+    sync::Notify,
     task::{JoinSet, spawn_local},
     time::sleep,
 };
 
 use super::{
+    cpu::CpuReadings,
     lifecycle::{Effect, Event, Leftovers, Lifecycle, Occasion},
     live_task::LiveTask,
     on_exit, prepare,
@@ -34,6 +36,11 @@ const SUCCESSOR_POLL: Duration = Duration::from_millis(100);
 
 pub struct Keeper {
     pub task: Rc<LiveTask>,
+    pub cpu: RefCell<CpuReadings>,
+    /// Some run has got past `starting`.
+    pub has_been_up: Cell<bool>,
+    /// Fires when this process gets SIGTERM or SIGINT.
+    pub told_to_end: Notify,
     reaper: Rc<Reaper>,
     lifecycle: RefCell<Lifecycle>,
     /// The run that has processes, if there is one.
@@ -62,6 +69,9 @@ impl Keeper {
     pub fn start(launch: Launch, previous: Option<Record>, alive: FileId) -> Result<Rc<Self>> {
         let keeper = Rc::new(Self {
             task: Rc::new(LiveTask::new(launch, previous, alive)),
+            cpu: RefCell::new(CpuReadings::new()),
+            has_been_up: Cell::default(),
+            told_to_end: Notify::new(),
             reaper: Rc::default(),
             lifecycle: RefCell::new(Lifecycle::new()),
             monitor: RefCell::default(),
@@ -185,6 +195,7 @@ impl Keeper {
     /// Handles what a readiness or health check has found.
     fn handle_finding(self: &Rc<Self>, event: Event) {
         self.handle(event);
+        self.has_been_up.update(|was| was || self.task.record().state != State::Starting);
         let has_new_ports = self.daemon.borrow_mut().note_verdict(&self.task.record());
         if has_new_ports {
             self.check_daemon();
@@ -250,15 +261,22 @@ impl Keeper {
             loop {
                 tokio::select! {
                     Some(()) = exits.next() => keeper.reap(),
-                    Some(()) = termination.next() => {
-                        let reason = keeper.task.reason_to_leave().unwrap_or(Reason::KeeperSignalled);
-                        keeper.handle(Event::Stop { reason, signal: None });
-                    }
+                    Some(()) = termination.next() => keeper.end_on_signal(),
                     else => return,
                 }
             }
         });
         Ok(())
+    }
+
+    fn end_on_signal(self: &Rc<Self>) {
+        let reason = self.task.reason_to_leave().unwrap_or(Reason::KeeperSignalled);
+        // This is on disk before the stop is done, since SIGKILL may follow.
+        self.task.change(|record| {
+            record.interrupted |= record.is_wanted() && reason == Reason::KeeperSignalled;
+        });
+        self.handle(Event::Stop { reason, signal: None });
+        self.told_to_end.notify_one();
     }
 
     fn reap(self: &Rc<Self>) {
@@ -332,6 +350,7 @@ impl Keeper {
             (record.started_at, record.log_start) = (Timestamp::now(), log_start);
             (record.port, record.process, record.restart_at) = (port, None, None);
             record.adopted.clear();
+            record.interrupted = false;
         });
         task.idle.note_activity();
         let needs = task.take_needs();
@@ -350,6 +369,7 @@ impl Keeper {
     }
 
     fn spawn(&self) -> Event {
+        self.cpu.replace(CpuReadings::new());
         let declared_port = self.task.record().port.map(DeclaredPort::new);
         let run = match Run::spawn(self.task.clone(), self.reaper.clone()) {
             Ok(run) => run,

@@ -15,7 +15,7 @@ use super::{
     file_watch, periodic,
     process::drain,
     protocol::{self, Launch, Reply},
-    server,
+    server, shutdown,
 };
 use crate::{
     error::{Error, Result, excerpt},
@@ -109,6 +109,8 @@ async fn run(Started { keeper, lock, socket }: Started) {
     task.give_up_claim();
     drop(lock);
     tokio::task::yield_now().await;
-    keeper.await_exit_hooks().await;
-    let _ = task.dir.store().prune(task.config().retention);
+    tokio::join!(shutdown::note_late_signal(&keeper), async {
+        keeper.await_exit_hooks().await;
+        let _ = task.dir.store().prune(task.config().retention);
+    });
 }

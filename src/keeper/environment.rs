@@ -43,8 +43,8 @@ pub struct Environment(Vec<(Bytes, Bytes)>);
 pub struct Variables(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// This process's environment, with `more_path` after its `PATH`.
-    pub fn inherit(more_path: &[PathBuf]) -> Self {
+    /// This process's environment, with `path` as its `PATH`.
+    pub fn inherit(path: &[PathBuf]) -> Self {
         let mut variables = Variables(env::vars_os().collect());
         let is_nested = variables.get(MARKER_VARIABLE).is_some();
         variables.0.retain(|name, _| {
@@ -56,7 +56,7 @@ impl Environment {
                 || CLIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 || (is_nested && is_outer_port))
         });
-        variables.extend_path(&[], more_path);
+        variables.set_path(path);
         let bytes = |text: OsString| Bytes::from(text.into_encoded_bytes());
         Self(variables.0.into_iter().map(|(name, value)| (bytes(name), bytes(value))).collect())
     }
@@ -109,7 +109,7 @@ impl Environment {
             variables.set("PORT", port.to_string());
             layers.iter_mut().for_each(|layer| layer.retain(|(name, _)| name != "PORT"));
         }
-        variables.extend_path(&project_bins(&spec.cwd, root), &[]);
+        variables.set_path(&[project_bins(&spec.cwd, root), variables.path()].concat());
         config::apply_env(&mut variables.0, &layers);
         variables
     }
@@ -183,15 +183,18 @@ impl Variables {
         env::split_paths(self.get("PATH").unwrap_or(FALLBACK_PATH.as_ref())).collect()
     }
 
-    fn extend_path(&mut self, before: &[PathBuf], after: &[PathBuf]) {
-        let path = self.path();
-        let after = after.iter().filter(|dir| !path.contains(dir));
+    fn set_path(&mut self, folders: &[PathBuf]) {
         // A folder whose name holds a colon cannot be on a PATH at all.
         let fits = |dir: &&PathBuf| env::join_paths([dir]).is_ok();
-        if let Ok(path) = env::join_paths(before.iter().chain(&path).chain(after).filter(fits)) {
+        if let Ok(path) = env::join_paths(folders.iter().filter(fits)) {
             self.set("PATH", path);
         }
     }
+}
+
+/// This process's `PATH`.
+pub fn own_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_else(|| FALLBACK_PATH.into())).collect()
 }
 
 /// The folders of the project's own programs, from `cwd` up to the project's root.

@@ -9,6 +9,7 @@
 
 mod bytes;
 mod client;
+mod cpu;
 mod driver;
 mod entry;
 mod environment;
@@ -26,14 +27,15 @@ mod queue;
 mod readiness;
 mod run_config;
 mod server;
+mod shutdown;
 
 pub use bytes::Bytes;
 pub use client::{
-    CAN_KEEP, Follower, ask, ask_to_leave, current, launch, look, secrets, stay_attached,
-    stop_keeper,
+    CAN_KEEP, Follower, PendingLook, ask, ask_to_leave, cpu_baseline, current, launch, look,
+    secrets, stay_attached, stop_keeper,
 };
 pub use entry::main;
-pub use environment::{Environment, Variables, project_bins};
+pub use environment::{Environment, Variables, own_path, project_bins};
 pub use on_exit::{WAKE_DELAY, codex_arguments};
 pub use process::{drain::running as running_drains, end_survivors, stop_without_keeper};
 pub use protocol::{Dependency, Interest, Launch, Reply, Request, RunConfig, Starter};

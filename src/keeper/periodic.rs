@@ -11,18 +11,21 @@ use crate::{
 /// This is the only timer of an idle keeper. Together with a stop that takes its usual 5 s, the
 /// task of a deleted project is gone within 10 s.
 const INTERVAL: Duration = Duration::from_millis(4800);
+/// How often a busy run's processor time is read.
+const BUSY_INTERVAL: Duration = Duration::from_millis(800);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Never returns.
 pub async fn run(keeper: &Rc<Keeper>) {
     let task = &keeper.task;
     let mut redefinitions = task.redefinitions.subscribe();
+    let mut is_busy = true;
     loop {
         let idle_timeout = task.spec().idle_timeout;
         let pause = idle_timeout
             .map_or(INTERVAL, |it| (it.duration() / 4).clamp(SHORTEST_INTERVAL, INTERVAL));
         tokio::select! {
-            () = os::sleep_without_wakeups(pause) => {}
+            () = pause_and_read_cpu(keeper, pause, &mut is_busy) => {}
             _ = redefinitions.changed() => continue,
         }
         if task.is_unsaved() {
@@ -37,6 +40,17 @@ pub async fn run(keeper: &Rc<Keeper>) {
             keeper.handle(Event::Stop { reason: reason.clone(), signal: None });
             task.note(format!("was stopped: {reason}"));
         }
+    }
+}
+
+/// Reads the processor time at the end of the pause, and also during it while the run is busy.
+async fn pause_and_read_cpu(keeper: &Keeper, mut pause: Duration, is_busy: &mut bool) {
+    while !pause.is_zero() {
+        let step = if *is_busy { pause.min(BUSY_INTERVAL) } else { pause };
+        os::sleep_without_wakeups(step).await;
+        pause -= step;
+        let processes = keeper.task.record().processes().unwrap_or_default();
+        *is_busy = keeper.cpu.borrow_mut().read(&processes);
     }
 }
 

@@ -11,6 +11,7 @@ use super::{bytes::Bytes, environment::Environment};
 use crate::{
     error::Error,
     logs::Log,
+    os::Meter,
     secrets::Secret,
     store::{Origin, Record, TaskDir},
     task::{Name, Reason, Signal, StoredReason},
@@ -93,6 +94,8 @@ pub enum Request {
     },
     /// Answered with [`Reply::Secrets`]. It does not count as a use of the task.
     Secrets,
+    /// Answered with [`Reply::CpuBaseline`]. It does not count as a use of the task.
+    CpuBaseline,
     /// Never answered. A person is attached for as long as the connection lasts.
     Attach,
 }
@@ -116,6 +119,8 @@ pub enum Reply {
     },
     /// What is masked in the output of the current run.
     Secrets(Vec<Secret>),
+    /// A recent reading of the run's processor time.
+    CpuBaseline(Meter),
     Refused(Error),
     /// This keeper is not, or no longer, the one to ask.
     Gone,

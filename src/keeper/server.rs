@@ -87,12 +87,14 @@ async fn serve_connection(keeper: Rc<Keeper>, stream: Socket, wait_permits: Rc<S
 
 async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
     let task = &keeper.task;
-    let _call = (!matches!(request, Request::Secrets)).then(|| task.idle.call());
+    let _call =
+        (!matches!(request, Request::Secrets | Request::CpuBaseline)).then(|| task.idle.call());
     match request {
         Request::Secrets => {
             let secrets = keeper.monitor().map(|it| it.run.secrets.all().to_vec());
             return Ok(Reply::Secrets(secrets.unwrap_or_default()));
         }
+        Request::CpuBaseline => return Ok(Reply::CpuBaseline(keeper.cpu.borrow().baseline())),
         Request::Attach => {
             let _attachment = task.attachment.clone();
             pending::<()>().await;

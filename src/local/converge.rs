@@ -11,9 +11,10 @@ use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    admit, login_path,
+    admit,
     run_config::{dependencies_to_start, run_config},
     task_ports::PortLookup,
+    terminal_path,
 };
 use crate::{
     api::{EnsureStatus, Status},
@@ -39,6 +40,8 @@ pub enum Intent {
     Dependency,
     /// Apply the task file to the task if it is live.
     Reload,
+    /// Start this service if it is still down after an interruption.
+    Resume,
 }
 
 impl Intent {
@@ -57,6 +60,8 @@ pub struct Converged {
     pub changed: Vec<String>,
     /// How the run before ended, if the task was dead.
     pub previous: Option<EndedRun>,
+    /// `record` is from after a check of its listeners that this call asked for.
+    pub is_checked: bool,
 }
 
 /// One pass over a project's tasks, which converges each at most once.
@@ -121,12 +126,15 @@ impl<'a> Convergence<'a> {
             Err(_) => keeper::current(dir).await?,
             settled => settled?,
         };
-        if last.is_none() && matches!(intent, Intent::Reload) {
+        if last.is_none() && matches!(intent, Intent::Reload | Intent::Resume) {
             return Err(Error::new(ErrorCode::NotFound, format!("{name} was purged meanwhile")));
         }
         let desired = self.desired(name, last.as_ref(), intent)?;
         let (status, changed) = match (&last, intent) {
             (Some(last), Intent::Reload) if !last.is_reloadable() => {
+                return Ok(Some(Converged::untouched(dir, last.clone())));
+            }
+            (Some(last), Intent::Resume) if !last.is_resumable() => {
                 return Ok(Some(Converged::untouched(dir, last.clone())));
             }
             // Its folder was deleted, and the one that has the path now needs a run of its own.
@@ -170,7 +178,14 @@ impl<'a> Convergence<'a> {
         {
             self.call.mark_output_read(RunEnd::of(dir, last, previous.run).as_ref());
         }
-        Ok(record.map(|record| Converged { dir: dir.clone(), record, status, changed, previous }))
+        Ok(record.map(|record| Converged {
+            dir: dir.clone(),
+            record,
+            status,
+            changed,
+            previous,
+            is_checked: false,
+        }))
     }
 
     fn desired(&self, name: &Name, last: Option<&Record>, intent: &Intent) -> Result<Desired> {
@@ -181,7 +196,12 @@ impl<'a> Convergence<'a> {
                 Desired::resolve(self.call, name, None, given)?
             }
             Intent::Ensure { given, .. } => Desired::resolve(self.call, name, last, given)?,
-            Intent::Dependency | Intent::Reload => {
+            Intent::Resume if self.is_declared_job(name) => {
+                return Err(Error::invalid(format!(
+                    "{name} is now declared as a job, and so is not resumed; stop it to end this message"
+                )));
+            }
+            Intent::Dependency | Intent::Reload | Intent::Resume => {
                 Desired::resolve(self.call, name, last, &Overlay::default())?
             }
         };
@@ -252,7 +272,7 @@ impl<'a> Convergence<'a> {
         let starter = match intent {
             Intent::Reload => None,
             _ if call.caller.is_passive && kept.is_some_and(can_keep_starter) => None,
-            _ => Some(self.starter(spec, intent).await),
+            _ => Some(self.starter(name, spec, intent, last).await),
         };
         let config = RunConfig { port, needs, task_ports, ..run_config(call, desired)? };
         let reason = match changed {
@@ -335,11 +355,23 @@ impl<'a> Convergence<'a> {
         Box::pin(self.converge(name, &Intent::Dependency))
     }
 
-    async fn starter(&self, spec: &Spec, intent: &Intent) -> Starter {
-        let more_path = login_path::needed_for(spec, &self.call.project).await;
-        let origin =
-            Origin { is_dependency: matches!(intent, Intent::Dependency), ..self.call.origin() };
-        Starter { origin, environment: Environment::inherit(&more_path) }
+    async fn starter(
+        &self,
+        name: &Name,
+        spec: &Spec,
+        intent: &Intent,
+        last: Option<&Record>,
+    ) -> Starter {
+        let path = terminal_path::inherited(self.call, name, &spec.cwd).await;
+        let origin = match (intent, last) {
+            (Intent::Resume, Some(last)) => {
+                Origin { conversation: None, tool_use: None, wake: None, ..last.origin.clone() }
+            }
+            _ => {
+                Origin { is_dependency: matches!(intent, Intent::Dependency), ..self.call.origin() }
+            }
+        };
+        Starter { origin, environment: Environment::inherit(&path) }
     }
 }
 
@@ -353,6 +385,13 @@ fn keeps_variable_port(spec: &Spec, intent: &Intent, changed: &[String]) -> bool
 impl Converged {
     fn untouched(dir: &TaskDir, record: Record) -> Self {
         let status = EnsureStatus::AlreadyRunning;
-        Self { dir: dir.clone(), record, status, changed: Vec::new(), previous: None }
+        Self {
+            dir: dir.clone(),
+            record,
+            status,
+            changed: Vec::new(),
+            previous: None,
+            is_checked: false,
+        }
     }
 }

@@ -13,12 +13,14 @@ use crate::{
     api::{DEFAULT_WAIT_SECS, Ensure, EnsureStatus, Ensured, PastRun, Task, deadline},
     context::{Call, RunEnd, RunWaiter},
     error::{Error, ErrorCode, Result},
-    keeper::{self, Interest, Request},
+    keeper::{self, Interest, PendingLook, Request},
     store::{EndedRun, Record, TaskDir},
     task::{Kind, Name, State},
     view::output,
 };
 
+/// A check of listeners that was asked for longer ago than this is made again.
+const LOOK_LIFETIME: Duration = Duration::from_millis(50);
 const OUTPUT_LINES: usize = 20;
 /// A stall sends no event, so it is looked for this often.
 const STALL_POLL: Duration = Duration::from_millis(300);
@@ -28,8 +30,26 @@ pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
     let deadline = deadline(request.wait_secs, DEFAULT_WAIT_SECS)?;
     let mut convergence = Convergence::new(call);
     convergence.skips_dependencies = request.no_deps;
-    let converged =
-        convergence.converge(&name, &Intent::Ensure { given, force: request.force }).await?;
+    let lock = call.task_dir_for_start(&name).lock().await?;
+    // Usually the task runs already, so its keeper checks the listeners while this process compares
+    // the definitions. Only the lock's holder asks early, or a crowd would use up its connections.
+    let look = if request.force { None } else { PendingLook::begin(lock.task_dir()).await };
+    let asked_at = Instant::now();
+    let intent = Intent::Ensure { given, force: request.force };
+    let mut converged = convergence.converge_locked(&lock, &name, &intent).await?;
+    drop(lock);
+    let look = look.filter(|_| {
+        convergence.done.values().all(|it| it.status == EnsureStatus::AlreadyRunning)
+            && converged.record.spec().kind == Kind::Service
+            && converged.record.pending_restart.is_none()
+            && asked_at.elapsed() < LOOK_LIFETIME
+    });
+    if let Some(look) = look
+        && let Some(record) = look.finish(&converged.dir, &converged.record).await
+        && record.intended_run() == converged.record.intended_run()
+    {
+        (converged.record, converged.is_checked) = (record, true);
+    }
 
     if converged.status == EnsureStatus::AlreadyRunning {
         // The keeper of a running task no longer waits for its dependencies, so this call does.
@@ -50,7 +70,7 @@ pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
 /// Waits for a verdict on a task that was converged, and puts the answer together.
 pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Result<Ensured> {
     let record = await_verdict(call, &converged, deadline).await?;
-    let Converged { dir, status, changed, previous, record: at_start } = converged;
+    let Converged { dir, status, changed, previous, record: at_start, .. } = converged;
     if at_start.pending_restart.is_some() && record.restart_blocked_by.is_some() {
         return Err(dependency_failed(call, &record.name.clone(), dir, record));
     }
@@ -101,7 +121,7 @@ pub async fn verdict(call: &Call, converged: Converged, deadline: Instant) -> Re
 async fn await_verdict(call: &Call, converged: &Converged, deadline: Instant) -> Result<Record> {
     let mut record = converged.record.clone();
     let is_service = record.spec().kind == Kind::Service;
-    if converged.status == EnsureStatus::AlreadyRunning && is_service {
+    if converged.status == EnsureStatus::AlreadyRunning && is_service && !converged.is_checked {
         // The keeper's last probe may be seconds old, so it is asked to probe again.
         record =
             keeper::ask(&converged.dir, &Request::Look).await?.into_record()?.unwrap_or(record);

@@ -1,6 +1,6 @@
 //! What the start of a task tells its caller to do.
 
-use super::{listeners, login_path, stalls};
+use super::{listeners, stalls, terminal_path};
 use crate::{
     api::{EnsureStatus, Hint},
     context::{Call, moved_dependency},
@@ -56,7 +56,7 @@ pub async fn after_start(call: &Call, record: &Record, status: EnsureStatus) -> 
         return None;
     }
     if record.ended_run(record.run).is_some_and(|it| it.end.state == State::Failed) {
-        let folders = login_path::search_path(record.spec(), &record.project).await;
+        let folders = terminal_path::of_run(call, &record.name, record.spec()).await;
         if let Some(hint) = missing_program(record, &folders) {
             return Some(hint);
         }

@@ -1,6 +1,11 @@
 //! Listing tasks, from files alone.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    mem,
+    sync::{Arc, PoisonError},
+};
 
 use crate::{
     api::{Hint, List, Listing, Task, legend},
@@ -15,11 +20,15 @@ const MAX_ENDED: usize = 100;
 
 pub fn list(call: &Call, request: &List) -> Result<Listing> {
     let (mut own, mut hint) = (Vec::new(), None);
-    let mut read = |dirs: Vec<TaskDir>, records: &mut Vec<Record>| {
+    let shared = || call.workspace.records.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut cache = mem::take(&mut *shared()).renewed();
+    let mut read = |dirs: Vec<TaskDir>, records: &mut Vec<Arc<Record>>| {
         for dir in dirs {
-            match dir.read() {
+            match cache.read(&dir) {
                 Ok(record) => records.extend(record),
-                Err(_) if let Some(record) = dir.read_later_version() => records.push(record),
+                Err(_) if let Some(record) = dir.read_later_version() => {
+                    records.push(record.into())
+                }
                 Err(error) => hint = Some(Hint::UnreadableTask(error)),
             }
         }
@@ -33,9 +42,10 @@ pub fn list(call: &Call, request: &List) -> Result<Listing> {
             );
         }
     } else {
-        others.extend(call.external_tasks()?.into_iter().map(|(_, record)| record));
+        others.extend(call.external_tasks()?.into_iter().map(|(_, record)| record.into()));
     }
     read(own_dirs, &mut own);
+    *shared() = cache;
     prune_expired(call, [&mut own, &mut others]);
 
     let declarations = call.declarations();
@@ -69,7 +79,7 @@ pub fn list(call: &Call, request: &List) -> Result<Listing> {
 }
 
 /// Removes expired tasks. Keepers do this as they exit, but days may pass in which none exits.
-fn prune_expired(call: &Call, lists: [&mut Vec<Record>; 2]) {
+fn prune_expired(call: &Call, lists: [&mut Vec<Arc<Record>>; 2]) {
     let Ok(retention) = call.policy().map(|policy| policy.retention()) else { return };
     if lists.iter().any(|records| records.iter().any(|record| retention.has_expired(record)))
         && call.policy().is_ok_and(|policy| policy.permit_writing().is_ok())
@@ -82,7 +92,7 @@ fn prune_expired(call: &Call, lists: [&mut Vec<Record>; 2]) {
 }
 
 /// Drops the stopped tasks and the oldest ended ones, and counts the latter.
-fn keep_recent(records: &mut Vec<Record>) -> usize {
+fn keep_recent(records: &mut Vec<Arc<Record>>) -> usize {
     records.retain(|record| record.state != State::Stopped);
     records.sort_by_key(|record| Reverse((record.state.is_active(), record.started_at)));
     let shown = records.iter().filter(|record| record.state.is_active()).count() + MAX_ENDED;

@@ -11,7 +11,7 @@ mod events;
 mod input;
 mod list;
 mod listeners;
-mod login_path;
+mod login_shell;
 mod logs;
 mod one_off;
 mod receipt;
@@ -24,6 +24,7 @@ mod stop;
 mod stopper;
 mod task_ports;
 mod terminal;
+mod terminal_path;
 mod usage;
 mod wait;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString, process};
 
-use super::{login_path, run_config::run_config, task_ports::PortLookup};
+use super::{run_config::run_config, task_ports::PortLookup, terminal_path};
 use crate::{
     api::Hint,
     config,
@@ -60,14 +60,14 @@ impl TaskEnvironment {
         let mut job = Spec { kind: Kind::Job, ..Spec::default() };
         job.command = command.unwrap_or(job.command);
         let job = with_env_of(call, name, job)?;
-        let more_path = login_path::needed_for(&job, &call.project).await;
+        let path = terminal_path::inherited(call, name, &job.cwd).await;
         let mut desired = Desired::load(Definition::inline(job), call.declarations())?;
         call.declarations().read_pipes(&desired.definition.spec, &mut desired.env_files).await?;
         call.declarations().check_task_variables(name, &desired.env_files)?;
         let task_ports = PortLookup::default().for_task(call, &desired).await?;
         let config = RunConfig { task_ports, ..run_config(call, desired)? };
         let variables =
-            Environment::inherit(&more_path).for_task(&call.state(), &call.project, None, &config);
+            Environment::inherit(&path).for_task(&call.state(), &call.project, None, &config);
         let hint = missing_variable(&config, &variables).map(|hint| call.word(hint));
         Ok(Self { config, variables, hint })
     }

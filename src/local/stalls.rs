@@ -23,7 +23,9 @@ pub fn is_stuck(call: &Call, record: &Record, first_run: u32) -> bool {
         || record.is_held_by_prompt()
         || dependency_at_prompt(call, record).is_some()
         || !blocking_errors(record).is_empty()
-        || (has_listener(record) && quiet(record) >= STUCK_QUIET && may_buffer_ready_line(record))
+        || (has_listener(record)
+            && is_quiet_for(record, STUCK_QUIET)
+            && may_buffer_ready_line(record))
 }
 
 /// The cause, for a caller who has waited since `first_run`.
@@ -53,7 +55,8 @@ pub fn hint(call: &Call, record: &Record, first_run: u32) -> Option<Hint> {
 /// The source errors that keep a starting service from listening. A reloader prints such an error
 /// and then waits for an edit without exiting, so more waiting would not help.
 pub fn blocking_errors(record: &Record) -> Vec<Problem> {
-    if record.state != State::Starting || has_listener(record) || quiet(record) < STUCK_QUIET {
+    if record.state != State::Starting || has_listener(record) || !is_quiet_for(record, STUCK_QUIET)
+    {
         return Vec::new();
     }
     let causes = output::causes(record, None);
@@ -86,19 +89,20 @@ fn has_listener(record: &Record) -> bool {
     record.ports.len() > record.listeners.side_ports.len()
 }
 
-fn quiet(record: &Record) -> Duration {
-    let last_output_at = record.output().last_output_at().unwrap_or(record.started_at);
-    Timestamp::now().since(last_output_at.max(record.started_at))
+fn is_quiet_for(record: &Record, span: Duration) -> bool {
+    !record.is_younger_than(span)
+        && record.output().last_output_at().is_none_or(|at| Timestamp::now().since(at) >= span)
 }
 
 /// Whether an idle run may have written its `ready_log` line into a buffer of its own.
 fn may_buffer_ready_line(record: &Record) -> bool {
-    let (spec, reader) = (record.spec(), record.output());
+    let spec = record.spec();
     let is_awaited = matches!(record.state, State::Starting | State::Unhealthy) && !spec.pty;
     let pattern = spec.ready_log.as_ref().filter(|_| is_awaited && record.process.is_some());
     let Some(Ok(pattern)) = pattern.map(|it| compile_pattern("ready_log", it)) else {
         return false;
     };
+    let reader = record.output();
     let is_stdout_empty = || {
         let page = reader.query(&Query {
             window: Window::Last { from: record.log_start, until: None },
@@ -115,7 +119,7 @@ fn may_buffer_ready_line(record: &Record) -> bool {
     let programs = || record.processes().unwrap_or_default().into_iter().map(|it| it.program());
     let is_known_to_buffer =
         || programs().any(|program| BUFFERING_PROGRAMS.iter().any(|name| program.is_named(name)));
-    quiet(record) >= STUCK_QUIET / 3
+    is_quiet_for(record, STUCK_QUIET / 3)
         && reader.find(&pattern, Cursor::at(&record.log, record.log_start)).line.is_none()
         && (is_stdout_empty() || is_known_to_buffer())
         && !record.is_busy()

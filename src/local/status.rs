@@ -10,12 +10,15 @@ use crate::{
     context::{Call, FoundTask},
     error::Result,
     keeper,
-    os::Meter,
-    store::Record,
+    os::{self, Meter},
+    store::{Record, TaskDir},
     view::{awaits_input, missing_program},
 };
 
-/// Processor use is a rate, and so takes two samples.
+/// A rate since a reading of at most this age counts as the present one.
+const RECENT: Duration = Duration::from_millis(1500);
+const IDLE_PERCENT: f64 = 5.0;
+/// The time between two readings, where the keeper has no earlier one that will do.
 const CPU_SAMPLE: Duration = Duration::from_millis(40);
 const MAX_SURVIVORS_NAMED: usize = 10;
 
@@ -32,7 +35,7 @@ pub async fn status(call: &Call, request: &Status) -> Result<Report> {
     let mut report = Report::of(Task::of(call, &record), Some(&record));
     let log_path = record.log.newest_file().unwrap_or_else(|| record.log.dir.clone());
     report.task.log_path = Some(log_path.to_string_lossy().into_owned());
-    measure(&mut report.task, &record).await;
+    measure(&mut report.task, &dir, &record).await;
     report.hint = hint(call, &record)
         .or_else(|| restart_hint(&record))
         .or_else(|| listeners::hint(call, &record))
@@ -40,12 +43,24 @@ pub async fn status(call: &Call, request: &Status) -> Result<Report> {
     Ok(report)
 }
 
-async fn measure(details: &mut Details, record: &Record) {
-    let Some(processes) = record.processes() else { return };
-    let mut meter = Meter::start(&processes);
-    sleep(CPU_SAMPLE).await;
-    let processes = record.processes().unwrap_or_default();
-    let Usage { cpu_percent, memory_bytes } = usage::read(&mut meter, &processes);
+async fn measure(details: &mut Details, dir: &TaskDir, record: &Record) {
+    let Some(mut processes) = record.processes() else { return };
+    let since_baseline = keeper::cpu_baseline(dir).await.and_then(|mut meter| {
+        let is_recent = meter.age() < RECENT;
+        let usage = usage::read(&mut meter, &processes);
+        // An idle task is seldom read, and a long span would hide work that has only just begun.
+        let is_still_idle = || usage.cpu_percent < IDLE_PERCENT && !os::any_runnable(&processes);
+        (is_recent || is_still_idle()).then_some(usage)
+    });
+    let Usage { cpu_percent, memory_bytes } = match since_baseline {
+        Some(usage) => usage,
+        None => {
+            let mut meter = Meter::start(&processes);
+            sleep(CPU_SAMPLE).await;
+            processes = record.processes().unwrap_or_default();
+            usage::read(&mut meter, &processes)
+        }
+    };
     (details.cpu_percent, details.memory_bytes) = (Some(cpu_percent), Some(memory_bytes));
     details.processes = Some(processes.len());
 }

@@ -172,10 +172,11 @@ impl<'a> Stopper<'a> {
     }
 
     /// Cleans up after a task that has ended: ends the survivors of lost runs, drops the overlay,
-    /// and purges it if that was asked for.
+    /// keeps it from being resumed, and purges it if that was asked for.
     async fn clear(&mut self, dir: &TaskDir, record: Option<Record>) -> Result<()> {
         let needs_clearing = |record: &Record| {
             !record.runs_to_clear().is_empty()
+                || record.interrupted
                 || (record.state != State::Stopped
                     && record.definition.overlay != Overlay::default())
         };
@@ -216,6 +217,7 @@ impl<'a> Stopper<'a> {
                 record.note_cleared(lost.run, cleared.remove(&lost.marker).unwrap_or_default());
             }
             record.definition.overlay = Overlay::default();
+            record.interrupted = false;
             if record != before {
                 dir.write(&record)?;
             }

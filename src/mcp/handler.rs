@@ -143,7 +143,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::describe_all()))
+        Ok(ListToolsResult::with_all_items(tools::DESCRIPTIONS.clone()))
     }
 
     async fn call_tool(

@@ -6,7 +6,7 @@ mod schema;
 mod tickets;
 mod tools;
 
-use std::{env, fmt::Display};
+use std::{env, fmt::Display, sync::LazyLock};
 
 pub use handler::Handler;
 use rmcp::{ServiceExt, service::ServerInitializeError};
@@ -40,7 +40,11 @@ impl Server {
         let failure =
             |cause: &dyn Display| Error::internal(format!("the MCP session failed: {cause}"));
         match self.0.serve(rmcp::transport::io::stdio_pipes()).await {
-            Ok(session) => session.waiting().await.map(drop).map_err(|cause| failure(&cause)),
+            Ok(session) => {
+                // The client asks for these next, and is still busy with the answer to its handshake.
+                LazyLock::force(&tools::DESCRIPTIONS);
+                session.waiting().await.map(drop).map_err(|cause| failure(&cause))
+            }
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(failure(&cause)),
         }

@@ -33,14 +33,17 @@ fn flat<T: JsonSchema>(generator: &mut SchemaGenerator, descriptions: Descriptio
 
 fn flatten(schema: &Value, definitions: &JsonObject, descriptions: Descriptions) -> JsonObject {
     let inner = |schema| flatten(schema, definitions, descriptions);
+    let keywords = || schema.as_object().into_iter().flatten();
+    // A schema has few keywords, so going through them is quicker than hashing.
+    let value_of = |wanted: &str| keywords().find(|(it, _)| *it == wanted).map(|(_, value)| value);
     let referred =
-        schema["$ref"].as_str().and_then(|path| definitions.get(path.rsplit('/').next()?));
+        value_of("$ref").and_then(|it| definitions.get(it.as_str()?.rsplit('/').next()?));
     // An optional value is shown as its plain type, since a caller can leave it out instead of
     // sending null.
-    let option = || schema["anyOf"].as_array()?.iter().find(|option| option["type"] != "null");
+    let option = || value_of("anyOf")?.as_array()?.iter().find(|option| option["type"] != "null");
     // The schema's own keywords go over those of the one that it stands for.
     let mut flat = referred.or_else(option).map(inner).unwrap_or_default();
-    for (keyword, value) in schema.as_object().into_iter().flatten() {
+    for (keyword, value) in keywords() {
         let kept = match (keyword.as_str(), value) {
             ("type", Value::Array(types)) => types.iter().find(|it| *it != "null").cloned(),
             // An enum with documented variants.

@@ -1,6 +1,6 @@
 //! The nine tools. Their schemas come from the operations' own types.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
 use schemars::{JsonSchema, SchemaGenerator};
@@ -42,10 +42,11 @@ pub static ALL: [Tool; 9] = [
          Use this instead of reading logs."),
 ];
 
-pub fn describe_all() -> Vec<model::Tool> {
+/// The answer to `tools/list`.
+pub static DESCRIPTIONS: LazyLock<Vec<model::Tool>> = LazyLock::new(|| {
     let mut generator = SchemaGenerator::default();
     ALL.iter().map(|tool| tool.describe(&mut generator)).collect()
-}
+});
 
 pub struct Tool {
     pub name: &'static str,

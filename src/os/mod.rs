@@ -76,6 +76,12 @@ pub fn account_home() -> Option<std::path::PathBuf> {
     Some(uzers::get_user_by_uid(uzers::get_current_uid())?.home_dir().to_owned())
 }
 
+/// The login shell in the user database.
+pub fn account_shell() -> Option<std::path::PathBuf> {
+    use uzers::os::unix::UserExt;
+    Some(uzers::get_user_by_uid(uzers::get_current_uid())?.shell().to_owned())
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

@@ -60,17 +60,19 @@ impl Meter {
     /// The usage since the last reading. A process that is new to the list counts as started since.
     pub fn read(&mut self, processes: &[Process]) -> Usage {
         let last = std::mem::replace(self, Self::start(processes));
+        let pids: Vec<u32> = self.times.iter().map(|time| time.pid).collect();
+        Usage { cpu_percent: self.cpu_percent_since(&last), memory_bytes: portable::memory(&pids) }
+    }
+
+    /// The processor use between the reading `last` and this one.
+    pub fn cpu_percent_since(&self, last: &Self) -> f32 {
         // The totals cover children that came and went between two readings, but they fall when a
         // process leaves the list. The sum over the remaining processes is then more accurate.
         let by_totals = total(&self.times).saturating_sub(total(&last.times));
         let by_process = self.times.iter().map(|now| now.own.saturating_sub(last.own(now.pid)));
         let used = by_totals.max(by_process.sum());
-        let elapsed = last.age().max(Duration::from_millis(1));
-        let pids: Vec<u32> = self.times.iter().map(|time| time.pid).collect();
-        Usage {
-            cpu_percent: 100.0 * used.div_duration_f32(elapsed),
-            memory_bytes: portable::memory(&pids),
-        }
+        let elapsed = self.at.duration_since(last.at).unwrap_or(Duration::MAX);
+        100.0 * used.div_duration_f32(elapsed.max(Duration::from_millis(1)))
     }
 
     fn own(&self, pid: u32) -> Duration {

@@ -10,6 +10,7 @@
 //! queues/                   the jobs that hold or wait for a slot (queue.rs)
 //! projects/ID/              events, marks, and the last good task file (project.rs)
 //! projects/ID/tasks/ID/     one task's status, locks and socket (task_dir.rs)
+//! shell-paths/ID            the PATH that the user's shell last gave in some folder
 //! ```
 //!
 //! Reading creates nothing, so it works where the folder cannot be written.
@@ -29,6 +30,7 @@ mod prompt;
 mod prune;
 mod queue;
 mod record;
+mod record_cache;
 mod root;
 mod task_dir;
 mod task_lock;
@@ -44,6 +46,7 @@ pub use prompt::{Prompt, QUIET_AFTER_PROMPT};
 pub use prune::Retention;
 pub use queue::{HeldPlace, Place, Queue, QueuedJob};
 pub use record::{Definition, EndedRun, Origin, PendingRestart, Record, Wake};
+pub use record_cache::RecordCache;
 pub use root::Store;
 pub use task_dir::TaskDir;
 pub use task_lock::TaskLock;

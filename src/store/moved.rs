@@ -13,11 +13,10 @@ use super::{Record, Store, files};
 impl Store {
     /// The path under which the state of the project at the canonical `root` is filed, if another.
     pub fn former_path(&self, root: &Path) -> Option<PathBuf> {
-        let own = self.project(root);
-        let live = self.active_task_dirs().ok()?;
-        if live.iter().any(|dir| *dir.project() == own) {
+        if self.project(root).has_active_task() {
             return None;
         }
+        let live = self.active_task_dirs().ok()?;
         let mut seen = BTreeSet::new();
         let one_of_each = live.iter().filter(|dir| seen.insert(dir.project().id()));
         let mut records = one_of_each.filter_map(|dir| dir.read_as_written().ok()?);

@@ -52,10 +52,13 @@ pub enum Prompt {
 impl Record {
     /// `None` unless the task is alive, quiet and idle.
     pub fn prompt(&self) -> Option<Prompt> {
+        if !self.state.is_alive() || self.is_younger_than(QUIET_AFTER_PROMPT) {
+            return None;
+        }
         let (spec, reader) = (self.spec(), self.output());
         let last_output_at = reader.last_output_at().unwrap_or(self.started_at);
         let quiet = Timestamp::now().since(last_output_at.max(self.started_at));
-        if !self.state.is_alive() || quiet < QUIET_AFTER_PROMPT {
+        if quiet < QUIET_AFTER_PROMPT {
             return None;
         }
         let reads = spec.interactive || spec.pty || spec.kind == Kind::Service;

@@ -32,6 +32,7 @@ impl Retention {
     pub fn has_expired(&self, record: &Record) -> bool {
         !record.state.is_active()
             && record.state != State::Unknown
+            && !record.is_resumable()
             && Timestamp::now().since(record.last_active_at()) > self.age.duration()
     }
 }

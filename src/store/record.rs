@@ -39,6 +39,9 @@ pub struct Record {
     /// It is `stopping` because it was asked to, and not after an end of its own.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub leaving: bool,
+    /// A shutdown or the loss of its keeper has ended it, and nobody has asked it to stop.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub interrupted: bool,
     /// Another run follows as soon as this one has stopped. `definition` is already that run's.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub restarting: bool,
@@ -194,6 +197,7 @@ impl Record {
             owes_answer: false,
             run: 0,
             leaving: false,
+            interrupted: false,
             restarting: false,
             pending_restart: None,
             restart_blocked_by: None,
@@ -252,6 +256,15 @@ impl Record {
         self.state.is_active() && !self.leaving
     }
 
+    /// Whether it is a service that `taskward resume` starts again.
+    pub fn is_resumable(&self) -> bool {
+        // A reboot can change the device number in `project_id`, so only the path is asked for.
+        self.interrupted
+            && !self.state.is_active()
+            && self.spec().kind == Kind::Service
+            && self.project.is_dir()
+    }
+
     /// Whether a change of its entry applies at once. A job that has exited is not run again.
     pub fn is_reloadable(&self) -> bool {
         let has_exited = self.state == State::Stopping && !self.restarting;
@@ -275,6 +288,11 @@ impl Record {
     pub fn last_active_at(&self) -> Timestamp {
         let ended_at = self.history.first().and_then(|ended| ended.ended_at);
         ended_at.or_else(|| self.output().last_output_at()).unwrap_or(self.started_at)
+    }
+
+    /// Such a run cannot have been quiet for `span`, which spares reading its log.
+    pub fn is_younger_than(&self, span: Duration) -> bool {
+        Timestamp::now().since(self.started_at) < span
     }
 
     /// The current run, or the next one during a restart.
@@ -390,6 +408,7 @@ impl Record {
     /// The record of a task whose keeper ended without writing an end, perhaps in a `panic`.
     pub(super) fn into_lost(mut self, panic: Option<String>) -> Self {
         let panic = panic.map(Reason::KeeperPanicked);
+        self.interrupted |= !self.leaving;
         if self.ended_run(self.run).is_some() {
             // Between runs no exit status was lost, only the restart.
             let state = self.history[0].end.state;

@@ -42,6 +42,11 @@ impl Store {
         &self.root
     }
 
+    /// Where the answers of the user's shell about its `PATH` are remembered.
+    pub fn shell_paths_dir(&self) -> PathBuf {
+        self.root.join("shell-paths")
+    }
+
     /// A private folder for logs, inside `base` or else the system's temporary folder.
     ///
     /// Its name is random and recorded here: no other user can create it first, and a client with

@@ -260,6 +260,13 @@ impl Project {
         self.store().task_dirs_named_in(&self.store().live_dir(), &format!("{}.", self.id()))
     }
 
+    /// Whether [`Project::active_task_dirs`] has any. Every call asks this, so it stops at the first.
+    pub(super) fn has_active_task(&self) -> bool {
+        let prefix = format!("{}.", self.id());
+        let mut entries = fs::read_dir(self.store().live_dir()).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
+    }
+
     /// The tasks that were started from this project into others.
     pub fn external_task_dirs(&self) -> Result<Vec<TaskDir>> {
         self.store().task_dirs_named_in(&self.external_dir(), "")

@@ -17,6 +17,7 @@ mod measurements;
 mod off_thread;
 mod one_off;
 mod reload;
+mod resume;
 mod route;
 mod task_file;
 mod ticket;

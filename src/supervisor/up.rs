@@ -135,6 +135,15 @@ pub(super) async fn known_names(call: &Call, names: &[String]) -> Result<Vec<Nam
 }
 
 impl Stack {
+    pub(super) fn empty(call: Call) -> Self {
+        Self { call, members: Vec::new(), refusals: Vec::new(), has_marked_project: false }
+    }
+
+    /// Adds tasks that `call` has converged on this machine.
+    pub(super) fn add(&mut self, call: &Call, tasks: impl Iterator<Item = Converged>) {
+        self.members.extend(tasks.map(|it| StackTask(call.clone(), Launched::Here(Box::new(it)))));
+    }
+
     /// Gives the project's agents a notice of each task that could not be started.
     pub fn note_refusals(&self) {
         for (name, error) in &self.refusals {
@@ -238,6 +247,12 @@ impl StackTask {
             Launched::Here(here) => &here.record.name,
             Launched::OnHost(name, _) => name,
         }
+    }
+
+    /// Its project, unless that is the caller's own.
+    pub fn other_project(&self) -> Option<String> {
+        let Call { project, own_project, .. } = &self.0;
+        (project != own_project).then(|| project.to_string_lossy().into_owned())
     }
 
     /// Whether it was not alive before.

@@ -3,6 +3,8 @@
 //! A keeper outlives upgrades, and ignores a key that was added after its version. So it writes
 //! the keys that it knows into its record, and callers compare a definition with those.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::Spec;
@@ -12,6 +14,12 @@ const FIRST_KEYS: &str = "command description kind cwd env env_file port ready_h
     ready_command ready_timeout health_http health_command health_interval depends_on restart \
     max_restarts watch stop_signal stop_timeout stop_command timeout idle_timeout pty interactive \
     sudo autostart log_limit on_exit error_pattern ok_pattern host";
+
+static CURRENT_KEYS: LazyLock<String> = LazyLock::new(|| {
+    let mut fields: &[&str] = &[];
+    let _ = Spec::deserialize(FieldNames(&mut fields));
+    fields.join(" ")
+});
 
 /// The keys are kept as one string, which is far cheaper to read than a list.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,19 +31,17 @@ impl SpecKeys {
     }
 
     pub fn of_this_version() -> Self {
-        let mut fields: &[&str] = &[];
-        let _ = Spec::deserialize(FieldNames(&mut fields));
-        Self(fields.join(" "))
+        Self(CURRENT_KEYS.clone())
     }
 
     /// Whether this version has a key that is not among these.
     pub fn are_older(&self) -> bool {
-        Self::of_this_version().0.split(' ').any(|key| !self.0.split(' ').any(|known| known == key))
+        CURRENT_KEYS.split(' ').any(|key| !self.0.split(' ').any(|known| known == key))
     }
 
     /// The keys that `spec` sets and that are not among these.
     pub fn missing_for(&self, spec: &Spec) -> Vec<String> {
-        if *self == Self::of_this_version() {
+        if self.0 == *CURRENT_KEYS {
             return Vec::new();
         }
         let json = serde_json::to_value(spec).unwrap_or_default();

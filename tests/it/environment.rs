@@ -12,14 +12,14 @@ use serde_json::json;
 
 use crate::support::{Mcp, World, eventually, text};
 
-fn output_of(server: Command, command: &str) -> String {
+pub fn output_of(server: Command, command: &str) -> String {
     let result =
         Mcp::start(server).call("task_run", json!({ "command": command, "wait_secs": 30 }));
     assert_eq!(result["task"]["state"], "completed", "{result}");
     text(&result["output"]).to_owned()
 }
 
-fn script(world: &World, path: impl AsRef<Path>, body: &str) -> std::path::PathBuf {
+pub fn script(world: &World, path: impl AsRef<Path>, body: &str) -> std::path::PathBuf {
     let path = world.write(path, format!("#!/bin/sh\n{body}\n"));
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     // A child that another test forks may hold the file open for writing for a moment.
@@ -64,19 +64,6 @@ fn the_projects_own_programs_come_first() {
     script(&world, "node_modules/.bin/date", "echo from node_modules");
     script(&world, ".venv/bin/uname", "echo from venv");
     assert_eq!(output_of(world.command(&["mcp"]), "date; uname"), "from node_modules\nfrom venv");
-}
-
-#[test]
-fn a_program_missing_from_a_bare_path_is_found_through_the_login_shell() {
-    let world = World::new();
-    let tool = script(&world, "../managed/only-in-profile", "echo found");
-    world.write(
-        world.home.join(".profile"),
-        format!("echo Welcome; PATH=$PATH:{}", tool.parent().unwrap().display()),
-    );
-    let mut server = world.command(&["mcp"]);
-    server.env("PATH", "/usr/bin:/bin").env("SHELL", "/bin/sh");
-    assert_eq!(output_of(server, "cd . && only-in-profile"), "found");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `taskward up`.
+//! `taskward up`, and the other commands that start several tasks.
 
 mod verdicts;
 
@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    console::{Exit, catch_interruptions, show_hint, warn},
+    console::{Exit, catch_interruptions, say, show_hint, warn},
     logs::{Printer, line_form, print_all},
     render,
     tasks::Session,
@@ -46,6 +46,13 @@ pub struct Arguments {
     /// Do not apply changes of the task file while in the foreground
     #[arg(long, conflicts_with = "detach")]
     no_reload: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Resume {
+    /// Longest wait for the verdicts (default: 25)
+    #[arg(long, value_name = "SECS")]
+    wait_secs: Option<f64>,
 }
 
 pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
@@ -115,6 +122,24 @@ pub async fn ensure_several(
     let no_deps = options.no_deps;
     let arguments = Arguments { names, detach: true, wait_secs, no_deps, no_reload: false };
     arguments.run_detached(&session, &options).await
+}
+
+/// `resume`, in every project unless `--project` has named one.
+pub async fn resume(
+    arguments: Resume,
+    is_project_named: bool,
+    session: Session<'_>,
+) -> Result<Exit> {
+    let wait_secs = Some(wait_length(arguments.wait_secs, DEFAULT_WAIT_SECS)?);
+    let only = is_project_named.then(|| session.supervisor.project());
+    let stack = session.supervisor.resume(&session.caller, only).await?;
+    if stack.members.is_empty() && stack.refusals.is_empty() && !session.console.wants_json {
+        say("nothing to resume");
+    }
+    let detached =
+        Arguments { names: Vec::new(), detach: true, wait_secs, no_deps: true, no_reload: false };
+    let verdicts = detached.await_verdicts(&session, &stack).await;
+    Ok(verdicts.exit(wait_secs != Some(Duration::ZERO)))
 }
 
 /// What a reload has done or has failed to do, and the like. Never returns.

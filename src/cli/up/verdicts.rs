@@ -13,7 +13,7 @@ use tokio::{
 
 use super::Arguments;
 use crate::{
-    api::{Ensured, Status, Task},
+    api::{Ensured, Place, Status, Task},
     cli::{
         console::{Exit, say, show_hint, spinner, tick, warn},
         render,
@@ -96,7 +96,7 @@ async fn await_verdict(
     bar: ProgressBar,
     deadline: Instant,
 ) -> Result<Ensured, Refusal> {
-    let name = member.name().to_string();
+    let (name, cwd) = (member.name().to_string(), member.other_project());
     let (progress, shown) = watch::channel(format!("{name}: starting"));
     let spin = tick(&bar, &shown);
     let verdict =
@@ -108,7 +108,8 @@ async fn await_verdict(
     };
     let mut task = None;
     if error.code == ErrorCode::DependencyFailed {
-        task = supervisor.perform(Status::new(&name)).await.ok().map(|it| it.task.summary.into());
+        let status = Status { place: Place { cwd, host: None }, ..Status::new(&name) };
+        task = supervisor.perform(status).await.ok().map(|it| it.task.summary.into());
     }
     Err(Refusal { name, error, task })
 }
@@ -146,7 +147,7 @@ impl VerdictTable {
             _ if self.is_silent => {}
             Ok(ensured) => {
                 let row = render::aligned_headline(&ensured.task, self.name_width);
-                say(format_args!("{row}{}", render::action(ensured)));
+                say(format_args!("{row}{}{}", place(&ensured.task), render::action(ensured)));
                 if self.shows_output && exit_of(ensured, self.has_waited) != Exit::Success {
                     let lines = ensured.output.iter().flat_map(|text| text.lines());
                     lines.for_each(|line| say(format_args!("  {} {line}", style("|").dim())));
@@ -155,7 +156,8 @@ impl VerdictTable {
             }
             Err(Refusal { task: Some(task), .. }) => {
                 let note = if task.alive { "  (not restarted: a dependency failed)" } else { "" };
-                say(format_args!("{}{note}", render::aligned_headline(task, self.name_width)));
+                let row = render::aligned_headline(task, self.name_width);
+                say(format_args!("{row}{}{note}", place(task)));
             }
             Err(Refusal { name, error, .. }) => {
                 let label = style("error:").for_stderr().red().bold();
@@ -163,6 +165,12 @@ impl VerdictTable {
             }
         });
     }
+}
+
+/// Tells apart namesakes in several projects of this machine.
+fn place(task: &Task) -> String {
+    let project = task.project.as_ref().filter(|_| task.host.is_none());
+    project.map(|project| format!("  in {project}")).unwrap_or_default()
 }
 
 impl Verdicts {
