@@ -48,8 +48,8 @@ pub async fn variables_of_lost_run(call: &Call, record: &Record) -> Result<Varia
     call.declarations().read_pipes(record.spec(), &mut desired.env_files).await?;
     let task_ports = PortLookup::default().for_task(call, &desired).await?;
     let config = RunConfig { task_ports, ..run_config(call, desired)? };
-    let environment =
-        Environment::inherit(&login_path::needed_for(record.spec(), &record.project).await);
+    let path = terminal_path::inherited(call, &record.name, &record.spec().cwd).await;
+    let environment = Environment::inherit(&path);
     let state = call.store().project(&record.project);
     Ok(environment.for_task(&state, &record.project, record.port, &config))
 }
