@@ -4,6 +4,7 @@ use crate::{error::excerpt, supervisor::Alert};
 
 /// As a JSON string. With the client's envelope around it, the answer stays within 400 bytes.
 const MAX_BYTES: usize = 300;
+const MAX_NAME_CHARS: usize = 24;
 const MAX_FILE_BYTES: usize = 100;
 
 /// For an agent that is at work, or that Claude Code wakes.
@@ -32,5 +33,7 @@ fn place(Alert { task, file, line, more, .. }: &Alert) -> String {
         (None, _) => String::new(),
     };
     let more = if *more > 0 { format!(" (and {more} more)") } else { String::new() };
+    // A plain name is at most 100 bytes, and is given whole.
+    let task = if task.is_ascii() { task.clone() } else { excerpt(task, MAX_NAME_CHARS) };
     format!("{task} is broken after your edits{at}{more}")
 }

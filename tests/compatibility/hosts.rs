@@ -173,3 +173,20 @@ pub fn an_mcp_task_for_a_remote_job_outlasts_an_upgrade(released: &Path, current
         assert_eq!(here.json(&["logs", "job"])["stdout"], "begun\nended");
     }
 }
+
+pub fn a_queued_job_is_starting_to_the_released_version(released: &Path, current: &Path) {
+    let (mut here, mut there) = machines(current, current);
+    let mut mcp = here.mcp();
+    let states = ["holder", "waiter"].map(|name| {
+        let job = json!({ "name": name, "host": HOST, "command": "sleep 600", "queue": "q", "wait_secs": 0 });
+        mcp.call("task_run", job)["task"].take()
+    });
+    assert_eq!((&states[1]["state"], states[1].get("is_queued")), (&json!("queued"), None));
+
+    (here.program, there.program) = (released.into(), released.into());
+    for world in [&here, &there] {
+        let task = world.json(&["status", "waiter"])["task"].take();
+        assert_eq!(task["state"], "starting");
+        assert_eq!(task["waiting_for"], "a slot in the queue q (place 1; held by holder)");
+    }
+}

@@ -46,6 +46,7 @@ const RELEASED_FIRST: &[(&str, Test)] = tests![
     state::tokens_keep_their_scopes,
     state::settings_still_bind,
     hosts::remote_tasks_outlast_an_upgrade_of_this_machine,
+    hosts::a_queued_job_is_starting_to_the_released_version,
     hosts::an_mcp_task_for_a_remote_job_outlasts_an_upgrade,
 ];
 
