@@ -44,7 +44,7 @@ use tokio::time::Instant;
 use self::{checker::Checker, summary::summarise};
 pub use self::{
     checker::known_problems,
-    edits::{Edits, is_source},
+    edits::{Edits, has_extension, is_source},
     pages_of_host::PagesOfHost,
 };
 use crate::{

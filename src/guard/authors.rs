@@ -4,7 +4,7 @@ use std::{collections::VecDeque, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::task::Timestamp;
+use crate::{check::has_extension, task::Timestamp};
 
 const MAX_CALLS: usize = 300;
 /// A client takes a moment to start its hook, and the times of files lag the clock.
@@ -24,8 +24,8 @@ pub struct Agent {
 pub enum Action {
     /// It was started, or given a prompt. What has changed until now is not its work.
     BeganTurn,
-    /// It used a tool that changes no file.
-    Read,
+    /// It used a tool that changes no file, or an edit has failed.
+    ChangedNothing,
     /// It used a tool that changes these files and no others.
     Edited(Vec<PathBuf>),
     /// It used a tool that may change any file.
@@ -64,6 +64,17 @@ enum ToolCall {
     Turn(Timestamp),
 }
 
+impl Change {
+    /// Whether it is of a file that apps write, or that only people read.
+    pub fn is_of_data(&self) -> bool {
+        self.is_of_prose() || has_extension(&self.path, &["json", "jsonl", "csv"])
+    }
+
+    pub fn is_of_prose(&self) -> bool {
+        has_extension(&self.path, &["md", "txt", "rst"])
+    }
+}
+
 impl Agent {
     /// A conversation answers for the edits of its subagents.
     pub fn answers_for(&self, author: &Agent) -> bool {
@@ -75,7 +86,7 @@ impl Action {
     pub fn paths(&self) -> &[PathBuf] {
         match self {
             Self::Edited(paths) | Self::Ran { paths, .. } => paths,
-            Self::BeganTurn | Self::Read | Self::Stopping => &[],
+            Self::BeganTurn | Self::ChangedNothing | Self::Stopping => &[],
         }
     }
 }

@@ -92,8 +92,12 @@ impl Fault {
 
     /// Whether the edits of `agent` are what most likely caused it.
     fn follows_edits_of(&self, agent: &Agent, calls: &Calls, shown: &[&Shown]) -> bool {
-        let (own, mut others): (Vec<_>, Vec<_>) =
+        let (mut own, mut others): (Vec<_>, Vec<_>) =
             self.changes.iter().partition(|change| calls.is_work_of(agent, change));
+        // The check gives the only edited file as the place of any fault that has none.
+        own.retain(|it| {
+            !it.is_of_prose() || (self.problem.line.is_some() && self.points_at(&it.path))
+        });
         let Some(first) = own.iter().map(|change| change.at).min() else { return false };
         if shown.iter().any(|it| it.at < first) {
             return false;
@@ -105,6 +109,7 @@ impl Fault {
         let is_likelier_cause = |other: &&Change| {
             let is_earlier_edit_by_hand = other.at < first
                 && is_source(&other.path, other.path.parent().unwrap_or(&other.path))
+                && !other.is_of_data()
                 && calls.authors(other).is_empty();
             is_earlier_edit_by_hand || self.points_at(&other.path)
         };
@@ -113,7 +118,7 @@ impl Fault {
     }
 
     /// Whether it is in the file at `path`, or names it, as the fault of a removed export does.
-    fn points_at(&self, path: &Path) -> bool {
+    pub fn points_at(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut words =
             self.problem.message.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
@@ -123,8 +128,14 @@ impl Fault {
 }
 
 /// Whether two checks have seen one fault. Other edits move it to another line, and its message may
-/// hold that line or a time.
+/// hold that line, a time or an id.
 pub fn is_same(a: &Problem, b: &Problem) -> bool {
-    let words = |it: &Problem| it.message.replace(|c: char| c.is_ascii_digit(), "");
-    a.task == b.task && (a.file == b.file || a.line.or(b.line).is_none()) && words(a) == words(b)
+    a.task == b.task
+        && (a.file == b.file || a.line.or(b.line).is_none())
+        && constant_words(&a.message).eq(constant_words(&b.message))
+}
+
+fn constant_words(message: &str) -> impl Iterator<Item = &str> {
+    let words = message.split(|c: char| !c.is_alphanumeric() && c != '-');
+    words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()))
 }

@@ -14,7 +14,7 @@ mod project;
 mod session;
 mod state;
 
-pub use authors::{Action, Agent};
+pub use authors::{Action, Agent, Change};
 pub use faults::{Alert, Occasion};
 pub use project::GuardedProject;
 pub use session::EditedProjects;

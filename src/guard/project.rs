@@ -26,6 +26,8 @@ use crate::{
 const OLDEST_EDIT: Duration = Duration::from_secs(10);
 /// The time for a search that an agent waits for, which is made only when there is a fault to tell.
 const QUICK_SEARCH: Duration = Duration::from_millis(200);
+/// How much later than a saved file its folder may change.
+const SAVE_TIME: Duration = Duration::from_millis(20);
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -61,8 +63,11 @@ impl GuardedProject {
     pub fn note(&self, agent: &Agent, action: &Action) -> Result<()> {
         let needs_search = match action {
             Action::BeganTurn | Action::Edited(_) | Action::Ran { .. } => true,
-            Action::Stopping => self.read().has_due(agent, Occasion::Stopping),
-            Action::Read => false,
+            Action::Stopping => {
+                let state = self.read();
+                state.has_open_edits(agent) || state.has_due(agent, Occasion::Stopping)
+            }
+            Action::ChangedNothing => false,
         };
         if !needs_search {
             return Ok(());
@@ -73,6 +78,8 @@ impl GuardedProject {
                 Action::BeganTurn => {
                     state.calls.add_turn(agent);
                     state.written_by_app.clear();
+                    // The app may have broken with no edit, as when its database was stopped.
+                    state.needs_check |= !state.has_due(agent, Occasion::Working);
                 }
                 Action::Ran { duration, has_checked, .. } => {
                     if *has_checked {
@@ -81,7 +88,9 @@ impl GuardedProject {
                     }
                     state.calls.add_command(agent, *duration);
                 }
-                Action::Read | Action::Edited(_) | Action::Stopping => {}
+                // The agent's own requests may by now have reached what no check could.
+                Action::Stopping => state.needs_check |= state.has_open_edits(agent),
+                Action::ChangedNothing | Action::Edited(_) => {}
             }
             edits.iter().for_each(|edit| state.calls.add_edit(agent, edit.clone()));
             // A search would pass over an ignored file, such as `.env`.
@@ -120,7 +129,7 @@ impl GuardedProject {
         if occasion == Occasion::Working {
             let services = self.services();
             let (changes, _) = self.find_changes(&state, &services, QUICK_SEARCH);
-            if !changes.is_empty() || state.have_changed(&services) {
+            if changes.iter().any(|it| state.is_overtaken_by(it)) || state.have_changed(&services) {
                 return self.update(|state| state.searches_asked += 1).map(|()| None);
             }
         }
@@ -128,28 +137,27 @@ impl GuardedProject {
     }
 
     /// Records the changes of the files and services since the last search. This blocks.
-    pub fn search(&self) -> Result<Vec<PathBuf>> {
+    pub fn search(&self) -> Result<Vec<Change>> {
         let (state, services) = (self.read(), self.services());
         let (changes, newest) = self.find_changes(&state, &services, LONGEST_SEARCH);
-        let paths = changes.iter().map(|change| change.path.clone()).collect();
         self.update(|now| {
-            now.add_changes(changes);
+            now.add_changes(changes.clone());
             now.needs_check |= now.have_changed(&services);
             now.searched_until = now.searched_until.max(newest);
             now.searches_done = state.searches_asked;
         })?;
-        Ok(paths)
+        Ok(changes)
     }
 
     /// Takes the outcome of a check, unless a hook has reported since the last search.
     pub fn add_check(&self, checked: Option<&Checked>) -> Result<bool> {
         let services = self.services();
         self.update(|state| {
-            let is_current = state.searches_done == state.searches_asked;
-            if is_current {
+            let is_up_to_date = state.searches_done == state.searches_asked;
+            if is_up_to_date {
                 state.add_check(checked, services);
             }
-            is_current
+            is_up_to_date
         })
     }
 
@@ -194,12 +202,19 @@ impl GuardedProject {
         let started_at = services.values().map(|it| it.started_at).min();
         let since = state.searched_until.or(started_at).unwrap_or_else(Timestamp::now);
         let edits = Edits::find(self.root(), self.root(), since, Instant::now() + limit);
-        let files = edits.files.into_iter().map(|it| Change { path: it.path, at: it.at });
-        // A deletion shows only in its folder.
-        let folders = edits.changed_folders.into_iter();
-        let folders = folders.filter_map(|path| Some(Change { at: changed_at(&path)?, path }));
-        let changes = files.chain(folders).filter(|it| !state.written_by_app.contains(&it.path));
-        (changes.collect(), edits.latest.or(Some(since)))
+        let mut changes: Vec<_> =
+            edits.files.into_iter().map(|it| Change { path: it.path, at: it.at }).collect();
+        // A deletion shows only in its folder. Saving a file often changes that too.
+        for path in edits.changed_folders {
+            let Some(at) = changed_at(&path) else { continue };
+            let explains =
+                |file: &Change| file.path.parent() == Some(&path) && at <= file.at.plus(SAVE_TIME);
+            if !changes.iter().any(explains) {
+                changes.push(Change { path, at });
+            }
+        }
+        changes.retain(|it| !state.written_by_app.contains(&it.path));
+        (changes, edits.latest.or(Some(since)))
     }
 
     fn file(&self, name: &str) -> PathBuf {

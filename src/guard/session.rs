@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     error::Result,
-    store::{Store, files},
+    store::{Lock, Store, files},
 };
 
 const MAX_PROJECTS: usize = 8;
@@ -30,11 +30,13 @@ impl EditedProjects {
     }
 
     pub fn add(&self, project: &Path) -> Result<()> {
-        let mut projects = self.read();
-        if projects.iter().any(|it| it == project) {
+        if self.read().iter().any(|it| it == project) {
             return Ok(());
         }
         files::remove_older(&self.folder, LIFETIME);
+        let _lock = Lock::take_blocking(&self.folder.join(".lock"))?;
+        let mut projects = self.read();
+        projects.retain(|it| it != project);
         projects.insert(0, project.to_owned());
         projects.truncate(MAX_PROJECTS);
         files::write(

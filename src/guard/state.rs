@@ -39,7 +39,7 @@ pub struct State {
     pub searched_until: Option<Timestamp>,
     /// The files that the app writes whenever it is checked. Searches pass over them.
     pub written_by_app: BTreeSet<PathBuf>,
-    /// The changes that no finished check has covered, oldest first.
+    /// The changes on which no check has given a verdict, oldest first.
     changes: Vec<Change>,
     /// The faults may be out of date, and the worker is to check again.
     pub needs_check: bool,
@@ -76,11 +76,18 @@ impl State {
 
     /// Whether the worker may yet find something that keeps `agent` from stopping.
     pub fn is_pending_for(&self, agent: &Agent) -> bool {
-        let is_concerned = || {
-            self.changes.iter().any(|change| self.calls.is_work_of(agent, change))
-                || self.has_due(agent, Occasion::Stopping)
-        };
+        let is_concerned = || self.has_open_edits(agent) || self.has_due(agent, Occasion::Stopping);
         self.searches_done < self.searches_asked || (self.needs_check && is_concerned())
+    }
+
+    /// Whether `agent` has made a change on which no check has given a verdict.
+    pub fn has_open_edits(&self, agent: &Agent) -> bool {
+        self.changes.iter().any(|change| self.calls.is_work_of(agent, change))
+    }
+
+    /// Whether `change` may have mended a fault. An app may write its data all the time.
+    pub fn is_overtaken_by(&self, change: &Change) -> bool {
+        !change.is_of_data() || self.faults.iter().any(|fault| fault.points_at(&change.path))
     }
 
     pub fn has_due(&self, agent: &Agent, occasion: Occasion) -> bool {
@@ -113,7 +120,9 @@ impl State {
         let problems = checked.map_or(&[][..], |it| &it.problems);
         let is_ok = checked.is_some_and(|it| it.verdict == Verdict::Ok);
         let is_broken = |task: &str| problems.iter().any(|it| it.task == task);
-        let changes = std::mem::take(&mut self.changes);
+        // An edit that the app has not taken up yet may still break it, as at its next restart.
+        let has_verdict = is_ok || !problems.is_empty();
+        let changes = if has_verdict { std::mem::take(&mut self.changes) } else { Vec::new() };
 
         let mut faults = Vec::new();
         for problem in problems {
@@ -136,8 +145,9 @@ impl State {
         // A fault that is no longer seen may only be hidden, by another fault or by missing
         // evidence. If it were forgotten, it would come back as the work of whoever edited last.
         for fault in std::mem::take(&mut self.faults) {
-            let may_be_hidden =
-                is_broken(&fault.problem.task) || (!is_ok && fault.changes.is_empty());
+            let may_be_hidden = is_broken(&fault.problem.task)
+                || checked.is_none()
+                || (!is_ok && fault.changes.is_empty());
             if may_be_hidden && !problems.iter().any(|it| is_same(it, &fault.problem)) {
                 faults.push(Fault { is_current: false, ..fault });
             }

@@ -31,7 +31,7 @@ pub fn of(payload: &Payload, cwd: &Path) -> Action {
         HookEvent::Start | HookEvent::Prompt => Action::BeganTurn,
         HookEvent::AfterTool => of_tool(payload, cwd),
         HookEvent::Stop => Action::Stopping,
-        HookEvent::BeforeTool | HookEvent::Other => Action::Read,
+        HookEvent::BeforeTool | HookEvent::Other => Action::ChangedNothing,
     }
 }
 
@@ -39,7 +39,7 @@ fn of_tool(payload: &Payload, cwd: &Path) -> Action {
     let name = payload.bare_tool_name();
     let is_edit = EDITING_TOOLS.contains(&name);
     if READING_TOOLS.contains(&name) || (is_edit && payload.has_failed()) {
-        return Action::Read;
+        return Action::ChangedNothing;
     }
     let texts = |keys: [&'static str; 2]| keys.into_iter().filter_map(|key| payload.argument(key));
     let patched = texts(["command", "input"]).flat_map(str::lines);

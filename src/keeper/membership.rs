@@ -50,7 +50,7 @@ impl Membership {
         let mut outer = inherited.split(' ').rev().filter_map(|id| store.place(id));
         let parent =
             outer.find(|it| it.is_held() && it.job().is_some_and(|job| job.queue == config.name));
-        let queue = store.queue(&config.name, parent.as_ref());
+        let queue = parent.as_ref().map_or_else(|| store.queue(&config.name), Place::inner_queue);
         let slots = if parent.is_some() { 1 } else { config.slots.max(1) };
         let (name, project) = (record.name.clone(), record.project.clone());
         let job = QueuedJob { queue: config.name, name, project, run: None };
@@ -59,9 +59,15 @@ impl Membership {
     }
 
     pub fn ahead(&self) -> io::Result<Ahead> {
-        let places = self.queue.ahead_of(&self.held.place)?;
-        let (live, abandoned) = places.into_iter().partition(Place::is_held);
-        Ok(Ahead { live, abandoned })
+        let mut ahead = Ahead { live: Vec::new(), abandoned: Vec::new() };
+        for place in self.queue.ahead_of(&self.held.place)? {
+            match place.occupant() {
+                Some(occupant) => ahead.live.push(occupant),
+                None if place.may_have_processes() => ahead.abandoned.push(place),
+                None => place.discard(),
+            }
+        }
+        Ok(ahead)
     }
 
     /// A new socket closes the connections to the old one.

@@ -24,13 +24,13 @@ const SOCKET_RETRY: Duration = Duration::from_millis(20);
 
 /// Joins the task's queue, if it has one. True if the run may start at once.
 pub fn enter_at_once(task: &LiveTask) -> bool {
-    look(task).is_ok_and(|ahead| ahead.is_none())
+    advance(task).is_ok_and(|ahead| ahead.is_none())
 }
 
 /// Returns when the run holds a slot, or has no queue.
 pub async fn await_slot(task: &LiveTask) -> Result<(), End> {
     let waiting = async {
-        while let Some((ahead, slots)) = look(task)? {
+        while let Some((ahead, slots)) = advance(task)? {
             task.publish();
             match ahead.abandoned.first().filter(|_| ahead.live.len() < slots) {
                 Some(place) => clear(place).await?,
@@ -58,9 +58,9 @@ pub fn leave(task: &LiveTask) {
     task.change(|record| record.is_queued = false);
 }
 
-/// Shows how the run stands in its queue. Gives what is ahead of it and the number of slots, or
-/// `None` once it may start.
-fn look(task: &LiveTask) -> io::Result<Option<(Ahead, usize)>> {
+/// Joins the queue or moves up in it, and records how the run stands. Gives what is ahead of it and
+/// the number of slots, or `None` once it may start.
+fn advance(task: &LiveTask) -> io::Result<Option<(Ahead, usize)>> {
     let (ahead, slots, waiting_for) = {
         let mut membership = task.queue.borrow_mut();
         let membership = match (&mut *membership, task.config().queue.clone()) {
@@ -120,6 +120,9 @@ async fn clear(place: &Place) -> io::Result<()> {
     let _waiters = accept_waiters(place);
     if let Some(run) = place.job().and_then(|job| job.run) {
         process::end_survivors(&run, None).await;
+    }
+    for inner in place.inner_places() {
+        Box::pin(clear(&inner)).await?;
     }
     held.leave();
     Ok(())

@@ -51,10 +51,8 @@ pub struct QueuedJob {
 }
 
 impl Store {
-    /// The queue `name`, or the one for the jobs that the job in `parent` starts in it.
-    pub fn queue(&self, name: &Name, parent: Option<&Place>) -> Queue {
-        let key = format!("{name}/{}", parent.map_or("", Place::id));
-        Queue { folder: self.queues_dir(), id: files::id(name.as_str(), key.as_bytes()) }
+    pub fn queue(&self, name: &Name) -> Queue {
+        Queue { folder: self.queues_dir(), id: files::id(name.as_str(), name.as_str().as_bytes()) }
     }
 
     /// The place with this [`Place::id`], which may come from any process's environment.
@@ -94,7 +92,7 @@ impl Queue {
         Ok(self.places()?.into_iter().take_while(|place| place.id() < own.id()).collect())
     }
 
-    fn places(&self) -> io::Result<Vec<Place>> {
+    pub fn places(&self) -> io::Result<Vec<Place>> {
         let mut names = files::names(&self.folder).map_err(io::Error::other)?;
         names.retain(|name| name.split_once('.').is_some_and(|(queue, _)| queue == self.id));
         names.sort();
@@ -115,6 +113,36 @@ impl Place {
     /// the lock.
     pub fn is_held(&self) -> bool {
         LivenessLock::is_held(&self.0.join(ALIVE)).unwrap_or(true)
+    }
+
+    /// The queue of the jobs that its job starts, which take turns in its slot.
+    pub fn inner_queue(&self) -> Queue {
+        let folder = self.0.parent().unwrap_or(&self.0).to_owned();
+        Queue { folder, id: files::id("inner", self.id().as_bytes()) }
+    }
+
+    /// The live job that keeps this place taken: its own, or else the first of its inner queue.
+    pub fn occupant(&self) -> Option<Place> {
+        if self.is_held() {
+            return Some(self.clone());
+        }
+        self.inner_places().iter().find_map(Place::occupant)
+    }
+
+    pub fn inner_places(&self) -> Vec<Place> {
+        self.inner_queue().places().unwrap_or_default()
+    }
+
+    /// Whether its job, or one in its inner queue, may have left processes.
+    pub fn may_have_processes(&self) -> bool {
+        self.job().is_some_and(|job| job.run.is_some())
+            || self.inner_places().iter().any(Place::may_have_processes)
+    }
+
+    /// Removes a place that has neither an occupant nor processes.
+    pub fn discard(&self) {
+        self.inner_places().iter().for_each(Place::discard);
+        self.take_over().into_iter().flatten().for_each(HeldPlace::leave);
     }
 
     pub fn job(&self) -> Option<QueuedJob> {
@@ -139,9 +167,13 @@ impl Place {
 }
 
 impl HeldPlace {
-    /// Removes the place, once none of its job's processes is left.
+    /// Gives the place up, once none of its job's processes is left. It stays taken while the jobs
+    /// that this one has started go on.
     pub fn leave(self) {
         let path = &self.place.0;
+        if !self.place.inner_places().is_empty() {
+            return files::remove(&path.join(JOB));
+        }
         let hidden = path.with_file_name(format!(".{}", self.place.id()));
         files::remove(if fs::rename(path, &hidden).is_ok() { &hidden } else { path });
     }

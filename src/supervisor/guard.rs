@@ -22,7 +22,7 @@ pub struct Guard {
 impl Guard {
     /// Records `action`, which `agent` took in the directory `cwd`, and has its changes checked in
     /// the background.
-    pub(super) fn open(call: &Call, agent: Agent, cwd: &Path, action: &Action) -> Result<Self> {
+    pub(super) fn after(call: &Call, agent: Agent, cwd: &Path, action: &Action) -> Result<Self> {
         let edited = EditedProjects::of(call.store(), &agent.session);
         let is_named = matches!(action, Action::Edited(_));
         let paths = action.paths().iter().map(|path| &**path).chain((!is_named).then_some(cwd));

@@ -16,7 +16,7 @@ use crate::{
     api::{Check, Checked},
     context::{Call, Caller, Options, Workspace},
     error::{Error, Result},
-    guard::GuardedProject,
+    guard::{Change, GuardedProject},
     os,
     task::Timestamp,
 };
@@ -80,8 +80,13 @@ async fn check_latest(project: &GuardedProject) -> Result<()> {
             }
         };
         // A command that is still running may have changed files, and so may the app itself.
-        let changed = BTreeSet::from_iter(search(project).await?);
-        let written_by_app = &changed & &changed_last_time;
+        let changes = search(project).await?;
+        let changed: BTreeSet<_> = changes.iter().map(|it| it.path.clone()).collect();
+        let is_by_app = |it: &Change| {
+            changed_last_time.contains(&it.path) && (it.is_of_data() || it.path.is_dir())
+        };
+        let written_by_app: BTreeSet<_> =
+            changes.into_iter().filter(is_by_app).map(|it| it.path).collect();
         let is_overtaken = changed != written_by_app && repeats < MAX_REPEATS;
         project.update(|state| state.written_by_app.extend(written_by_app))?;
         if !is_overtaken && add_unless_edited(project, checked.as_ref()).await? {
@@ -125,7 +130,7 @@ async fn add_unless_edited(project: &GuardedProject, checked: Option<&Checked>) 
     Ok(true)
 }
 
-async fn search(project: &GuardedProject) -> Result<Vec<PathBuf>> {
+async fn search(project: &GuardedProject) -> Result<Vec<Change>> {
     let project = project.clone();
     let search = spawn_blocking(move || project.search());
     search.await.map_err(|cause| Error::internal(cause.to_string()))?

@@ -122,7 +122,7 @@ impl Supervisor {
     /// Tells the guard what `agent` has done in the directory `cwd`.
     pub(crate) fn guard(&self, agent: Agent, cwd: &Path, action: &Action) -> Result<Guard> {
         let caller = Caller { is_passive: true, ..Caller::default() };
-        Guard::open(&self.call(&caller)?, agent, cwd, action)
+        Guard::after(&self.call(&caller)?, agent, cwd, action)
     }
 
     /// The terminal of the task that `request` names, if it has one and is on this machine.

@@ -49,7 +49,8 @@ impl End {
     }
 
     pub fn outcome(&self) -> Outcome {
-        Outcome { state: self.state, exit: self.exit }
+        let passed_memory_limit = matches!(self.reason, Some(Reason::MemoryLimit { .. }));
+        Outcome { state: self.state, exit: self.exit, passed_memory_limit }
     }
 
     pub fn bare(state: State) -> Self {

@@ -64,11 +64,15 @@ impl fmt::Display for Exit {
 pub struct Outcome {
     pub state: State,
     pub exit: Option<Exit>,
+    /// It was ended for that, so its exit status says nothing of the cause.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub passed_memory_limit: bool,
 }
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.state, self.exit) {
+            _ if self.passed_memory_limit => f.write_str("passed its memory_limit"),
             (State::Lost, _) => f.write_str("was lost"),
             (State::Stopped, _) => f.write_str("was stopped"),
             (State::TimedOut, _) => f.write_str("timed out"),

@@ -213,6 +213,47 @@ fn what_the_agents_own_check_has_shown_is_not_repeated() {
 }
 
 #[test]
+fn an_edit_that_breaks_the_app_only_at_its_restart_is_told_then() {
+    let world = World::new();
+    world.write("tasks.toml", TASKS.replace(r#"watch = ["*.js"]"#, "env_file = '.env'"));
+    world.write("a.js", "fine\n");
+    world.write(".env", "A=1");
+    world.cli(&["ensure", "web"]);
+    let ann = Agent::new(&world, "ann");
+    // The task has not loaded the env file, so the verdict is `unknown`.
+    ann.edit(".env", "A=2");
+    ann.edit("a.js", BROKEN);
+    assert_eq!(ann.hears(), "");
+    world.cli(&["restart", "web"]);
+    assert_eq!(ann.tool("Bash", json!({ "command": "taskward restart web" })), "");
+    assert_eq!(ann.hears(), NEWS);
+}
+
+#[test]
+fn neither_the_apps_data_nor_an_id_in_the_message_changes_what_is_told() {
+    let world = started();
+    let ann = Agent::new(&world, "ann");
+    ann.edit("a.js", "BUG request 7f3a-beef failed\n");
+    await_guard(&world);
+    world.write("../data.json", "{}");
+    fs::rename(world.root.join("data.json"), world.project.join("data.json")).unwrap();
+    assert!(ann.hears().contains("7f3a-beef"));
+    ann.edit("a.js", "BUG request c0de-cafe failed\n");
+    assert_eq!(ann.hears(), "");
+}
+
+#[test]
+fn a_change_of_prose_is_not_blamed_for_a_fault_without_a_place() {
+    let world = World::new();
+    world.write("../status", "200");
+    world.cli(&["ensure", "web", "--", "cd ..; fixture http 127.0.0.1:0"]);
+    let ann = Agent::new(&world, "ann");
+    world.write("../status", "500");
+    ann.edit("README.md", "words");
+    assert_eq!([ann.hears(), ann.stop()], ["", ""]);
+}
+
+#[test]
 fn the_project_is_that_of_the_edited_file() {
     let world = started();
     let worktree = world.other_project("worktree");

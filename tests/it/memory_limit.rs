@@ -37,6 +37,15 @@ fn processes_that_pass_it_together_fail_the_run_and_the_restart_policy_applies()
 }
 
 #[test]
+fn a_task_that_waits_for_its_restart_names_the_limit() {
+    let world = World::new();
+    declare(&world, "command = 'perl fill.pl 120 0'\nwatch = ['fill.pl']");
+    world.cli(&["ensure", "big", "--wait-secs", "0"]);
+    let reason = "it passed its memory_limit; it restarts when a watched file changes";
+    eventually(reason, || world.json(&["status", "big"])["task"]["reason"] == reason);
+}
+
+#[test]
 fn shared_pages_count_once() {
     let world = World::new();
     declare(&world, "command = 'perl fill.pl 50 5'");

@@ -152,6 +152,19 @@ fn a_job_lends_its_slot_to_the_jobs_that_it_starts() {
 }
 
 #[test]
+fn an_inner_job_keeps_the_slot_when_the_outer_one_ends() {
+    let world = World::new();
+    let inner = "taskward run --name inner --queue heavy --wait-secs 0 -- sleep 600; true";
+    world.cli(&["run", "--name", "outer", "--queue", "heavy", "--", inner]);
+    assert_eq!(world.cli(&["wait", "outer"]).code, 0);
+    start(&world, &mut world.mcp(), "next", heavy());
+    await_wait(&world, "next", "place 1; held by inner");
+    world.cli(&["stop", "inner"]);
+    await_order(&world, "next");
+    assert_eq!(fs::read_dir(world.state().join("queues")).unwrap().count(), 1);
+}
+
+#[test]
 fn a_queue_that_cannot_work_is_refused() {
     let world = World::new();
     assert!(world.cli(&["run", "--queue", "a\tb", "--", "true"]).stderr.contains("queue is named"));
