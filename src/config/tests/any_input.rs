@@ -61,9 +61,26 @@ fn fuzz_procfile() {
     });
 }
 
+#[test]
+fn fuzz_launch_json() {
+    let seed =
+        r#"{"configurations":[{"name":"a","program":"b","cwd":"..","env":{"A":"\n"},"port":1}]}"#;
+    fuzz_file(".claude/launch.json", &[seed], |path| {
+        TaskFile::parse(&draft(path.ancestors().nth(2).unwrap()).text, path).unwrap();
+    });
+}
+
+#[test]
+fn fuzz_makefile() {
+    fuzz_file("Makefile", &["a dev: b ; x\n\t$(MAKE) a &\nb := 1\nb::\n\t@vite"], |path| {
+        TaskFile::parse(&draft(path.parent().unwrap()).text, path).unwrap();
+    });
+}
+
 fn fuzz_file(name: &str, seeds: &[&str], check: impl Fn(&Path)) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
     fuzz(seeds, |bytes| {
         fs::write(&path, bytes).unwrap();
         check(&path);
