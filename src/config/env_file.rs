@@ -69,7 +69,8 @@ type Scanned<T> = Result<T, &'static str>;
 fn statement<'a>(rest: &mut &'a str) -> Scanned<Option<(&'a str, EnvValue)>> {
     let start = *rest;
     let line = take_line(rest);
-    if line.starts_with('#') {
+    // The usual readers pass over the comments and headings of other formats too.
+    if line.starts_with(['#', ';', '[']) || line.starts_with("//") {
         return Ok(None);
     }
     let malformed = "this line is not NAME=value; start a comment with #, \

@@ -1,4 +1,4 @@
-//! References to variables: `${VAR}`, the shell's four forms with a second value, and `$VAR`.
+//! References to variables: `${VAR}`, the shell's forms with a second value, and `$VAR`.
 //! Every other use of `$` is plain text.
 
 use std::ffi::{OsStr, OsString};
@@ -36,8 +36,8 @@ pub fn expand_os(template: &str, lookup: &impl Fn(&str) -> Option<OsString>) -> 
                     None => (!name.is_empty()).then(|| lookup(name)).flatten(),
                 };
                 expanded.push(match (form, value) {
-                    (Form::Bare, None) => format!("${name}").into(),
-                    (Form::Bare | Form::Braced, value) => value.unwrap_or_default(),
+                    (Form::IfSet { written }, None) => written.into(),
+                    (Form::IfSet { .. } | Form::Braced, value) => value.unwrap_or_default(),
                     (Form::Choice(choice), value) => match choice.text_for(value.as_deref()) {
                         Some(text) => expand_os(text, lookup),
                         None => value.unwrap_or_default(),
@@ -81,7 +81,7 @@ pub fn references(template: &str) -> Vec<&str> {
 /// The variables that `template` refers to without saying what to do if they are unset.
 pub fn required_references(template: &str) -> impl Iterator<Item = &str> {
     pieces(template).filter_map(|piece| match piece {
-        Piece::Reference { name, form: Form::Bare | Form::Braced } => Some(name),
+        Piece::Reference { name, form: Form::IfSet { .. } | Form::Braced } => Some(name),
         _ => None,
     })
 }
@@ -118,12 +118,12 @@ fn replace(template: &str, target: &str, replacement: &str) -> String {
                         let chosen = match form {
                             Form::Choice(choice) => choice
                                 .text_for(Some(replacement.trim_start_matches(SEPARATOR).as_ref())),
-                            Form::Bare | Form::Braced => None,
+                            Form::IfSet { .. } | Form::Braced => None,
                         };
                         let text = chosen.map_or_else(|| replacement.to_owned(), inner);
                         format!("{SEPARATOR}{text}{SEPARATOR}")
                     }
-                    Form::Bare => format!("${name}"),
+                    Form::IfSet { written } => written.to_owned(),
                     Form::Braced => format!("${{{name}}}"),
                     Form::Choice(Choice { operator, text }) => {
                         format!("${{{name}{operator}{}}}", inner(text))
@@ -142,7 +142,10 @@ enum Piece<'a> {
 
 #[derive(Clone, Copy)]
 enum Form<'a> {
-    Bare,
+    /// `$VAR` or `${VAR:?message}`, which stay as they are written while the variable is unset.
+    IfSet {
+        written: &'a str,
+    },
     Braced,
     Choice(Choice<'a>),
 }
@@ -182,13 +185,15 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
 
 /// The reference that `text` starts with, and what follows it.
 fn reference(text: &str) -> Option<(Piece<'_>, &str)> {
+    let whole = text;
+    let if_set = |after: &str| Form::IfSet { written: &whole[..whole.len() - after.len()] };
     let text = text.strip_prefix('$')?;
     let Some(body) = text.strip_prefix('{') else {
         let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let (name, after) = text.split_at(end.unwrap_or(text.len()));
         // Shells set `_` for every program, and nobody means that one.
         let is_name = name != "_" && name.starts_with(|c: char| !c.is_ascii_digit());
-        return is_name.then_some((Piece::Reference { name, form: Form::Bare }, after));
+        return is_name.then_some((Piece::Reference { name, form: if_set(after) }, after));
     };
     let (name, rest) = body.split_at(body.find(|c: char| !c.is_alphanumeric() && c != '_')?);
     if name.starts_with(|c: char| c.is_ascii_digit())
@@ -198,6 +203,10 @@ fn reference(text: &str) -> Option<(Piece<'_>, &str)> {
     }
     if let Some(after) = rest.strip_prefix('}') {
         return Some((Piece::Reference { name, form: Form::Braced }, after));
+    }
+    if rest.starts_with(":?") || rest.starts_with('?') {
+        let after = &rest[closing_brace(rest)? + 1..];
+        return Some((Piece::Reference { name, form: if_set(after) }, after));
     }
     let operator = Choice::OPERATORS.into_iter().find(|operator| rest.starts_with(operator))?;
     let rest = &rest[operator.len()..];

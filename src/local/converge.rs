@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{EnsureStatus, Status},
     config,
-    context::{Call, Desired, RunEnd},
+    context::{Call, Desired, RunEnd, is_done_once},
     error::{Error, ErrorCode, Result},
     keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
     store::{Definition, EndedRun, Origin, Record, TaskDir, TaskLock},
@@ -135,6 +135,10 @@ impl<'a> Convergence<'a> {
                 return Ok(Some(Converged::untouched(dir, last.clone())));
             }
             (Some(last), Intent::Resume) if !last.is_resumable() => {
+                return Ok(Some(Converged::untouched(dir, last.clone())));
+            }
+            // Another call has run this `once` job since this one chose its dependencies.
+            (Some(last), Intent::Dependency) if is_done_once(self.call, name) => {
                 return Ok(Some(Converged::untouched(dir, last.clone())));
             }
             // Its folder was deleted, and the one that has the path now needs a run of its own.

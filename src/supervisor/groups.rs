@@ -10,7 +10,7 @@ use crate::{
     },
     context::Call,
     error::{Error, Result},
-    task::{Name, Overlay, State},
+    task::{Kind, Name, Overlay, State},
 };
 
 pub type Performing<'a> = BoxFuture<'a, Result<Answer>>;
@@ -55,13 +55,11 @@ async fn ensure<'a>(
         }
         answers.push(ensured);
     }
-    let urgency = |it: &Ensured| {
-        (
-            it.task.state == State::Unhealthy,
-            matches!(it.task.state, State::Queued | State::Starting),
-            it.hint.is_some(),
-            it.status != EnsureStatus::AlreadyRunning,
-        )
+    let urgency = |Ensured { task, hint, status, .. }: &Ensured| {
+        let is_unfinished = matches!(task.state, State::Queued | State::Starting)
+            || (task.alive && task.kind == Kind::Job);
+        let is_changed = *status != EnsureStatus::AlreadyRunning;
+        (task.state == State::Unhealthy, is_unfinished, hint.is_some(), task.alive, is_changed)
     };
     let mut ensured = answers
         .into_iter()

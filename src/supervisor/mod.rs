@@ -174,6 +174,9 @@ impl Supervisor {
         place: &Place,
         names: &[String],
     ) -> Result<Vec<String>> {
+        if place.host().is_some() {
+            return Ok(names.to_vec());
+        }
         Ok(self.call_at(caller, place)?.declarations().without_groups(names))
     }
 

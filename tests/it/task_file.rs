@@ -169,6 +169,7 @@ fn a_group_stands_for_its_members() {
     assert_eq!(world.cli(&["up", "-d", "backend"]).code, 0);
     assert_eq!(alive(), json!(["db", "api", "worker"]));
     assert_eq!(world.cli(&["logs", "backend"]).code, 0);
+    assert_eq!(world.json(&["restart", "backend"])["tasks"].as_array().unwrap().len(), 3);
     assert!(world.cli(&["status", "backend"]).stderr.contains("is a group"));
     assert_eq!(world.json(&["stop", "backend"])["names"], json!(["api", "worker"]));
     assert_eq!(alive(), json!(["db"]));
@@ -221,4 +222,19 @@ fn a_once_job_runs_until_it_has_completed_as_it_is_declared() {
     assert_eq!(seeded(), "1122");
     world.json(&["down", "--purge"]);
     assert_eq!(seeded(), "11222");
+}
+
+#[test]
+fn calls_at_the_same_time_run_a_once_job_once() {
+    let world = World::new();
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let dependants = names.map(|name| job(name, "true", "depends_on = 'seed'")).concat();
+    world.write("tasks.toml", job("seed", "echo ran >> seeded", "once = true") + &dependants);
+    thread::scope(|scope| {
+        for name in names {
+            let world = &world;
+            scope.spawn(move || assert_eq!(world.cli(&["run", name]).code, 0));
+        }
+    });
+    assert_eq!(world.read("seeded"), "ran\n");
 }

@@ -9,7 +9,8 @@ from support import NEXT_CONFIG, fetch, free_port
 
 NODE_SERVER = """\
 import { createServer } from "node:http";
-createServer((_, answer) => answer.end("hello from node")).listen(process.env.PORT ?? 0, "127.0.0.1");
+const server = createServer((_, answer) => answer.end("hello from node"));
+server.listen(process.env.PORT ?? 0, "127.0.0.1");
 """
 FLASK = """\
 import os

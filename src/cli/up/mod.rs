@@ -106,10 +106,7 @@ pub async fn ensure_several(
     session: Session<'_>,
 ) -> Result<Exit> {
     // The members of a group share one run of their jobs, as several names do.
-    let names = match options.force && options.place == Place::default() {
-        true => session.supervisor.without_groups(&session.caller, &options.place, &names)?,
-        false => names,
-    };
+    let names = session.supervisor.without_groups(&session.caller, &options.place, &names)?;
     if let [name] = &names[..] {
         return session.ensure(Ensure { name: name.clone(), ..options }).await;
     }

@@ -44,6 +44,7 @@ fn env_files_read_as_people_write_them() {
         ("A='${HOME}'\nA=${A}!", "${HOME}!"),
         ("A=${B}a\nB=${A}b", "a"),
         ("ONLY_A_NAME\nB # note\nA", "old"),
+        ("[section]\n; it's\n// A=b", "old"),
         ("A: http://b?c=d", "http://b?c=d"),
         (r"A='it\'s' # isn't it", "it's"),
         ("A='C:\\temp\\'\nB='c'", r"C:\temp\"),
@@ -107,13 +108,13 @@ fn references_expand_as_in_a_shell_but_an_unset_bare_name_stays() {
         ("${NONE:-${NONE:-${A}}}", "a"),
         ("${NONE:-{\"a\":1}}", "{\"a\":1}"),
         ("${:-$}{A} ${:-$}A", "${A} $A"),
-        ("${A-d} ${NONE-d} ${EMPTY-d}.", "a d ."),
+        ("${A-d} ${NONE-d} ${EMPTY-d}.${A:?e}", "a d .a"),
         ("${A:+y} ${EMPTY:+y} ${EMPTY+y} ${NONE+y}.", "y  y ."),
         ("$A/$A.é$EMPTY ${A:+$A:}", "a/a.é a:"),
     ] {
         assert_eq!(expand(template, lookup), expanded);
     }
-    for plain in ["$Ab", "$2b$10$", "$$", "$(a)", "${}", "${1}", "${A", "${A:?e}", "${A:-d"] {
+    for plain in ["$Ab", "$2b$10$", "$$", "$(a)", "${}", "${1}", "${A", "${NONE:?e}", "${A:-d"] {
         assert_eq!(expand(plain, lookup), plain);
     }
 }
