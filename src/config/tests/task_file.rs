@@ -55,6 +55,8 @@ fn every_key_sets_its_own_field_and_no_other() {
         ("keep", "['d', '']", json!(["d"])),
         ("timeout", "'1m30s'", json!("1m 30s")),
         ("idle_timeout", "'2h'", json!("2h")),
+        ("queue", "'heavy'\nkind = 'job'", json!("heavy")),
+        ("memory_limit", "'2GiB'", json!(2_u64 << 30)),
         ("pty", "true", json!(true)),
         ("autostart", "false", json!(false)),
         ("log_limit", "'2MiB'", json!(2 << 20)),
