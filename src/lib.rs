@@ -45,6 +45,7 @@ mod logs;
 mod mcp;
 mod notices;
 mod os;
+mod proxy;
 mod relay;
 mod remote;
 mod secrets;
@@ -80,6 +81,7 @@ pub fn init() {
             Some(remote::LINK_ARGUMENT) => remote::link_main(),
             Some(browser::HELPER_ARGUMENT) => browser::helper_main(),
             Some(supervisor::GUARD_ARGUMENT) => supervisor::guard_main(),
+            Some(proxy::ARGUMENT) => proxy::main(),
             _ => keeper::main(),
         };
         std::process::exit(outcome.is_err().into());

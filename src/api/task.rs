@@ -51,6 +51,8 @@ pub struct Task {
     pub waiting_for: Option<String>,
     /// A URL that has answered.
     pub url: Option<String>,
+    /// `url` by a name that stays the same, while the proxy runs.
+    pub named_url: Option<String>,
     /// Every URL that has answered, if there is one beside `url`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub urls: Vec<String>,

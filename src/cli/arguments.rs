@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use clap::{Args, Parser, Subcommand};
 
 use super::{
-    attach, check, completions, hook, logs, mcp, one_off, serve, setup, task_file, token, up,
+    attach, check, completions, hook, logs, mcp, one_off, proxy, serve, setup, task_file, token, up,
 };
 use crate::{
     api::{Ensure, Input, List, Place, Run, Status, Stop, Wait},
@@ -70,6 +70,9 @@ pub enum Command {
     Input(Input),
     /// Connect this terminal to a task
     Attach(attach::Arguments),
+    /// Give each task a stable URL, such as http://web-shop.localhost:8276
+    #[allow(rustdoc::bare_urls, reason = "this is the text of --help")]
+    Proxy(proxy::Arguments),
     /// Draft a tasks.toml from a Procfile, package.json and the like
     Init(task_file::Init),
     /// Check the task file, its env files and its directories

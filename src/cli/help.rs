@@ -53,6 +53,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("wait", &["wait tests && git push", "wait web --pattern 'compiled' --wait-secs 60"]),
     ("input", &["input repl 'print(6 * 7)'", "input repl --signal INT"]),
     ("attach", &["attach repl", "attach repl --detach-key q"]),
+    ("proxy", &["proxy start", "proxy start --port 9000", "proxy status"]),
     ("validate", &["validate --config ci/tasks.toml --strict"]),
     ("schema", &["schema > tasks.schema.json"]),
     ("setup", &["setup claude --hooks", "setup cursor --user --dry-run", "setup gemini --remove"]),

@@ -11,6 +11,7 @@ mod hook;
 mod logs;
 mod mcp;
 mod one_off;
+mod proxy;
 mod render;
 mod serve;
 mod server_flags;
@@ -97,6 +98,7 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
         Command::Wait(wait) => session(options)?.wait(wait).await,
         Command::Input(input) => session(options)?.input(input).await,
         Command::Mcp(arguments) => mcp::run(arguments, options).await,
+        Command::Proxy(arguments) => proxy::run(arguments, options, console).await,
         Command::Token(arguments) => token::run(arguments, options, console).await,
         Command::Serve(arguments) => serve::run(arguments, options, console).await,
         Command::Relay => {

@@ -200,7 +200,8 @@ fn columns(task: &Task, name_width: usize, state_width: usize) -> String {
     let awaited = task.waiting_for.as_ref().map(|what| format!("waiting for {what}"));
     let reason = task.reason.clone().or(awaited).map(|text| format!("({})", one_line(&text)));
     let name = pad(style(&task.name).bold().to_string(), name_width);
-    let detail = if task.urls.is_empty() { detail(task) } else { task.urls.join("  ") };
+    let urls: Vec<_> = task.urls.iter().chain(&task.named_url).map(String::as_str).collect();
+    let detail = if task.urls.is_empty() { detail(task) } else { urls.join("  ") };
     let parts = [name, pad(state(task.state).to_string(), state_width), detail];
     let parts: Vec<_> = parts.into_iter().chain(reason).filter(|part| !part.is_empty()).collect();
     parts.join("  ").trim_end().to_owned()
@@ -234,6 +235,8 @@ fn detail(task: &Task) -> String {
         0 | 1 => url.clone(),
         count => format!("{url} +{}", count - 1),
     });
+    let url =
+        url.map(|url| task.named_url.iter().fold(url, |url, named| format!("{url}  {named}")));
     url.or(ports).or_else(|| exit(task.exit_code, &task.signal)).unwrap_or_default()
 }
 

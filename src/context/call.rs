@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use super::{
     caller::Caller,
     declarations::Declarations,
+    named_urls::NamedUrls,
     policy::Policy,
     workspace::{Workspace, canonical_directory, deleted_project},
 };
@@ -37,6 +38,7 @@ pub struct Call {
     pub has_cwd: bool,
     declarations: OnceLock<Declarations>,
     policy: OnceLock<Result<Policy>>,
+    named_urls: OnceLock<Option<Arc<NamedUrls>>>,
 }
 
 impl Call {
@@ -83,6 +85,7 @@ impl Call {
             has_cwd: cwd.is_some(),
             declarations: sent.map(OnceLock::from).unwrap_or_default(),
             policy: OnceLock::new(),
+            named_urls: OnceLock::new(),
         })
     }
 
@@ -100,9 +103,14 @@ impl Call {
         )
     }
 
-    /// The same call, which will read the task file and the policy again.
+    /// The same call, which will read the task file, the policy and the labels again.
     pub fn renewed(&self) -> Self {
-        Self { declarations: OnceLock::new(), policy: OnceLock::new(), ..self.clone() }
+        Self {
+            declarations: OnceLock::new(),
+            policy: OnceLock::new(),
+            named_urls: OnceLock::new(),
+            ..self.clone()
+        }
     }
 
     pub fn store(&self) -> &Store {
@@ -140,6 +148,17 @@ impl Call {
                 .try_fold(own, |policy, remote| policy.with_sent(&remote.policy))
         });
         policy.as_ref().map_err(Error::clone)
+    }
+
+    /// The task's URL through the proxy, if that runs. It is of no use on another machine.
+    pub fn named_url(&self, record: &Record) -> Option<String> {
+        if record.url.is_none() || self.caller.remote.is_some() {
+            return None;
+        }
+        self.named_urls
+            .get_or_init(|| NamedUrls::read(self.store()).map(Arc::new))
+            .as_ref()?
+            .of(record)
     }
 
     pub fn origin(&self) -> Origin {

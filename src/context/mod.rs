@@ -7,6 +7,7 @@ mod declarations;
 mod definition;
 mod job_name;
 mod lookup;
+mod named_urls;
 mod policy;
 mod run_end;
 mod waiter;

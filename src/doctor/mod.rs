@@ -3,6 +3,7 @@
 
 mod browser;
 mod finding;
+mod proxy;
 
 use std::{
     env,
@@ -78,6 +79,7 @@ async fn own_files(Folders { state, settings_file, log_base }: &Folders) -> Vec<
         findings
             .extend(tasks(&store, limit).unwrap_or_else(|it| vec![Finding::refusal("tasks", &it)]));
         findings.push(browser::examine(&store).await);
+        findings.push(proxy::examine(&store));
         let hosts = remote::linked_hosts(&store).await;
         if !hosts.is_empty() {
             findings.push(Finding::ok(

@@ -11,6 +11,7 @@
 //! projects/ID/              events, marks, and the last good task file (project.rs)
 //! projects/ID/tasks/ID/     one task's status, locks and socket (task_dir.rs)
 //! shell-paths/ID            the PATH that the user's shell last gave in some folder
+//! proxy/                    the proxy, and the labels of named URLs (proxy.rs)
 //! ```
 //!
 //! Reading creates nothing, so it works where the folder cannot be written.
@@ -18,6 +19,7 @@
 mod admission;
 pub mod files;
 mod journal;
+mod labels;
 mod later_version;
 mod listeners;
 mod lock;
@@ -27,6 +29,7 @@ mod once;
 mod processes;
 mod project;
 mod prompt;
+mod proxy;
 mod prune;
 mod queue;
 mod record;
@@ -37,12 +40,14 @@ mod task_lock;
 
 pub use admission::{Admission, PortRefusal};
 pub use journal::{AfterEnd, Event, EventKind, Position};
+pub use labels::Labels;
 pub use listeners::Listeners;
 pub use lock::Lock;
 pub use marks::Mark;
 pub use processes::LostRun;
 pub use project::{Project, project_on_host};
 pub use prompt::{Prompt, QUIET_AFTER_PROMPT};
+pub use proxy::{ProxyDir, ProxyRecord};
 pub use prune::Retention;
 pub use queue::{HeldPlace, Place, Queue, QueuedJob};
 pub use record::{Definition, EndedRun, Origin, PendingRestart, Record, Wake};

@@ -14,6 +14,7 @@ mod guard_worker;
 mod hosting;
 mod labels;
 mod measurements;
+mod named_urls;
 mod off_thread;
 mod one_off;
 mod reload;
@@ -35,6 +36,7 @@ pub use follow::{Following, Subscription};
 pub use guard::Guard;
 pub use guard_worker::{ARGUMENT as GUARD_ARGUMENT, main as guard_main};
 pub use hosting::{Hosted, answer_other_machine};
+pub use named_urls::MayStart;
 pub use off_thread::off_thread;
 pub use task_file::{draft_task_file, write_task_file};
 pub use up::{Stack, StackTask};
@@ -49,8 +51,9 @@ pub use crate::{
     context::{Caller, Inbox, Options, Restrictions},
     doctor::{Finding, Level, examine},
     guard::{Action, Agent, Alert, Occasion},
-    local::Terminal,
+    local::{Serving, Terminal},
     notices::{Conversation, EndNotice},
+    store::ProxyRecord,
 };
 use crate::{
     api::{Answer, Operation, Place, Request, Status, Stop, Stopped},

@@ -39,6 +39,7 @@ impl Task {
                 .map(Into::into)
                 .filter(|_| record.state == State::Starting || record.pending_restart.is_some()),
             url: record.url.clone(),
+            named_url: call.named_url(record),
             urls: record.listeners.urls.clone(),
             ports: record.ports.clone(),
             started_at: Some(record.started_at.to_string()),
@@ -71,6 +72,7 @@ impl Task {
             reason_code: None,
             waiting_for: None,
             url: None,
+            named_url: None,
             urls: Vec::new(),
             ports: Vec::new(),
             started_at: None,

@@ -30,6 +30,7 @@ mod ports;
 mod projects;
 mod protocol;
 mod queues;
+mod proxy;
 mod readiness;
 mod reload;
 mod remote;

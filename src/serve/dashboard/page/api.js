@@ -8,6 +8,7 @@
  *   name: string, command: string, cwd: string, alive: boolean, state: string, kind: string,
  *   description?: string, pid?: number, run?: number, exit_code?: number, signal?: string,
  *   reason?: string, waiting_for?: string, url?: string, urls?: string[], ports?: number[],
+ *   named_url?: string,
  *   started_at?: string,
  *   ended_at?: string, restarts?: number, stale?: boolean, host?: string,
  *   problems: Problem[], usage: Usage | null, staleness: string | null, unmeasured: string | null,

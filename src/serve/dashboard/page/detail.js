@@ -21,7 +21,8 @@ export function showDetail(board, chosen, task) {
   setText(byId("state"), stateName(task));
   byId("state").dataset.tone = tone(task);
   setLink(byId("url"), task.url);
-  showOtherUrls((task.urls ?? []).filter((url) => url !== task.url));
+  const otherUrls = (task.urls ?? []).filter((url) => url !== task.url);
+  showOtherUrls(task.named_url ? [task.named_url, ...otherUrls] : otherUrls);
   setText(byId("description"), task.description ?? "");
   setText(byId("command"), task.command);
   setText(byId("note"), noteOn(task));
