@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     ensure::dependency_failed,
-    ensure_hints::{STUCK_QUIET, blocking_errors},
+    stalls::{STUCK_QUIET, blocking_errors},
 };
 use crate::{
     api::Task,
