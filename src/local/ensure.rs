@@ -23,7 +23,7 @@ use crate::{
 const LOOK_LIFETIME: Duration = Duration::from_millis(50);
 const OUTPUT_LINES: usize = 20;
 /// A stall sends no event, so it is looked for this often.
-const STALL_POLL: Duration = Duration::from_millis(300);
+pub const STALL_POLL: Duration = Duration::from_millis(300);
 
 pub async fn ensure(call: &Call, request: &Ensure) -> Result<Ensured> {
     let (name, given) = (request.name.parse::<Name>()?, request.overlay()?);

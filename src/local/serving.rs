@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    ensure::dependency_failed,
-    stalls::{STUCK_QUIET, blocking_errors},
+    ensure::{STALL_POLL, dependency_failed},
+    stalls::is_stuck,
 };
 use crate::{
     api::Task,
@@ -28,7 +28,7 @@ const OUTPUT_LINES: usize = 30;
 /// Whether a task can take a request.
 pub enum Serving {
     At(Url),
-    /// It has ended, is stuck on an error, or has no URL. With its last lines.
+    /// It has ended, is stuck, or has no URL. With its last lines.
     Unavailable(Box<Task>, String),
 }
 
@@ -37,18 +37,19 @@ pub async fn await_serving(call: &Call, dir: &TaskDir, record: Record) -> Result
     let has_verdict =
         |record: &Record| matches!(record.state, State::Ready | State::Running | State::Unhealthy);
     let is_serving = |record: &Record| has_verdict(record) && record.url.is_some();
-    let mut waiter = RunWaiter::new(call, dir.clone(), record, Instant::now() + LONGEST_WAIT);
-    let (began, mut without_verdict_at) = (Instant::now(), Instant::now());
-    while !is_serving(waiter.record()) && !waiter.is_over() {
+    let (first_run, deadline) = (record.target_run(), Instant::now() + LONGEST_WAIT);
+    let mut waiter = RunWaiter::new(call, dir.clone(), record, deadline);
+    let mut listener_deadline = Instant::now() + LISTENER_WAIT;
+    while !is_serving(waiter.record())
+        && !waiter.is_over()
+        && Instant::now() < deadline.min(listener_deadline)
+    {
+        waiter.next_within(Interest::Readiness, STALL_POLL).await?;
         if !has_verdict(waiter.record()) {
-            without_verdict_at = Instant::now();
-        }
-        let has_changed = waiter.next_within(Interest::Readiness, STUCK_QUIET / 3).await?;
-        if without_verdict_at.elapsed() > LISTENER_WAIT
-            || began.elapsed() >= LONGEST_WAIT
-            || !(has_changed || blocking_errors(waiter.record()).is_empty())
-        {
-            break;
+            if is_stuck(call, waiter.record(), first_run) {
+                break;
+            }
+            listener_deadline = Instant::now() + LISTENER_WAIT;
         }
     }
     let record = waiter.into_record();
