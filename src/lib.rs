@@ -75,6 +75,7 @@ pub use task::{Kind, PortChoice, Restart, State};
 ///
 /// Each task's keeper is the calling program, run again. In such a process this does not return.
 pub fn init() {
+    keeper::CAN_KEEP.store(true, Ordering::Relaxed);
     if env::args_os().nth(1).is_some_and(|argument| argument == os::KEEPER_ARGUMENT) {
         let outcome = match env::args_os().nth(2).as_deref().and_then(|role| role.to_str()) {
             Some(remote::FORWARDER_ARGUMENT) => remote::forwarder_main(),
@@ -86,7 +87,6 @@ pub fn init() {
         };
         std::process::exit(outcome.is_err().into());
     }
-    keeper::CAN_KEEP.store(true, Ordering::Relaxed);
 }
 
 /// The whole `taskward` program.

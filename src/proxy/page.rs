@@ -141,7 +141,10 @@ impl Page {
         };
         let awaited = task.waiting_for.as_ref().map(|what| format!("waiting for {what}"));
         let reason = task.reason.clone().or(awaited).map(|text| format!(": {text}"));
-        let message = format!("In {}{}", task.cwd, reason.unwrap_or_default());
+        let mut message = format!("In {}{}.", task.cwd, reason.unwrap_or_default());
+        if matches!(state, State::Stopped | State::Lost) {
+            message += " A request starts only the services that tasks.toml declares.";
+        }
         let page = Self::new(StatusCode::BAD_GATEWAY, title, message);
         Self { details: output, ending: Ending::Link("Try again"), ..page }
     }

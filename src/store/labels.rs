@@ -19,7 +19,7 @@ const HASH_DIGITS: usize = 4;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Labels {
-    /// A project with no labels is one that the proxy was told of.
+    /// Each project's labels, by task. A project with none is one that the proxy was told of.
     projects: BTreeMap<PathBuf, BTreeMap<Name, String>>,
 }
 

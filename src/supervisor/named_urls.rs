@@ -57,13 +57,13 @@ impl Supervisor {
         let (project, name) = self.owner_of(label)?;
         let caller = Caller {
             audience: Audience::Person,
+            // The project's agents must still get their notice of a failure.
+            is_passive: true,
             project: Some(project),
             progress: Some(progress),
             ..Caller::default()
         };
         let call = self.call(&caller)?;
-        // Passive, so that the project's agents still get a notice of a failure.
-        let passive = self.call(&Caller { is_passive: true, ..caller })?;
         let dir = call.state().task_dir(&name);
         let is_declared = || call.declarations().get(&name).is_some_and(is_local_service);
 
@@ -74,12 +74,11 @@ impl Supervisor {
                 return Ok(None);
             }
             let request = Ensure { wait_secs: Some(0.0), ..Ensure::new(name.as_str()) };
-            dispatch::perform(&passive, request).await?;
+            dispatch::perform(&call, request).await?;
             record = dir.read()?;
         }
         let record = record.ok_or_else(|| not_here(&call, &name))?;
-        let waiting = if record.state.is_active() { &call } else { &passive };
-        local::await_serving(waiting, &dir, record).await.map(Some)
+        local::await_serving(&call, &dir, record).await.map(Some)
     }
 
     fn owner_of(&self, label: &str) -> Result<(PathBuf, Name)> {
