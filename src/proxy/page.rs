@@ -28,12 +28,16 @@ const HEAD: &str = concat!(
     include_str!("page.css"),
     "</style>"
 );
+/// The content policy below allows this script by its hash. A `Refresh` would only scroll if the URL
+/// has a fragment.
+const RELOAD: &str = "<script>location.reload()</script>";
 const HEADERS: [(&str, &str); 3] = [
     ("cache-control", "no-store"),
     ("x-content-type-options", "nosniff"),
     (
         "content-security-policy",
-        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; \
+         script-src 'sha256-9gOBGqEQINNDuds+tkXbNzih6klbz+KeCyxEj4KRLeM='",
     ),
 ];
 
@@ -197,7 +201,7 @@ impl Step {
     fn into_html(self) -> String {
         match self {
             Self::Waiting(line) => format!("<p class=step role=status>{}</p>", escape(&line)),
-            Self::Ready => "<meta http-equiv=refresh content=0>".into(),
+            Self::Ready => RELOAD.into(),
             Self::Failed(page) => page.html(),
         }
     }
