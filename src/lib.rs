@@ -56,6 +56,7 @@ mod supervisor;
 mod task;
 mod terminal;
 mod text;
+mod tui;
 mod view;
 mod watch;
 

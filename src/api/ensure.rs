@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config,
     error::Result,
-    task::{Command, Overlay, PortChoice, Restart, check_env, compile_pattern},
+    task::{Command, Kind, Overlay, PortChoice, Restart, State, check_env, compile_pattern},
 };
 
 /// Starts a service unless it runs already, and waits for a verdict on it.
@@ -100,6 +100,15 @@ pub enum EnsureStatus {
     Restarted,
     /// It ended or could not start.
     Failed,
+}
+
+impl Ensured {
+    /// The hint, unless it only says how to wait for a verdict, which a view does by itself.
+    pub(crate) fn hint_for_view(&self) -> Option<String> {
+        let is_pending = matches!(self.task.state, State::Starting | State::Stopping)
+            || (self.task.kind == Kind::Job && self.task.alive);
+        self.hint.clone().filter(|_| !is_pending)
+    }
 }
 
 impl Ensure {

@@ -72,6 +72,16 @@ pub enum Ask {
     Tunnel(Address),
     /// The same, to any port that the task listens on.
     TunnelToPort { task: Address, port: u16 },
+    /// Answered with whether the task runs on a terminal.
+    Terminal { name: String, cwd: Option<String>, action: Option<TerminalAction> },
+}
+
+/// What a person does to a task's terminal.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TerminalAction {
+    Keys(Vec<u8>),
+    Resize { rows: u16, columns: u16 },
 }
 
 /// The caller's policy, which holds on the host too. Read-only is enforced before sending.
@@ -158,8 +168,13 @@ impl Ask {
     pub fn writes(&self) -> bool {
         match self {
             Self::Tool(request) => request.writes(),
-            ask => matches!(ask, Self::Reload(_)),
+            ask => matches!(ask, Self::Reload(_) | Self::Terminal { action: Some(_), .. }),
         }
+    }
+
+    /// Whether it may be sent again after a cut. Keys have no receipt, and would be typed twice.
+    pub fn is_repeatable(&self) -> bool {
+        !matches!(self, Self::Terminal { action: Some(TerminalAction::Keys(_)), .. })
     }
 }
 

@@ -55,6 +55,8 @@ pub enum Command {
     /// List the project's tasks
     #[command(visible_aliases = ["ls", "ps"])]
     List(List),
+    /// Show the tasks and their output on one screen, with keys to control them
+    Tui,
     /// Show one task in detail
     Status(Status),
     /// Print a task's declared variables and ports, for a shell to eval

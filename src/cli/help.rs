@@ -19,7 +19,7 @@ const OVERVIEW: &str = "\
   taskward setup claude --hooks         give the same tasks to a coding agent";
 
 const EXAMPLES: &[(&str, &[&str])] = &[
-    ("up", &["up", "up -d web"]),
+    ("up", &["up", "up --tui", "up -d web"]),
     ("down", &["down --purge"]),
     (
         "ensure",

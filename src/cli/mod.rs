@@ -19,6 +19,7 @@ mod setup;
 mod task_file;
 mod tasks;
 mod token;
+mod tui;
 mod up;
 
 use std::{env, process::ExitCode};
@@ -88,6 +89,7 @@ async fn dispatch(command: Command, options: Options, console: &Console) -> Resu
         Command::Status(status) => session(options)?.status(status).await,
         Command::Logs(logs) => logs::run(logs, session(options)?).await,
         Command::Up(up) => up::run(up, session(options)?).await,
+        Command::Tui => tui::run(session(options)?).await,
         Command::Attach(attach) => attach::run(attach, session(options)?).await,
         Command::Init(init) => task_file::init(init, options, console),
         Command::Validate(validate) => task_file::validate(validate, session(options)?),

@@ -1,10 +1,8 @@
 //! `taskward serve`.
 
 use std::{
-    env,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
-    process::Stdio,
 };
 
 use serde_json::json;
@@ -96,20 +94,10 @@ fn show_urls(console: &Console, supervisor: &Supervisor, url: &str, link: Option
     }
 }
 
-/// `BROWSER` names the program, and `none` asks for none.
 fn open_browser(supervisor: &Supervisor, link: &str) -> Result<()> {
-    let usual = if env::consts::OS == "macos" { "open" } else { "xdg-open" };
-    let program = env::var_os("BROWSER").filter(|it| !it.is_empty()).unwrap_or(usual.into());
-    if program == "none" {
-        return Ok(());
-    }
-    let mut browser = std::process::Command::new(&program);
-    browser.arg(sign_in_page(supervisor, link)?);
-    browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    // In a session of its own, so that Ctrl-C on the server does not close the person's browser.
-    os::isolate(&mut browser, os::Terminal::None);
-    let started = tokio::process::Command::from(browser).spawn();
-    started.map(drop).map_err(|cause| Error::invalid(format!("{}: {cause}", program.display())))
+    let Some(program) = os::browser_program() else { return Ok(()) };
+    let started = os::open_with(&program, sign_in_page(supervisor, link)?);
+    started.map_err(|cause| Error::invalid(format!("{}: {cause}", program.display())))
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -19,6 +19,21 @@ use crate::{
 const MAX_ENDED: usize = 100;
 
 pub fn list(call: &Call, request: &List) -> Result<Listing> {
+    list_with(call, request, StoppedTasks::OnlyIfDeclared)
+}
+
+/// For a view, from which a stopped task can be started again.
+pub fn list_with_stopped(call: &Call, request: &List) -> Result<Listing> {
+    list_with(call, request, StoppedTasks::All)
+}
+
+#[derive(PartialEq, Eq)]
+enum StoppedTasks {
+    OnlyIfDeclared,
+    All,
+}
+
+fn list_with(call: &Call, request: &List, stopped: StoppedTasks) -> Result<Listing> {
     let (mut own, mut hint) = (Vec::new(), None);
     let shared = || call.workspace.records.lock().unwrap_or_else(PoisonError::into_inner);
     let mut cache = mem::take(&mut *shared()).renewed();
@@ -60,7 +75,7 @@ pub fn list(call: &Call, request: &List) -> Result<Listing> {
     });
 
     others.extend(inline);
-    if !request.all && !request.live {
+    if !request.all && !request.live && stopped == StoppedTasks::OnlyIfDeclared {
         let left_out = keep_recent(&mut others);
         hint = hint.or((left_out > 0).then_some(Hint::OlderTasksLeftOut(left_out)));
     }

@@ -1,6 +1,7 @@
 //! The keyboard and the size of a task's terminal, for a person who attaches to it.
 
 use crate::{
+    api::relay::TerminalAction,
     context::Call,
     error::{ErrorCode, Result},
     keeper::{self, Request},
@@ -26,19 +27,19 @@ impl Terminal {
         Ok(record.spec().pty.then_some(Self { call, dir }))
     }
 
-    /// Keys that come between two runs are dropped.
-    pub async fn send_keys(&self, keys: &[u8]) -> Result<()> {
+    /// Between two runs it does nothing.
+    pub async fn perform(&self, action: TerminalAction) -> Result<()> {
         // The policy is read each time, so that a tightened one holds at once.
         self.call.renewed().policy()?.permit_writing()?;
-        let input = Request::Input { bytes: keys.to_vec().into(), signal: None, eof: false };
-        match keeper::ask(&self.dir, &input).await?.into_record() {
+        let request = match action {
+            TerminalAction::Keys(keys) => {
+                Request::Input { bytes: keys.into(), signal: None, eof: false }
+            }
+            TerminalAction::Resize { rows, columns } => Request::Resize { rows, columns },
+        };
+        match keeper::ask(&self.dir, &request).await?.into_record() {
             Err(error) if error.code != ErrorCode::InvalidArgument => Err(error),
             _ => Ok(()),
         }
-    }
-
-    /// Each run has a new terminal, which needs this again.
-    pub async fn resize(&self, rows: u16, columns: u16) {
-        let _ = keeper::ask(&self.dir, &Request::Resize { rows, columns }).await;
     }
 }

@@ -67,6 +67,11 @@ pub fn terminal_size() -> Option<(u16, u16)> {
     (size.ws_row > 0 && size.ws_col > 0).then_some((size.ws_row, size.ws_col))
 }
 
+/// Wakes those threads of this process that wait for the terminal's size to change.
+pub fn raise_resize() {
+    let _ = signal_hook::low_level::raise(libc::SIGWINCH);
+}
+
 /// Blocks until nobody reads standard output any more. False if that cannot be told.
 pub fn wait_until_stdout_is_closed() -> bool {
     let mut output = [PollFd::from_borrowed_fd(stdout(), PollFlags::empty())];

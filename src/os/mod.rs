@@ -6,6 +6,7 @@
 mod children;
 mod claim;
 mod console;
+mod desktop;
 mod detach;
 pub mod files;
 mod identity;
@@ -36,7 +37,10 @@ use std::hash::{BuildHasher, RandomState};
 
 pub use children::{Reaped, become_subreaper, has_subreaper, reap};
 pub use claim::{CLAIM_VARIABLE, Claim, ClaimKey};
-pub use console::{Interruptions, RawMode, terminal_size, wait_until_stdout_is_closed};
+pub use console::{
+    Interruptions, RawMode, raise_resize, terminal_size, wait_until_stdout_is_closed,
+};
+pub use desktop::{browser_program, open_with};
 pub use detach::{
     KEEPER_ARGUMENT, detach, detached_command, detached_with, spawn_detached, spawn_with_handles,
     take_handles,

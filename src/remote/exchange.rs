@@ -104,7 +104,9 @@ pub async fn exchange(
         };
         match fault {
             SessionError::Refused(error) => return Err(error),
-            SessionError::Disconnected(reason) if !was_sent => break reason,
+            SessionError::Disconnected(reason) if !was_sent || !message.ask.is_repeatable() => {
+                break reason;
+            }
             SessionError::Disconnected(reason)
                 if heard_at.elapsed() + pause + SHORTEST_ATTEMPT > REACH_TIMEOUT =>
             {

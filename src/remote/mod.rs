@@ -4,7 +4,7 @@
 //! hosts, aliases   what a host's name means
 //! route            a task's place on a host
 //! forward          one request there, and its answer as it holds on this machine
-//! read             a task's output from there, for a follower
+//! read, terminal   a task's output from there, for a follower; keys to its terminal
 //! all_hosts, check the parts of a list, a stop, a reload and a check that are on hosts
 //! exchange         a message and its answer, repeated across cuts  (pending: a start in doubt)
 //! session          one `sh` on the host, which becomes either of:
@@ -30,6 +30,7 @@ mod registry;
 mod route;
 mod session;
 mod shell;
+mod terminal;
 
 pub use all_hosts::{
     HostListing, add_remote_tasks, forget_tasks_of_removed_hosts, list_hosts, reload, stop_all,
@@ -43,3 +44,4 @@ pub use read::OutputReader;
 pub use registry::{Entry, RemoteTasks};
 pub use route::Route;
 pub use session::Mode;
+pub use terminal::Terminal;

@@ -60,6 +60,7 @@ pub async fn answer_other_machine(
     let cwd = match &ask {
         Ask::Tool(request) => request.place().cwd(),
         Ask::Read(read) => read.logs.place.cwd(),
+        Ask::Terminal { cwd, .. } => cwd.as_deref(),
         _ => None,
     };
     let call = &Call::new(&workspace, &caller, cwd)?;
@@ -91,6 +92,13 @@ pub async fn answer_other_machine(
             let (record, news) =
                 local::next_events(call, &task_dir(call, &task), since, &mut position).await?;
             encode(&Watched { task: view(call, &record), news, position })
+        }
+        Ask::Terminal { name, action, .. } => {
+            let terminal = local::Terminal::of(call.clone(), &name).await?;
+            if let (Some(terminal), Some(action)) = (&terminal, action) {
+                terminal.perform(action).await?;
+            }
+            terminal.is_some().into()
         }
         Ask::Tunnel(task) => {
             tunnel = Some(connect(call, &task, None).await?);

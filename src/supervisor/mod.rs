@@ -21,6 +21,7 @@ mod reload;
 mod resume;
 mod route;
 mod task_file;
+mod terminal;
 mod ticket;
 mod up;
 mod watch_board;
@@ -39,6 +40,7 @@ pub use hosting::{Hosted, answer_other_machine};
 pub use named_urls::MayStart;
 pub use off_thread::off_thread;
 pub use task_file::{draft_task_file, write_task_file};
+pub use terminal::Terminal;
 pub use up::{Stack, StackTask};
 pub use watch_board::BoardChanges;
 pub use watch_tasks::Projects;
@@ -51,12 +53,12 @@ pub use crate::{
     context::{Caller, Inbox, Options, Restrictions},
     doctor::{Finding, Level, examine},
     guard::{Action, Agent, Alert, Occasion},
-    local::{Serving, Terminal},
+    local::Serving,
     notices::{Conversation, EndNotice},
     store::ProxyRecord,
 };
 use crate::{
-    api::{Answer, Operation, Place, Request, Status, Stop, Stopped},
+    api::{Answer, Operation, Place, Request, Stop, Stopped},
     context::{Call, Workspace},
     error::Result,
     notices,
@@ -126,29 +128,6 @@ impl Supervisor {
     pub(crate) fn guard(&self, agent: Agent, cwd: &Path, action: &Action) -> Result<Guard> {
         let caller = Caller { is_passive: true, ..Caller::default() };
         Guard::after(&self.call(&caller)?, agent, cwd, action)
-    }
-
-    /// The terminal of the task that `request` names, if it has one and is on this machine.
-    pub(crate) async fn terminal(
-        &self,
-        caller: &Caller,
-        request: &Status,
-    ) -> Result<Option<Terminal>> {
-        let call = self.call_at(caller, &request.place)?;
-        match route::choose(&call, &request.clone().into())? {
-            Some(_) => Ok(None),
-            None => Terminal::of(call, &request.name).await,
-        }
-    }
-
-    /// Notes for a task of this machine that a person is attached to it. Never returns.
-    pub(crate) async fn stay_attached<T>(&self, caller: &Caller, request: &Status) -> T {
-        if let Ok(call) = self.call_at(caller, &request.place)
-            && let Ok(None) = route::choose(&call, &request.clone().into())
-        {
-            crate::local::stay_attached(&call, &request.name).await;
-        }
-        std::future::pending().await
     }
 
     /// Refuses if the policy is read-only.

@@ -23,6 +23,7 @@ use crate::{
 const HOST_POLL: Duration = Duration::from_secs(1);
 
 /// The tasks that one `up` has started or found running, dependencies first.
+#[derive(Clone)]
 pub struct Stack {
     call: Call,
     pub members: Vec<StackTask>,
@@ -155,33 +156,10 @@ impl Stack {
     /// still need stays.
     pub async fn stop_own(&self) -> Result<Stopped> {
         let call = &self.call;
-        let (mut dirs, mut on_hosts) = (Vec::new(), Vec::new());
         if self.has_marked_project {
             call.state().mark_down();
-            let remote_tasks = RemoteTasks::of(call).own();
-            for name in added_entries(call) {
-                dirs.push(call.state().task_dir(&name));
-                let live = remote_tasks.iter().filter(|it| it.is_declared && it.is_live());
-                let own = live.filter(|it| it.address.name == name);
-                on_hosts.extend(own.map(|it| (name.clone(), Some(it.host.clone()))));
-            }
         }
-        for StackTask(_, member) in self.members.iter().rev().filter(|member| member.is_started()) {
-            match member {
-                Launched::Here(here) => {
-                    // Once someone else has started a task again, it is theirs. A reload that does
-                    // so gives it a new keeper, but keeps its origin.
-                    let is_own = here.dir.read().ok().flatten().is_some_and(|it| {
-                        it.keeper == here.record.keeper
-                            || it.origin.tool_use == call.caller.tool_use
-                    });
-                    dirs.extend(is_own.then(|| here.dir.clone()));
-                }
-                Launched::OnHost(name, first) => {
-                    on_hosts.push((name.clone(), first.task.host.clone()))
-                }
-            }
-        }
+        let (mut dirs, on_hosts) = self.own_tasks();
         let (mut stopped, mut outcome) = (Vec::new(), Ok(()));
         for (name, host) in on_hosts {
             let request = Stop { place: Place { host, cwd: None }, ..Stop::new(name.as_str()) };
@@ -200,6 +178,48 @@ impl Stack {
         let hints = answer.hint.take().into_iter().chain(left_running.map(|it| call.word(it)));
         answer.hint = hints.reduce(|first, second| format!("{first} {second}"));
         Ok(answer)
+    }
+
+    /// The tasks that [`Stack::stop_own`] would stop now, some of which may have ended.
+    pub fn names_to_stop(&self) -> Vec<Name> {
+        let (mut dirs, on_hosts) = self.own_tasks();
+        let _hint = self.spare_needed(&mut dirs);
+        let here = dirs.iter().filter_map(|dir| Some(dir.read().ok()??.name));
+        on_hosts.into_iter().map(|(name, _)| name).chain(here).collect()
+    }
+
+    /// What this `up` started, dependants first: here, and by name and host elsewhere.
+    fn own_tasks(&self) -> (Vec<TaskDir>, Vec<(Name, Option<String>)>) {
+        let call = &self.call;
+        let (mut dirs, mut on_hosts) = (Vec::new(), Vec::new());
+        if self.has_marked_project {
+            let remote_tasks = RemoteTasks::of(call).own();
+            for name in added_entries(call) {
+                dirs.push(call.state().task_dir(&name));
+                let live = remote_tasks.iter().filter(|it| it.is_declared && it.is_live());
+                let own = live.filter(|it| it.address.name == name);
+                on_hosts.extend(own.map(|it| (name.clone(), Some(it.host.clone()))));
+            }
+        }
+        for StackTask(starter, member) in
+            self.members.iter().rev().filter(|member| member.is_started())
+        {
+            match member {
+                Launched::Here(here) => {
+                    // Once someone else has started a task again, it is theirs. A reload that does
+                    // so gives it a new keeper, but keeps its origin.
+                    let is_own = here.dir.read().ok().flatten().is_some_and(|it| {
+                        it.keeper == here.record.keeper
+                            || it.origin.tool_use == starter.caller.tool_use
+                    });
+                    dirs.extend(is_own.then(|| here.dir.clone()));
+                }
+                Launched::OnHost(name, first) => {
+                    on_hosts.push((name.clone(), first.task.host.clone()))
+                }
+            }
+        }
+        (dirs, on_hosts)
     }
 
     /// Takes out of `doomed` the services that another live task depends on. Gives a hint if a

@@ -139,8 +139,10 @@ impl TaskChanges {
     pub(super) fn look(&mut self) -> Result<Overview> {
         self.take_answer_of_hosts();
         let call = self.call.renewed();
-        let listing =
-            local::list(&call, &List { all: self.projects == Projects::All, ..List::default() })?;
+        let listing = local::list_with_stopped(
+            &call,
+            &List { all: self.projects == Projects::All, ..List::default() },
+        )?;
         let mut by_project = BTreeMap::from([(call.project.clone(), Vec::new())]);
         for task in listing.tasks.into_iter().filter(|task| task.host.is_none()) {
             let project = task.project.as_ref().map_or(call.own_project.clone(), PathBuf::from);

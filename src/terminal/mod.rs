@@ -121,6 +121,10 @@ impl Emulator {
         }
     }
 
+    pub fn screen(&self) -> &vt100::Screen {
+        self.parser.screen()
+    }
+
     pub fn size(&self) -> Size {
         let (rows, columns) = self.parser.screen().size();
         Size { rows, columns }

@@ -9,7 +9,7 @@ use std::{
 
 use regex::Regex;
 
-const FRONT_ENDS: [&str; 7] = ["cli", "mcp", "serve", "proxy", "hook", "relay", "setup"];
+const FRONT_ENDS: [&str; 8] = ["cli", "tui", "mcp", "serve", "proxy", "hook", "relay", "setup"];
 /// From the top down. A module may import from its own layer and from those below it.
 const LAYERS: [&[&str]; 7] = [
     &FRONT_ENDS,

@@ -1,6 +1,7 @@
 //! `taskward up`, and the other commands that start several tasks.
 
 mod verdicts;
+mod with_tui;
 
 use std::{cell::Cell, future::pending, pin::pin, time::Duration};
 
@@ -28,6 +29,7 @@ const NOTICE_INTERVAL: Duration = Duration::from_millis(300);
 const LAST_LINES_WAIT: Duration = Duration::from_millis(300);
 const LINES_OF_RUNNING_TASK: u32 = 10;
 const LINES_OF_STARTED_TASK: u32 = 1000;
+const STOP_CUT_SHORT: &str = "Some tasks may still be running; `taskward down` stops them all.";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,6 +48,9 @@ pub struct Arguments {
     /// Do not apply changes of the task file while in the foreground
     #[arg(long, conflicts_with = "detach")]
     no_reload: bool,
+    /// Show the tasks in the terminal UI; quitting it stops what this started
+    #[arg(long, conflicts_with = "detach")]
+    tui: bool,
 }
 
 #[derive(clap::Args)]
@@ -60,22 +65,19 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
     if arguments.detach {
         return arguments.run_detached(&session, &options).await;
     }
+    if arguments.tui {
+        return with_tui::run(&arguments, &session, &options).await;
+    }
     // Signals are caught before the first start, so that Ctrl-C cannot leave a task behind.
     let mut interruptions = catch_interruptions()?;
     let (since, inbox) = (Timestamp::now(), Inbox::without_ends());
     let stack =
         session.supervisor.ensure_several(&session.caller, &arguments.names, &options).await?;
     let exit = Cell::new(Exit::Success);
-    let reload = async {
-        if !arguments.no_reload {
-            session.supervisor.reload_on_change().await;
-        }
-        pending().await
-    };
     let mut progress = pin!(arguments.show_progress(&session, &stack, since, &exit).fuse());
     let outcome = tokio::select! {
-        never = reload => never,
-        never = show_notices(&session, inbox) => never,
+        never = arguments.reload(&session) => never,
+        never = tell_notices(&session, inbox, |notice| show_notice(&session, &notice)) => never,
         shown = &mut progress => shown,
         () = interruptions.next() => {
             // Ends the line on which a terminal has echoed the key.
@@ -89,7 +91,7 @@ pub async fn run(arguments: Arguments, session: Session<'_>) -> Result<Exit> {
         // What they print as they stop is shown too.
         never = (&mut progress).then(|_| pending()) => never,
         () = interruptions.next_key() => {
-            show_hint(Some("Some tasks may still be running; `taskward down` stops them all."));
+            show_hint(Some(STOP_CUT_SHORT));
             return Ok(Exit::Failed);
         }
     };
@@ -117,7 +119,8 @@ pub async fn ensure_several(
     }
     let wait_secs = Some(wait_length(options.wait_secs, DEFAULT_WAIT_SECS)?);
     let no_deps = options.no_deps;
-    let arguments = Arguments { names, detach: true, wait_secs, no_deps, no_reload: false };
+    let arguments =
+        Arguments { names, detach: true, wait_secs, no_deps, no_reload: false, tui: false };
     arguments.run_detached(&session, &options).await
 }
 
@@ -133,14 +136,20 @@ pub async fn resume(
     if stack.members.is_empty() && stack.refusals.is_empty() && !session.console.wants_json {
         say("nothing to resume");
     }
-    let detached =
-        Arguments { names: Vec::new(), detach: true, wait_secs, no_deps: true, no_reload: false };
+    let detached = Arguments {
+        names: Vec::new(),
+        detach: true,
+        wait_secs,
+        no_deps: true,
+        no_reload: false,
+        tui: false,
+    };
     let verdicts = detached.await_verdicts(&session, &stack).await;
     Ok(verdicts.exit(wait_secs != Some(Duration::ZERO)))
 }
 
 /// What a reload has done or has failed to do, and the like. Never returns.
-async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
+async fn tell_notices<T>(session: &Session<'_>, inbox: Inbox, tell: impl Fn(String)) -> T {
     let caller = Caller {
         inbox: Some(inbox.into()),
         is_passive: true,
@@ -149,12 +158,14 @@ async fn show_notices<T>(session: &Session<'_>, inbox: Inbox) -> T {
     };
     loop {
         sleep(NOTICE_INTERVAL).await;
-        for notice in session.supervisor.notices(&caller, None) {
-            session.console.show(&json!({ "notices": [&notice] }), |_| {
-                warn(format_args!("{} {notice}", style("==>").dim()));
-            });
-        }
+        session.supervisor.notices(&caller, None).into_iter().for_each(&tell);
     }
+}
+
+fn show_notice(session: &Session, notice: &str) {
+    session.console.show(&json!({ "notices": [notice] }), |_| {
+        warn(format_args!("{} {notice}", style("==>").dim()));
+    });
 }
 
 impl Arguments {
@@ -163,6 +174,14 @@ impl Arguments {
             session.supervisor.ensure_several(&session.caller, &self.names, options).await?;
         let verdicts = self.await_verdicts(session, &stack).await;
         Ok(verdicts.exit(self.wait_secs != Some(Duration::ZERO)))
+    }
+
+    /// Never returns.
+    async fn reload<T>(&self, session: &Session<'_>) -> T {
+        if !self.no_reload {
+            session.supervisor.reload_on_change().await;
+        }
+        pending().await
     }
 
     /// Shows the verdicts and then the output. It updates `exit` as it goes, since Ctrl-C may

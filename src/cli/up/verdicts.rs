@@ -128,7 +128,7 @@ impl VerdictTable {
     fn new(session: &Session, stack: &Stack, arguments: &Arguments) -> Self {
         let (shows_output, has_waited) =
             (arguments.detach, arguments.wait_secs != Some(Duration::ZERO));
-        let is_silent = session.console.wants_json;
+        let is_silent = session.console.wants_json || arguments.tui;
         let target =
             if is_silent { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
         let widths = stack.members.iter().map(|it| measure_text_width(it.name().as_str()));

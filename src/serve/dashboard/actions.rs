@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 
 use super::{Target, read_json};
 use crate::{
-    api::{Check, Checked, Ensure, Ensured, Input, Operation, Stop},
+    api::{Check, Checked, Ensure, Input, Operation, Stop},
     error::{Error, Result},
     serve::{App, listener::Addresses, refusal::Refusal},
     supervisor::{AuditEntry, Caller, Grant, off_thread},
-    task::{Kind, State as TaskState},
 };
 
 #[derive(Deserialize)]
@@ -50,7 +49,8 @@ pub async fn act(
         Action::Start | Action::Restart => {
             let force = matches!(action, Action::Restart);
             let ensure = Ensure { wait_secs, force, ..Ensure::new(name) };
-            without_advice_to_wait(actor.perform(ensure).await?)
+            let ensured = actor.perform(ensure).await?;
+            json!({ "hint": ensured.hint_for_view(), "task": ensured.task })
         }
         Action::Stop => json!(actor.perform(Stop::new(name)).await?),
         Action::Check => {
@@ -61,13 +61,6 @@ pub async fn act(
             json!(actor.perform(Input { wait_secs, ..Input::new(name, input) }).await?)
         }
     }))
-}
-
-/// The hint for a task that has no verdict yet says how to wait for one, and the page does that.
-fn without_advice_to_wait(Ensured { hint, task, .. }: Ensured) -> Value {
-    let is_pending = matches!(task.state, TaskState::Starting | TaskState::Stopping)
-        || (task.kind == Kind::Job && task.alive);
-    json!({ "hint": hint.filter(|_| !is_pending), "task": task })
 }
 
 /// An `img` cannot send the page's token, so it gets the picture itself in place of its path.
