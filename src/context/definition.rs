@@ -28,7 +28,7 @@ impl Desired {
                 Kind::Service => {
                     record.interrupted || (record.state != State::Stopped && !record.leaving)
                 }
-                // It lasts one run, for which a call that gives nothing may wait.
+                // It lasts one run, which a call that gives nothing must not restart.
                 Kind::Job => record.stays_alive() && *given == Overlay::default(),
             };
             let earlier =

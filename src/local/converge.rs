@@ -17,7 +17,7 @@ use super::{
     terminal_path,
 };
 use crate::{
-    api::{EnsureStatus, Status},
+    api::{EnsureStatus, Status, Stop, Wait},
     config,
     context::{Call, Desired, RunEnd, is_done_once},
     error::{Error, ErrorCode, Result},
@@ -209,6 +209,22 @@ impl<'a> Convergence<'a> {
                 Desired::resolve(self.call, name, last, &Overlay::default())?
             }
         };
+        // A run of one test must not pass for the suite, nor release the job's dependants.
+        let asks_for_entry = match intent {
+            Intent::Ensure { given, .. } => *given == Overlay::default(),
+            _ => matches!(intent, Intent::Dependency),
+        };
+        if asks_for_entry
+            && self.is_declared_job(name)
+            && desired.definition.overlay.alters_commands()
+        {
+            return Err(Error::invalid(format!(
+                "{name} is running with another command or env than the task file's; {} waits for \
+                 that run, and {} ends it",
+                self.call.tool::<Wait>(),
+                self.call.tool::<Stop>()
+            )));
+        }
         match &desired.definition.spec.host {
             Some(host) => Err(Error::invalid(format!(
                 "{name} is declared for the host {host}; stop it here, then ensure it again"

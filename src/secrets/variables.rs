@@ -11,7 +11,7 @@ const ESCAPED_IN_URL: &AsciiSet =
 impl Secret {
     pub fn all_in(name: &str, value: &str) -> Vec<Self> {
         let mut values = Vec::from_iter(has_secret_name(name).then(|| value.trim().to_owned()));
-        for password in url_passwords(value) {
+        for password in url_passwords(value).chain(password_parameters(value)) {
             values.push(password.into());
             values.push(percent_decode_str(password).decode_utf8_lossy().into());
         }
@@ -44,6 +44,12 @@ fn url_passwords(value: &str) -> impl Iterator<Item = &str> {
             password.split_once(['/', '?']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
         (!user.contains(['/', '[']) && !is_port_and_path).then_some(password)
     })
+}
+
+/// JDBC and libpq take `?password=…` in a URL, and .NET takes `;Password=…` in a connection string.
+fn password_parameters(value: &str) -> impl Iterator<Item = &str> {
+    let parameters = value.split(['?', '&', ';']).filter_map(|it| it.split_once('='));
+    parameters.filter(|(name, _)| name.trim().eq_ignore_ascii_case("password")).map(|it| it.1)
 }
 
 /// A terminal or a logger changes what stands between the lines of a private key, so each line

@@ -119,6 +119,23 @@ fn a_declared_job_takes_more_arguments_for_one_run() {
 }
 
 #[test]
+fn a_live_run_with_more_arguments_does_not_pass_for_the_declared_job() {
+    let world = World::new();
+    world.write(
+        "tasks.toml",
+        "[tasks.test]\nkind = 'job'\ncommand = 'sleep 0'\n\
+         [tasks.deploy]\nkind = 'job'\ncommand = 'true'\ndepends_on = 'test'",
+    );
+    assert_eq!(world.cli(&["run", "test", "--wait-secs", "0.1", "--", "600"]).code, 124);
+    for command in [&["ensure", "test"][..], &["up", "-d", "test"], &["run", "deploy"]] {
+        let answer = world.json(&[command, &["--wait-secs", "1"]].concat()).to_string();
+        assert!(answer.contains("test is running with another command"), "{answer}");
+    }
+    assert_eq!(world.cli(&["restart", "test"]).code, 0);
+    assert_eq!(world.cli(&["run", "deploy"]).code, 0);
+}
+
+#[test]
 fn the_policy_covers_one_off_commands() {
     let world = world();
     let commands: [&[&str]; 5] = [

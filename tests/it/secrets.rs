@@ -31,6 +31,21 @@ fn secrets_are_masked_before_they_reach_the_disk() {
 }
 
 #[test]
+fn a_password_that_is_a_parameter_is_masked() {
+    let world = world_with("kind = 'job'\ncommand = 'echo $JDBC $DOTNET'");
+    let variables = |first, second| {
+        [
+            format!("jdbc:mysql://db/app?password={first}&ssl=1"),
+            format!("Host=db;Password={second}"),
+        ]
+    };
+    let [jdbc, dotnet] = variables("made-up-word-1", "made-up-word-2");
+    world.write(".env", format!("JDBC={jdbc}\nDOTNET={dotnet}\n"));
+    let expected = variables("[JDBC]", "[DOTNET]").join(" ");
+    assert_eq!(text(&world.json(&["ensure", "app"])["output"]).trim(), expected);
+}
+
+#[test]
 fn masking_can_be_turned_off() {
     let world = world_with("kind = 'job'\nmask_secrets = false\ncommand = 'echo $API_TOKEN'");
     assert_eq!(text(&world.json(&["ensure", "app"])["output"]).trim(), TOKEN);

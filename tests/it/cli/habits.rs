@@ -116,7 +116,8 @@ fn another_command_for_a_job_lasts_one_run() {
         assert_eq!(world.read("ran"), "suite\n");
     }
     let one = world.json(&["ensure", "test", "--wait-secs", "0", "--", "sleep 600"]);
-    assert_eq!(pid(&world.json(&["ensure", "test", "--wait-secs", "0"])), pid(&one));
+    assert_eq!(world.cli(&["ensure", "test", "--wait-secs", "0"]).code, 2);
+    assert_eq!(pid(&world.json(&["status", "test"])), pid(&one));
     assert_eq!(world.json(&["restart", "test"])["task"]["command"], "echo suite >ran");
 }
 
