@@ -81,8 +81,15 @@ pub enum Ask {
 #[serde(rename_all = "snake_case")]
 pub enum TerminalAction {
     Keys(Vec<u8>),
-    Resize { rows: u16, columns: u16 },
+    Resize {
+        rows: u16,
+        columns: u16,
+    },
+    /// A resize that lasts for [`SIZE_HOLD_TIME`], so that it ends even if its viewer is cut off.
+    HoldSize(crate::terminal::HoldSize),
 }
+
+pub const SIZE_HOLD_TIME: std::time::Duration = std::time::Duration::from_secs(6);
 
 /// The caller's policy, which holds on the host too. Read-only is enforced before sending.
 #[derive(Clone, Serialize, Deserialize)]

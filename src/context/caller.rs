@@ -48,6 +48,7 @@ pub struct RemoteCaller {
 pub struct Inbox {
     pub since: Timestamp,
     pub tells_of_ends: bool,
+    pub tells_of_invalid_file: bool,
     state: Mutex<InboxState>,
 }
 
@@ -64,12 +65,22 @@ pub struct InboxState {
 
 impl Inbox {
     pub fn new() -> Self {
-        Self { since: Timestamp::now(), tells_of_ends: true, state: Mutex::default() }
+        Self {
+            since: Timestamp::now(),
+            tells_of_ends: true,
+            tells_of_invalid_file: true,
+            state: Mutex::default(),
+        }
     }
 
     /// For a caller that follows the tasks, and so sees their ends.
     pub fn without_ends() -> Self {
         Self { tells_of_ends: false, ..Self::new() }
+    }
+
+    /// For a caller that shows the board, which has the ends and the faults of the task file.
+    pub fn beside_board() -> Self {
+        Self { tells_of_invalid_file: false, ..Self::without_ends() }
     }
 
     pub fn state(&self) -> MutexGuard<'_, InboxState> {

@@ -21,6 +21,7 @@ use crate::{
     secrets::Secret,
     store::{Record, TaskDir, TaskLock},
     task::{Reason, Signal},
+    terminal::HoldSize,
 };
 
 /// The longest wait for an answer that a keeper should give at once.
@@ -134,6 +135,21 @@ pub async fn stay_attached(dir: &TaskDir) {
     if let Ok(Some(mut connection)) = Connection::connect(dir).await {
         let _ = connection.exchange(&Request::Attach).await;
     }
+}
+
+/// The task's terminal gets its earlier size back when this is dropped.
+pub struct HeldSize {
+    _connection: Connection,
+}
+
+/// `None` if the keeper is gone, too old for this, or between two runs.
+pub async fn hold_size(dir: &TaskDir, hold: HoldSize) -> Option<HeldSize> {
+    let (mut connection, request) =
+        (Connection::connect(dir).await.ok()??, Request::HoldSize(hold));
+    let exchange = dir.resuming_keeper(connection.exchange(&request));
+    let line = timeout(REPLY_TIMEOUT, exchange).await.ok()?.ok()??;
+    serde_json::from_slice::<Reply>(&line).ok()?.into_record().ok()??;
+    Some(HeldSize { _connection: connection })
 }
 
 /// Makes one request that the keeper answers at once. `Reply::Gone` if there is no keeper.

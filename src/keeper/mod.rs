@@ -31,8 +31,8 @@ mod shutdown;
 
 pub use bytes::Bytes;
 pub use client::{
-    CAN_KEEP, Follower, PendingLook, ask, ask_to_leave, cpu_baseline, current, launch, look,
-    secrets, stay_attached, stop_keeper,
+    CAN_KEEP, Follower, HeldSize, PendingLook, ask, ask_to_leave, cpu_baseline, current, hold_size,
+    launch, look, secrets, stay_attached, stop_keeper,
 };
 pub use entry::main;
 pub use environment::{Environment, Variables, own_path, project_bins};

@@ -15,6 +15,7 @@ use crate::{
     secrets::Secret,
     store::{Origin, Record, TaskDir},
     task::{Name, Reason, Signal, StoredReason},
+    terminal::HoldSize,
 };
 
 /// The first message to a new keeper, which is always of the sender's own version.
@@ -92,6 +93,8 @@ pub enum Request {
         rows: u16,
         columns: u16,
     },
+    /// A resize that lasts only as long as the connection.
+    HoldSize(HoldSize),
     /// Answered with [`Reply::Secrets`]. It does not count as a use of the task.
     Secrets,
     /// Answered with [`Reply::CpuBaseline`]. It does not count as a use of the task.

@@ -41,13 +41,17 @@ pub async fn serve(keeper: &Rc<Keeper>, socket: SocketListener) {
     let max_connections =
         os::files::open_limit().map_or(usize::MAX, |limit| (limit as usize / 2).max(1));
     let wait_permits = Rc::new(Semaphore::new((max_connections / 2).min(Semaphore::MAX_PERMITS)));
-    let mut connections = JoinSet::new();
+    let (mut connections, mut count) = (JoinSet::new(), 0);
     loop {
         tokio::select! {
             accepted = socket.accept(), if connections.len() < max_connections => match accepted {
                 Ok((stream, _)) => {
-                    let permits = wait_permits.clone();
-                    connections.spawn_local(serve_connection(keeper.clone(), stream, permits));
+                    count += 1;
+                    let (keeper, permits, id) = (keeper.clone(), wait_permits.clone(), count);
+                    connections.spawn_local(async move {
+                        serve_connection(&keeper, id, stream, permits).await;
+                        let _ = keeper.monitor().map(|it| it.run.release_size(id));
+                    });
                 }
                 // The process is out of descriptors until some connection ends.
                 Err(_) => sleep(Duration::from_millis(100)).await,
@@ -58,7 +62,12 @@ pub async fn serve(keeper: &Rc<Keeper>, socket: SocketListener) {
 }
 
 /// Only a connection with one of the `wait_permits` may wait, so that a stop can always connect.
-async fn serve_connection(keeper: Rc<Keeper>, stream: Socket, wait_permits: Rc<Semaphore>) {
+async fn serve_connection(
+    keeper: &Rc<Keeper>,
+    id: u64,
+    stream: Socket,
+    wait_permits: Rc<Semaphore>,
+) {
     let permit = wait_permits.try_acquire();
     let mut stream = BufReader::with_capacity(1024, stream);
     loop {
@@ -68,10 +77,14 @@ async fn serve_connection(keeper: Rc<Keeper>, stream: Socket, wait_permits: Rc<S
         }
         let reply = match serde_json::from_slice(&line) {
             // A follower whose connection is closed reads the files instead.
-            Ok(Request::Await { .. } | Request::Attach) if permit.is_err() => return,
+            Ok(Request::Await { .. } | Request::Attach | Request::HoldSize(_))
+                if permit.is_err() =>
+            {
+                return;
+            }
             Ok(request) => tokio::select! {
                 biased;
-                reply = answer(&keeper, request) => reply.unwrap_or_else(Reply::Refused),
+                reply = answer(keeper, id, request) => reply.unwrap_or_else(Reply::Refused),
                 _closed = stream.fill_buf() => return,
             },
             Err(_) => Reply::Refused(Error::internal(
@@ -85,7 +98,7 @@ async fn serve_connection(keeper: Rc<Keeper>, stream: Socket, wait_permits: Rc<S
     }
 }
 
-async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
+async fn answer(keeper: &Rc<Keeper>, connection: u64, request: Request) -> Result<Reply> {
     let task = &keeper.task;
     let _call =
         (!matches!(request, Request::Secrets | Request::CpuBaseline)).then(|| task.idle.call());
@@ -157,6 +170,10 @@ async fn answer(keeper: &Rc<Keeper>, request: Request) -> Result<Reply> {
             if eof {
                 run.input.end()?;
             }
+        }
+        Request::HoldSize(hold) => {
+            let resized = running(keeper)?.run.hold_size(connection, hold);
+            resized.map_err(|cause| Error::io("resize the terminal", &cause))?;
         }
         Request::Resize { rows, columns } => {
             let resized = running(keeper)?.run.resize(rows, columns);

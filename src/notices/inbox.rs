@@ -47,7 +47,9 @@ pub fn collect(call: &Call, inbox: &Inbox, shown_error: Option<&str>) -> Vec<Str
         );
     }
     let error = call.declarations().error.as_ref().map(|error| error.message.clone());
-    if std::mem::replace(&mut state.config_error, error.clone()) != error {
+    if inbox.tells_of_invalid_file
+        && std::mem::replace(&mut state.config_error, error.clone()) != error
+    {
         notices.extend(
             error
                 .filter(|error| Some(error.as_str()) != shown_error)

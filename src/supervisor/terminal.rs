@@ -1,10 +1,16 @@
 //! The keyboard and the size of a task's terminal, wherever the task is.
 
+use tokio::time::sleep;
+
 use super::{Caller, Supervisor, route};
 use crate::{
-    api::{Status, relay::TerminalAction},
-    error::Result,
+    api::{
+        Status,
+        relay::{SIZE_HOLD_TIME, TerminalAction},
+    },
+    error::{ErrorCode, Result},
     local, remote,
+    terminal::{HoldSize, Size},
 };
 
 pub enum Terminal {
@@ -49,6 +55,32 @@ impl Terminal {
     /// Each run has a new terminal, which needs this again.
     pub async fn resize(&self, rows: u16, columns: u16) {
         let _ = self.perform(TerminalAction::Resize { rows, columns }).await;
+    }
+
+    /// Gives the terminal this size until the returned future is dropped. That never ends, and
+    /// must be awaited meanwhile.
+    pub async fn hold_size(&self, size: Size) -> impl Future<Output = ()> + Send + '_ {
+        let hold = HoldSize { size, renews: false };
+        let held = match self {
+            Self::Here(terminal) => terminal.hold_size(hold).await,
+            Self::OnHost(terminal) => {
+                let outcome = terminal.perform(TerminalAction::HoldSize(hold)).await;
+                // An older taskward refuses the message.
+                if outcome.is_err_and(|error| error.code == ErrorCode::InvalidArgument) {
+                    self.resize(size.rows.get(), size.columns.get()).await;
+                }
+                None
+            }
+        };
+        async move {
+            let _held = held;
+            let Self::OnHost(terminal) = self else { return std::future::pending().await };
+            loop {
+                sleep(SIZE_HOLD_TIME / 3).await;
+                let renewal = TerminalAction::HoldSize(HoldSize { size, renews: true });
+                let _ = terminal.perform(renewal).await;
+            }
+        }
     }
 
     async fn perform(&self, action: TerminalAction) -> Result<()> {

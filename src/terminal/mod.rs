@@ -2,6 +2,7 @@
 
 mod panics;
 mod queries;
+pub mod refit;
 mod sequences;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,14 @@ impl Size {
         let rows = NonZeroU16::new(rows.min(MAX_ROWS))?;
         Some(Self { rows, columns: NonZeroU16::new(columns.min(MAX_COLUMNS))? })
     }
+}
+
+/// The size that a viewer wants for as long as it looks.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct HoldSize {
+    pub size: Size,
+    /// It continues a hold of the same size, and so takes the terminal from no later viewer.
+    pub renews: bool,
 }
 
 pub struct Emulator {

@@ -112,6 +112,7 @@ impl Display {
             last.cells = Buffer::empty(frame.cells.area);
             queue!(out, Clear(ClearType::All))?;
         }
+        erase_changed_rows(&mut out, &mut last.cells, &frame.cells)?;
         write_cells(&mut out, last.cells.diff_iter(&frame.cells))?;
         if out.is_empty() && frame.cursor == last.cursor {
             return Ok(());
@@ -147,6 +148,19 @@ impl Drop for Display {
 fn write(bytes: &[u8]) -> io::Result<()> {
     let mut output = io::stdout().lock();
     output.write_all(bytes).and_then(|()| output.flush())
+}
+
+/// A terminal may give a character more cells than we do, so only erasing its row removes all of it.
+fn erase_changed_rows(out: &mut Vec<u8>, shown: &mut Buffer, next: &Buffer) -> io::Result<()> {
+    let width = usize::from(next.area.width.max(1));
+    let rows = shown.content.chunks_mut(width).zip(next.content.chunks(width));
+    for (y, (shown, next)) in (0..).zip(rows) {
+        if *shown != *next && shown.iter().any(|cell| !cell.symbol().is_ascii()) {
+            queue!(out, cursor::MoveTo(0, y), Clear(ClearType::CurrentLine))?;
+            shown.iter_mut().for_each(Cell::reset);
+        }
+    }
+    Ok(())
 }
 
 fn write_cells<'a>(

@@ -1,6 +1,6 @@
 //! The workers that read a task's output for a pane: as lines, or as the screen of its terminal.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem::take, sync::Arc, time::Duration};
 
 use ratatui_core::layout::Size;
 use tokio::{
@@ -13,7 +13,7 @@ use crate::{
     api::{Batch, Logs, OutputForm, ReadOutput, Status, Task},
     error::{ErrorCode, Result},
     supervisor::{Following, Subscription, Supervisor, Terminal},
-    terminal::{self, Emulator},
+    terminal::{self, Emulator, refit::refit},
 };
 
 /// Nobody can read faster than this, and a task that prints without pause costs less.
@@ -81,7 +81,7 @@ pub struct TaskScreen {
     pub screen: vt100::Screen,
 }
 
-/// Gives the terminal of one run this size, and sends its screen whenever that changes. Sends
+/// Holds the terminal of one run at this size, and sends its screen whenever that changes. Sends
 /// `None` if there is no such screen.
 pub async fn read_screen(
     supervisor: Supervisor,
@@ -90,14 +90,14 @@ pub async fn read_screen(
     updates: Sender<Option<TaskScreen>>,
 ) -> Option<()> {
     loop {
-        let outcome = send_screens(&supervisor, &target, size, &updates).await;
+        let outcome = show_terminal(&supervisor, &target, size, &updates).await;
         updates.send(None).await.ok()?;
         outcome.err().filter(|error| error.code == ErrorCode::Unreachable)?;
         sleep(RETRY_PAUSE).await;
     }
 }
 
-async fn send_screens(
+async fn show_terminal(
     supervisor: &Supervisor,
     target: &Target,
     size: Size,
@@ -111,13 +111,30 @@ async fn send_screens(
         return Ok(());
     };
     let terminal = Arc::new(terminal);
-    terminal.resize(size.rows.get(), size.columns.get()).await;
+    let hold = terminal.hold_size(size).await;
+    tokio::select! {
+        () = hold => Ok(()),
+        outcome = send_screens(supervisor, target, &terminal, size, updates) => outcome,
+    }
+}
+
+async fn send_screens(
+    supervisor: &Supervisor,
+    target: &Target,
+    terminal: &Arc<Terminal>,
+    size: terminal::Size,
+    updates: &Sender<Option<TaskScreen>>,
+) -> Result<()> {
     let logs = Logs::new(&target.name);
     let read = ReadOutput { logs, form: OutputForm::Raw, ..ReadOutput::default() };
     let open = || follow(supervisor, target, Subscription { read: read.clone(), known: None });
     let (mut following, mut emulator, mut behind) = (open().await?, Emulator::new(size), 0);
+    let mut is_opening = true;
     while let Some(batches) = following.next().await? {
-        batches.iter().for_each(|batch| emulator.process(&batch.bytes));
+        for batch in &batches {
+            let refitted = take(&mut is_opening).then(|| refit(&batch.bytes, size)).flatten();
+            emulator.process(refitted.as_ref().unwrap_or(&batch.bytes));
+        }
         // The keeper has answered the queries and logged the rows, so they would only pile up here.
         drop((emulator.take_answers(), emulator.take_scrolled_rows()));
         let shown = TaskScreen { terminal: terminal.clone(), screen: emulator.screen().clone() };
@@ -126,6 +143,7 @@ async fn send_screens(
         if behind == MAX_BATCHES_BEHIND {
             // A new reader begins with a repaint of the present screen.
             (following, emulator, behind) = (open().await?, Emulator::new(size), 0);
+            is_opening = true;
         }
         sleep(PAUSE).await;
     }

@@ -160,6 +160,7 @@ impl Pane {
         let Ok(batch) = batch else { return };
         let is_live = source.has_caught_up;
         source.has_caught_up |= !batch.page.more;
+        self.scrollback.set_unfinished(Vec::new());
         for (is_stderr, count) in [(false, batch.redrawn.stdout), (true, batch.redrawn.stderr)] {
             self.scrollback.remove_latest(Stream { source: source.number, is_stderr }, count);
         }
@@ -170,6 +171,8 @@ impl Pane {
         } else {
             self.scrollback.merge(entries);
         }
+        let unfinished = self.sources.values().filter_map(|it| it.unfinished.clone());
+        self.scrollback.set_unfinished(unfinished.collect());
     }
 
     /// Earlier output and searches are shown as lines, even for a task with a screen.
@@ -179,8 +182,7 @@ impl Pane {
     }
 
     pub fn visible_lines(&self, height: u16) -> Vec<Line<'static>> {
-        let unfinished = Vec::from_iter(self.sources.values().flat_map(|it| &it.unfinished));
-        self.scrollback.visible(&unfinished, height.into())
+        self.scrollback.visible(height.into())
     }
 
     pub fn has_caught_up(&self) -> bool {

@@ -16,6 +16,7 @@ use crate::task::Timestamp;
 const MAX_LINES: usize = 10_000;
 const MAX_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub struct Entry {
     /// With colours as SGR sequences.
     pub text: String,
@@ -58,6 +59,8 @@ pub struct Search {
 #[derive(Default)]
 pub struct Scrollback {
     entries: VecDeque<Entry>,
+    /// How many of the last entries are lines that their tasks have not finished.
+    unfinished: usize,
     bytes: usize,
     /// The last row that is shown. Absent while the view follows the output.
     paused_at: Option<Row>,
@@ -81,6 +84,13 @@ impl Scrollback {
 
     pub fn lines_below(&self) -> usize {
         self.paused_at.map_or(0, |row| self.len().saturating_sub(row.entry + 1))
+    }
+
+    /// Replaces the unfinished lines. There must be none while other lines are added or removed.
+    pub fn set_unfinished(&mut self, entries: Vec<Entry>) {
+        self.entries.truncate(self.len() - self.unfinished);
+        self.unfinished = entries.len();
+        self.entries.extend(entries);
     }
 
     pub fn append(&mut self, entries: Vec<Entry>) {
@@ -200,10 +210,9 @@ impl Scrollback {
         }
     }
 
-    /// The last `height` rows of the view. `unfinished` lines come after all others.
-    pub fn visible(&self, unfinished: &[&Entry], height: usize) -> Vec<Line<'static>> {
-        let unfinished = unfinished.iter().filter(|_| self.is_following());
-        let mut rows: VecDeque<_> = unfinished.flat_map(|it| self.render(it, false)).collect();
+    /// The last `height` rows of the view.
+    pub fn visible(&self, height: usize) -> Vec<Line<'static>> {
+        let mut rows = VecDeque::new();
         if let Some(Row { entry: last, wrapped }) = self.bottom() {
             for index in (0..=last).rev() {
                 if rows.len() >= height {

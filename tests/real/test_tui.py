@@ -175,6 +175,54 @@ def test_a_task_with_a_terminal_is_shown_as_its_screen_and_gets_every_key(world,
     use_a_full_screen_program(tmux.run("taskward tui"))
 
 
+def test_a_terminal_gets_its_size_back_when_the_view_leaves_it_or_is_killed(world, tmux):
+    world.write("keys.py", KEYS)
+    declare(world, keys=("python keys.py", "pty = true"), other=ECHO)
+    start(world, "keys", "other")
+
+    def has_size(size):
+        eventually(f"it is {size}", lambda: f"size {size}" in world.cli("logs", "keys").stdout)
+
+    tmux.run(f"sh -c 'echo $$ > pid; exec {BINARY} tui'").see("│ size 49x20")
+    has_size("49x20")
+    tmux.press("j").see("│ begun")
+    has_size("160x40")
+    tmux.press("k").see("│ size 49x20")
+    os.kill(int((world.project / "pid").read_text()), signal.SIGKILL)
+    has_size("160x40")
+
+
+def test_bars_that_were_drawn_for_a_wider_terminal_do_not_pile_up(world, tmux):
+    draws = r"""printf 'long %070d end\n\n\n' 0
+        draw() { printf '\033[2A\033[Kone %s %s\n\033[Ktwo %s %s\n' $1 $2 $1 $2; }
+        for n in 1 2 3; do draw $n $(printf %070d 0); done
+        stty -echo; read -r n; draw $n short; sleep 600"""
+    declare(world, bars=(draws, "pty = true"))
+    start(world, "bars")
+    eventually("it has drawn", lambda: "two 3" in world.cli("logs", "bars").stdout)
+    tmux.run("taskward tui").see("│ one 3", "│ two 3")
+    tmux.press("Enter").see("Ctrl-] back")
+    screen = tmux.run("4").see("│ two 4 short", "0 end")
+    assert (screen.count("│ one"), screen.count("│ two")) == (1, 1)
+
+
+def test_characters_of_disputed_width_leave_nothing_behind(world, tmux):
+    world.write("text", "flag 🇩🇪 x\nkana ｶﾞｷﾞ x\nhindi हिन्दी किताब x\nthai น้ำ x\n")
+    declare(world, first="cat text; sleep 600", second="echo plain; sleep 600")
+    start(world, "first", "second")
+    tmux.run("taskward tui").see("│ thai")
+    screen = tmux.press("j").see("│ plain", "q quit", without="thai")
+    assert not set(screen) & set("🇩🇪ｶﾞｷहिन्दीकताबน้ำ")
+
+
+def test_an_unfinished_line_stays_in_a_pause_and_is_found(world, tmux):
+    declare(world, asks="echo begun; printf 'code %s? ' 4711; sleep 600")
+    start(world, "asks")
+    tmux.run("taskward tui").see("│ code 4711?")
+    tmux.press("f").see("paused", "│ code 4711?")
+    tmux.type("/code 4711").press("Enter").see("/code 4711 ─", without="no match")
+
+
 def test_tasks_on_a_host_are_like_any_other(world, tmux):
     with World() as far:
         far.write("keys.py", KEYS)
@@ -197,6 +245,7 @@ def test_tasks_on_a_host_are_like_any_other(world, tmux):
             assert tmux.run("again").see("got again").count("got hello") == 1
             tmux.press("C-]", "k", "s").see("last key none")
             tmux.press("q").see(PROMPT, without="? keys")
+            eventually("the size is back", lambda: "160x40" in world.cli("logs", "keys").stdout)
             tmux.run("taskward attach keys").see("size 100x30")
             tmux.press("Up").see("last key KEY_UP")
         finally:
@@ -293,8 +342,10 @@ def test_up_says_what_quitting_stops_and_stops_only_that(world, tmux):
     declare(world, **tasks)
     start(world, "earlier")
     tmux.run("taskward up --tui; echo status $?").see("● own")
+    world.write("tasks.toml", "[tasks")
+    tmux.see("Invalid task file")
     declare(world, **tasks, added="sleep 600")
-    tmux.see("● added")
+    assert "is invalid" not in tmux.see("● added", "added was started")
     tmux.click("by-key").press("s").see("● by-key", "✓ job")
     tmux.press("q").see("Quitting stops what this `up` started: own, by-key, added.")
     tmux.press("Escape").see("● own", without="Quitting")

@@ -20,7 +20,7 @@ use crate::{
 pub async fn run(arguments: &Arguments, session: &Session<'_>, options: &Ensure) -> Result<Exit> {
     require_person(session)?;
     // Signals are caught before the first start, so that Ctrl-C cannot leave a task behind.
-    let (mut interruptions, inbox) = (catch_interruptions()?, Inbox::without_ends());
+    let (mut interruptions, inbox) = (catch_interruptions()?, Inbox::beside_board());
     let stack =
         session.supervisor.ensure_several(&session.caller, &arguments.names, options).await?;
     let (sender, notices) = unbounded_channel();

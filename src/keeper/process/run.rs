@@ -17,7 +17,7 @@ use crate::{
     os::{self, PipeReader, Process, Pty, Shared, Terminal, Tree},
     secrets::Secrets,
     task::{Exit, Kind, Reason, Signal, Spec},
-    terminal::Size,
+    terminal::{HoldSize, Size},
 };
 
 pub struct Run {
@@ -167,6 +167,14 @@ impl Run {
     pub fn resize(&self, rows: u16, columns: u16) -> io::Result<()> {
         let change = self.terminal.as_ref().zip(Size::new(rows, columns));
         change.map_or(Ok(()), |(terminal, size)| terminal.resize(size))
+    }
+
+    pub fn hold_size(&self, connection: u64, hold: HoldSize) -> io::Result<()> {
+        self.terminal.as_ref().map_or(Ok(()), |terminal| terminal.hold_size(connection, hold))
+    }
+
+    pub fn release_size(&self, connection: u64) -> io::Result<()> {
+        self.terminal.as_ref().map_or(Ok(()), |terminal| terminal.release_size(connection))
     }
 
     /// Feeds the input and logs the output. `scan` gets the output with its secrets, and must keep

@@ -17,7 +17,7 @@ use crate::{
     keeper::live_task::LiveTask,
     logs::{Content, Stream},
     os::Pty,
-    terminal::{Emulator, Size},
+    terminal::{Emulator, HoldSize, Size},
 };
 
 /// Readers draw at most about this much output to get the screen.
@@ -31,6 +31,10 @@ pub struct Terminal {
     pub pty: Pty,
     task: Rc<LiveTask>,
     emulator: RefCell<Emulator>,
+    /// The size while no viewer holds another.
+    own_size: Cell<Size>,
+    /// The sizes that viewers hold, by connection. The last one counts.
+    held_sizes: RefCell<Vec<(u64, Size)>>,
     checkpoint_offset: Cell<u64>,
     /// The screen at the last transcript.
     transcribed: RefCell<Vec<String>>,
@@ -45,6 +49,8 @@ impl Terminal {
             pty,
             task,
             emulator: RefCell::new(Emulator::new(Size::DEFAULT)),
+            own_size: Cell::new(Size::DEFAULT),
+            held_sizes: RefCell::default(),
             checkpoint_offset: Cell::new(0),
             transcribed: RefCell::default(),
             is_transcribed_whole: Cell::new(false),
@@ -79,8 +85,35 @@ impl Terminal {
         emulator.take_answers()
     }
 
-    /// Whoever attaches does this first, and so finds a fresh checkpoint.
     pub fn resize(&self, size: Size) -> io::Result<()> {
+        self.own_size.set(size);
+        self.apply_size(size)
+    }
+
+    pub fn hold_size(
+        &self,
+        connection: u64,
+        HoldSize { size, renews }: HoldSize,
+    ) -> io::Result<()> {
+        let mut held = self.held_sizes.borrow_mut();
+        if renews && let Some(index) = held.iter().rposition(|&(_, it)| it == size) {
+            held.insert(index, (connection, size));
+            return Ok(());
+        }
+        held.push((connection, size));
+        self.apply_size(size)
+    }
+
+    pub fn release_size(&self, connection: u64) -> io::Result<()> {
+        let mut held = self.held_sizes.borrow_mut();
+        let latest = |held: &[(u64, Size)]| held.last().map_or(self.own_size.get(), |it| it.1);
+        let before = latest(&held);
+        held.retain(|&(holder, _)| holder != connection);
+        if latest(&held) == before { Ok(()) } else { self.apply_size(latest(&held)) }
+    }
+
+    /// Whoever attaches does this first, and so finds a fresh checkpoint.
+    fn apply_size(&self, size: Size) -> io::Result<()> {
         self.pty.resize(size.rows.get(), size.columns.get())?;
         let mut emulator = self.emulator.borrow_mut();
         emulator.resize(size);
