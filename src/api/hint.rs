@@ -69,6 +69,8 @@ pub enum Hint {
     PortsClosed(Vec<u16>),
     /// They have answered only with 503.
     PortsUnavailable(Vec<u16>),
+    /// The origins of HTTP servers that listen and have not answered.
+    ServersSilent(Vec<String>),
     /// `task` is a name and a project, unless the caller may not know them.
     UrlOfOtherTask {
         url: String,
@@ -213,6 +215,7 @@ impl Audience {
             Hint::NeverReady => "It listens on no port; if it is not meant to, wait for a pattern in its output instead.".into(),
             Hint::PortsClosed(ports) => format!("It no longer listens on port {}; {logs} may show why, and {ensure} with {force} restarts it.", join(ports.iter().map(u16::to_string), ", ")),
             Hint::PortsUnavailable(ports) => format!("Port {} still answers 503, and may be loading or broken; {logs} may show which.", join(ports.iter().map(u16::to_string), ", ")),
+            Hint::ServersSilent(urls) => format!("{} listens but has not answered, and may be slow or hung; {check} shows which.", urls.join(", ")),
             Hint::UrlOfOtherTask { url, task: Some((name, project)) } => format!("{url} leads to the task {name} of {}; if this task was meant to serve there, give it another port.", project.display()),
             Hint::UrlOfOtherTask { url, task: None } => format!("{url} leads to something outside this project; if this task was meant to serve there, give it another port."),
             Hint::DependencyMoved(name) => format!("It was given a port that {name} has since left; {force} restarts it with the new one."),

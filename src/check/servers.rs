@@ -13,8 +13,8 @@ pub struct Server {
     pub started_at: Option<Timestamp>,
 }
 
-/// The main one first. A listener that has never answered is among them only if it was said to
-/// speak HTTP, by the task or by the caller.
+/// The main one first. A listener that has never answered is among them only if it is known to
+/// speak HTTP, from an earlier run, the task's output or definition, or the caller.
 pub fn servers(record: &Record, activity: &Activity, is_said_to_serve: bool) -> Vec<Server> {
     let listeners: Vec<_> = activity.listeners().collect();
     let listener = |port| listeners.iter().find(|(address, _)| address.port() == port);
@@ -24,6 +24,11 @@ pub fn servers(record: &Record, activity: &Activity, is_said_to_serve: bool) -> 
         .chain(record.listeners.urls.iter().filter(|url| Some(*url) != record.url.as_ref()));
     // A token in the query may be good for one use only.
     let mut homes: Vec<Url> = urls.filter_map(|url| url.split('?').next()?.parse().ok()).collect();
+    for silent in record.listeners.silent_urls.iter().filter_map(|url| url.parse::<Url>().ok()) {
+        if homes.iter().all(|home| home.port() != silent.port()) {
+            homes.push(silent);
+        }
+    }
     if homes.is_empty() && (is_said_to_serve || record.owes_answer) {
         homes.extend(
             record

@@ -66,6 +66,10 @@ impl Snapshot<'_> {
         if !self.record.state.is_alive() {
             return self.restart();
         }
+        if self.is_silent() {
+            let is_at_work = self.idle < SILENT_RELOAD && self.elapsed < SILENT_WORK;
+            return self.reaction().or(is_at_work.then_some(Awaited::Wanted));
+        }
         self.start()
             .or_else(|| self.reaction())
             .or_else(|| self.build())
@@ -77,6 +81,20 @@ impl Snapshot<'_> {
     /// Whether anything makes the task take up edits.
     pub fn reloads(&self) -> bool {
         self.diagnosis.rebuilds || !self.record.spec().watch.is_empty()
+    }
+
+    /// Whether all that is missing is an answer from a server that listens. An endless loop looks
+    /// like a start that never ends, so only a request can tell.
+    fn is_silent(&self) -> bool {
+        let (record, diagnosis) = (self.record, self.diagnosis);
+        let is_building =
+            diagnosis.expects_end_marker && matches!(diagnosis.build, Build::UnderWay);
+        record.spec().kind == Kind::Service
+            && record.url.is_none()
+            && !record.listeners.silent_urls.is_empty()
+            && (record.owes_answer || record.state == State::Ready)
+            && !is_building
+            && !self.is_broken()
     }
 
     fn restart(&self) -> Option<Awaited> {

@@ -62,6 +62,7 @@ impl LiveTask {
         // After a purge, a waiter must not find its revision in a new task of the same name.
         let first_revision = u64::from(log.id) << 20;
         let lost_runs = previous.as_ref().map(Record::runs_to_clear).unwrap_or_default();
+        let known_servers = previous.as_ref().and_then(|last| last.known_servers.clone());
         let (run, written, revision, history) = previous
             .map(|last| (last.run, last.log_end, last.revision, last.history))
             .unwrap_or((0, 0, first_revision, Vec::new()));
@@ -74,6 +75,7 @@ impl LiveTask {
             revision,
             history,
             lost_runs,
+            known_servers,
             ..Record::new(name, project, log, config.definition.clone(), starter.origin)
         };
         let task = Self {

@@ -12,6 +12,8 @@ pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
         Some(Hint::PortsClosed(listeners.closed_ports.clone()))
     } else if record.state == State::Ready && !listeners.unavailable_ports.is_empty() {
         Some(Hint::PortsUnavailable(listeners.unavailable_ports.clone()))
+    } else if record.state == State::Ready && !listeners.silent_urls.is_empty() {
+        Some(Hint::ServersSilent(listeners.silent_urls.clone()))
     } else {
         url_of_other_task(call, record)
     }

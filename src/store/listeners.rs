@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::http::Url;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listeners {
@@ -13,6 +15,9 @@ pub struct Listeners {
     pub closed_ports: Vec<u16>,
     /// The ports that have answered only with 503 so far.
     pub unavailable_ports: Vec<u16>,
+    /// The origins of its HTTP servers that listen, and have not answered since they began to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub silent_urls: Vec<String>,
     /// The URLs on this machine that it gave as its own, and that may lead to another server.
     pub foreign_urls: Vec<String>,
 }
@@ -20,5 +25,23 @@ pub struct Listeners {
 impl Listeners {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+}
+
+/// Where a task has answered HTTP, in this run or an earlier one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KnownServers {
+    /// Of the command that answered. Another command may speak another protocol on the same port.
+    pub command_hash: u64,
+    /// The latest first.
+    pub origins: Vec<String>,
+    /// Beside them it had a listener that never answered.
+    pub has_other_listeners: bool,
+}
+
+impl KnownServers {
+    pub fn urls(&self) -> impl Iterator<Item = Url> {
+        self.origins.iter().filter_map(|origin| origin.parse().ok())
     }
 }

@@ -41,7 +41,7 @@ mod task_lock;
 pub use admission::{Admission, PortRefusal};
 pub use journal::{AfterEnd, Event, EventKind, Position};
 pub use labels::Labels;
-pub use listeners::Listeners;
+pub use listeners::{KnownServers, Listeners};
 pub use lock::Lock;
 pub use marks::Mark;
 pub use processes::LostRun;

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, ops::Not, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Listeners, LostRun};
+use super::{KnownServers, Listeners, LostRun};
 use crate::{
     http::Url,
     logs::{Cursor, FullScreen, Log, LogState, Reader},
@@ -61,6 +61,7 @@ pub struct Record {
     pub url: Option<String>,
     #[serde(default, skip_serializing_if = "Listeners::is_empty")]
     pub listeners: Listeners,
+    pub known_servers: Option<KnownServers>,
     /// The ports of its dependencies and of the tasks that it names, as the run was given them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub upstream_ports: BTreeMap<Name, u16>,
@@ -208,6 +209,7 @@ impl Record {
             ports: Vec::new(),
             url: None,
             listeners: Listeners::default(),
+            known_servers: None,
             upstream_ports: BTreeMap::new(),
             process: None,
             adopted: Vec::new(),

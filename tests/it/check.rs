@@ -3,6 +3,7 @@
 mod builds;
 mod edits;
 mod servers;
+mod silent;
 
 use serde_json::{Value, json};
 

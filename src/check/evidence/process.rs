@@ -24,7 +24,11 @@ impl Source for Processes {
             (_, Some(ended)) if !record.state.is_alive() => return end(context, ended),
             _ => {}
         }
-        let closed = record.listeners.closed_ports.first().map(|&port| Reason::ListenerLost(port));
+        // A port counts as closed until it serves again, but a silent server on it does listen.
+        let is_back =
+            |port| !record.listeners.silent_urls.is_empty() && record.ports.contains(port);
+        let mut closed = record.listeners.closed_ports.iter();
+        let closed = closed.find(|&port| !is_back(port)).map(|&port| Reason::ListenerLost(port));
         let fault = match &record.reason {
             reason if record.lacks_listener() || record.state == State::Unhealthy => {
                 Some(reason.as_ref().map_or("it is unhealthy".into(), Reason::to_string))
@@ -33,6 +37,9 @@ impl Source for Processes {
         };
         match fault {
             Some(fault) => vec![context.explain(fault, context.changed_at())],
+            None if !record.listeners.silent_urls.is_empty() && !context.has_answered => {
+                waiting("it to serve")
+            }
             None if record.state == State::Ready
                 && record.spec().declares_health()
                 && !context.has_answered =>

@@ -249,6 +249,17 @@ impl Endpoint {
             || repeating.is_some_and(|time| time < WORTH_WAITING)
     }
 
+    /// Whether it was asked a while ago, and has answered neither in HTTP nor in another protocol.
+    pub fn is_silent(&self) -> bool {
+        let has_spoken = matches!(
+            self.outcome(),
+            Some(
+                Outcome::Answered(_) | Outcome::Failed(Failure::NotHttp | Failure::TlsUnsupported)
+            )
+        );
+        self.is_asked() && self.reply().is_none() && !has_spoken && !self.is_worth_waiting_for()
+    }
+
     /// Whether it has answered, but only with 503.
     pub fn is_unavailable(&self) -> bool {
         matches!(self.outcome(), Some(Outcome::Answered(it)) if it.content == Content::Unavailable)

@@ -24,6 +24,7 @@ mod quiet;
 mod request;
 mod schedule;
 mod served;
+mod silent;
 mod target;
 
 pub use declared_port::DeclaredPort;

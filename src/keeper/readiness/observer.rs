@@ -10,10 +10,11 @@ use super::{
     purpose::Purpose,
     quiet::{Activity, LONG_QUIET, QuietTime, SETTLED_AGE, SETTLED_QUIET},
     served::Served,
+    silent::{known_servers, silent_urls},
 };
 use crate::{
     keeper::lifecycle::{Event, Verdict},
-    store::Listeners,
+    store::{KnownServers, Listeners},
     task::{Reason, State},
 };
 
@@ -123,8 +124,11 @@ impl Observer {
             self.served.add(&self.endpoints.confirmed());
         }
         let url = self.url();
-        let (ports, listeners) = (sorted_ports(self.endpoints.shown()), self.listeners(&url));
+        let known = known_servers(&task.record(), &self.endpoints);
+        let ports = sorted_ports(self.endpoints.shown());
+        let listeners = self.listeners(&url, known.as_ref());
         task.change(|record| {
+            record.known_servers = known;
             (record.url, record.ports, record.listeners) = (url, ports, listeners);
             record.owes_answer = owes_answer && waiting_for.is_some();
             record.waiting_for = waiting_for;
@@ -267,7 +271,7 @@ impl Observer {
         answered.map(|url| url.origin()).filter(|_| self.state == State::Ready)
     }
 
-    fn listeners(&self, url: &Option<String>) -> Listeners {
+    fn listeners(&self, url: &Option<String>, known: Option<&KnownServers>) -> Listeners {
         let mut answering = self.endpoints.confirmed();
         if !answering.is_empty() {
             answering.extend(self.endpoints.shown().filter(|it| !it.may_be_service()));
@@ -282,6 +286,7 @@ impl Observer {
             unavailable_ports: sorted_ports(
                 self.endpoints.candidates().filter(|it| it.is_unavailable()),
             ),
+            silent_urls: silent_urls(&self.monitor.task.spec(), known, &self.endpoints),
             foreign_urls: self.foreign_urls(),
         }
     }
