@@ -16,7 +16,7 @@ use crate::{
     os::MARKER_VARIABLE,
     secrets::{Secret, Secrets},
     store::Project,
-    task::{self, Kind, Name, Spec},
+    task::{self, EnvValue, Kind, Name, Spec},
 };
 
 /// Variables that an agent's client sets for its own use. A task does not inherit them.
@@ -32,6 +32,8 @@ const CLIENT_VARIABLES: [&str; 9] = [
     "GEMINI_CLI_NO_RELAUNCH",
     "NODE_CHANNEL_FD",
 ];
+const DOTENV_FILES: [&str; 4] =
+    [".env", ".env.local", ".env.development", ".env.development.local"];
 const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// What a task inherits from its caller. It is never written to disk.
@@ -131,9 +133,12 @@ impl Variables {
 
     /// What to mask in the output of a task that has these variables.
     pub fn secrets(&self, spec: &Spec) -> Secrets {
-        let masked = self.0.iter().filter(|_| spec.mask_secrets != Some(false));
-        let texts = masked.filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-        Secrets::new(texts.flat_map(|(name, value)| Secret::all_in(name, value)).collect())
+        if spec.mask_secrets == Some(false) {
+            return Secrets::new(Vec::new());
+        }
+        let texts = self.0.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        let given = texts.flat_map(|(name, value)| Secret::all_in(name, value));
+        Secrets::new(given.chain(secrets_in_dotenv_files(&spec.cwd)).collect())
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -195,6 +200,18 @@ impl Variables {
 /// This process's `PATH`.
 pub fn own_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_else(|| FALLBACK_PATH.into())).collect()
+}
+
+/// Many programs load these files themselves, so their values never pass through the environment.
+fn secrets_in_dotenv_files(directory: &Path) -> impl Iterator<Item = Secret> {
+    // Reading a named pipe would take its content away from the program.
+    let files = DOTENV_FILES.map(|name| directory.join(name)).into_iter().filter(|it| it.is_file());
+    let variables = files.flat_map(|path| config::read_env_file(&path).unwrap_or_default());
+    variables.flat_map(|(name, value)| match value {
+        EnvValue::Literal(text) | EnvValue::Template { template: text } => {
+            Secret::all_in(&name, &text)
+        }
+    })
 }
 
 /// The folders of the project's own programs, from `cwd` up to the project's root.

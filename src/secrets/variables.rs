@@ -26,7 +26,7 @@ fn has_secret_name(name: &str) -> bool {
     let is_task_url = name.starts_with("TASK_") && name.ends_with("_URL");
     let is_secret = |word: &str| {
         let upper = word.to_ascii_uppercase();
-        ["KEY", "APIKEY", "SECRETKEY", "ACCESSKEY"].contains(&&*upper)
+        ["KEY", "KEYS", "APIKEY", "SECRETKEY", "ACCESSKEY"].contains(&&*upper)
             || word.ends_with("Key")
             || ["TOKEN", "SECRET", "PASSWORD"].iter().any(|end| upper.ends_with(end))
     };

@@ -31,6 +31,14 @@ fn secrets_are_masked_before_they_reach_the_disk() {
 }
 
 #[test]
+fn a_dotenv_file_that_the_program_reads_itself_is_masked() {
+    let world = World::new();
+    world.write(".env.local", format!("API_KEYS={TOKEN}\nGREETING=made-up-greeting\n"));
+    let ran = world.mcp().call("task_run", json!({ "command": "cat .env.local", "wait_secs": 60 }));
+    assert_eq!(ran["output"], "API_KEYS=[API_KEYS]\nGREETING=made-up-greeting");
+}
+
+#[test]
 fn a_password_that_is_a_parameter_is_masked() {
     let world = world_with("kind = 'job'\ncommand = 'echo $JDBC $DOTNET'");
     let variables = |first, second| {
