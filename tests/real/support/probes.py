@@ -15,8 +15,9 @@ from .places import BINARY
 # Seconds. Only a broken build ever waits this long.
 PATIENCE = 90
 
-# Below the ranges of the system and of `port = "auto"`, and apart from a suite in another checkout.
-_ports = itertools.count(10_000 + os.getpid() % 45 * 200, 2)
+# Below the ranges of the system and of `port = "auto"`, and apart from other runs of the suite.
+_port_range = os.getpid() % 22 * 2 + int(os.environ.get("TEST_SLOT", "0"))
+_ports = itertools.count(10_000 + _port_range * 200, 2)
 
 
 class Page(NamedTuple):
