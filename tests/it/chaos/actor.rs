@@ -20,11 +20,12 @@ use crate::support::signal;
 /// Beyond `wait_secs`: for the strikes of other callers, and for a busy machine.
 const ALLOWANCE: Duration = Duration::from_secs(14);
 /// The refusals that a caller can earn by asking at the wrong moment.
-const FAIR_REFUSALS: [&str; 7] = [
+const FAIR_REFUSALS: [&str; 8] = [
     "there is no task",
     "was purged meanwhile",
     "was never started",
     "fix that and ensure",
+    "fix that and restart",
     "is running with another",
     " input",
     "the keeper ended before it answered",
