@@ -105,15 +105,15 @@ def load(port: int, connections: int, seconds: int) -> tuple[float, int]:
 
 
 def main() -> None:
-    release = Path(__file__).parents[1] / "target/release/taskward"
+    dist = Path(__file__).parents[1] / "target/dist/taskward"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=release, help="default: the release build")
+    parser.add_argument("--binary", type=Path, default=dist, help="default: the dist build")
     parser.add_argument("--connections", type=int, default=32)
     parser.add_argument("--seconds", type=int, default=3, help="for each round")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if not options.binary.exists():
-        parser.error(f"{options.binary} is missing; run `cargo build --release`, or give --binary")
+        parser.error(f"{options.binary} is missing; run `cargo build --profile dist`")
     if missing := [it for it in ("wrk", "nginx", "portless") if not shutil.which(it)]:
         parser.error(f"not on the PATH: {', '.join(missing)}")
 

@@ -21,7 +21,7 @@ GOAL_MILLIS = 30
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=REPOSITORY / "target/release/taskward")
+    parser.add_argument("--binary", type=Path, default=REPOSITORY / "target/dist/taskward")
     program = str(parser.parse_args().binary.resolve())
     here, there = Sandbox(), Sandbox()
     exports = shlex.join(f"{name}={value}" for name, value in there.env.items())

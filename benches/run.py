@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds the release binary and prints the tables of docs/benchmarks.md. Needs Linux.
+"""Builds the dist binary and prints the tables of docs/benchmarks.md. Needs Linux.
 
 Each of pitchfork, pueue, pm2 and supervisord that is on the PATH is measured too.
 """
@@ -23,7 +23,7 @@ def main() -> None:
     if options.binary:
         Taskward.program = str(options.binary.resolve())
     else:
-        build = ["cargo", "build", "--release", "--locked"]
+        build = ["cargo", "build", "--profile", "dist", "--locked"]
         subprocess.run(build, cwd=Path(__file__).parent, check=True)
 
     kinds: list[type[Subject]] = [Taskward]

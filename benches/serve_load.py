@@ -185,16 +185,16 @@ def p99(values: list[float]) -> float:
 
 
 def main() -> None:
-    release = Path(__file__).parents[1] / "target/release/taskward"
+    dist = Path(__file__).parents[1] / "target/dist/taskward"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=release, help="default: the release build")
+    parser.add_argument("--binary", type=Path, default=dist, help="default: the dist build")
     parser.add_argument("--only", choices=["clients", "flood"], help="print one table")
     parser.add_argument("--clients", type=int, default=200)
     parser.add_argument("--rate", type=int, default=50_000, help="lines a second")
     parser.add_argument("--seconds", type=float, default=30, help="for each row")
     options = parser.parse_args()
     if not options.binary.exists():
-        parser.error(f"{options.binary} is missing; run `cargo build --release`, or give --binary")
+        parser.error(f"{options.binary} is missing; run `cargo build --profile dist`")
     program, is_clean = str(options.binary.resolve()), True
     if options.only != "flood":
         with serving(program) as server:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rig import Mcp, Sandbox
 
-TASKWARD = str(Path(__file__).resolve().parent.parent / "target/release/taskward")
+TASKWARD = str(Path(__file__).resolve().parent.parent / "target/dist/taskward")
 
 
 class Subject(ABC):

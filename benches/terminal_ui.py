@@ -127,8 +127,8 @@ def flood(shown_as: str, entry: str, first_keys: bytes) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    release = Path(__file__).parents[1] / "target/release/taskward"
-    parser.add_argument("--binary", type=Path, default=release, help="the binary to measure")
+    dist = Path(__file__).parents[1] / "target/dist/taskward"
+    parser.add_argument("--binary", type=Path, default=dist, help="the binary to measure")
     Taskward.program = str(parser.parse_args().binary.resolve())
     idle()
     cases = [("lines", "", b""), ("merged lines", "", b"m"), ("its own screen", "pty = true", b"")]
