@@ -213,7 +213,7 @@ impl Audience {
             Hint::SameCommandRuns { name, url } => format!("The same command already runs here as {name}{}; use that task, unless you want two.", url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default()),
             Hint::NoListener => format!("It listens on no port; {check} shows why."),
             Hint::NeverReady => "It listens on no port; if it is not meant to, wait for a pattern in its output instead.".into(),
-            Hint::PortsClosed(ports) => format!("It no longer listens on port {}; {logs} may show why, and {ensure} with {force} restarts it.", join(ports.iter().map(u16::to_string), ", ")),
+            Hint::PortsClosed(ports) => format!("It no longer serves on port {}; {logs} may show why, and {ensure} with {force} restarts it.", join(ports.iter().map(u16::to_string), ", ")),
             Hint::PortsUnavailable(ports) => format!("Port {} still answers 503, and may be loading or broken; {logs} may show which.", join(ports.iter().map(u16::to_string), ", ")),
             Hint::ServersSilent(urls) => format!("{} listens but has not answered, and may be slow or hung; {check} shows which.", urls.join(", ")),
             Hint::UrlOfOtherTask { url, task: Some((name, project)) } => format!("{url} leads to the task {name} of {}; if this task was meant to serve there, give it another port.", project.display()),

@@ -120,7 +120,7 @@ impl fmt::Display for Reason {
                     Debugging::Prompt => "; not restarted while it waits at a prompt",
                 })
             }
-            Self::ListenerLost(port) => write!(f, "it no longer listens on port {port}"),
+            Self::ListenerLost(port) => write!(f, "it no longer serves on port {port}"),
             Self::ShellSignal(signal) => write!(f, "a shell gives this code for death by {signal}"),
             Self::DaemonEnded => write!(f, "the process that it left in the background ended"),
             Self::Timeout(None) => write!(f, "it ran past its timeout"),
@@ -250,7 +250,7 @@ mod tests {
         let end = End::because(State::Failed, Reason::ListenerLost(80));
         let stored = json!({
             "state": "failed",
-            "reason": "it no longer listens on port 80",
+            "reason": "it no longer serves on port 80",
             "typed_reason": { "listener_lost": 80 },
         });
         assert_eq!(json!(end), stored);

@@ -87,7 +87,7 @@ fn a_site_that_dies_beside_its_api_is_named_until_it_is_back_on_any_port() {
         kill(world.await_line("site.pid").parse().unwrap());
         let task = mcp.call("task_ensure", json!({ "name": "dev" }))["task"].take();
         assert_eq!((text(&task["state"]), task.get("url")), ("running", None));
-        assert_eq!(task["reason"], format!("it no longer listens on port {port}"));
+        assert_eq!(task["reason"], format!("it no longer serves on port {port}"));
         mcp.call("task_input", json!({ "name": "dev", "input": "go", "wait_secs": 0 }));
         assert_eq!(await_ready(&mut mcp)["url"], url(later));
     }
@@ -113,7 +113,7 @@ fn every_url_is_listed_and_a_second_server_that_dies_is_named() {
             (text(&task["state"]), &task["url"], task.get("urls")),
             ("ready", &json!(url(site)), None)
         );
-        assert!(text(&answer["hint"]).contains(&format!("no longer listens on port {api}")));
+        assert!(text(&answer["hint"]).contains(&format!("no longer serves on port {api}")));
     }
 }
 

@@ -117,7 +117,7 @@ fn a_settled_task_is_running_until_a_listener_comes_and_again_when_that_goes() {
     kill(fetch(text(&ready["task"]["url"])).parse().unwrap());
     let after = mcp.call("task_ensure", json!({ "name": "w" }));
     assert_eq!((text(&after["task"]["state"]), after["task"].get("url")), ("running", None));
-    assert!(text(&after["task"]["reason"]).contains("no longer listens"));
+    assert!(text(&after["task"]["reason"]).contains("no longer serves"));
 }
 
 #[test]

@@ -137,7 +137,7 @@ fn a_lost_listener_is_broken_whatever_was_printed() {
     let ensured = start(&mut mcp, "web", &format!("{SERVER} announce & echo $! >pid; disown; cat"));
     kill(world.await_line("pid").parse().unwrap());
 
-    let expected = format!("it no longer listens on port {}", ensured["task"]["ports"][0]);
+    let expected = format!("it no longer serves on port {}", ensured["task"]["ports"][0]);
     assert_eq!(messages(&check(&mut mcp, json!({}))), [expected]);
 }
 
