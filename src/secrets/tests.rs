@@ -18,10 +18,14 @@ fn masked(variables: &[(&str, &str)], text: &str) -> String {
 #[test]
 fn a_name_counts_by_its_words() {
     let is_secret = |name| !Secret::all_in(name, "twelve-chars").is_empty();
-    for name in ["KEY", "api_key", "KEY_2", "PGPASSWORD", "npm_config__authToken", "apiKey"] {
+    for name in
+        ["KEY", "api_key", "KEY_2", "PGPASSWORD", "npm_config__authToken", "apiKey", "DB_PASS"]
+    {
         assert!(is_secret(name), "{name}");
     }
-    for name in ["MONKEY", "KEYBOARD", "TOKENIZER", "SECRETARY", "PATH", "TASK_KEY_STORE_URL"] {
+    for name in
+        ["MONKEY", "KEYBOARD", "TOKENIZER", "SECRETARY", "BYPASS", "PATH", "TASK_KEY_STORE_URL"]
+    {
         assert!(!is_secret(name), "{name}");
     }
     assert!(Secret::all_in("KEY", "élevenchars").is_empty());
@@ -33,6 +37,8 @@ fn only_the_password_of_a_url_is_masked() {
         ("postgres://app:made-up-word-1@db:5432/app", "postgres://app:[U]@db:5432/app"),
         ("redis://:made/up#word@123@cache/0?a=b@c", "redis://:[U]@cache/0?a=b@c"),
         ("a://u:made-up-word-1@h,a://u:made-up-word-2@h", "a://u:[U]@h,a://u:[U]@h"),
+        ("https://0123456789abcdef01234567@errors.test/7", "https://[U]@errors.test/7"),
+        ("ssh://continuous-integration-user@host/a", "ssh://continuous-integration-user@host/a"),
         ("postgres://app:postgres@db/app", "postgres://app:postgres@db/app"),
         ("http://localhost:4873/packages/@a/b", "http://localhost:4873/packages/@a/b"),
     ] {

@@ -11,7 +11,9 @@ const ESCAPED_IN_URL: &AsciiSet =
 impl Secret {
     pub fn all_in(name: &str, value: &str) -> Vec<Self> {
         let mut values = Vec::from_iter(has_secret_name(name).then(|| value.trim().to_owned()));
-        for password in url_passwords(value).chain(password_parameters(value)) {
+        for password in
+            url_passwords(value).chain(url_keys(value)).chain(password_parameters(value))
+        {
             values.push(password.into());
             values.push(percent_decode_str(password).decode_utf8_lossy().into());
         }
@@ -26,9 +28,11 @@ fn has_secret_name(name: &str) -> bool {
     let is_task_url = name.starts_with("TASK_") && name.ends_with("_URL");
     let is_secret = |word: &str| {
         let upper = word.to_ascii_uppercase();
-        ["KEY", "KEYS", "APIKEY", "SECRETKEY", "ACCESSKEY"].contains(&&*upper)
+        ["KEY", "KEYS", "APIKEY", "SECRETKEY", "ACCESSKEY", "PASS"].contains(&&*upper)
             || word.ends_with("Key")
-            || ["TOKEN", "SECRET", "PASSWORD"].iter().any(|end| upper.ends_with(end))
+            || ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"]
+                .iter()
+                .any(|end| upper.ends_with(end))
     };
     !is_task_url && name.split(|c: char| !c.is_ascii_alphabetic()).any(is_secret)
 }
@@ -43,6 +47,18 @@ fn url_passwords(value: &str) -> impl Iterator<Item = &str> {
         let is_port_and_path =
             password.split_once(['/', '?']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
         (!user.contains(['/', '[']) && !is_port_and_path).then_some(password)
+    })
+}
+
+/// A URL's user that has no password is often a key itself, as in a Sentry DSN or a Git remote
+/// with a token. Its length and its digits tell it from a person's name.
+fn url_keys(value: &str) -> impl Iterator<Item = &str> {
+    const SHORTEST_KEY: usize = 20;
+    let users = value.split("://").skip(1).filter_map(|rest| Some(rest.split_once('@')?.0));
+    users.filter(|user| {
+        user.len() >= SHORTEST_KEY
+            && user.contains(|c: char| c.is_ascii_digit())
+            && user.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     })
 }
 
