@@ -73,5 +73,5 @@ pub fn one_line(text: &str) -> String {
 /// The main one first.
 pub fn urls(task: &Task) -> Vec<&String> {
     let others = task.urls.iter().filter(|url| Some(*url) != task.url.as_ref());
-    task.url.iter().chain(others).collect()
+    task.url.iter().chain(others).chain(&task.named_url).collect()
 }
