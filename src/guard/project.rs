@@ -153,7 +153,7 @@ impl GuardedProject {
     pub fn add_check(&self, checked: Option<&Checked>) -> Result<bool> {
         let services = self.services();
         self.update(|state| {
-            let is_up_to_date = state.searches_done == state.searches_asked;
+            let is_up_to_date = !state.is_search_due();
             if is_up_to_date {
                 state.add_check(checked, services);
             }

@@ -71,13 +71,18 @@ impl State {
     }
 
     pub fn has_work(&self) -> bool {
-        self.needs_check || self.searches_done < self.searches_asked
+        self.needs_check || self.is_search_due()
+    }
+
+    /// Whether a hook has reported since the last search began.
+    pub fn is_search_due(&self) -> bool {
+        self.searches_done < self.searches_asked
     }
 
     /// Whether the worker may yet find something that keeps `agent` from stopping.
     pub fn is_pending_for(&self, agent: &Agent) -> bool {
         let is_concerned = || self.has_open_edits(agent) || self.has_due(agent, Occasion::Stopping);
-        self.searches_done < self.searches_asked || (self.needs_check && is_concerned())
+        self.is_search_due() || (self.needs_check && is_concerned())
     }
 
     /// Whether `agent` has made a change on which no check has given a verdict.

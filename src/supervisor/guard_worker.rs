@@ -108,8 +108,7 @@ async fn await_edit(project: &GuardedProject) -> Result<()> {
     let last_change = project.read().last_change();
     loop {
         sleep(POLL_INTERVAL).await;
-        let state = project.read();
-        if state.searches_done < state.searches_asked {
+        if project.read().is_search_due() {
             search(project).await?;
             if project.read().last_change() != last_change {
                 return Ok(());
