@@ -6,6 +6,7 @@ Needs the programs that tests/real/install installs.
 
 import argparse
 import http.client
+import re
 import sys
 import threading
 import time
@@ -108,15 +109,15 @@ def sample(world: World, tally: Tally, is_over: threading.Event) -> None:
     """A browser rewrites its environment, so it is known by its profile in the world's folder."""
     home, root = f"HOME={world.home}\0".encode(), str(world.root).encode()
     while not is_over.wait(1):
-        mib, browsers = 0.0, 0
+        mib, profiles = 0.0, set()
         for entry in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 command = (entry / "cmdline").read_bytes()
                 if root in command or home in (entry / "environ").read_bytes():
                     mib += memory_mib([int(entry.name)])
-                    browsers += b"--remote-debugging-pipe" in command and b"--type=" not in command
+                    profiles.update(re.findall(rb"--user-data-dir=([^\0 ]+)", command))
         tally.peak_mib = max(tally.peak_mib, mib)
-        tally.most_browsers = max(tally.most_browsers, browsers)
+        tally.most_browsers = max(tally.most_browsers, len(profiles))
 
 
 def measure(agents: int, slots: int | None) -> list[str]:
