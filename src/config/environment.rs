@@ -7,7 +7,7 @@ use std::{
 
 use indexmap::IndexMap;
 
-use super::template;
+use super::{task_variables::is_task_variable, template};
 use crate::{
     error::{Error, Result, excerpt},
     task::{EnvValue, Name, Port, PortChoice, Spec},
@@ -55,11 +55,7 @@ pub fn wanted_port(
     env_files: &[Vec<(String, EnvValue)>],
 ) -> Result<Option<Port>> {
     let Some(template) = &spec.port_template else { return Ok(spec.port) };
-    let mut env: BTreeMap<_, _> = std::env::vars_os().collect();
-    if env.contains_key(OsStr::new(crate::os::MARKER_VARIABLE)) {
-        // It is the port of the task that this process is part of.
-        env.remove(OsStr::new("PORT"));
-    }
+    let mut env = inherited();
     apply_env(&mut env, env_files);
     apply_env(&mut env, &[spec.env.clone().into_iter().collect()]);
     let text = template::expand_os(template, &|name| env.get(OsStr::new(name)).cloned());
@@ -72,6 +68,61 @@ pub fn wanted_port(
             excerpt(template, 80)
         ))
     })
+}
+
+/// Refuses a start by this process in which a `${VAR:?message}` would find no value.
+pub fn check_demands(
+    name: &Name,
+    spec: &Spec,
+    env_files: &[Vec<(String, EnvValue)>],
+) -> Result<()> {
+    let own: Vec<_> = spec.env.clone().into_iter().collect();
+    let mut env = None;
+    let layers: Vec<_> = env_files.iter().chain([&own]).collect();
+    for (index, layer) in layers.iter().enumerate() {
+        for (key, value) in *layer {
+            let EnvValue::Template { template } = value else { continue };
+            for (variable, demand) in template::demands(template) {
+                // A value that names its own variable sees only the layers before it.
+                let seen = &layers[..index + usize::from(variable != key)];
+                let mut definitions = seen.iter().copied().flatten();
+                let is_empty = match definitions.rfind(|(name, _)| name == variable) {
+                    Some((_, value)) => Some(template::source(value).is_empty()),
+                    None if is_given_by_taskward(variable, spec) => Some(false),
+                    None => {
+                        let env = env.get_or_insert_with(inherited);
+                        env.get(OsStr::new(variable)).map(|value| value.is_empty())
+                    }
+                };
+                if is_empty.is_none_or(|is_empty| is_empty && !demand.allows_empty) {
+                    let why = match excerpt(demand.message, 200) {
+                        message if message.is_empty() => message,
+                        message => format!(" ({message})"),
+                    };
+                    return Err(Error::config(format!(
+                        "{name} needs the variable {}{why}; set it in your shell, in env or in an \
+                         env_file",
+                        excerpt(variable, 120)
+                    )));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The variables of other tasks have a check of their own.
+fn is_given_by_taskward(variable: &str, spec: &Spec) -> bool {
+    variable == "PWD" || (variable == "PORT" && spec.declares_port()) || is_task_variable(&variable)
+}
+
+fn inherited() -> BTreeMap<OsString, OsString> {
+    let mut env: BTreeMap<_, _> = std::env::vars_os().collect();
+    if env.contains_key(OsStr::new(crate::os::MARKER_VARIABLE)) {
+        // It is the port of the task that this process is part of.
+        env.remove(OsStr::new("PORT"));
+    }
+    env
 }
 
 /// The strongly connected components of a graph, each after all that it points to.

@@ -25,7 +25,7 @@ mod values;
 
 pub use draft::{Draft, draft};
 pub use env_file::{read_env_file, read_env_pipe};
-pub use environment::{apply_env, wanted_port};
+pub use environment::{apply_env, check_demands, wanted_port};
 pub use home::expand_tilde;
 pub use oauth::{OAuth, Subject, secure_url};
 pub use queues::Queues;

@@ -36,7 +36,7 @@ pub fn expand_os(template: &str, lookup: &impl Fn(&str) -> Option<OsString>) -> 
                     None => (!name.is_empty()).then(|| lookup(name)).flatten(),
                 };
                 expanded.push(match (form, value) {
-                    (Form::IfSet { written }, None) => written.into(),
+                    (Form::IfSet { written, .. }, None) => written.into(),
                     (Form::IfSet { .. } | Form::Braced, value) => value.unwrap_or_default(),
                     (Form::Choice(choice), value) => match choice.text_for(value.as_deref()) {
                         Some(text) => expand_os(text, lookup),
@@ -86,6 +86,14 @@ pub fn required_references(template: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The variables without which `template` must not be used.
+pub fn demands(template: &str) -> impl Iterator<Item = (&str, Demand<'_>)> {
+    pieces(template).filter_map(|piece| match piece {
+        Piece::Reference { name, form: Form::IfSet { demand, .. } } => Some((name, demand?)),
+        _ => None,
+    })
+}
+
 /// `value`, with its references to `name` replaced by `earlier`, the definition that it overrides.
 pub fn splice(value: EnvValue, name: &str, earlier: &EnvValue) -> EnvValue {
     let EnvValue::Template { template } = &value else { return value };
@@ -123,7 +131,7 @@ fn replace(template: &str, target: &str, replacement: &str) -> String {
                         let text = chosen.map_or_else(|| replacement.to_owned(), inner);
                         format!("{SEPARATOR}{text}{SEPARATOR}")
                     }
-                    Form::IfSet { written } => written.to_owned(),
+                    Form::IfSet { written, .. } => written.to_owned(),
                     Form::Braced => format!("${{{name}}}"),
                     Form::Choice(Choice { operator, text }) => {
                         format!("${{{name}{operator}{}}}", inner(text))
@@ -145,9 +153,17 @@ enum Form<'a> {
     /// `$VAR` or `${VAR:?message}`, which stay as they are written while the variable is unset.
     IfSet {
         written: &'a str,
+        demand: Option<Demand<'a>>,
     },
     Braced,
     Choice(Choice<'a>),
+}
+
+/// What follows the name in `${VAR:?message}` or `${VAR?message}`.
+#[derive(Clone, Copy)]
+pub struct Demand<'a> {
+    pub message: &'a str,
+    pub allows_empty: bool,
 }
 
 /// What follows the name in `${VAR:-text}`, `${VAR-text}`, `${VAR:+text}` or `${VAR+text}`.
@@ -186,14 +202,15 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
 /// The reference that `text` starts with, and what follows it.
 fn reference(text: &str) -> Option<(Piece<'_>, &str)> {
     let whole = text;
-    let if_set = |after: &str| Form::IfSet { written: &whole[..whole.len() - after.len()] };
+    let if_set =
+        |after: &str, demand| Form::IfSet { written: &whole[..whole.len() - after.len()], demand };
     let text = text.strip_prefix('$')?;
     let Some(body) = text.strip_prefix('{') else {
         let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let (name, after) = text.split_at(end.unwrap_or(text.len()));
         // Shells set `_` for every program, and nobody means that one.
         let is_name = name != "_" && name.starts_with(|c: char| !c.is_ascii_digit());
-        return is_name.then_some((Piece::Reference { name, form: if_set(after) }, after));
+        return is_name.then_some((Piece::Reference { name, form: if_set(after, None) }, after));
     };
     let (name, rest) = body.split_at(body.find(|c: char| !c.is_alphanumeric() && c != '_')?);
     if name.starts_with(|c: char| c.is_ascii_digit())
@@ -204,9 +221,11 @@ fn reference(text: &str) -> Option<(Piece<'_>, &str)> {
     if let Some(after) = rest.strip_prefix('}') {
         return Some((Piece::Reference { name, form: Form::Braced }, after));
     }
-    if rest.starts_with(":?") || rest.starts_with('?') {
-        let after = &rest[closing_brace(rest)? + 1..];
-        return Some((Piece::Reference { name, form: if_set(after) }, after));
+    if let Some(text) = rest.strip_prefix(":?").or(rest.strip_prefix('?')) {
+        let end = closing_brace(text)?;
+        let demand = Demand { message: &text[..end], allows_empty: rest.starts_with('?') };
+        let after = &text[end + 1..];
+        return Some((Piece::Reference { name, form: if_set(after, Some(demand)) }, after));
     }
     let operator = Choice::OPERATORS.into_iter().find(|operator| rest.starts_with(operator))?;
     let rest = &rest[operator.len()..];

@@ -404,9 +404,7 @@ impl Keeper {
         queue::leave(task);
         if let Some(monitor) = self.monitor.take() {
             monitor.run.drain();
-        }
-        if end.state == State::Completed {
-            task.note_completion();
+            task.note_once_outcome(end.state);
         }
         let (log_end, last_lines) = (task.log_end(), task.log.borrow().last_lines());
         task.change(|record| {

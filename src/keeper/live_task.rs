@@ -19,7 +19,7 @@ use crate::{
     logs::{Content, Stream, Writer},
     os::{Claim, MARKER_VARIABLE, Ownership, Process, files::FileId},
     store::{EventKind, Record, TaskDir},
-    task::{Reason, Spec},
+    task::{Reason, Spec, State},
 };
 
 pub struct LiveTask {
@@ -223,14 +223,21 @@ impl LiveTask {
         self.record_event(&self.record(), EventKind::Note(text));
     }
 
-    /// Keeps a `once` job from running again, if this run was the job as it is declared.
-    pub fn note_completion(&self) {
+    /// Decides whether a `once` job runs again, if this run was the job as it is declared. A run
+    /// that did not complete may have undone the work of an earlier one.
+    pub fn note_once_outcome(&self, state: State) {
         let Record { project, definition, restarting, .. } = &*self.record();
         // During a restart, the definition is already that of the next run.
-        if definition.spec.once
-            && !(*restarting || definition.overlay.alters_commands() || self.is_state_removed())
-            && let Err(error) = self.dir.note_completion(project, definition)
+        if !definition.spec.once
+            || *restarting
+            || definition.overlay.alters_commands()
+            || self.is_state_removed()
         {
+            return;
+        }
+        if state != State::Completed {
+            self.dir.forget_completion();
+        } else if let Err(error) = self.dir.note_completion(project, definition) {
             self.note(format!("has completed, but will run again: {error}"));
         }
     }

@@ -280,6 +280,7 @@ impl<'a> Convergence<'a> {
         let spec = &desired.definition.spec;
         call.declarations().read_pipes(spec, &mut desired.env_files).await?;
         call.declarations().check_task_variables(name, &desired.env_files)?;
+        config::check_demands(name, spec, &desired.env_files)?;
         let wanted = match last.and_then(|it| it.port) {
             Some(port) if keeps_variable_port(spec, intent, changed) => Some(Port::Fixed(port)),
             _ => config::wanted_port(name, spec, &desired.env_files)?,

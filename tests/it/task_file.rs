@@ -222,6 +222,26 @@ fn a_once_job_runs_until_it_has_completed_as_it_is_declared() {
     assert_eq!(seeded(), "1122");
     world.json(&["down", "--purge"]);
     assert_eq!(seeded(), "11222");
+
+    std::fs::remove_file(world.project.join("fixed")).unwrap();
+    assert_ne!(world.cli(&["run", "seed"]).code, 0);
+    world.write("fixed", "");
+    assert_eq!([seeded(), seeded()], ["1122222"; 2]);
+}
+
+#[test]
+fn a_start_is_refused_while_a_demanded_variable_is_missing() {
+    let world = World::new();
+    let env = "env = { REGION = '${REGION:?ask the team}', AT = '${PWD:?}' }\nenv_file = '.env'";
+    world.write("tasks.toml", job("t", "echo $REGION >seen", env));
+    for content in ["", "REGION="] {
+        world.write(".env", content);
+        let refused = world.cli(&["run", "t"]);
+        assert!(refused.stderr.contains("t needs the variable REGION (ask the team)"), "{content}");
+    }
+    world.write(".env", "REGION=north");
+    assert_eq!(world.cli(&["run", "t"]).code, 0);
+    assert_eq!(world.read("seen"), "north\n");
 }
 
 #[test]
