@@ -1,6 +1,11 @@
 //! `taskward mcp`.
 
-use super::{console::Exit, server_flags::ServerFlags};
+use std::{env, ffi::OsString};
+
+use super::{
+    console::{Exit, warn},
+    server_flags::ServerFlags,
+};
 use crate::{api::Wake, error::Result, mcp::Server, supervisor::Options};
 
 #[derive(clap::Args)]
@@ -8,11 +13,21 @@ pub struct Arguments {
     /// Start a turn of the idle agent when its job ends
     #[arg(long, value_name = "CLIENT")]
     wake: Option<Wake>,
+    /// Work as if started in this directory
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<OsString>,
     #[command(flatten)]
     server_flags: ServerFlags,
 }
 
-pub async fn run(Arguments { wake, server_flags }: Arguments, options: Options) -> Result<Exit> {
+pub async fn run(arguments: Arguments, options: Options) -> Result<Exit> {
+    let Arguments { wake, cwd, server_flags } = arguments;
+    // An editor with no folder open has none to give. Calls that name a `cwd` still work then.
+    if let Some(cwd) = cwd
+        && let Err(cause) = env::set_current_dir(&cwd)
+    {
+        warn(format_args!("taskward: --cwd {cwd:?} is ignored: {cause}"));
+    }
     let supervisor = server_flags.supervisor(options)?;
     let server = Server::new(supervisor.clone()).waking(wake);
     tokio::select! {

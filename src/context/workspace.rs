@@ -19,6 +19,7 @@ use crate::{
     config::{Settings, TASK_FILE},
     error::{Error, Result, excerpt},
     store::{RecordCache, Store},
+    task::client_variables,
 };
 
 /// Where a [`Supervisor`](crate::Supervisor) works, and what it may do.
@@ -230,7 +231,7 @@ fn config_path(path: &Path) -> Result<PathBuf> {
 }
 
 fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    client_variables::get(name).map(PathBuf::from)
 }
 
 fn absolute(path: PathBuf) -> Result<PathBuf> {

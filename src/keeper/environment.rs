@@ -16,7 +16,7 @@ use crate::{
     os::MARKER_VARIABLE,
     secrets::{Secret, Secrets},
     store::Project,
-    task::{self, EnvValue, Kind, Name, Spec},
+    task::{self, EnvValue, Kind, Name, Spec, client_variables},
 };
 
 /// Variables that an agent's client sets for its own use. A task does not inherit them.
@@ -49,13 +49,14 @@ impl Environment {
     pub fn inherit(path: &[PathBuf]) -> Self {
         let mut variables = Variables(env::vars_os().collect());
         let is_nested = variables.get(MARKER_VARIABLE).is_some();
-        variables.0.retain(|name, _| {
+        variables.0.retain(|name, value| {
             let name = name.to_string_lossy();
             let is_outer_port = name == "PORT"
                 || (name.starts_with("TASK_")
                     && (name.ends_with("_PORT") || name.ends_with("_URL")));
             !(CLIENT_VARIABLES.contains(&&*name)
                 || CLIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+                || client_variables::is_unset(&name, value)
                 || (is_nested && is_outer_port))
         });
         variables.set_path(path);

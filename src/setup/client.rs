@@ -9,6 +9,8 @@ use std::{
 
 use clap::ValueEnum;
 
+use crate::task::client_variables::PASSED_ON;
+
 /// A coding client that can run an MCP server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Client {
@@ -51,6 +53,19 @@ impl Client {
             }
             Self::Gemini => &["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"],
             _ => &["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"],
+        }
+    }
+
+    /// The variables that the server's entry must name, or else the client would not pass them on.
+    pub(super) fn stripped_variables(self) -> &'static [&'static str] {
+        match self {
+            Self::Codex => &PASSED_ON,
+            // Gemini CLI drops the names that look secret, such as those with AUTH or CERT.
+            Self::Gemini => {
+                &["SSH_AUTH_SOCK", "XAUTHORITY", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"]
+            }
+            Self::Cursor => &["SSH_AUTH_SOCK", "TASKWARD_HOME", "TASKWARD_LOG_DIR"],
+            Self::Claude | Self::Vscode | Self::Opencode => &[],
         }
     }
 

@@ -3,7 +3,7 @@
 use toml_edit::{Array, Document, DocumentMut, Item, Table, TableLike, Value, value};
 
 use super::{
-    NAME,
+    Client, NAME,
     file::File,
     program::{Program, check_runs_mcp},
 };
@@ -11,7 +11,7 @@ use crate::error::Result;
 
 const SERVERS: &str = "mcp_servers";
 
-/// An entry that is already there gets the program's path, and keeps its arguments and settings.
+/// An entry that is already there gets the program's path and what it lacks, and keeps the rest.
 pub fn add(file: &File, program: Program) -> Result<String> {
     let mut document = parse(file)?;
     let before = document.to_string();
@@ -36,6 +36,7 @@ pub fn add(file: &File, program: Program) -> Result<String> {
     }
     if let Some(entry) = servers[NAME].as_table_like_mut() {
         set_program(entry, program);
+        pass_on_variables(entry, file)?;
     }
     // Printing can regroup dotted keys, so a file without a real change keeps its own text.
     let after = document.to_string();
@@ -90,6 +91,17 @@ fn set_program(entry: &mut dyn TableLike, Program(path): Program) {
         Some(args) => args.push("mcp"),
         None => drop(entry.insert("args", value(Array::from_iter(["mcp"])))),
     }
+}
+
+fn pass_on_variables(entry: &mut dyn TableLike, file: &File) -> Result<()> {
+    let names = entry.entry("env_vars").or_insert(value(Array::new())).as_array_mut();
+    let names = names.ok_or_else(|| file.refuse("env_vars is not a list; correct it by hand"))?;
+    for &name in Client::Codex.stripped_variables() {
+        if !names.iter().any(|known| known.as_str() == Some(name)) {
+            names.push(name);
+        }
+    }
+    Ok(())
 }
 
 /// Cuts out the line `[mcp_servers.taskward]`, and the blank one above it.

@@ -39,6 +39,11 @@ impl File {
         Ok(Self { path: path.to_owned(), text: text.into_owned(), saved, bom })
     }
 
+    /// Has the file written without its BOM. Says whether it had one.
+    pub fn drop_bom(&mut self) -> bool {
+        !std::mem::take(&mut self.bom).is_empty()
+    }
+
     /// Writes the new content beside the file, or beside its target if it is a symlink.
     pub fn stage(&self, scope: Scope) -> Result<Staged> {
         let target = os::follow_symlinks(&self.path).target;

@@ -1,11 +1,12 @@
 //! A JSON file, with or without comments, as a tree that keeps its layout.
 
 use jsonc_parser::{
-    ParseOptions,
+    CollectOptions, ParseOptions,
     cst::{CstArray, CstNode, CstObject, CstObjectProp, CstRootNode},
+    parse_to_ast,
 };
 
-use super::file::File;
+use super::{Client, file::File};
 use crate::error::Result;
 
 /// The syntax that the most lenient client reads. Allowing more would accept unusable files.
@@ -45,7 +46,7 @@ impl<'a> Json<'a> {
     /// The object that the keys of `path` lead to, if it is there.
     pub fn find(&self, path: &[&str]) -> Result<Option<CstObject>> {
         path.iter().try_fold(self.root.object_value(), |parent, key| match parent {
-            Some(parent) => self.typed(&parent, key, "an object", CstNode::as_object),
+            Some(parent) => self.object(&parent, key),
             None => Ok(None),
         })
     }
@@ -55,6 +56,10 @@ impl<'a> Json<'a> {
         self.find(path)?;
         let top = self.root.object_value_or_set();
         Ok(path.iter().fold(top, |parent, key| parent.object_value_or_set(key)))
+    }
+
+    pub fn object(&self, parent: &CstObject, key: &str) -> Result<Option<CstObject>> {
+        self.typed(parent, key, "an object", CstNode::as_object)
     }
 
     pub fn list(&self, parent: &CstObject, key: &str) -> Result<Option<CstArray>> {
@@ -84,6 +89,25 @@ impl<'a> Json<'a> {
         let value = value.filter(|value| value.as_null_keyword().is_none());
         value.map(|value| cast(&value).ok_or_else(mistyped)).transpose()
     }
+}
+
+/// Refuses a file that `client` ignores as a whole, since an entry in it would have no effect.
+pub fn check_readable(file: &File, client: Client) -> Result<()> {
+    Json::parse(file)?;
+    let allow_comments = match client {
+        Client::Claude | Client::Codex => false,
+        Client::Gemini => true,
+        Client::Cursor | Client::Vscode | Client::Opencode => return Ok(()),
+    };
+    let syntax = ParseOptions { allow_comments, allow_trailing_commas: false, ..JSONC };
+    // The parser of a `CstRootNode` accepts comments whatever its options say.
+    parse_to_ast(&file.text, &CollectOptions::default(), &syntax).map(drop).map_err(|error| {
+        file.malformed(
+            &format!("JSON for {client}"),
+            error.range().start,
+            &error.kind().to_string(),
+        )
+    })
 }
 
 pub fn string(node: &CstNode) -> Option<String> {

@@ -2,7 +2,9 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::{Action, BaseDirs, Client, Scope, codex, file::File, hooks, program::Program, servers};
+use super::{
+    Action, BaseDirs, Client, Scope, codex, file::File, hooks, json, program::Program, servers,
+};
 use crate::error::Result;
 
 /// The two things that can be registered with a client.
@@ -42,8 +44,20 @@ impl Location {
         servers.chain(hooks.map(|path| at(Part::Hooks, path))).collect()
     }
 
+    /// Whether the client is known to read this file if it begins with a byte order mark.
+    pub fn allows_bom(&self) -> bool {
+        self.is_toml() || matches!(self.client, Client::Claude | Client::Vscode)
+    }
+
+    fn is_toml(&self) -> bool {
+        (self.part, self.client) == (Part::Server, Client::Codex)
+    }
+
     /// The text of `file` with an entry here that runs `program`.
     pub fn add(&self, file: &File, program: Program, action: Action) -> Result<String> {
+        if !self.is_toml() {
+            json::check_readable(file, self.client)?;
+        }
         match (self.part, self.client) {
             (Part::Server, Client::Codex) => codex::add(file, program),
             (Part::Server, client) => servers::add(file, client, program),

@@ -81,7 +81,9 @@ pub fn plan(request: Request) -> Result<Vec<Edit>> {
             Action::Remove => location.remove(&edit.file, program)?,
             action => location.add(&edit.file, program, action)?,
         };
-        if text != edit.file.text {
+        let loses_bom =
+            request.action != Action::Remove && !location.allows_bom() && edit.file.drop_bom();
+        if loses_bom || text != edit.file.text {
             edit.file.text = text;
             edit.changed.push(location.part);
         }

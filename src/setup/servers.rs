@@ -1,7 +1,7 @@
 //! The server's entry in the clients that are configured in JSON.
 
 use jsonc_parser::{
-    cst::{CstInputValue, CstNode, CstObject},
+    cst::{CstArray, CstInputValue, CstNode, CstObject},
     json,
 };
 
@@ -13,15 +13,16 @@ use super::{
 };
 use crate::error::Result;
 
-/// An entry that is already there gets the program's path, and keeps its arguments and settings.
+/// Cursor and VS Code replace this with the folder that is open.
+const WORKSPACE: &str = "${workspaceFolder}";
+
+/// An entry that is already there gets the program's path and what it lacks, and keeps the rest.
 pub fn add(file: &File, client: Client, program: Program) -> Result<String> {
     let json = Json::parse(file)?;
     let servers = json.find_or_create(table(&json, client)?)?;
-    let Some(member) = json.member(&servers, NAME)? else {
-        servers.append(NAME, new_entry(client, program));
-        return Ok(json.text());
-    };
-    let entry = member.object_value();
+    let member = json.member(&servers, NAME)?;
+    let entry = member.unwrap_or_else(|| servers.append(NAME, new_entry(client, program)));
+    let entry = entry.object_value();
     let current = entry.as_ref().and_then(program_node);
     program.check_replaceable(current.as_ref().and_then(string).as_deref(), file)?;
     if let Some((entry, current)) = entry.zip(current) {
@@ -34,8 +35,44 @@ pub fn add(file: &File, client: Client, program: Program) -> Result<String> {
         if !arguments.iter().any(|word| word == "mcp") {
             words.append("mcp".into());
         }
+        if !arguments.iter().any(|word| names_folder(word)) {
+            start_in_workspace(client, &entry, &words);
+        }
+        pass_on_variables(&json, client, &entry)?;
     }
     Ok(json.text())
+}
+
+fn names_folder(argument: &str) -> bool {
+    ["--cwd", "--project", "--config"].iter().any(|flag| argument.starts_with(flag))
+}
+
+/// The editors may start a server in the home folder. The other clients start it where they run.
+fn start_in_workspace(client: Client, entry: &CstObject, arguments: &CstArray) {
+    match client {
+        Client::Vscode if entry.get("cwd").is_none() => drop(entry.append("cwd", WORKSPACE.into())),
+        // Cursor ignores an entry's `cwd`.
+        Client::Cursor => {
+            arguments.append("--cwd".into());
+            arguments.append(WORKSPACE.into());
+        }
+        _ => {}
+    }
+}
+
+/// Writes references and never values, which change with each login and may get committed.
+fn pass_on_variables(json: &Json, client: Client, entry: &CstObject) -> Result<()> {
+    for &name in client.stripped_variables() {
+        let env = json.object(entry, "env")?.unwrap_or_else(|| entry.object_value_or_set("env"));
+        let reference = match client {
+            Client::Cursor => format!("${{env:{name}}}"),
+            _ => format!("${name}"),
+        };
+        if env.get(name).is_none() {
+            env.append(name, reference.into());
+        }
+    }
+    Ok(())
 }
 
 /// The table of servers stays even if it is left empty: some clients require it.

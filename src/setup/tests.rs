@@ -14,8 +14,13 @@ use super::{Action::*, Client::*, Scope::*, *};
 
 const PROGRAM: &str = "/opt/bin/taskward";
 const CODEX: &str = "home/.codex/config.toml";
-const CODEX_ENTRY: &str =
-    "[mcp_servers.taskward]\ncommand = \"/opt/bin/taskward\"\nargs = [\"mcp\"]\n";
+
+fn codex_entry() -> String {
+    let names = Codex.stripped_variables();
+    format!(
+        "[mcp_servers.taskward]\ncommand = {PROGRAM:?}\nargs = [\"mcp\"]\nenv_vars = {names:?}\n"
+    )
+}
 
 struct Machine {
     root: TempDir,
@@ -63,8 +68,20 @@ impl Machine {
 fn each_client_gets_its_own_form_once_and_loses_it_on_removal() {
     let entry = json!({ "type": "stdio", "command": PROGRAM, "args": ["mcp"] });
     let usual = json!({ "mcpServers": { "taskward": entry } });
-    let vscode = json!({ "servers": { "taskward": entry } });
-    let gemini = json!({ "mcpServers": { "taskward": { "command": PROGRAM, "args": ["mcp"] } } });
+    let vscode = json!({ "servers": { "taskward": {
+        "type": "stdio", "command": PROGRAM, "args": ["mcp"], "cwd": "${workspaceFolder}",
+    } } });
+    let gemini = json!({ "mcpServers": { "taskward": { "command": PROGRAM, "args": ["mcp"], "env": {
+        "SSH_AUTH_SOCK": "$SSH_AUTH_SOCK", "XAUTHORITY": "$XAUTHORITY",
+        "SSL_CERT_FILE": "$SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS": "$NODE_EXTRA_CA_CERTS",
+    } } } });
+    let cursor = json!({ "mcpServers": { "taskward": {
+        "type": "stdio", "command": PROGRAM, "args": ["mcp", "--cwd", "${workspaceFolder}"],
+        "env": {
+            "SSH_AUTH_SOCK": "${env:SSH_AUTH_SOCK}", "TASKWARD_HOME": "${env:TASKWARD_HOME}",
+            "TASKWARD_LOG_DIR": "${env:TASKWARD_LOG_DIR}",
+        },
+    } } });
     let local = json!({ "mcp": { "taskward": { "type": "local", "command": [PROGRAM, "mcp"] } } });
     let profile = match std::env::consts::OS {
         "macos" => "home/Library/Application Support/Code/User/mcp.json",
@@ -73,7 +90,7 @@ fn each_client_gets_its_own_form_once_and_loses_it_on_removal() {
     for (client, in_project, in_home, expected) in [
         (Claude, "app/.mcp.json", "home/.claude.json", &usual),
         (Gemini, "app/.gemini/settings.json", "home/.gemini/settings.json", &gemini),
-        (Cursor, "app/.cursor/mcp.json", "home/.cursor/mcp.json", &usual),
+        (Cursor, "app/.cursor/mcp.json", "home/.cursor/mcp.json", &cursor),
         (Vscode, "app/.vscode/mcp.json", profile, &vscode),
         (Opencode, "app/opencode.json", "home/.config/opencode/opencode.json", &local),
     ] {
@@ -124,7 +141,7 @@ fn hooks_run_the_program_through_a_shell_whatever_its_path() {
 #[test]
 fn adding_and_removing_gives_back_the_same_bytes() {
     let jsonc = "// top\n{\n\t\"big\": 1e400, /* é */\n\t\"mcpServers\": {\n\t\t// mine\n\t\t\"db\": \
-                 {\"command\": \"x\"}, // why\n\t},\n\t\"hooks\": {\n\t\t\"AfterTool\": [\n\t\t\t\
+                 {\"command\": \"x\"} // why\n\t},\n\t\"hooks\": {\n\t\t\"AfterTool\": [\n\t\t\t\
                  {\"hooks\": [{\"command\": \"lint hook\"}]}\n\t\t]\n\t}\n}\n";
     let toml = "# top\nmodel = 'x'  # why\n\n[mcp_servers.db]\ncommand = \"x\"\n\n# mine\n[tui]\n";
     let gemini = "app/.gemini/settings.json";
@@ -133,7 +150,8 @@ fn adding_and_removing_gives_back_the_same_bytes() {
         (Codex, CODEX, toml),
         (Codex, CODEX, "a = 1\nmcp_servers.db.command = 'x'\n"),
     ] {
-        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let bom = if client == Codex { "\u{feff}" } else { "" };
+        let windows = format!("{bom}{}", clean.replace('\n', "\r\n"));
         for saved in [clean, &windows, &format!("{clean}\r\n")] {
             let machine = Machine::with(&[(file, saved)]);
             machine.run(client, Project, AddWithHooks).unwrap();
@@ -151,9 +169,10 @@ fn edits_touch_only_what_they_must() {
     let old =
         r#"{"mcpServers":{"taskward":{"command":"/old/taskward","args":["mcp","--up"],"env":{}}}}"#;
     let hook = r#"{"hooks":{"Stop":[{"hooks":[{"command":"a"},{"command":"taskward hook"}]}]}}"#;
-    let commented =
-        format!("a = 1\n# b = 2\n{CODEX_ENTRY}[mcp_servers.taskward.env]\nA = 'b'\n[z]\n");
+    let entry = codex_entry();
+    let commented = format!("a = 1\n# b = 2\n{entry}[mcp_servers.taskward.env]\nA = 'b'\n[z]\n");
     let moved = "[mcp_servers.taskward]\ncommand = 'taskward' # c\nargs = ['mcp', '--up']\n";
+    let moved = &*format!("{moved}{}\n", entry.lines().last().unwrap());
     for (client, action, file, before, after) in [
         (Claude, Add, "app/.mcp.json", old, &*old.replace("/old/taskward", PROGRAM)),
         (
@@ -163,7 +182,7 @@ fn edits_touch_only_what_they_must() {
             hook,
             r#"{"hooks":{"Stop":[{"hooks":[{"command":"a"}]}]}}"#,
         ),
-        (Codex, Add, CODEX, "", CODEX_ENTRY),
+        (Codex, Add, CODEX, "", &entry),
         (Codex, Add, CODEX, moved, &moved.replace("'taskward'", "\"/opt/bin/taskward\"")),
         (Codex, Remove, CODEX, &commented, "a = 1\n# b = 2\n[z]\n"),
         (Codex, Remove, CODEX, "mcp_servers.taskward.command = 'x'\nb = 1\n", "b = 1\n"),
@@ -183,7 +202,7 @@ fn edits_touch_only_what_they_must() {
 fn sparse_and_inline_files_take_the_entry() {
     for (client, file, text) in [
         (Claude, "app/.mcp.json", " \n"),
-        (Claude, "app/.mcp.json", "// nothing yet"),
+        (Gemini, "app/.gemini/settings.json", "// nothing yet"),
         (Claude, "app/.mcp.json", r#"{"mcpServers": null}"#),
         (Codex, CODEX, "mcp_servers = { db = { command = 'x' } }"),
         (Codex, CODEX, "[mcp_servers]\ndb = { command = 'x' }"),
@@ -224,6 +243,11 @@ fn a_refusal_leaves_every_file_as_it_was() {
     let (mcp, hooks) = ("app/.mcp.json", "app/.claude/settings.json");
     for (client, file, text, cause) in [
         (Claude, mcp, "{\n  \"a\": 1\n  \"b\": 2\n}", ".mcp.json:2:9: this is not valid JSON"),
+        (Claude, mcp, "{\n// mine\n}", ".mcp.json:2:1: this is not valid JSON for claude"),
+        (Claude, hooks, r#"{"a": 1,}"#, "not valid JSON for claude"),
+        (Gemini, "app/.gemini/settings.json", r#"{"a": 1,}"#, "not valid JSON for gemini"),
+        (Codex, "home/.codex/hooks.json", "{/**/}", "not valid JSON for codex"),
+        (Codex, CODEX, "mcp_servers.taskward = {command='taskward', env_vars=1}", "not a list"),
         (Claude, mcp, "[]", "is not a JSON object"),
         (Claude, mcp, r#"{"mcpServers": []}"#, "\"mcpServers\" is not an object"),
         (Claude, mcp, r#"{"mcpServers": {}, "mcpServers": {}}"#, "is given twice"),
@@ -320,7 +344,7 @@ fn fuzz_codex_settings() {
 fn fuzz_json_settings() {
     let seeds = [
         r#"{"mcpServers": {"a": {}}, "hooks": {"AfterTool": [{"hooks": []}]}}"#,
-        "// a\r\n{\"mcpServers\": {\"taskward\": {\"command\": \"taskward\",}/**/}, \"hooks\": null}",
+        "// a\r\n{\"mcpServers\": {\"taskward\": {\"command\": \"taskward\"}/**/}, \"hooks\": null}",
     ];
     assert_refused_or_edited_into_a_readable_file(Gemini, "app/.gemini/settings.json", &seeds);
 }

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module uses: names, definitions, states and ends.
 
 mod addresses;
+pub mod client_variables;
 mod end;
 mod exit;
 mod name;

@@ -25,6 +25,15 @@ fn both_lifecycles_serve_the_same_tasks() {
 }
 
 #[test]
+fn the_tasks_extension_does_not_apply_to_an_earlier_protocol() {
+    let world = World::new();
+    let capabilities = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
+    let mut mcp = Mcp::initialize(world.command(&["mcp"]), capabilities);
+    mcp.call("task_run", json!({ "name": "job", "command": "sleep 1; exit 7", "wait_secs": 0 }));
+    assert_eq!(mcp.call("task_wait", json!({ "name": "job" }))["task"]["exit_code"], 7);
+}
+
+#[test]
 fn schemas_are_flat_and_hints_are_true() {
     fn assert_flat(schema: &Value) {
         assert!(schema["type"].is_string(), "{schema}");

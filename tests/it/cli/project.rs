@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::succeed;
-use crate::support::{World, text};
+use crate::{
+    environment::output_of,
+    support::{World, text},
+};
 
 #[test]
 fn init_drafts_a_file_that_comes_up_and_never_overwrites() {
@@ -86,6 +89,42 @@ fn setup_for_the_user_writes_only_in_the_home_folder() {
         assert!(path.starts_with(world.home.to_str().unwrap()), "{path}");
         assert!(world.read(path).contains(env!("CARGO_BIN_EXE_taskward")));
     }
+}
+
+#[test]
+fn setup_completes_an_older_entry_and_drops_a_bom_that_its_client_cannot_read() {
+    let world = World::new();
+    let entry =
+        json!({ "command": "taskward", "args": ["mcp"], "env": { "SSH_AUTH_SOCK": "/mine" } });
+    let file = json!({ "mcpServers": { "taskward": entry } });
+    world.write(".gemini/settings.json", format!("\u{feff}{file}"));
+    succeed(&world, &["setup", "gemini"]);
+    let file: Value = serde_json::from_str(&world.read(".gemini/settings.json")).unwrap();
+    let env = &file["mcpServers"]["taskward"]["env"];
+    assert_eq!([&env["SSH_AUTH_SOCK"], &env["XAUTHORITY"]], ["/mine", "$XAUTHORITY"]);
+
+    let path = world.home.join(".codex/config.toml");
+    world.write(&path, "[mcp_servers.taskward]\ncommand = 'taskward'\nenv_vars = ['MINE']\n");
+    succeed(&world, &["setup", "codex"]);
+    let written = world.read(path.to_str().unwrap());
+    assert!(written.contains(r#"['MINE', "SSH_AUTH_SOCK", "TASKWARD_HOME", "#), "{written}");
+}
+
+#[test]
+fn a_server_that_an_editor_starts_at_home_works_in_the_open_folder() {
+    let world = World::new();
+    world.write("tasks.toml", "");
+    let folder = world.write("web/index.html", "").parent().unwrap().to_owned();
+    let start = |folder: &str| {
+        let mut server = world.command(&["mcp", "--cwd", folder]);
+        server.current_dir(&world.home);
+        // What clients make of a reference to a variable that is unset.
+        server.env("SSL_CERT_FILE", "").env("SSH_AUTH_SOCK", "${env:SSH_AUTH_SOCK}");
+        output_of(server, "echo $PWD ${SSL_CERT_FILE-unset} ${SSH_AUTH_SOCK-unset}")
+    };
+    assert_eq!(start(folder.to_str().unwrap()), format!("{} unset unset", folder.display()));
+    assert_eq!(world.json(&["list"])["tasks"].as_array().unwrap().len(), 1);
+    assert_eq!(start("${workspaceFolder}"), format!("{} unset unset", world.home.display()));
 }
 
 #[test]

@@ -25,11 +25,15 @@ pub struct Mcp {
 impl Mcp {
     /// Connects by `initialize`.
     pub fn start(command: Command) -> Self {
+        Self::initialize(command, json!({}))
+    }
+
+    pub fn initialize(command: Command, capabilities: Value) -> Self {
         let mut mcp = Self::spawn(command, json!({}));
         let client = json!({ "name": "test", "version": "1" });
         mcp.request(
             "initialize",
-            json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),
+            json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": client }),
         );
         mcp.notify("notifications/initialized", json!({}));
         mcp
