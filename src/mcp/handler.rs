@@ -28,14 +28,16 @@ use crate::{
 
 /// Some clients show a model only the first 512 characters, so the first paragraph stands alone.
 const INSTRUCTIONS: &str = "\
-Use these tools, not the shell, for anything that keeps running or takes long. Dev server, watcher \
-or database: task_ensure {name, command} starts it only if it is not running and returns its URL \
-or its error, so never use &, nohup or sleep. Long build or test: task_run, then task_wait. After \
-an edit, task_check says whether it broke the running server. Read output with task_logs. Stop \
-with task_stop, never kill or pkill. Tasks outlive this session; task_list shows them.
+Use these tools instead of the shell for any command that keeps running or takes long. Start a dev \
+server, watcher or database with task_ensure {name, command}, never with &, nohup or a background \
+shell: it reuses a running one and returns its URL or its error, so you need no sleep or curl. After \
+an edit, task_check says whether the app broke. For a long build or test, use task_run, then \
+task_wait. Stop with task_stop, never kill or pkill, which leave children or hit the user's programs.
 
-A tasks.toml may declare the project's tasks; then task_ensure {name} is enough and starts their \
-dependencies too. Results may carry notices (news, said once) and a hint.";
+Tasks outlive this session, and the user and other agents share them. task_list shows what already \
+runs, and task_logs reads the output. For a task that tasks.toml declares, task_ensure {name} is \
+enough and starts its dependencies too. In a result, hint says what to do next, and notices has news \
+that you get only once.";
 
 /// A quick call is over before its first progress notification is due.
 const PROGRESS_DELAY: Duration = Duration::from_millis(200);

@@ -14,32 +14,34 @@ use crate::{
 #[rustfmt::skip]
 pub static ALL: [Tool; 9] = [
     Tool::of::<Ensure>(Effect::Converges,
-        "Start a dev server, watcher or database unless it is already running, and wait until it \
-         is ready. Returns its url, or its exit code and error. Idempotent by name: it restarts \
-         only if the command, env or port changed. Use this instead of &, nohup and sleep; the \
-         task outlives the session."),
+        "Start a dev server, watcher or database and wait until it is ready. Use this instead of \
+         &, nohup, a background shell and sleep. Returns its url, or its exit code and error. Safe \
+         to repeat: a running task of that name is reused, and restarts only with force or a new \
+         command, env or port. It outlives the session."),
     Tool::of::<Run>(Effect::Acts,
-        "Run a command that is meant to end (build, tests, migration) as a background job that \
-         outlives the session. Returns its result if it ends within wait_secs; else use task_wait."),
+        "Run a long command that is meant to end (build, tests, migration) as a job that outlives \
+         the session. Use this instead of & or a shell call that may time out. Returns its exit \
+         code and output if it ends within wait_secs; else call task_wait."),
     Tool::of::<Stop>(Effect::Converges,
-        "Stop a task and every process that it started, and nothing else. Use this instead of \
-         kill or pkill."),
+        "Stop a task and the processes that it started, and nothing else. Use this instead of kill \
+         or pkill, or to free its port."),
     Tool::of::<List>(Effect::Reads,
-        "List this project's running, declared and ended tasks, with state and url."),
+        "List this project's running, declared and ended tasks, with state and url. Use this \
+         instead of ps or lsof to find a dev server."),
     Tool::of::<Status>(Effect::Reads,
-        "One task in detail: state, url, CPU, memory, how earlier runs ended, last 10 lines."),
+        "Show one task in detail: state, url, CPU, memory, how earlier runs ended, last 10 lines."),
     Tool::of::<Logs>(Effect::Reads,
-        "A task's output, cleaned of colours and progress bars: the last lines, the lines that \
+        "Read a task's output, without colours or progress bars: the last lines, the lines that \
          match grep, or only what is new since a cursor."),
     Tool::of::<Wait>(Effect::Reads,
         "Wait until a task exits, is ready, prints a pattern or falls quiet. Use this instead of \
          sleep or polling. Running out of time never stops the task."),
     Tool::of::<Input>(Effect::Acts,
-        "Send text, EOF or a signal to a running task, and get what it prints in answer."),
+        "Answer a running task's prompt, or send it EOF or a signal. Returns what it prints next."),
     Tool::of::<Check>(Effect::Probes,
-        "Did my edit break it? Call right after editing, with no sleep: waits for the rebuild, \
-         loads the pages in a browser, and answers ok, broken (each error with file and line) or unknown. \
-         Use this instead of reading logs."),
+        "Did my edit break the running app? Call right after editing, instead of sleep, curl or \
+         reading logs. Waits for the rebuild, loads the pages in a browser, and answers ok, broken \
+         (with each error and its file) or unknown."),
 ];
 
 /// The answer to `tools/list`.

@@ -4,32 +4,32 @@ import json
 
 import pytest
 
-from support import eventually
+from support import REPOSITORY, eventually
 
 FLASK = """\
 from flask import Flask
-from util import PRICE
+from util import price
 
 app = Flask(__name__)
 
 
 @app.get("/")
 def index():
-    return f"price {PRICE}"
+    return f"price {price}"
 """
 APPS = {
     "vite": (
         "node_modules/.bin/vite",
         {
-            "index.html": '<p></p><script type="module" src="/main.js"></script>',
-            "main.js": "import { PRICE } from './util.js';\ndocument.body.append(PRICE);\n",
+            "index.html": '<p></p><script type="module" src="/src/main.js"></script>',
+            "src/main.js": "import { price } from './util.js';\ndocument.body.append(price);\n",
         },
-        ("util.js", "export const PRICE = 1;\n", "does not provide an export named 'PRICE'"),
+        ("src/util.js", "export const price = 1;\n", "does not provide an export named 'price'"),
     ),
     "flask": (
         "flask run --debug --port $PORT",
         {"app.py": FLASK},
-        ("util.py", "PRICE = 1\n", "cannot import name 'PRICE'"),
+        ("util.py", "price = 1\n", "cannot import name 'price'"),
     ),
 }
 
@@ -67,8 +67,12 @@ def test_a_removed_export_is_told_once_and_a_harmless_edit_is_not(world, agent, 
 
     edit(good.replace("1", "22"))
     assert hear(world) is None
-    edit(good.replace("PRICE", "COST"))
-    assert message in hear(world)
+    edit(good.replace("price", "cost"))
+    sentence = hear(world)
+    assert message in sentence
+    if name == "vite":
+        for page in ["README.md", "docs/guard.md"]:
+            assert sentence in " ".join((REPOSITORY / page).read_text().split())
     assert hear(world) is None
     assert send(world, "Stop").startswith("taskward: web is broken after your edits")
     assert send(world, "Stop") is None
