@@ -5,10 +5,7 @@ mod browser;
 mod finding;
 mod proxy;
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 pub use finding::{Finding, Level};
@@ -62,7 +59,7 @@ async fn own_files(Folders { state, settings_file, log_base }: &Folders) -> Vec<
     let (store, settings) = (Store::open(state.clone()), Settings::load(settings_file));
 
     let log_root = store.as_ref().ok().and_then(|it| it.recorded_log_root(log_base.as_deref()));
-    let log_root = log_root.or(log_base.clone()).unwrap_or_else(env::temp_dir);
+    let log_root = log_root.or(log_base.clone()).unwrap_or_else(os::default_log_base);
     let mut findings = vec![
         match &store {
             Ok(_) => folder("state", state, "TASKWARD_HOME"),

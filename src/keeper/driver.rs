@@ -28,7 +28,7 @@ use crate::{
     error::{Error, Result},
     os::{self, SignalListener, files::FileId},
     store::{EventKind, PendingRestart, Record},
-    task::{DependencyFault, End, Kind, Name, Reason, State, Timestamp},
+    task::{DependencyFault, End, Exit, Kind, Name, Reason, State, Timestamp},
 };
 
 /// How often to look whether a server's successor has begun to listen.
@@ -210,7 +210,12 @@ impl Keeper {
         let life = self.daemon.borrow_mut().life(&monitor.run);
         match life {
             Life::Alive => {}
-            Life::Ended(exit) => self.handle(Event::DaemonEnded(exit)),
+            Life::Ended => {
+                // A zombie is no member, so its status may not be collected yet.
+                self.note_daemon_exits(&self.reaper.reap());
+                let exit = self.daemon.borrow().exit();
+                self.handle(Event::DaemonEnded(exit));
+            }
             Life::AwaitingSuccessor => {
                 let keeper = self.clone();
                 self.begin_work(async move {
@@ -289,11 +294,14 @@ impl Keeper {
                 if may_go_on { self.daemon.borrow_mut().leftovers(run) } else { Leftovers::None };
             self.handle(Event::Exited(exit, left));
         } else if self.lifecycle.borrow().is_daemon() {
-            let own =
-                reaped.iter().filter(|(pid, _)| !self.task.ownership.borrow().has_released(*pid));
-            own.for_each(|&(pid, exit)| self.daemon.borrow_mut().note_exit(pid, exit));
+            self.note_daemon_exits(&reaped);
         }
         self.check_daemon();
+    }
+
+    fn note_daemon_exits(&self, reaped: &[(u32, Exit)]) {
+        let own = reaped.iter().filter(|(pid, _)| !self.task.ownership.borrow().has_released(*pid));
+        own.for_each(|&(pid, exit)| self.daemon.borrow_mut().note_exit(pid, exit));
     }
 
     /// Returns the event that follows at once, if one does.

@@ -163,12 +163,28 @@ impl Variables {
         let mut shells = dirs.filter(|dir| dir.is_absolute()).map(|dir| dir.join("bash"));
         let shell = shells.find(|shell| shell.is_file()).unwrap_or_else(|| "/bin/sh".into());
         let mut command = self.program(shell, cwd);
+        let text = self.restoring_loader_variables(&mut command) + text;
         command.arg("-c");
         if text.starts_with(['-', '+']) {
             command.arg("--");
         }
         command.arg(text);
         command
+    }
+
+    /// macOS removes `DYLD_*` when it starts one of its own programs, such as its shells. Each goes
+    /// to `shell` under another name too, and the returned commands put it back.
+    fn restoring_loader_variables(&self, shell: &mut Command) -> String {
+        let is_plain = |name: &str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        let mut commands = String::new();
+        for (name, value) in &self.0 {
+            if let Some(name) = name.to_str().filter(|it| it.starts_with("DYLD_") && is_plain(it)) {
+                shell.env(format!("TASKWARD_{name}"), value);
+                commands +=
+                    &format!(r#"export {name}="$TASKWARD_{name}"; unset TASKWARD_{name}; "#);
+            }
+        }
+        commands
     }
 
     pub fn program(&self, program: impl AsRef<OsStr>, cwd: &Path) -> Command {

@@ -18,6 +18,8 @@ pub struct Idle {
     /// The peers at the last check. A closed connection stays listed for a minute, which is how
     /// one that came and went between two checks is seen.
     peers: RefCell<Vec<u16>>,
+    /// The processor time of the listening processes at the last check, where that is needed.
+    work: Cell<Option<Duration>>,
 }
 
 /// A call that is being answered.
@@ -34,6 +36,7 @@ impl Idle {
             open_calls: Cell::new(0),
             own_connections: Cell::new(0),
             peers: RefCell::default(),
+            work: Cell::new(None),
         }
     }
 
@@ -77,9 +80,20 @@ impl Idle {
         // Without their peers, our own connections cannot be told from others.
         let is_in_use =
             open.clone().count() > self.own_connections.get() || open.any(|it| it.peer_port == 0);
-        if is_in_use || connections.iter().any(|it| !it.open && !known.contains(&it.peer_port)) {
+        let was_used = connections.iter().any(|it| !it.open && !known.contains(&it.peer_port));
+        if self.may_have_missed_a_connection(ports) || is_in_use || was_used {
             self.note_activity();
         }
+    }
+
+    /// Without the system's own table of sockets, a connection between two checks leaves no trace.
+    /// Only a server that has done no work at all is then known to have had none.
+    fn may_have_missed_a_connection(&self, ports: &[u16]) -> bool {
+        if ports.is_empty() || os::sees_every_listener() {
+            return false;
+        }
+        let work = os::work_of_listeners(ports);
+        self.work.replace(work) != work || work.is_none()
     }
 }
 

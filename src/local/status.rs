@@ -45,6 +45,10 @@ pub async fn status(call: &Call, request: &Status) -> Result<Report> {
 
 async fn measure(details: &mut Details, dir: &TaskDir, record: &Record) {
     let Some(mut processes) = record.processes() else { return };
+    if !os::can_measure(&processes) {
+        details.processes = Some(processes.len());
+        return;
+    }
     let since_baseline = keeper::cpu_baseline(dir).await.and_then(|mut meter| {
         let is_recent = meter.age() < RECENT;
         let usage = usage::read(&mut meter, &processes);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     api::{Measured, Usage},
-    os::{Meter, Process},
+    os::{self, Meter, Process},
     store::Record,
 };
 
@@ -13,7 +13,7 @@ const SHORTEST_SPAN: Duration = Duration::from_millis(250);
 
 /// Brings the usage in `measured` up to date. It is a rate, so the first call gives none.
 pub fn measure_usage(record: &Record, measured: &mut Measured) {
-    match (record.processes(), &mut measured.meter) {
+    match (record.processes().filter(|it| os::can_measure(it)), &mut measured.meter) {
         (None, _) => (measured.usage, measured.meter) = (None, None),
         (Some(processes), None) => measured.meter = Some(Meter::start(&processes)),
         (Some(_), Some(meter)) if meter.age() < SHORTEST_SPAN => {}

@@ -6,7 +6,7 @@
 
 use std::{fs::File, io, path::Path};
 
-use super::{files::FileId, identity::Process, native::platform, raw, tree::is_keeper};
+use super::{files::FileId, identity::Process, marker::is_keeper, native::platform, raw};
 
 /// Holds a keeper's key and project in its environment. Any user can lock a folder that it can read,
 /// so a claim counts only if its process confirms it in this way.

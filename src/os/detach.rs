@@ -10,7 +10,7 @@ use std::{
     io,
     os::{fd::AsFd, unix::process::CommandExt},
     path::PathBuf,
-    process::{Child, Command, Stdio},
+    process::{self, Child, Command, Stdio},
 };
 
 use rustix::{
@@ -27,6 +27,8 @@ use super::{
 
 /// The first argument of every keeper, and of the short-lived process that forks it.
 pub const KEEPER_ARGUMENT: &str = "__keeper";
+/// Holds the pid of a process that has detached and then started this program afresh.
+const DETACHED_VARIABLE: &str = "TASKWARD_DETACHED";
 
 /// A command that runs this very binary, with [`KEEPER_ARGUMENT`] as its first argument.
 pub fn detached_command() -> io::Result<Command> {
@@ -57,11 +59,21 @@ pub fn spawn_with_handles(
 /// It must come first in `main`, since it forks and closes every other descriptor.
 pub fn detach() -> io::Result<()> {
     raw::close_inherited_descriptors(native::OWN_DESCRIPTORS)?;
-    // The leader of a group cannot make a session, but its child can.
-    let has_session = setsid().is_ok();
-    raw::continue_in_child()?;
-    if !has_session {
-        setsid()?;
+    let own_pid = || process::id().to_string();
+    if env::var(DETACHED_VARIABLE) != Ok(own_pid()) {
+        // The leader of a group cannot make a session, but its child can.
+        let has_session = setsid().is_ok();
+        raw::continue_in_child()?;
+        if !has_session {
+            setsid()?;
+        }
+        if !platform().is_usable_after_fork() {
+            let mut again = detached_command()?;
+            return Err(again
+                .args(env::args_os().skip(2))
+                .env(DETACHED_VARIABLE, own_pid())
+                .exec());
+        }
     }
     raw::prepare_keeper_signals()?;
     native::set_name(c"taskward");

@@ -5,6 +5,8 @@ use std::{cmp::Ordering, io};
 use rustix::{io::Errno, process::Pid};
 use serde::{Deserialize, Serialize};
 
+use super::raw;
+
 /// The identity of a process. No other process, before or after a reboot, has the same.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Process {
@@ -49,6 +51,11 @@ impl Status {
 /// `None` for the numbers that system calls would take for a group of processes.
 pub(super) fn kernel_pid(pid: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(pid).ok()?)
+}
+
+/// Every system tells this of every process, even of one whose status it hides.
+pub(super) fn session_of(pid: u32) -> Option<u32> {
+    kernel_pid(pid).and_then(|pid| raw::session_of(pid.as_raw_pid()))
 }
 
 /// Treats a signal that found no process as sent.

@@ -15,6 +15,10 @@ mod linux;
 mod lock;
 #[cfg(target_os = "macos")]
 mod macos;
+#[cfg(any(target_os = "macos", test))]
+#[cfg_attr(not(target_os = "macos"), expect(dead_code, reason = "only its tests use it here"))]
+mod macos_records;
+mod marker;
 mod native;
 mod ownership;
 mod pipe;
@@ -47,6 +51,7 @@ pub use detach::{
 };
 pub use identity::Process;
 pub use lock::LivenessLock;
+pub use marker::{MARKER_VARIABLE, open_marker_file};
 pub use native::PORTABLE_VARIABLE;
 pub use ownership::{Ownership, Shared};
 pub use pipe::{
@@ -58,6 +63,7 @@ pub use portable::installed_program;
 pub use ports::{
     LOCALHOST, accepts_connections, connections_to, is_own_address, is_port_free, is_port_free_on,
     listeners_of, listeners_on, port_holder, sees_every_listener, waiting_clients,
+    work_of_listeners,
 };
 pub use process::{replace_process, signal_group};
 pub use pty::Pty;
@@ -66,8 +72,8 @@ pub use signal::{SIGCONT, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SignalListener, sig
 pub use socket::{Socket, SocketListener, bind_in, connect_in, is_denied_by_sandbox, socket_pair};
 pub use symlinks::{ResolvedPath, follow_symlinks};
 pub use timer::sleep_without_wakeups;
-pub use tree::{MARKER_VARIABLE, Tree, descendants, survivors};
-pub use usage::{Meter, any_runnable, cpu_time, memory_above};
+pub use tree::{Tree, descendants, survivors};
+pub use usage::{Meter, any_runnable, can_measure, cpu_time, memory_above};
 
 /// The inverse of `OsString::into_encoded_bytes`.
 pub fn string_from_bytes(bytes: Vec<u8>) -> std::ffi::OsString {
@@ -84,6 +90,11 @@ pub fn account_home() -> Option<std::path::PathBuf> {
 pub fn account_shell() -> Option<std::path::PathBuf> {
     use uzers::os::unix::UserExt;
     Some(uzers::get_user_by_uid(uzers::get_current_uid())?.shell().to_owned())
+}
+
+/// The folder in which logs are kept, unless the user names another.
+pub fn default_log_base() -> std::path::PathBuf {
+    native::platform().log_base()
 }
 
 pub fn is_root() -> bool {

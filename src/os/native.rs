@@ -11,13 +11,14 @@ use super::{platform::Platform, portable::Portable};
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("taskward runs on Linux and macOS; on Windows, use WSL");
 
-/// Set to `1`, this makes Linux use the implementation that macOS uses, for tests.
+/// Set to `1`, this makes Linux use the implementation that macOS uses, with only the answers
+/// that macOS would give. It is for tests.
 pub const PORTABLE_VARIABLE: &str = "TASKWARD_PORTABLE";
 
 pub(super) fn platform() -> &'static dyn Platform {
     static CHOSEN: LazyLock<&dyn Platform> = LazyLock::new(|| {
         let is_portable = env::var_os(PORTABLE_VARIABLE).is_some_and(|value| value == "1");
-        if is_portable { &Portable { status } } else { PLATFORM }
+        if is_portable { &Portable } else { PLATFORM }
     });
     *CHOSEN
 }

@@ -179,11 +179,18 @@ impl Ownership {
 
     /// Whether an orphan was started below a released program, as by a person who works in tmux.
     fn stems_from_shared(&self, orphan: &Found) -> bool {
+        // macOS hides the environment of its own programs. Such an orphan gets the benefit of doubt.
+        let may_be_anyones = || {
+            !platform().has_subreaper()
+                && self.root.as_ref().is_none_or(|root| root.pid != orphan.status.session)
+                && platform().environment(orphan.status.pid).is_empty()
+        };
         self.shared.iter().any(|shared| {
             let Some((row, daemon)) = shared.row.zip(shared.process.status()) else { return false };
             // The daemon has the value that the run had, and gives its children another.
-            let is_set_by_it = |name| {
-                variable(&orphan.status, name).is_some_and(|it| Some(it) != variable(&daemon, name))
+            let is_set_by_it = |name| match variable(&orphan.status, name) {
+                Some(value) => Some(value) != variable(&daemon, name),
+                None => may_be_anyones(),
             };
             row.companion.is_some_and(|name| orphan.program.is_named(name))
                 || row.variable.is_some_and(is_set_by_it)

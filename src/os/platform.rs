@@ -16,6 +16,10 @@ pub(super) trait Platform: Sync {
     /// Whether the orphans below a keeper become its children.
     fn has_subreaper(&self) -> bool;
     fn become_subreaper(&self) -> io::Result<()>;
+    /// Whether the system's libraries work in a process that has forked and not run a new program.
+    fn is_usable_after_fork(&self) -> bool;
+    /// A place for files that may be lost, but should last a week.
+    fn log_base(&self) -> PathBuf;
     fn own_program(&self) -> io::Result<PathBuf>;
     /// A name for `dir` that fits in a socket address.
     fn short_path(&self, dir: &Path) -> io::Result<ShortPath>;
@@ -27,6 +31,8 @@ pub(super) trait Platform: Sync {
     fn arguments(&self, pid: u32) -> Vec<OsString>;
     /// The `NAME=value` entries from when the process began its program.
     fn environment(&self, pid: u32) -> Vec<OsString>;
+    /// The position in an open file. It is read only where an environment may be hidden.
+    fn file_offset(&self, pid: u32, descriptor: i32) -> Option<u64>;
     fn signal(&self, process: &Process, signal: Signal) -> io::Result<()>;
     fn catches(&self, process: &Process, signal: i32) -> bool;
     fn stream(&self, pid: u32, number: u8) -> StreamTarget;
@@ -75,6 +81,12 @@ impl ShortPath {
     pub fn new(dir: PathBuf, backing: impl Send + Sync + 'static) -> Self {
         Self { dir, _backing: Box::new(backing) }
     }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum TcpState {
+    Listening,
+    Established,
 }
 
 /// A listening TCP socket.

@@ -6,32 +6,22 @@ use std::{
     io,
     os::unix::fs::symlink,
     path::{self, Path, PathBuf},
-    time::Duration,
 };
 
-use listeners::{Protocol, SocketState};
 use rustix::process::{Signal, kill_process};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::{
     files,
     identity::{Process, Status, kernel_pid, unless_gone},
-    platform::{Connection, CpuTime, Listener, Platform, ShortPath, StreamTarget},
+    native::{self, inspect},
+    platform::{Connection, CpuTime, Listener, Platform, ShortPath, StreamTarget, TcpState},
 };
 
-pub(super) struct Portable {
-    /// The system's own way to read a process, since `sysinfo` has start times only in seconds.
-    pub status: fn(u32) -> Option<Status>,
-}
+pub(super) struct Portable;
 
-impl Portable {
-    fn is_alive(&self, process: &Process) -> bool {
-        (self.status)(process.pid).is_some_and(|it| !it.is_zombie && it.process() == *process)
-    }
-
-    fn living(&self, processes: &[Process]) -> Vec<u32> {
-        processes.iter().filter(|it| self.is_alive(it)).map(|it| it.pid).collect()
-    }
+fn is_alive(process: &Process) -> bool {
+    native::status(process.pid).is_some_and(|it| !it.is_zombie && it.process() == *process)
 }
 
 impl Platform for Portable {
@@ -41,6 +31,16 @@ impl Platform for Portable {
 
     fn become_subreaper(&self) -> io::Result<()> {
         Ok(())
+    }
+
+    /// CoreFoundation, by which files are watched, is not.
+    fn is_usable_after_fork(&self) -> bool {
+        false
+    }
+
+    /// macOS deletes temporary files after three days.
+    fn log_base(&self) -> PathBuf {
+        env::home_dir().map_or_else(env::temp_dir, |home| home.join("Library/Caches"))
     }
 
     fn own_program(&self) -> io::Result<PathBuf> {
@@ -56,27 +56,29 @@ impl Platform for Portable {
     }
 
     fn pids(&self) -> Vec<u32> {
-        query(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), |it| it.pid().as_u32())
+        inspect::pids()
     }
 
-    fn children(&self, _: &Status) -> Option<Vec<u32>> {
-        None
+    fn children(&self, parent: &Status) -> Option<Vec<u32>> {
+        inspect::children(parent)
     }
 
     fn arguments(&self, pid: u32) -> Vec<OsString> {
-        let facts = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-        query_pids(&[pid], facts, |process| process.cmd().to_vec()).concat()
+        inspect::arguments(pid)
     }
 
     fn environment(&self, pid: u32) -> Vec<OsString> {
-        let facts = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-        query_pids(&[pid], facts, |process| process.environ().to_vec()).concat()
+        inspect::environment(pid)
+    }
+
+    fn file_offset(&self, pid: u32, descriptor: i32) -> Option<u64> {
+        inspect::file_offset(pid, descriptor)
     }
 
     /// There is no handle on a process here, so its identity is checked just before the signal.
     fn signal(&self, process: &Process, signal: Signal) -> io::Result<()> {
         match kernel_pid(process.pid) {
-            Some(pid) if self.is_alive(process) => unless_gone(kill_process(pid, signal)),
+            Some(pid) if is_alive(process) => unless_gone(kill_process(pid, signal)),
             _ => Ok(()),
         }
     }
@@ -90,29 +92,26 @@ impl Platform for Portable {
     }
 
     fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime> {
-        query_pids(&self.living(processes), ProcessRefreshKind::nothing().with_cpu(), |process| {
-            CpuTime {
-                pid: process.pid().as_u32(),
-                own: Duration::from_millis(process.accumulated_cpu_time()),
-                reaped: Duration::ZERO,
-            }
-        })
+        processes
+            .iter()
+            .filter(|it| is_alive(it))
+            .filter_map(|it| inspect::cpu_time(it.pid))
+            .collect()
     }
 
     fn any_runnable(&self, processes: &[Process]) -> bool {
-        query_pids(&self.living(processes), ProcessRefreshKind::nothing(), sysinfo::Process::status)
-            .iter()
-            .any(|it| matches!(it, ProcessStatus::Run | ProcessStatus::UninterruptibleDiskSleep))
+        processes.iter().any(|it| inspect::has_running_thread(it.pid) && is_alive(it))
     }
 
     fn listeners_of(&self, pids: &[u32]) -> Vec<Listener> {
-        let all = all_listeners();
-        let of = |&pid| all.iter().filter(move |listener| listener.pid == Some(pid));
-        pids.iter().flat_map(of).cloned().collect()
+        let sockets = inspect::tcp_sockets(pids, TcpState::Listening).into_iter();
+        sockets.map(|(pid, address)| Listener { address, id: 0, pid: Some(pid) }).collect()
     }
 
     fn listeners_on(&self, port: u16) -> Vec<Listener> {
-        all_listeners().into_iter().filter(|listener| listener.address.port() == port).collect()
+        let mut listeners = self.listeners_of(&self.pids());
+        listeners.retain(|listener| listener.address.port() == port);
+        listeners
     }
 
     /// Sockets are found through their processes, and another user's cannot be read.
@@ -126,8 +125,9 @@ impl Platform for Portable {
 
     /// Sees only sockets that some process has open, and not their peers.
     fn connections_to(&self, ports: &[u16]) -> Vec<Connection> {
-        tcp_sockets(SocketState::Established)
-            .filter(|socket| ports.contains(&socket.socket.port()))
+        inspect::tcp_sockets(&self.pids(), TcpState::Established)
+            .into_iter()
+            .filter(|(_, address)| ports.contains(&address.port()))
             .map(|_| Connection { peer_port: 0, open: true })
             .collect()
     }
@@ -163,33 +163,15 @@ pub(super) fn directory(pid: u32) -> Option<PathBuf> {
     query_pids(&[pid], facts, |process| process.cwd().map(Path::to_owned)).pop()?
 }
 
+/// Uses a fresh `System` each time, as a kept one holds a descriptor for every process.
 fn query_pids<T>(
     pids: &[u32],
     facts: ProcessRefreshKind,
     answer: impl Fn(&sysinfo::Process) -> T,
 ) -> Vec<T> {
     let pids: Vec<Pid> = pids.iter().copied().map(Pid::from_u32).collect();
-    query(ProcessesToUpdate::Some(&pids), facts, answer)
-}
-
-/// Uses a fresh `System` each time, as a kept one holds a descriptor for every process.
-fn query<T>(
-    processes_to_read: ProcessesToUpdate,
-    facts: ProcessRefreshKind,
-    answer: impl Fn(&sysinfo::Process) -> T,
-) -> Vec<T> {
     let Ok(mut system) = System::new() else { return Vec::new() };
-    let _ = system.refresh_processes_specifics(processes_to_read, true, facts.without_tasks());
+    let wanted = ProcessesToUpdate::Some(&pids);
+    let _ = system.refresh_processes_specifics(wanted, true, facts.without_tasks());
     system.processes().values().map(answer).collect()
-}
-
-fn all_listeners() -> Vec<Listener> {
-    tcp_sockets(SocketState::Listen)
-        .map(|found| Listener { address: found.socket, id: 0, pid: Some(found.process.pid) })
-        .collect()
-}
-
-fn tcp_sockets(state: SocketState) -> impl Iterator<Item = listeners::Listener> {
-    let all = listeners::get_all().unwrap_or_default();
-    all.into_iter().filter(move |socket| socket.protocol == Protocol::TCP && socket.state == state)
 }

@@ -14,6 +14,7 @@ use super::{
     identity::Process,
     native::{self, platform},
     platform::{Connection, Listener},
+    usage::cpu_time,
 };
 
 /// The addresses to which the name `localhost` may lead.
@@ -103,6 +104,15 @@ fn wildcard_of(host: IpAddr) -> IpAddr {
 /// The connections to local `ports` that are open or, on Linux, closed within the last minute.
 pub fn connections_to(ports: &[u16]) -> Vec<Connection> {
     if ports.is_empty() { Vec::new() } else { platform().connections_to(ports) }
+}
+
+/// The processor time of the processes that listen on `ports`. `None` if one cannot be inspected.
+pub fn work_of_listeners(ports: &[u16]) -> Option<Duration> {
+    let mut listeners = platform().listeners_of(&platform().pids());
+    listeners.retain(|it| ports.contains(&it.address.port()));
+    let is_seen = |port: &u16| listeners.iter().any(|it| it.address.port() == *port);
+    let holders: Vec<_> = listeners.iter().filter_map(|it| Process::of(it.pid?)).collect();
+    ports.iter().all(is_seen).then(|| cpu_time(&holders))
 }
 
 fn sorted(mut listeners: Vec<Listener>) -> Vec<Listener> {

@@ -140,6 +140,6 @@ pub fn signal_group(leader: u32, signal: i32) -> io::Result<()> {
     unless_gone(kill_process_group(group, kernel_signal(signal)?))
 }
 
-fn kernel_signal(signal: i32) -> Result<Signal, Errno> {
+pub(super) fn kernel_signal(signal: i32) -> Result<Signal, Errno> {
     Signal::from_named_raw(signal).or_else(|| native::realtime_signal(signal)).ok_or(Errno::INVAL)
 }

@@ -1,6 +1,9 @@
 //! The system calls that have no safe wrapper. All of the crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "macos")]
+pub(super) mod macos;
+
 use std::{
     fs, io,
     mem::MaybeUninit,
@@ -85,6 +88,12 @@ fn unblock_signals() -> io::Result<()> {
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// `rustix::process::getsid` cannot give the session 0, which kernel threads have.
+pub(super) fn session_of(pid: i32) -> Option<u32> {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::getsid(pid) }.try_into().ok()
+}
+
 /// Takes a shared lock on one byte of `file`. It lasts until that open file is closed, whatever
 /// other descriptors of the same file this process opens and closes.
 pub(super) fn lock_byte(file: &fs::File, offset: u64) -> io::Result<()> {
@@ -133,28 +142,4 @@ pub(super) fn cpu_clock(pid: u32) -> Option<std::time::Duration> {
         is_filled.then(|| time.assume_init())
     }?;
     Some(std::time::Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
-}
-
-/// The kernel's record of one of this user's processes, with its start in microseconds.
-#[cfg(target_os = "macos")]
-pub(super) fn bsd_info(pid: i32) -> Option<libc::proc_bsdinfo> {
-    const SIZE: i32 = size_of::<libc::proc_bsdinfo>() as i32;
-    const ZOMBIES_TOO: u64 = 1;
-    let mut info = MaybeUninit::<libc::proc_bsdinfo>::uninit();
-    // SAFETY: the buffer has the size given, and is read only after all of it was filled.
-    unsafe {
-        let buffer = info.as_mut_ptr().cast();
-        let filled = libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, ZOMBIES_TOO, buffer, SIZE);
-        (filled == SIZE).then(|| info.assume_init())
-    }
-}
-
-#[cfg(target_os = "macos")]
-pub(super) fn footprint(pid: i32) -> Option<u64> {
-    let mut usage = MaybeUninit::<libc::rusage_info_v0>::zeroed();
-    // SAFETY: the buffer has the layout that this version of the call writes.
-    let status =
-        unsafe { libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V0, usage.as_mut_ptr().cast()) };
-    // SAFETY: it holds only numbers, and was zeroed.
-    (status == 0).then(|| unsafe { usage.assume_init() }.ri_phys_footprint)
 }

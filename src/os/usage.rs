@@ -16,6 +16,12 @@ pub fn cpu_time(processes: &[Process]) -> Duration {
     total(&platform().cpu_times(processes))
 }
 
+/// False if the system refuses to measure one of them, as macOS does another user's.
+pub fn can_measure(processes: &[Process]) -> bool {
+    let times = platform().cpu_times(processes);
+    processes.iter().all(|it| times.iter().any(|time| time.pid == it.pid) || !it.is_alive())
+}
+
 /// Whether some thread is running or waits for a disk. This shows work even on a loaded machine.
 pub fn any_runnable(processes: &[Process]) -> bool {
     platform().any_runnable(processes)

@@ -36,7 +36,12 @@ impl Record {
         let keeper = self.keeper.as_ref().filter(|it| self.state.is_alive() && it.is_alive())?;
         let mut ownership = Ownership::new(self.process.as_ref(), &self.spec().keep);
         ownership.claim(&self.adopted);
-        Some(os::descendants(keeper, &mut ownership))
+        let below = os::descendants(keeper, &mut ownership);
+        // Without a subreaper, a service that has gone into the background is not below its keeper.
+        if below.is_empty() && !os::has_subreaper() && self.process.is_some() {
+            return Some(os::survivors(&self.marker, &mut ownership));
+        }
+        Some(below)
     }
 
     /// The lost runs that may have left processes, oldest first.

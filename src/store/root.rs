@@ -1,7 +1,7 @@
 //! The top of the state folder.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -47,7 +47,7 @@ impl Store {
         self.root.join("shell-paths")
     }
 
-    /// A private folder for logs, inside `base` or else the system's temporary folder.
+    /// A private folder for logs, inside `base` or else the system's usual place.
     ///
     /// Its name is random and recorded here: no other user can create it first, and a client with
     /// another `TMPDIR` finds it.
@@ -55,7 +55,7 @@ impl Store {
         if let Some(root) = self.recorded_log_root(base) {
             return Ok(root);
         }
-        let parent = base.map_or_else(env::temp_dir, Path::to_owned);
+        let parent = base.map_or_else(os::default_log_base, Path::to_owned);
         let made = fs::create_dir_all(&parent)
             .and_then(|()| os::files::private_temp_dir(&parent, "taskward-"));
         let root = made.map_err(|cause| {

@@ -50,7 +50,10 @@ impl End {
 
     pub fn outcome(&self) -> Outcome {
         let passed_memory_limit = matches!(self.reason, Some(Reason::MemoryLimit { .. }));
-        Outcome { state: self.state, exit: self.exit, passed_memory_limit }
+        let has_run =
+            matches!(self.reason, Some(Reason::DaemonEnded | Reason::HealthCheckFailed { .. }));
+        let is_exit_unseen = has_run && self.exit.is_none();
+        Outcome { state: self.state, exit: self.exit, passed_memory_limit, is_exit_unseen }
     }
 
     pub fn bare(state: State) -> Self {

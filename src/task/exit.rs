@@ -67,6 +67,9 @@ pub struct Outcome {
     /// It was ended for that, so its exit status says nothing of the cause.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub passed_memory_limit: bool,
+    /// It has no exit status although it ran, since the system told that to another process.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_exit_unseen: bool,
 }
 
 impl fmt::Display for Outcome {
@@ -77,6 +80,7 @@ impl fmt::Display for Outcome {
             (State::Stopped, _) => f.write_str("was stopped"),
             (State::TimedOut, _) => f.write_str("timed out"),
             (state, Some(exit)) => write!(f, "{state} with {exit}"),
+            _ if self.is_exit_unseen => f.write_str("ended with an unknown exit status"),
             (State::Failed, None) => f.write_str("could not start"),
             (state, None) => write!(f, "{state}"),
         }

@@ -1,5 +1,8 @@
 //! The folders that are being watched. Each is watched on its own and not recursively, so that
 //! ignored folders cost nothing. When the system's watches fail, all folders are polled instead.
+//!
+//! On macOS a watch always covers a whole tree, few are allowed, and each new one restarts them all.
+//! So there the top of a tree is watched recursively, which makes the folders below it free.
 
 use std::{
     collections::BTreeSet,
@@ -11,7 +14,8 @@ use std::{
 
 use notify::{
     Config, ErrorKind, Event, EventKindMask, PollWatcher, RecommendedWatcher,
-    RecursiveMode::NonRecursive, Watcher,
+    RecursiveMode::{NonRecursive, Recursive},
+    Watcher, WatcherKind,
 };
 use tokio::sync::watch;
 
@@ -23,6 +27,8 @@ pub struct Folders {
     /// Made on first use, because a user has few inotify instances and shares them with editors.
     backend: Option<Box<dyn Watcher + Send>>,
     mode: Mode,
+    /// The topmost folders are watched recursively, until polling takes over.
+    has_recursive_tops: bool,
     watched: BTreeSet<PathBuf>,
     pub sender: Sender<notify::Result<Event>>,
     /// Why changes are noticed late or not at all, and how to cure that.
@@ -40,7 +46,20 @@ impl Folders {
     pub fn new() -> (Self, Events) {
         let (sender, events) = mpsc::channel();
         let (watched, degraded) = Default::default();
-        (Self { backend: None, mode: Mode::Native, watched, sender, degraded }, events)
+        let (mode, has_recursive_tops) = (Mode::Native, false);
+        (Self { backend: None, mode, has_recursive_tops, watched, sender, degraded }, events)
+    }
+
+    /// For many folders below a few, each of which is added after its parent.
+    pub fn for_trees() -> (Self, Events) {
+        let (folders, events) = Self::new();
+        let has_recursive_tops = RecommendedWatcher::kind() == WatcherKind::Fsevent;
+        (Self { has_recursive_tops, ..folders }, events)
+    }
+
+    /// Whether an event at `path` comes only from a recursive watch, as one in an ignored folder.
+    pub fn is_unwanted(&self, path: &Path) -> bool {
+        self.has_recursive_tops && !path.ancestors().take(2).any(|it| self.contains(it))
     }
 
     pub fn contains(&self, folder: &Path) -> bool {
@@ -101,7 +120,7 @@ impl Folders {
     }
 
     fn switch_to_polling(&mut self, cause: &str) {
-        self.mode = Mode::Polling;
+        (self.mode, self.has_recursive_tops) = (Mode::Polling, false);
         self.degraded.send_replace(Some(format!(
             "files are polled every {} ms because the system failed to watch them \
              ({cause}); if that is a limit of Linux, raise fs.inotify.max_user_instances and \
@@ -120,7 +139,8 @@ impl Folders {
             Some(backend) => backend,
             None => self.new_backend()?,
         };
-        self.backend.insert(backend).watch(folder, NonRecursive)
+        let is_top = self.has_recursive_tops && !folder.ancestors().any(|it| self.contains(it));
+        self.backend.insert(backend).watch(folder, if is_top { Recursive } else { NonRecursive })
     }
 
     fn new_backend(&self) -> notify::Result<Box<dyn Watcher + Send>> {
@@ -135,7 +155,8 @@ impl Folders {
     }
 
     fn remove(&mut self, folders: Vec<PathBuf>) {
-        for folder in folders {
+        // A recursive watch has to outlast the folders that it covers.
+        for folder in folders.into_iter().rev() {
             self.watched.remove(&folder);
             if let Some(backend) = &mut self.backend {
                 // The watch of a deleted folder is already gone.
@@ -149,5 +170,68 @@ fn is_gone_or_unreadable(error: &notify::Error) -> bool {
     match &error.kind {
         ErrorKind::Io(cause) => matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied),
         kind => matches!(kind, ErrorKind::PathNotFound),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use notify::RecursiveMode;
+
+    use super::*;
+
+    /// Counts as notify's FSEvents backend does: a folder below a recursive one is no root.
+    #[derive(Default)]
+    struct CountingWatcher {
+        watches: Vec<(PathBuf, RecursiveMode)>,
+        most_roots: Arc<Mutex<usize>>,
+    }
+
+    impl CountingWatcher {
+        fn count_roots(&self) -> notify::Result<()> {
+            let is_covered = |path: &Path| {
+                let mut above = path.ancestors().skip(1);
+                above.any(|it| self.watches.contains(&(it.to_owned(), Recursive)))
+            };
+            let roots = self.watches.iter().filter(|(path, _)| !is_covered(path)).count();
+            let mut most = self.most_roots.lock().unwrap();
+            *most = roots.max(*most);
+            Ok(())
+        }
+    }
+
+    impl Watcher for CountingWatcher {
+        fn new<F: notify::EventHandler>(_: F, _: Config) -> notify::Result<Self> {
+            Ok(Self::default())
+        }
+
+        fn watch(&mut self, path: &Path, mode: RecursiveMode) -> notify::Result<()> {
+            self.watches.push((path.to_owned(), mode));
+            self.count_roots()
+        }
+
+        fn unwatch(&mut self, path: &Path) -> notify::Result<()> {
+            self.watches.retain(|(watched, _)| watched != path);
+            self.count_roots()
+        }
+
+        fn kind() -> WatcherKind {
+            WatcherKind::Fsevent
+        }
+    }
+
+    #[test]
+    fn a_tree_of_any_size_is_one_root_on_macos() {
+        let watcher = CountingWatcher::default();
+        let most_roots = watcher.most_roots.clone();
+        let backend: Option<Box<dyn Watcher + Send>> = Some(Box::new(watcher));
+        let mut folders = Folders { backend, has_recursive_tops: true, ..Folders::new().0 };
+        folders.add("/app".as_ref());
+        (0..50).for_each(|number| folders.add(format!("/app/{number}").as_ref()));
+        assert!(!folders.is_unwanted("/app/7/main.js".as_ref()));
+        assert!(folders.is_unwanted("/app/node_modules/.gitignore".as_ref()));
+        folders.retain(|_| false);
+        assert_eq!(*most_roots.lock().unwrap(), 1);
     }
 }

@@ -49,7 +49,7 @@ impl TreeWatcher {
                 None => included.push(Pattern::new(&root, glob)?),
             }
         }
-        let (folders, events) = Folders::new();
+        let (folders, events) = Folders::for_trees();
         let degraded = folders.degraded.subscribe();
         let ignores = Ignores::new(root.clone());
         let mut tree =
@@ -127,6 +127,9 @@ impl Tree {
 
     fn changes_at(&mut self, path: &Path, event: &Event) -> Vec<PathBuf> {
         let mut changed = Vec::new();
+        if self.folders.is_unwanted(path) {
+            return changed;
+        }
         let was_folder = self.folders.contains(path)
             || matches!(
                 event.kind,

@@ -179,7 +179,7 @@ fn state_and_logs_are_for_their_owner_alone() {
     );
     let status = mcp.call("task_status", json!({ "name": "web" }));
     let log_root = Path::new(text(&status["task"]["log_path"])).ancestors().nth(2).unwrap();
-    assert_eq!(log_root.parent().unwrap(), world.root.join("tmp"));
+    assert_eq!(log_root.parent().unwrap(), world.log_base());
     assert!(assert_private(&world.state()) > 8 && assert_private(log_root) > 2);
 }
 

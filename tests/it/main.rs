@@ -22,6 +22,7 @@ mod jobs;
 mod layers;
 mod listeners;
 mod logs;
+mod macos;
 mod memory_limit;
 mod one_off;
 mod ownership;

@@ -113,7 +113,7 @@ fn the_next_job_first_ends_what_a_killed_keeper_left() {
     let mut mcp = world.mcp();
     let holder = pid(&start(&world, &mut mcp, "a", heavy()));
     start(&world, &mut mcp, "b", heavy());
-    let command = format!("! grep -qs 'State:.[RSD]' /proc/{holder}/status");
+    let command = format!("! ps -o stat= -p {holder} | grep -qv Z");
     mcp.call(
         "task_run",
         json!({ "name": "c", "queue": "heavy", "command": command, "wait_secs": 0 }),

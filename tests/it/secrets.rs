@@ -25,7 +25,7 @@ fn secrets_are_masked_before_they_reach_the_disk() {
         assert!(logs.contains("[API_TOKEN] postgres://app:[DB_URL]@localhost/app"), "{logs}");
         assert!(logs.contains("[OWN_KEY] made-up"), "{logs}");
         let mut grep = world.command_of("grep".as_ref(), &["-rE", "made-up-(token|word|inh)"]);
-        let found = grep.arg(world.state()).arg(world.root.join("tmp")).output().unwrap();
+        let found = grep.arg(world.state()).arg(world.log_base()).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&found.stdout), "");
     }
 }

@@ -5,24 +5,22 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{World, is_alive, is_portable, parent_of, pid, signal, text};
+use crate::support::{World, is_alive, parent_of, pid, signal, text};
 
 #[test]
 fn no_kind_of_child_escapes() {
     let world = World::new();
     world.write("child", "echo $$ > \"$1\"; exec sleep 600");
     world.write("deaf", "trap '' TERM; echo $$ > deaf.pid; while :; do sleep 1; done");
-    let mut children = vec![
+    let children = [
         ("plain", "sh child plain &"),
         ("session", "fixture setsid sh child session &"),
         ("orphan", "(sh child orphan &);"),
         ("both", "(fixture setsid sh child both &);"),
         ("bare", "(env -i /bin/sh child bare &);"),
         ("deaf.pid", "sh deaf &"),
+        ("all", "(fixture setsid env -i /bin/sh child all &);"),
     ];
-    if !is_portable() {
-        children.push(("all", "(fixture setsid env -i /bin/sh child all &);"));
-    }
     let command: String = children.iter().map(|(_, start)| format!("{start} ")).collect();
     world.write("tasks.toml", format!("[tasks.t]\ncommand = '{command} wait'\nstop_timeout = 0.5"));
     let mut stranger =

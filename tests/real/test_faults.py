@@ -349,3 +349,42 @@ def test_an_endless_line_on_the_servers_stdin_is_refused(world):
     refusal, answer = (json.loads(server.stdout.readline()) for _ in range(2))
     assert (refusal["id"], refusal["error"]["code"]) == (7, -32600)
     assert (answer["id"], answer["result"]) == (8, {})
+
+
+HIDES_ITSELF = """
+import ctypes, os, signal, sys, time
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE
+if sys.argv[1] == "deaf":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+print("up", os.getpid())
+time.sleep(600)
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to become another user")
+@pytest.mark.parametrize(
+    ("portable", "command"),
+    [("0", "hides plain; :"), ("1", "hides deaf; :"), ("1", "exec hides plain")],
+)
+def test_a_process_that_the_system_hides_is_stopped_too(world, portable, command):
+    private_proc = 'mount -t proc -o hidepid=2 proc /proc && exec "$@"'
+    hiding = ["unshare", "--mount", "sh", "-c", private_proc, "sh"]
+    if world.run(*hiding, "true").returncode:
+        pytest.skip("this machine allows no private /proc")
+    command = command.replace("hides", "/usr/bin/python3 hides.py")
+    world.write("hides.py", HIDES_ITSELF)
+    world.write("tasks.toml", f"[tasks.t]\ncommand = '{command}'\nstop_timeout = 0.5")
+    nobody, binary = 65534, shutil.copy(BINARY, world.root)
+    for path in [world.root, *world.root.rglob("*")]:
+        os.chown(path, nobody, nobody)
+    world.env["TASKWARD_PORTABLE"] = portable
+    user = ["setpriv", f"--reuid={nobody}", f"--regid={nobody}", "--clear-groups"]
+    shell = Shell(world, *hiding, *user, binary=binary)
+    shell.json("ensure", "t", "--wait-secs", "0")
+    shell.json("wait", "t", "--until", "match", "--pattern", r"up \d+")
+    pid = int(shell.cli("logs", "t").stdout.split()[-1])
+
+    stopped = shell.json("stop", "t")
+
+    assert (stopped["status"], is_alive(pid)) == ("stopped", False)
+    assert stopped.get("forced", False) == ("deaf" in command)

@@ -254,9 +254,9 @@ impl Lifecycle {
             }
             Event::Exited(exit, _) => (End::natural(exit), policy, Sweep::Leftovers),
             Event::DaemonEnded(exit) if up.is_daemon => {
-                let reason = Some(Reason::DaemonEnded);
-                let end = End { reason, ..End::natural(exit.unwrap_or(Exit::Code(0))) };
-                (end, policy, Sweep::Leftovers)
+                // An end that nobody saw is not known to be a good one.
+                let end = exit.map_or(End::bare(State::Failed), End::natural);
+                (End { reason: Some(Reason::DaemonEnded), ..end }, policy, Sweep::Leftovers)
             }
             Event::TimedOut => {
                 (End::because(State::TimedOut, Reason::Timeout(spec.timeout)), policy, asked)

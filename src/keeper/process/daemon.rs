@@ -39,7 +39,7 @@ pub enum Life {
     Alive,
     /// Its server has gone, and a new process may be about to listen.
     AwaitingSuccessor,
-    Ended(Option<Exit>),
+    Ended,
 }
 
 impl Daemon {
@@ -62,6 +62,11 @@ impl Daemon {
 
     pub fn servers(&self) -> &[Process] {
         &self.servers
+    }
+
+    /// `None` unless the keeper was the parent, which without a subreaper it never is.
+    pub fn exit(&self) -> Option<Exit> {
+        self.exit
     }
 
     pub fn note_exit(&mut self, pid: u32, exit: Exit) {
@@ -102,7 +107,7 @@ impl Daemon {
     pub fn life(&mut self, run: &Run) -> Life {
         let members = run.members();
         if members.is_empty() {
-            return Life::Ended(self.exit);
+            return Life::Ended;
         }
         let had_server = !self.servers.is_empty();
         let mut servers = match self.ports.is_empty() && !had_server {
@@ -113,12 +118,14 @@ impl Daemon {
         let former = self.servers.iter().filter(|it| members.contains(it) && !servers.contains(it));
         servers.extend(former.cloned().collect::<Vec<_>>());
         if !servers.is_empty() || !had_server {
+            // The status of a predecessor says nothing of how these will end.
+            self.exit.take_if(|_| !servers.is_empty());
             self.servers = servers;
             Life::Alive
         } else if self.has_successor(&members) {
             Life::AwaitingSuccessor
         } else {
-            Life::Ended(self.exit)
+            Life::Ended
         }
     }
 

@@ -32,7 +32,7 @@ pub struct Run {
     pub input: Input,
     pub(super) reaper: Rc<Reaper>,
     is_reaped: Cell<bool>,
-    tree: RefCell<Tree>,
+    pub(super) tree: RefCell<Tree>,
     task: Rc<LiveTask>,
     terminal: Option<Box<terminal::Terminal>>,
     stdout: Output,
@@ -64,7 +64,9 @@ impl Run {
         // Whatever can fail comes before the spawn, so that no process is left without an owner.
         let Streams { input, stdout, stderr, pty } =
             connect(&mut command, &spec).map_err(failure)?;
+        let marker_file = os::open_marker_file(&task.record().marker);
         let pid = command.spawn().map_err(failure)?.id();
+        drop(marker_file);
         let (began, is_reaped) = (Instant::now(), Cell::new(false));
         let tree = RefCell::new(Tree::new(pid, &task.record().marker));
         let process = Process::of(pid);

@@ -1,6 +1,7 @@
 //! The one way to end a tree: signal, wait, kill, and scan again until nothing is left.
 
 use std::{
+    cell::RefCell,
     collections::HashSet,
     path::Path,
     process::Command,
@@ -54,12 +55,24 @@ pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep, service: &[Process
         (Sweep::Stop(signal), None) => signal,
     };
     let signal = signal.unwrap_or(spec.stop_signal);
-    let send = async |processes: Vec<Process>, signal| {
-        let denied = signal_each(processes, signal);
+    let send_as_root = async |denied: Vec<u32>, signal: Signal| {
         if spec.sudo && !denied.is_empty() {
             // Whether it worked shows in the next scan.
             let _ = run.reaper.run(kill_as_root(run, &denied, signal), SUDO_TIMEOUT).await;
         }
+    };
+    let send = async |processes: Vec<Process>, signal| {
+        send_as_root(signal_each(processes, signal), signal).await;
+    };
+    let signalled = RefCell::new(Vec::new());
+    let end_hidden = async |signal: Signal| {
+        let hidden = run.tree.borrow().hidden();
+        let mut due = hidden.clone();
+        due.retain(|&pid| !signalled.borrow().contains(&(pid, signal)));
+        signalled.borrow_mut().extend(due.iter().map(|&pid| (pid, signal)));
+        due.retain(|&pid| run.tree.borrow().signal_hidden(pid, signal.number()).is_err());
+        send_as_root(due, signal).await;
+        hidden
     };
     // A process that is being ended must not pass for a detached one when its parent dies.
     let members = || {
@@ -80,7 +93,8 @@ pub async fn sweep(task: &LiveTask, run: &Run, manner: Sweep, service: &[Process
         service.contains(it)
             || port.is_some_and(|port| listeners().iter().any(|it| it.address.port() == port))
     };
-    let mut swept = end_tree(members, send, pause, signal, stop_timeout, is_service).await;
+    let mut swept =
+        end_tree(members, send, end_hidden, pause, signal, stop_timeout, is_service).await;
     name_released(&task.ownership.borrow(), &mut swept.processes);
     Event::Swept(Swept { stop_fault, ..swept })
 }
@@ -107,7 +121,8 @@ pub async fn end_survivors(lost: &LostRun, signal: Option<Signal>) -> Option<Swe
     }
     let send = async |processes, signal| drop(signal_each(processes, signal));
     let (signal, stop_timeout) = (signal.unwrap_or(lost.stop_signal), lost.stop_timeout.duration());
-    let mut swept = end_tree(members, send, sleep, signal, stop_timeout, |it| {
+    let none_hidden = async |_| Vec::new();
+    let mut swept = end_tree(members, send, none_hidden, sleep, signal, stop_timeout, |it| {
         lost.process.as_ref() == Some(it)
     })
     .await;
@@ -121,23 +136,29 @@ fn name_released(ownership: &Ownership, report: &mut SweepReport) {
     }
 }
 
-/// Returns the processes that this user may not signal.
-fn signal_each(mut processes: Vec<Process>, signal: Signal) -> Vec<Process> {
+/// Returns the pids that this user may not signal.
+fn signal_each(mut processes: Vec<Process>, signal: Signal) -> Vec<u32> {
     processes.retain(|process| process.signal(signal.number()).is_err() && process.is_alive());
-    processes
+    processes.iter().map(|process| process.pid).collect()
 }
 
 /// This goes through a shell, since `kill` need not exist as a program.
-fn kill_as_root(run: &Run, processes: &[Process], signal: Signal) -> Command {
+fn kill_as_root(run: &Run, pids: &[u32], signal: Signal) -> Command {
     let mut command = run.variables.program("sudo", Path::new("/"));
     command.args(["-n", "--", "sh", "-c", r#"kill "$0" "$@""#, &format!("-{}", signal.number())]);
-    command.args(processes.iter().map(|process| process.pid.to_string()));
+    command.args(pids.iter().map(u32::to_string));
     command
 }
 
-async fn end_tree<Sent: Future<Output = ()>, Pause: Future<Output = ()>>(
+/// `end_hidden` signals the processes that the system refuses to describe, and lists them.
+async fn end_tree<
+    Sent: Future<Output = ()>,
+    Hidden: Future<Output = Vec<u32>>,
+    Pause: Future<Output = ()>,
+>(
     members: impl Fn() -> Vec<Process>,
     send: impl Fn(Vec<Process>, Signal) -> Sent,
+    end_hidden: impl Fn(Signal) -> Hidden,
     pause: impl Fn(Duration) -> Pause,
     signal: Signal,
     stop_timeout: Duration,
@@ -151,11 +172,14 @@ async fn end_tree<Sent: Future<Output = ()>, Pause: Future<Output = ()>>(
     loop {
         let members = members();
         let elapsed = began.elapsed();
-        if members.is_empty() || elapsed > stop_timeout + KILL_TIMEOUT {
-            return Swept { stuck: members.iter().take(10).map(|it| it.pid).collect(), ..swept };
-        }
         let is_first_round = detached.is_none();
         let is_kill = signal == Signal::KILL || (elapsed >= stop_timeout && !is_first_round);
+        let mut left = end_hidden(if is_kill { Signal::KILL } else { signal }).await;
+        left.extend(members.iter().map(|it| it.pid));
+        if left.is_empty() || elapsed > stop_timeout + KILL_TIMEOUT {
+            left.truncate(10);
+            return Swept { stuck: left, ..swept };
+        }
         let due = if is_kill { members.clone() } else { order.next_round(&members) };
         let detached = detached.get_or_insert_with(|| detached_among(&members));
         for process in due.iter().filter(|it| detached.remove(it) && !is_service(it)) {

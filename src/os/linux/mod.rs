@@ -3,11 +3,13 @@
 //! The calls that a keeper makes often cost time in proportion to its own process tree, not to
 //! the number of processes on the machine.
 
+pub(super) mod inspect;
 mod procfs;
 mod tcp;
 
 use std::{
     collections::HashMap,
+    env,
     ffi::{CStr, OsString},
     io,
     os::fd::{AsRawFd, BorrowedFd, OwnedFd},
@@ -50,6 +52,14 @@ impl Platform for Linux {
         Ok(set_child_subreaper(Some(getpid()))?)
     }
 
+    fn is_usable_after_fork(&self) -> bool {
+        true
+    }
+
+    fn log_base(&self) -> PathBuf {
+        env::temp_dir()
+    }
+
     fn own_program(&self) -> io::Result<PathBuf> {
         Ok("/proc/self/exe".into())
     }
@@ -75,6 +85,10 @@ impl Platform for Linux {
         procfs::strings(pid, "environ")
     }
 
+    fn file_offset(&self, _: u32, _: i32) -> Option<u64> {
+        None
+    }
+
     fn signal(&self, process: &Process, signal: Signal) -> io::Result<()> {
         let Some(pid) = kernel_pid(process.pid) else { return Ok(()) };
         // The identity is checked after the handle is opened, so it refers to no other process.
@@ -85,7 +99,7 @@ impl Platform for Linux {
             Ok(_) | Err(Errno::SRCH) => Ok(()),
             Err(error @ (Errno::MFILE | Errno::NFILE)) => Err(error.into()),
             // An old kernel or a sandbox has no pidfds.
-            Err(_) => Portable { status }.signal(process, signal),
+            Err(_) => Portable.signal(process, signal),
         }
     }
 
@@ -98,33 +112,20 @@ impl Platform for Linux {
     }
 
     fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime> {
-        let time = |process: &Process| {
-            let stat = procfs::stat_of(process)?;
-            let own = raw::cpu_clock(process.pid).unwrap_or(stat.own_time);
-            Some(CpuTime { pid: process.pid, own, reaped: stat.reaped_time })
-        };
-        processes.iter().filter_map(time).collect()
+        processes.iter().filter_map(procfs::stat_of).map(|stat| stat.cpu_time()).collect()
     }
 
     fn any_runnable(&self, processes: &[Process]) -> bool {
-        processes.iter().any(procfs::is_runnable)
+        processes.iter().filter_map(procfs::stat_of).any(|stat| stat.has_thread_in(&['R', 'D']))
     }
 
     fn listeners_of(&self, pids: &[u32]) -> Vec<Listener> {
-        let mut owners = HashMap::new();
-        for &pid in pids {
-            for inode in procfs::socket_inodes(pid) {
-                owners.entry(inode).or_insert(pid);
-            }
-        }
-        if owners.is_empty() {
-            return Vec::new();
-        }
-        let owned = |socket: tcp::Socket| {
-            let pid = *owners.get(&socket.inode)?;
-            Some(Listener { address: socket.local, id: socket.inode, pid: Some(pid) })
+        let listener = |(pid, socket): (u32, tcp::Socket)| Listener {
+            address: socket.local,
+            id: socket.inode,
+            pid: Some(pid),
         };
-        tcp::sockets(States::LISTENING).into_iter().filter_map(owned).collect()
+        sockets_of(pids, States::LISTENING).into_iter().map(listener).collect()
     }
 
     fn listeners_on(&self, port: u16) -> Vec<Listener> {
@@ -167,6 +168,21 @@ impl Platform for Linux {
         sockets.retain(|socket| socket.local.port() == port);
         !sockets.is_empty() && sockets.iter().all(|socket| socket.inode == 0 && !socket.is_open())
     }
+}
+
+/// The sockets that `pids` have open, each with the first process that has it.
+fn sockets_of(pids: &[u32], states: States) -> Vec<(u32, tcp::Socket)> {
+    let mut owners = HashMap::new();
+    for &pid in pids {
+        for inode in procfs::socket_inodes(pid) {
+            owners.entry(inode).or_insert(pid);
+        }
+    }
+    if owners.is_empty() {
+        return Vec::new();
+    }
+    let owned = |socket: tcp::Socket| Some((*owners.get(&socket.inode)?, socket));
+    tcp::sockets(states).into_iter().filter_map(owned).collect()
 }
 
 /// A socket that is closed on exec.

@@ -17,7 +17,8 @@ use rustix::{
 
 use crate::os::{
     identity::{Process, Status},
-    platform::StreamTarget,
+    platform::{CpuTime, StreamTarget},
+    raw,
 };
 
 pub(in crate::os) const OWN_DESCRIPTORS: &str = "/proc/self/fd";
@@ -33,7 +34,7 @@ fn pid_scope() -> (&'static str, u64) {
 }
 
 pub(in crate::os) fn status(pid: u32) -> Option<Status> {
-    Stat::read(&format!("/proc/{pid}/stat")).map(|stat| stat.status)
+    Stat::of(pid).map(|stat| stat.status)
 }
 
 pub(in crate::os) fn is_traced(pid: u32) -> bool {
@@ -49,7 +50,6 @@ pub(in crate::os) fn time_since(started: u64) -> Duration {
     now.saturating_sub(Duration::from_millis(millis))
 }
 
-/// `None` unless the pid still means this process.
 /// The bytes that a process has in memory or in swap, with all that it shares.
 pub(in crate::os) fn most_memory(pid: u32) -> u64 {
     memory_fields(pid, "status", ["VmRSS:", "VmSwap:"]).unwrap_or(0)
@@ -73,8 +73,9 @@ fn memory_fields(pid: u32, file: &str, names: [&str; 2]) -> Option<u64> {
     Some(names.into_iter().filter_map(field).reduce(|a, b| a + b)? * 1024)
 }
 
+/// `None` unless the pid still means this process.
 pub(super) fn stat_of(process: &Process) -> Option<Stat> {
-    let stat = Stat::read(&format!("/proc/{}/stat", process.pid))?;
+    let stat = Stat::of(process.pid)?;
     (stat.status.process() == *process).then_some(stat)
 }
 
@@ -85,14 +86,33 @@ pub(super) fn is_alive(process: &Process) -> bool {
 /// The `stat` file of a process or a thread.
 pub(super) struct Stat {
     status: Status,
-    is_runnable: bool,
+    state: char,
     /// A bit for each signal up to 31 that has a handler.
     caught_signals: u64,
-    pub own_time: Duration,
-    pub reaped_time: Duration,
+    own_time: Duration,
+    reaped_time: Duration,
 }
 
 impl Stat {
+    pub fn of(pid: u32) -> Option<Self> {
+        Self::read(&format!("/proc/{pid}/stat"))
+    }
+
+    pub fn cpu_time(&self) -> CpuTime {
+        let pid = self.status.pid;
+        CpuTime { pid, own: raw::cpu_clock(pid).unwrap_or(self.own_time), reaped: self.reaped_time }
+    }
+
+    /// `states` are letters as `ps` shows them.
+    pub fn has_thread_in(&self, states: &[char]) -> bool {
+        let pid = self.status.pid;
+        let is_in_one = |thread| {
+            let stat = Self::read(&format!("/proc/{pid}/task/{thread}/stat"));
+            stat.is_some_and(|it| states.contains(&it.state))
+        };
+        states.contains(&self.state) || (self.status.has_threads && threads(pid).any(is_in_one))
+    }
+
     pub fn catches(&self, signal: i32) -> bool {
         (1..32).contains(&signal) && self.caught_signals & (1 << (signal - 1)) != 0
     }
@@ -126,21 +146,12 @@ impl Stat {
         };
         Some(Self {
             status,
-            is_runnable: matches!(state, "R" | "D"),
+            state: state.chars().next()?,
             caught_signals: field(34).unwrap_or_default(),
             own_time: time(14, 15)?,
             reaped_time: time(16, 17)?,
         })
     }
-}
-
-pub(super) fn is_runnable(process: &Process) -> bool {
-    let Some(stat) = stat_of(process) else { return false };
-    let pid = process.pid;
-    let is_thread_runnable = |thread| {
-        Stat::read(&format!("/proc/{pid}/task/{thread}/stat")).is_some_and(|it| it.is_runnable)
-    };
-    stat.is_runnable || (stat.status.has_threads && threads(pid).any(is_thread_runnable))
 }
 
 pub(super) fn pids() -> Vec<u32> {

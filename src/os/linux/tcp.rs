@@ -59,6 +59,7 @@ pub(super) struct States(u32);
 
 impl States {
     pub const LISTENING: Self = Self(1 << LISTEN);
+    pub const ESTABLISHED: Self = Self(1 << ESTABLISHED);
     /// From the first handshake to the end of TIME_WAIT.
     pub const CONNECTED: Self = Self(0xffe & !(1 << LISTEN | 1 << CLOSE));
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Bystander, UNTIL_GO, detached, stand_in, world_with_stay};
-use crate::support::{World, eventually, is_alive, kill, parent_of, pid, text};
+use crate::support::{World, eventually, is_alive, is_portable, kill, parent_of, pid, text};
 
 fn run(world: &World, command: &str) -> Value {
     world.json(&["run", "--name", "job", "--wait-secs", "60", "--", command])["task"].take()
@@ -136,7 +136,9 @@ fn what_a_person_detaches_inside_a_multiplexer_is_not_the_job_s() {
     );
     assert_eq!(run(&world, &command)["state"], "completed");
     let alive = ["pid", "work", "own"].map(|file| Bystander::from(&world, file));
-    assert_eq!(alive.each_ref().map(Bystander::is_alive), [true, true, false]);
+    let [daemon, work, own] = alive.each_ref().map(Bystander::is_alive);
+    // macOS hides the environment of its own bash, and only that tells the last two apart.
+    assert!(daemon && work && (!own || is_portable()), "{daemon} {work} {own}");
 }
 
 #[test]

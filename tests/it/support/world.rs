@@ -12,7 +12,7 @@ use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Mcp, eventually, text};
+use super::{Mcp, eventually, is_portable, text};
 
 pub struct World {
     _folder: TempDir,
@@ -84,6 +84,11 @@ impl World {
 
     pub fn state(&self) -> PathBuf {
         self.home.join(".local/state/taskward")
+    }
+
+    /// The folder in which taskward makes its own for logs.
+    pub fn log_base(&self) -> PathBuf {
+        if is_portable() { self.home.join("Library/Caches") } else { self.root.join("tmp") }
     }
 
     /// The status file of a task whose name begins like no other.

@@ -1,5 +1,7 @@
 //! The few things that macOS does its own way. The rest is [`Portable`].
 
+pub(super) mod inspect;
+
 use std::{
     ffi::CStr,
     io,
@@ -10,45 +12,59 @@ use std::{
 use rustix::{
     io::{Errno, FdFlags, fcntl_setfd},
     net::{AddressFamily, SocketType},
-    process::{Signal, getsid},
+    process::Signal,
 };
 
 use super::{
-    identity::{Status, kernel_pid},
+    identity::{Status, session_of},
+    macos_records::ProcessRecord,
     platform::Platform,
     portable::Portable,
-    raw,
+    raw::macos as raw,
 };
 
-pub(super) const PLATFORM: &dyn Platform = &Portable { status };
+pub(super) const PLATFORM: &dyn Platform = &Portable;
 
 pub(super) const OWN_DESCRIPTORS: &str = "/dev/fd";
 
 pub(super) fn status(pid: u32) -> Option<Status> {
-    let kernel_pid = kernel_pid(pid)?;
-    let info = raw::bsd_info(kernel_pid.as_raw_pid())?;
-    let name: Vec<u8> = info.pbi_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+    let record = record(pid.try_into().ok().filter(|&pid| pid > 0)?)?;
     Some(Status {
         pid,
         // There are no pid namespaces, and start times are dates, which no later boot repeats.
         scope: ("", 0),
+        name: record.name,
+        parent: record.parent,
+        session: session_of(pid).unwrap_or(0),
+        started: record.started,
+        is_zombie: record.state == libc::SZOMB,
+    })
+}
+
+/// The first call is refused for another user's process, such as one under sudo. The second is
+/// not, but the kernel answers it by going through all processes.
+fn record(pid: i32) -> Option<ProcessRecord> {
+    let Some(info) = raw::bsd_info(pid) else {
+        let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid];
+        return ProcessRecord::decode(&raw::sysctl(&mut name));
+    };
+    let name: Vec<u8> = info.pbi_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+    Some(ProcessRecord {
         name: String::from_utf8_lossy(&name).into_owned(),
         parent: info.pbi_ppid,
-        session: getsid(Some(kernel_pid)).map_or(0, |leader| leader.as_raw_pid().unsigned_abs()),
         started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
-        is_zombie: info.pbi_status == libc::SZOMB,
+        state: info.pbi_status,
     })
 }
 
 pub(super) fn is_traced(pid: u32) -> bool {
     const PROC_FLAG_TRACED: u32 = 2;
-    let info = kernel_pid(pid).and_then(|pid| raw::bsd_info(pid.as_raw_pid()));
-    info.is_some_and(|info| info.pbi_flags & PROC_FLAG_TRACED != 0)
+    raw::bsd_info(pid.cast_signed()).is_some_and(|info| info.pbi_flags & PROC_FLAG_TRACED != 0)
 }
 
 /// The footprint, which charges a shared page to one process only.
 pub(super) fn share_of_memory(pid: u32) -> u64 {
-    kernel_pid(pid).and_then(|pid| raw::footprint(pid.as_raw_pid())).unwrap_or(0)
+    raw::usage(pid.cast_signed()).map_or(0, |usage| usage.ri_phys_footprint)
 }
 
 pub(super) use share_of_memory as most_memory;

@@ -1,0 +1,69 @@
+//! What macOS tells of processes. Of another user's it tells only that they exist, and their status.
+
+use std::{ffi::OsString, net::SocketAddr};
+
+use crate::os::{
+    identity::Status,
+    macos_records::{self as records, CommandLine},
+    platform::{CpuTime, TcpState},
+    raw::macos as raw,
+};
+
+// From <sys/proc_info.h>.
+const PROC_ALL_PIDS: u32 = 1;
+const PROC_PPID_ONLY: u32 = 6;
+const PROC_PIDFDVNODEINFO: i32 = 1;
+const PROC_PIDFDSOCKETINFO: i32 = 3;
+
+pub(in crate::os) fn pids() -> Vec<u32> {
+    records::pids(&raw::list_pids(PROC_ALL_PIDS, 0))
+}
+
+pub(in crate::os) fn children(parent: &Status) -> Option<Vec<u32>> {
+    Some(records::pids(&raw::list_pids(PROC_PPID_ONLY, parent.pid)))
+}
+
+pub(in crate::os) fn arguments(pid: u32) -> Vec<OsString> {
+    command_line(pid).arguments
+}
+
+/// Empty for the system's own programs, such as `/bin/sh`.
+pub(in crate::os) fn environment(pid: u32) -> Vec<OsString> {
+    command_line(pid).environment
+}
+
+fn command_line(pid: u32) -> CommandLine {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.cast_signed()];
+    CommandLine::decode(&raw::sysctl(&mut name))
+}
+
+pub(in crate::os) fn cpu_time(pid: u32) -> Option<CpuTime> {
+    let usage = raw::usage(pid.cast_signed())?;
+    Some(CpuTime {
+        pid,
+        own: raw::duration_of(usage.ri_user_time + usage.ri_system_time),
+        reaped: raw::duration_of(usage.ri_child_user_time + usage.ri_child_system_time),
+    })
+}
+
+/// A process's own state says "running" even while all of its threads sleep.
+pub(in crate::os) fn has_running_thread(pid: u32) -> bool {
+    raw::task_info(pid.cast_signed()).is_some_and(|task| task.pti_numrunning > 0)
+}
+
+/// The local addresses of the sockets that `pids` have open, each with its process.
+pub(in crate::os) fn tcp_sockets(pids: &[u32], state: TcpState) -> Vec<(u32, SocketAddr)> {
+    let mut found = Vec::new();
+    for &pid in pids {
+        for socket in records::socket_descriptors(&raw::list_descriptors(pid.cast_signed())) {
+            let record = raw::descriptor_info(pid.cast_signed(), socket, PROC_PIDFDSOCKETINFO);
+            found
+                .extend(record.and_then(|it| records::tcp_address(&it, state)).map(|it| (pid, it)));
+        }
+    }
+    found
+}
+
+pub(in crate::os) fn file_offset(pid: u32, descriptor: i32) -> Option<u64> {
+    records::file_offset(&raw::descriptor_info(pid.cast_signed(), descriptor, PROC_PIDFDVNODEINFO)?)
+}
