@@ -76,6 +76,7 @@ pub use task::{Kind, PortChoice, Restart, State};
 ///
 /// Each task's keeper is the calling program, run again. In such a process this does not return.
 pub fn init() {
+    os::imitate_macos_limits();
     keeper::CAN_KEEP.store(true, Ordering::Relaxed);
     if env::args_os().nth(1).is_some_and(|argument| argument == os::KEEPER_ARGUMENT) {
         let outcome = match env::args_os().nth(2).as_deref().and_then(|role| role.to_str()) {

@@ -52,7 +52,7 @@ pub use detach::{
 pub use identity::Process;
 pub use lock::LivenessLock;
 pub use marker::{MARKER_VARIABLE, open_marker_file};
-pub use native::PORTABLE_VARIABLE;
+pub use native::{PORTABLE_VARIABLE, imitate_macos_limits};
 pub use ownership::{Ownership, Shared};
 pub use pipe::{
     PipeReader, PipeWriter, ReadBuffer, command_with_debugging_pipe, discard_until_closed,

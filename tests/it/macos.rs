@@ -2,6 +2,8 @@
 
 use std::{
     env,
+    io::Read,
+    net::TcpListener,
     time::{Duration, Instant},
 };
 
@@ -9,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     environment::{output_of, script},
-    support::{Mcp, World, eventually, fetch, is_alive, kill, pid, text},
+    support::{Mcp, World, eventually, fetch, free_port, is_alive, kill, pid, text},
 };
 
 fn portable_server(world: &World) -> Mcp {
@@ -47,6 +49,24 @@ fn a_silent_server_is_idle_only_once_its_short_requests_have_ceased() {
         began.elapsed() > Duration::from_secs(3)
     });
     eventually("it is stopped", || world.json(&["list"])["tasks"][0]["reason_code"] == "idle");
+}
+
+#[test]
+fn a_database_behind_a_proxy_of_the_users_is_sent_nothing() {
+    let (world, port) = (World::new(), free_port());
+    let mut mcp = portable_server(&world);
+    let command = "echo up; exec sleep 600 # docker run postgres";
+    let arguments = json!({ "name": "db", "command": command, "port": port, "wait_secs": 0 });
+    mcp.call("task_ensure", arguments);
+    mcp.call("task_wait", json!({ "name": "db", "pattern": "up" }));
+    let proxy = TcpListener::bind(("127.0.0.1", port)).unwrap();
+
+    let waited = mcp.call("task_wait", json!({ "name": "db", "until": "ready", "wait_secs": 60 }));
+    assert_eq!(waited["task"]["state"], "ready", "{waited}");
+    proxy.set_nonblocking(true).unwrap();
+    for mut client in proxy.incoming().map_while(Result::ok) {
+        assert_eq!(client.read(&mut [0]).unwrap_or(0), 0);
+    }
 }
 
 #[test]

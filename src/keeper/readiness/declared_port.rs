@@ -9,6 +9,9 @@ use super::owner;
 use crate::os::{self, LOCALHOST, Listener, Process};
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(250);
+/// On macOS a search goes through every process, so a vain one is followed by a pause this many
+/// times as long.
+const PAUSE_PER_SEARCH: u32 = 8;
 
 pub struct DeclaredPort {
     pub port: u16,
@@ -17,13 +20,18 @@ pub struct DeclaredPort {
     /// A listener that the system does not list, and that accepted a connection.
     unlisted: Option<SocketAddr>,
     connected_at: Instant,
+    next_search: Instant,
 }
 
 impl DeclaredPort {
     /// This must be called before the run can have opened the port.
     pub fn new(port: u16) -> Self {
+        let began = Instant::now();
         let taken = os::listeners_on(port).iter().map(|it| it.address).collect();
-        Self { port, taken, unlisted: None, connected_at: Instant::now() }
+        let mut declared =
+            Self { port, taken, unlisted: None, connected_at: began, next_search: began };
+        declared.pause_after_search(began);
+        declared
     }
 
     /// Whether another server has the port on some address.
@@ -32,6 +40,10 @@ impl DeclaredPort {
     }
 
     pub fn listeners(&mut self, members: &[Process]) -> Vec<Listener> {
+        let began = Instant::now();
+        if began < self.next_search {
+            return Vec::new();
+        }
         let mut listed = os::listeners_on(self.port);
         self.taken.retain(|address| listed.iter().any(|it| it.address == *address));
         listed.retain(|it| !self.taken.contains(&it.address));
@@ -42,7 +54,15 @@ impl DeclaredPort {
                 pid: None,
             }));
         }
+        if listed.is_empty() {
+            self.pause_after_search(began);
+        }
         listed
+    }
+
+    fn pause_after_search(&mut self, began: Instant) {
+        self.next_search =
+            Instant::now() + (began.elapsed() * PAUSE_PER_SEARCH).min(CONNECT_INTERVAL);
     }
 
     /// A bind would find it with no connection made, but could take the port from under a server
