@@ -104,8 +104,8 @@ impl Tokens {
         }))
     }
 
-    pub fn holds(&self, hash: &str) -> bool {
-        self.read().is_ok_and(|file| file.tokens.get(hash).is_some_and(Token::is_valid))
+    pub fn holds(&self, hash: &str) -> Result<bool> {
+        Ok(self.read()?.tokens.get(hash).is_some_and(Token::is_valid))
     }
 
     /// Makes the code of a sign-in link.

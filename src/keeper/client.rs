@@ -4,13 +4,14 @@ use std::{
     env,
     io::{self, ErrorKind},
     path::Path,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{LazyLock, atomic::{AtomicBool, Ordering}},
     time::{Duration, Instant},
 };
 
 use serde::Serialize;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    sync::{Semaphore, SemaphorePermit},
     time::{sleep, timeout},
 };
 
@@ -30,6 +31,12 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(9);
 const STOP_MARGIN: Duration = Duration::from_secs(20);
 /// How often the files are read where the socket cannot be used, as in a sandbox.
 const POLL: Duration = Duration::from_millis(50);
+
+/// Followers may hold a quarter of this process's descriptors. Any further ones read the files.
+static FOLLOWER_CONNECTIONS: LazyLock<Semaphore> = LazyLock::new(|| {
+    let limit = os::files::open_limit().map_or(usize::MAX, |limit| limit as usize / 4);
+    Semaphore::new(limit.min(Semaphore::MAX_PERMITS))
+});
 
 /// Whether this program, run again, would become a keeper rather than repeat its own work.
 pub static CAN_KEEP: AtomicBool = AtomicBool::new(false);
@@ -217,7 +224,7 @@ impl Reply {
 pub struct Follower {
     dir: TaskDir,
     record: Record,
-    connection: Option<Connection>,
+    connection: Option<(Connection, SemaphorePermit<'static>)>,
 }
 
 impl Follower {
@@ -243,13 +250,13 @@ impl Follower {
         // The connection is taken out, so that a cancelled exchange leaves no answer behind for the next one.
         let connection = match self.connection.take() {
             Some(connection) => Some(connection),
-            None => Connection::connect(&self.dir).await.ok().flatten(),
+            None => self.connect().await,
         };
-        if let Some(mut connection) = connection
+        if let Some((mut connection, permit)) = connection
             && let Ok(Some(line)) = self.dir.resuming_keeper(connection.exchange(&request)).await
             && let Ok(Reply::Done { record, .. }) = serde_json::from_slice(&line)
         {
-            self.connection = Some(connection);
+            self.connection = Some((connection, permit));
             return self.update(Some(*record)).map(drop);
         }
         if !self.update(self.dir.read()?)? {
@@ -257,6 +264,11 @@ impl Follower {
             self.update(self.dir.read()?)?;
         }
         Ok(())
+    }
+
+    async fn connect(&self) -> Option<(Connection, SemaphorePermit<'static>)> {
+        let permit = FOLLOWER_CONNECTIONS.try_acquire().ok()?;
+        Some((Connection::connect(&self.dir).await.ok()??, permit))
     }
 
     /// Takes the record from its file, without asking the keeper.

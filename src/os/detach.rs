@@ -22,7 +22,7 @@ use super::{
     files::Handle,
     identity::Process,
     native::{self, platform},
-    raw,
+    open_limit, raw,
 };
 
 /// The first argument of every keeper, and of the short-lived process that forks it.
@@ -51,6 +51,7 @@ pub fn spawn_with_handles(
     second: Handle,
 ) -> io::Result<Child> {
     command.stdin(first.map_or_else(Stdio::null, Stdio::from)).stdout(second).stderr(Stdio::null());
+    open_limit::restore_in(&mut command);
     command.spawn()
 }
 

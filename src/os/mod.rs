@@ -20,6 +20,7 @@ mod macos;
 mod macos_records;
 mod marker;
 mod native;
+mod open_limit;
 mod ownership;
 mod pipe;
 mod platform;
@@ -53,6 +54,7 @@ pub use identity::Process;
 pub use lock::LivenessLock;
 pub use marker::{MARKER_VARIABLE, open_marker_file};
 pub use native::{PORTABLE_VARIABLE, imitate_macos_limits};
+pub use open_limit::raise_open_limit;
 pub use ownership::{Ownership, Shared};
 pub use pipe::{
     PipeReader, PipeWriter, ReadBuffer, command_with_debugging_pipe, discard_until_closed,

@@ -43,6 +43,12 @@ pub fn isolate(command: &mut Command, terminal: Terminal) {
     unsafe { command.pre_exec(in_child) };
 }
 
+pub(super) fn limit_open_files(command: &mut Command, limit: rustix::process::Rlimit) {
+    let in_child = move || Ok(rustix::process::setrlimit(rustix::process::Resource::Nofile, limit)?);
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(in_child) };
+}
+
 /// Closes every descriptor above standard error, before anything in this process owns one.
 pub(super) fn close_inherited_descriptors(listing: &str) -> io::Result<()> {
     let open: Vec<i32> = fs::read_dir(listing)?

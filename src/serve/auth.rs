@@ -26,11 +26,11 @@ use crate::{
 
 /// How soon a silent answer is closed after its grant has ended.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
-pub const TOKEN_ENDED: &str = "the token was revoked or has expired; ask for a new one";
+const TOKEN_ENDED: &str = "the token was revoked or has expired; ask for a new one";
 
-/// On a streamed response: what to send in place of the rest, should the grant end first.
+/// On a streamed response: what to send in place of the rest, given why it is cut short.
 #[derive(Clone)]
-pub struct FinalEvent(pub Bytes);
+pub struct FinalEvent(pub Arc<dyn Fn(&str) -> Bytes + Send + Sync>);
 
 /// Hands a request on with its [`Grant`], or refuses it.
 pub async fn guard(
@@ -40,8 +40,7 @@ pub async fn guard(
 ) -> Result<Response, Refusal> {
     let grant = app.admit(request.headers(), request.uri().path()).await?;
     request.extensions_mut().insert(grant.clone());
-    let response = app.while_granted(&grant, next.run(request)).await;
-    let response = response.ok_or_else(|| app.challenge(CredentialFault::Invalid, TOKEN_ENDED))?;
+    let response = app.while_granted(&grant, next.run(request)).await?;
     let is_whole = response.body().size_hint().exact().is_some();
     Ok(if is_whole { response } else { guard_stream(app, grant, response) })
 }
@@ -54,8 +53,8 @@ fn guard_stream(app: Arc<App>, grant: Grant, response: Response) -> Response {
         async move {
             let (app, grant, mut chunks) = open?;
             match app.while_granted(&grant, chunks.next()).await {
-                Some(chunk) => Some((chunk?, Some((app, grant, chunks)))),
-                None => Some((Ok(final_event?.0), None)),
+                Ok(chunk) => Some((chunk?, Some((app, grant, chunks)))),
+                Err(refusal) => Some((Ok(final_event?.0(&refusal.error.message)), None)),
             }
         }
     });
@@ -71,9 +70,7 @@ impl App {
             return Err(self.challenge(CredentialFault::Lacks(Scope::Write), message));
         }
         // The body may have taken its time to arrive.
-        if !self.still_admits(grant) {
-            return Err(self.challenge(CredentialFault::Invalid, TOKEN_ENDED));
-        }
+        self.confirm(grant)?;
         Ok(self.audit.record(grant, entry)?)
     }
 
@@ -107,28 +104,38 @@ impl App {
     }
 
     /// The outcome of `work`, unless the grant ends first.
-    async fn while_granted<T>(&self, grant: &Grant, work: impl Future<Output = T>) -> Option<T> {
+    async fn while_granted<T>(
+        &self,
+        grant: &Grant,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Refusal> {
         let ended = async {
             loop {
                 sleep(RECHECK_INTERVAL).await;
-                if !self.still_admits(grant) {
-                    break;
+                if let Err(refusal) = self.confirm(grant) {
+                    break refusal;
                 }
             }
         };
         tokio::select! {
-            done = work => self.still_admits(grant).then_some(done),
-            () = ended => None,
+            done = work => self.confirm(grant).map(|()| done),
+            refusal = ended => Err(refusal),
         }
     }
 
+    /// Refuses a grant that has ended, or that cannot be looked up.
+    ///
     /// An issuer's token may expire meanwhile: its client would renew it and repeat the call.
-    fn still_admits(&self, grant: &Grant) -> bool {
-        match &grant.holder {
-            Holder::Token { hash, .. } => self.tokens.holds(hash),
-            Holder::Subject(name) => (self.oauth.as_ref())
-                .and_then(|oauth| oauth.subject(self, name).ok()?)
-                .is_some_and(|subject| subject.project == grant.project),
+    fn confirm(&self, grant: &Grant) -> Result<(), Refusal> {
+        let holds = match (&grant.holder, &self.oauth) {
+            (Holder::Token { hash, .. }, _) => self.tokens.holds(hash),
+            (Holder::Subject(name), Some(oauth)) => (oauth.subject(self, name))
+                .map(|subject| subject.is_some_and(|it| it.project == grant.project)),
+            (Holder::Subject(_), None) => Ok(false),
+        };
+        match holds.map_err(log_and_conceal)? {
+            true => Ok(()),
+            false => Err(self.challenge(CredentialFault::Invalid, TOKEN_ENDED)),
         }
     }
 }

@@ -23,7 +23,7 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use super::{App, auth, auth::FinalEvent, body, listener::Addresses, refusal::Refusal};
+use super::{App, auth::FinalEvent, body, listener::Addresses, refusal::Refusal};
 use crate::{
     error::Result,
     mcp::{self, Handler},
@@ -57,8 +57,11 @@ pub async fn answer(
     // rmcp gets the message as it was judged, and not bytes that it might read another way.
     let request = Request::from_parts(head, Body::from(message.to_string()));
     let mut response = service(app.handler_for(&grant)).handle(request).await.map(Body::new);
-    let cut_short = failure(&message["id"], ErrorCode::INVALID_REQUEST, auth::TOKEN_ENDED);
-    response.extensions_mut().insert(FinalEvent(format!("data: {cut_short}\n\n").into()));
+    let id = message["id"].clone();
+    let cut_short = move |why: &str| {
+        format!("data: {}\n\n", failure(&id, ErrorCode::INVALID_REQUEST, why)).into()
+    };
+    response.extensions_mut().insert(FinalEvent(Arc::new(cut_short)));
     Ok(response)
 }
 

@@ -31,6 +31,7 @@ pub use tls::Identity;
 use crate::{
     error::{Error, Result},
     http::Url,
+    os,
     supervisor::{Audit, Supervisor, Tokens},
 };
 
@@ -72,6 +73,7 @@ impl Server {
                  --tls-cert and --tls-key, or --behind-proxy if something else protects the traffic"
             )));
         }
+        os::raise_open_limit();
         let (issuer, tokens) = (supervisor.oauth()?, supervisor.tokens());
         // A damaged file is better reported now than to the first client.
         tokens.list()?;

@@ -3,7 +3,7 @@
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
-    process::{Child, Stdio},
+    process::{Child, Command, Stdio},
     time::Instant,
 };
 
@@ -55,8 +55,13 @@ pub fn token(world: &World, name: &str, scope: &str, more: &[&str]) -> String {
 
 impl Served {
     pub fn start(world: &World, flags: &[&str]) -> Self {
+        Self::start_by(world.command(&[]), flags)
+    }
+
+    /// `command` runs taskward with the arguments that it is given.
+    pub fn start_by(mut command: Command, flags: &[&str]) -> Self {
         let port = crate::support::free_port().to_string();
-        let mut command = world.command(&[&["--json", "serve", "--listen", &port], flags].concat());
+        command.args(["--json", "serve", "--listen", &port]).args(flags);
         let mut server = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let said = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         assert!(said.contains("/mcp"), "{said}");

@@ -94,8 +94,13 @@ fn a_damaged_file_admits_nobody_and_is_not_overwritten() {
     let world = World::new();
     let (served, secret) = (Served::start(&world, &[]), token(&world, "ci", "write", &[]));
     assert_eq!(served.rpc(&secret, "ping", json!({})).status, 200);
-    let file = world.write(world.home.join(".config/taskward/tokens.toml"), "[tokens");
+    world.cli(&["run", "--name", "job", "--wait-secs", "0", "--", "sleep 600"]);
+    let mut waiting = served.begin(&secret, "task_wait", &json!({ "name": "job" }));
+    let file = world.home.join(".config/taskward/tokens.toml");
+    world.replace(file.to_str().unwrap(), "[tokens");
 
+    let cut_short = waiting.message();
+    assert!(text(&cut_short["error"]["message"]).contains("cannot check"), "{cut_short}");
     let mut answer = served.rpc(&secret, "ping", json!({}));
     assert_eq!(answer.status, 503);
     assert!(!answer.message().to_string().contains("tokens.toml"));
