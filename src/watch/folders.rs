@@ -83,12 +83,17 @@ impl Folders {
         self.remove(unwanted);
     }
 
+    /// [`Folders::retain`], among `top` and the folders below it.
+    pub fn retain_below(&mut self, top: &Path, keep: impl Fn(&Path) -> bool) {
+        let below = self.watched.range(top.to_owned()..).take_while(|it| it.starts_with(top));
+        self.remove(below.filter(|folder| !keep(folder)).cloned().collect());
+    }
+
     /// Drops the watches at and below `path` if `event` removed or replaced it. A watch stays with
     /// the old folder, and would miss all that happens in a new one.
     pub fn forget_if_replaced(&mut self, event: &Event, path: &Path) {
         if is_replacement(event) {
-            let from_path = self.watched.range(path.to_owned()..);
-            self.remove(from_path.take_while(|it| it.starts_with(path)).cloned().collect());
+            self.retain_below(path, |_| false);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -22,6 +23,8 @@ pub struct Ignores {
 
 struct Rules {
     gitignore: Gitignore,
+    /// What the file held, or nothing if there was none.
+    text: Vec<u8>,
     /// As in git, the rules above a repository or worktree do not reach into it.
     is_repository: bool,
 }
@@ -41,6 +44,16 @@ impl Ignores {
     /// Forgets the rules at and below `top`, so that they are read again.
     pub fn forget(&mut self, top: &Path) {
         self.rules.retain(|folder, _| !folder.starts_with(top));
+    }
+
+    /// Reads the `.gitignore` of `folder` again. Says whether its rules may have changed.
+    pub fn reread(&mut self, folder: &Path) -> bool {
+        let rules = Rules::read(folder, &self.root);
+        let is_same = self.rules.get(folder).is_some_and(|known| known.text == rules.text);
+        if !is_same {
+            self.rules.insert(folder.to_owned(), rules);
+        }
+        !is_same
     }
 
     fn is_ignored(&mut self, path: &Path, entry: Entry) -> bool {
@@ -68,9 +81,11 @@ impl Rules {
             let below = root.strip_prefix(folder).ok().filter(|_| root != folder);
             below.is_some_and(|below| rules.matched_path_or_any_parents(below, true).is_ignore())
         };
-        let gitignore = if file.is_file() { Gitignore::new(&file).0 } else { Gitignore::empty() };
+        let text = if file.is_file() { fs::read(&file).unwrap_or_default() } else { Vec::new() };
+        let gitignore = if text.is_empty() { Gitignore::empty() } else { Gitignore::new(&file).0 };
         Self {
             gitignore: if hides_root(&gitignore) { Gitignore::empty() } else { gitignore },
+            text,
             is_repository: folder.join(".git").exists(),
         }
     }

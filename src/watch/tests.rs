@@ -218,6 +218,16 @@ fn lost_events_are_a_change_only_if_a_file_differs() {
 }
 
 #[test]
+fn a_new_gitignore_changes_the_watches_below_its_own_folder() {
+    let folder = Folder::after("mkdir -p p/a/dist p/a/src p/b/dist; echo src >p/a/.gitignore");
+    let (watcher, reports) = folder.watch(&["**/*.js"]);
+    let checkout = "echo dist >p/a/.gitignore; echo >p/mark.js";
+    folder.reports_after(checkout, &reports, |path| path.ends_with("mark.js"));
+    let is_watched = |name: &str| watcher.watches(&folder.path.join("p").join(name));
+    assert_eq!(["a/dist", "a/src", "b/dist"].map(is_watched), [false, true, true]);
+}
+
+#[test]
 fn ignored_files_are_neither_reported_nor_registered() {
     let folder = Folder::after(
         r"mkdir -p p/.git p/node_modules/a/b p/src p/docs; cd p; echo >read

@@ -145,8 +145,13 @@ impl Tree {
                 changed.extend(self.rescan());
             }
         }
-        if path.ends_with(GITIGNORE) {
-            self.rescan();
+        // Its rules reach only below its own folder, so a checkout of many costs about one scan.
+        if let Some(folder) = path.parent().filter(|_| path.ends_with(GITIGNORE))
+            && self.ignores.reread(folder)
+            && self.folders.contains(folder)
+        {
+            let scan = self.scan(vec![folder.to_owned()]);
+            self.folders.retain_below(folder, |below| scan.folders.contains(below));
         }
         match fs::symlink_metadata(path) {
             Ok(meta) if meta.is_dir() && self.folders.contains(path) => {}
