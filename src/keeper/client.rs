@@ -79,6 +79,9 @@ fn spawn_keeper(lock: &TaskLock, project: &Path) -> io::Result<Socket> {
 
 /// The task's record. If that is damaged, the task's keeper is asked to write it again.
 pub async fn current(dir: &TaskDir) -> Result<Option<Record>> {
+    if let Some(record) = unsaved_record(dir).await {
+        return Ok(Some(record));
+    }
     match dir.read() {
         Err(error) if dir.read_later_version().is_none() => {
             match ask(dir, &Request::Republish).await.and_then(Reply::into_record) {
@@ -88,6 +91,14 @@ pub async fn current(dir: &TaskDir) -> Result<Option<Record>> {
         }
         record => record,
     }
+}
+
+/// The record as the keeper has it, if the keeper could not write it, as on a full disk.
+pub async fn unsaved_record(dir: &TaskDir) -> Option<Record> {
+    if !dir.is_record_outdated() {
+        return None;
+    }
+    ask(dir, &Request::Describe).await.and_then(Reply::into_record).ok()?
 }
 
 /// The record after a fresh check of the task's listeners, since the last may be seconds old.

@@ -32,7 +32,7 @@ mod shutdown;
 pub use bytes::Bytes;
 pub use client::{
     CAN_KEEP, Follower, HeldSize, PendingLook, ask, ask_to_leave, cpu_baseline, current, hold_size,
-    launch, look, secrets, stay_attached, stop_keeper,
+    launch, look, secrets, stay_attached, stop_keeper, unsaved_record,
 };
 pub use entry::main;
 pub use environment::{Environment, Variables, own_path, project_bins};

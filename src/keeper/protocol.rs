@@ -47,6 +47,8 @@ pub enum Request {
     Look,
     /// Write the status file again, since it could not be read.
     Republish,
+    /// Only asks for the record. Unlike `Touch`, it is no use of the task.
+    Describe,
     /// Answer when the record is past `revision`, or the log past `log_end`.
     Await {
         revision: u64,

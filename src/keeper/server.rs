@@ -101,7 +101,7 @@ async fn serve_connection(
 async fn answer(keeper: &Rc<Keeper>, connection: u64, request: Request) -> Result<Reply> {
     let task = &keeper.task;
     let _call =
-        (!matches!(request, Request::Secrets | Request::CpuBaseline)).then(|| task.idle.call());
+        (!matches!(request, Request::Secrets | Request::CpuBaseline | Request::Describe)).then(|| task.idle.call());
     match request {
         Request::Secrets => {
             let secrets = keeper.monitor().map(|it| it.run.secrets.all().to_vec());
@@ -112,7 +112,7 @@ async fn answer(keeper: &Rc<Keeper>, connection: u64, request: Request) -> Resul
             let _attachment = task.attachment.clone();
             pending::<()>().await;
         }
-        Request::Touch => {}
+        Request::Touch | Request::Describe => {}
         Request::Republish => task.save()?,
         Request::Look => {
             if let Some(monitor) = keeper.monitor() {

@@ -124,7 +124,7 @@ impl<'a> Convergence<'a> {
         let dir = lock.task_dir();
         let last = match lock.read_and_record_loss() {
             Err(_) => keeper::current(dir).await?,
-            settled => settled?,
+            Ok(written) => keeper::unsaved_record(dir).await.or(written),
         };
         if last.is_none() && matches!(intent, Intent::Reload | Intent::Resume) {
             return Err(Error::new(ErrorCode::NotFound, format!("{name} was purged meanwhile")));

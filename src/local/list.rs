@@ -1,4 +1,4 @@
-//! Listing tasks, from files alone.
+//! Listing tasks from their files. A keeper is asked only if it could not write its own.
 
 use std::{
     cmp::Reverse,
@@ -7,10 +7,13 @@ use std::{
     sync::{Arc, PoisonError},
 };
 
+use futures_util::future::join_all;
+
 use crate::{
     api::{Hint, List, Listing, Task, legend},
     context::Call,
     error::Result,
+    keeper,
     store::{Record, TaskDir},
     task::State,
 };
@@ -18,13 +21,34 @@ use crate::{
 /// A project in which jobs have run for days must not fill the caller's context.
 const MAX_ENDED: usize = 100;
 
-pub fn list(call: &Call, request: &List) -> Result<Listing> {
-    list_with(call, request, StoppedTasks::OnlyIfDeclared)
+pub async fn list(call: &Call, request: &List) -> Result<Listing> {
+    list_with(call, request, StoppedTasks::OnlyIfDeclared, &UnsavedRecords::ask(call).await)
 }
 
 /// For a view, from which a stopped task can be started again.
-pub fn list_with_stopped(call: &Call, request: &List) -> Result<Listing> {
-    list_with(call, request, StoppedTasks::All)
+pub fn list_with_stopped(call: &Call, request: &List, unsaved: &UnsavedRecords) -> Result<Listing> {
+    list_with(call, request, StoppedTasks::All, unsaved)
+}
+
+/// The records that keepers have and could not write, as on a full disk.
+#[derive(Default, PartialEq)]
+pub struct UnsavedRecords(Vec<Arc<Record>>);
+
+impl UnsavedRecords {
+    pub async fn ask(call: &Call) -> Self {
+        let mut dirs = call.store().active_task_dirs().unwrap_or_default();
+        dirs.retain(TaskDir::is_record_outdated);
+        let records = join_all(dirs.iter().map(keeper::unsaved_record)).await;
+        Self(records.into_iter().flatten().map(Arc::new).collect())
+    }
+
+    fn update(&self, written: &mut Arc<Record>) {
+        let is_later =
+            |it: &&Arc<Record>| it.keeper == written.keeper && it.revision > written.revision;
+        if let Some(later) = self.0.iter().find(is_later) {
+            *written = later.clone();
+        }
+    }
 }
 
 #[derive(PartialEq, Eq)]
@@ -33,7 +57,7 @@ enum StoppedTasks {
     All,
 }
 
-fn list_with(call: &Call, request: &List, stopped: StoppedTasks) -> Result<Listing> {
+fn list_with(call: &Call, request: &List, stopped: StoppedTasks, unsaved: &UnsavedRecords) -> Result<Listing> {
     let (mut own, mut hint) = (Vec::new(), None);
     let shared = || call.workspace.records.lock().unwrap_or_else(PoisonError::into_inner);
     let mut cache = mem::take(&mut *shared()).renewed();
@@ -61,6 +85,7 @@ fn list_with(call: &Call, request: &List, stopped: StoppedTasks) -> Result<Listi
     }
     read(own_dirs, &mut own);
     *shared() = cache;
+    own.iter_mut().chain(&mut others).for_each(|record| unsaved.update(record));
     prune_expired(call, [&mut own, &mut others]);
 
     let declarations = call.declarations();

@@ -33,7 +33,7 @@ pub use converge::{Converged, Convergence, Intent};
 pub use ensure::{ensure, verdict};
 pub use events::next_events;
 pub use input::input;
-pub use list::{list, list_with_stopped};
+pub use list::{UnsavedRecords, list, list_with_stopped};
 pub use logs::{OutputReader, logs};
 pub use one_off::TaskEnvironment;
 pub use receipt::{EarlierAttempt, Receipt};

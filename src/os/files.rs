@@ -141,6 +141,10 @@ pub fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
+pub fn make_read_only(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o400))
+}
+
 /// The bytes that this user can still write to the file system of `path`.
 pub fn free_space(path: &Path) -> Option<u64> {
     statvfs(path).ok().map(|stats| stats.f_bavail.saturating_mul(stats.f_frsize))

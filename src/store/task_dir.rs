@@ -1,7 +1,8 @@
 //! One task's folder.
 //!
 //! ```text
-//! status.json   the record; written by the keeper, or else by the holder of the task lock
+//! status.json   the record; written by the keeper, or else by the holder of the task lock;
+//!               read-only while the keeper has a later one that it cannot write
 //! alive         locked for as long as a keeper lives
 //! turn          the task lock, held by the front end that decides whether to start the task
 //! sock          the keeper's socket
@@ -27,7 +28,7 @@ use super::{Project, Record, Store, files, later_version};
 use crate::{
     error::{Error, Result},
     os::{
-        Claim, ClaimKey, LivenessLock, Process,
+        self, Claim, ClaimKey, LivenessLock, Process,
         files::{FileId, FileVersion},
     },
     task::{Name, Reason, Signal},
@@ -144,7 +145,17 @@ impl TaskDir {
 
     /// For the keeper that locked the file `alive`, which must not write over a successor's record.
     pub fn write_as_keeper(&self, record: &Record, alive: FileId) -> Result<()> {
-        self.write_if(record, || !self.is_removed(alive))
+        self.write_if(record, || !self.is_removed(alive)).inspect_err(|_| {
+            // This mark takes no disk space, and goes when the file is next replaced.
+            if !self.is_removed(alive) {
+                let _ = os::files::make_read_only(&self.path.join(STATUS));
+            }
+        })
+    }
+
+    /// Whether the keeper has failed to write a later record, as on a full disk.
+    pub fn is_record_outdated(&self) -> bool {
+        fs::metadata(self.path.join(STATUS)).is_ok_and(|file| file.permissions().readonly())
     }
 
     fn write_if(&self, record: &Record, is_allowed: impl Fn() -> bool) -> Result<()> {

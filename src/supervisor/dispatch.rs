@@ -125,7 +125,7 @@ async fn perform_here(call: &Call, request: &Request) -> Result<Answer> {
         Request::Ensure(it) => Answer::Ensure(local::ensure(call, it).await?),
         Request::Run(it) => Answer::Run(local::run(call, it, is_used_on_host).await?),
         Request::Stop(it) => Answer::Stop(local::stop(call, it).await?),
-        Request::List(it) => Answer::List(local::list(call, it)?),
+        Request::List(it) => Answer::List(local::list(call, it).await?),
         Request::Status(it) => Answer::Status(local::status(call, it).await?),
         Request::Logs(it) => Answer::Logs(local::logs(call, it).await?),
         Request::Wait(it) => Answer::Wait(local::wait(call, it).await?),

@@ -42,7 +42,8 @@ impl Supervisor {
         let (call, dir) = (self.call(&Caller::default())?, self.proxy_dir());
         dir.add_project(&call.project)?;
         // Showing a task's named URL is what assigns its label.
-        local::list(&call, &List { all: true, ..List::default() })?;
+        let all = List { all: true, ..List::default() };
+        local::list_with_stopped(&call, &all, &local::UnsavedRecords::default())?;
         dir.labels()
     }
 

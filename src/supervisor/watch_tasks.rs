@@ -54,6 +54,7 @@ struct Versions {
     files: Vec<Option<FileVersion>>,
     /// A killed keeper changes no file.
     keepers: usize,
+    unsaved: local::UnsavedRecords,
 }
 
 impl TaskChanges {
@@ -74,7 +75,7 @@ impl TaskChanges {
     pub async fn next(&mut self) -> Result<Overview> {
         loop {
             sleep_until(self.next_look).await;
-            let (began, versions) = (Instant::now(), self.versions());
+            let (began, versions) = (Instant::now(), self.versions().await);
             let has_hosts_answered = self.take_answer_of_hosts();
             self.ask_hosts();
             if self.last.is_some()
@@ -119,7 +120,8 @@ impl TaskChanges {
         self.hosts.replace(listings).is_none_or(|earlier| !(is_empty && earlier.is_empty()))
     }
 
-    fn versions(&self) -> Versions {
+    async fn versions(&self) -> Versions {
+        let unsaved = local::UnsavedRecords::ask(&self.call).await;
         let states = match self.projects {
             Projects::Own => vec![self.call.state()],
             Projects::All => self.call.store().projects().unwrap_or_default(),
@@ -132,6 +134,7 @@ impl TaskChanges {
         Versions {
             files: dirs.map(|dir| dir.record_version()).chain(task_files).collect(),
             keepers: active.iter().filter(|dir| dir.has_keeper().unwrap_or(false)).count(),
+            unsaved,
         }
     }
 
@@ -142,6 +145,7 @@ impl TaskChanges {
         let listing = local::list_with_stopped(
             &call,
             &List { all: self.projects == Projects::All, ..List::default() },
+            &self.last_read.1.unsaved,
         )?;
         let mut by_project = BTreeMap::from([(call.project.clone(), Vec::new())]);
         for task in listing.tasks.into_iter().filter(|task| task.host.is_none()) {

@@ -102,6 +102,24 @@ def test_a_full_disk_under_the_state(box):
     assert box.json("run", "--name", "late", "--wait-secs", "60", "--", "true")["task"]["run"] == 1
 
 
+def test_a_death_and_a_restart_are_seen_while_the_state_cannot_be_written(box):
+    box.sh("mount -t tmpfs -o size=256k full $HOME")
+    entry = "command = 'echo up; exec sleep 600'\nready_log = 'up'\nwatch = ['*.py']"
+    box.world.write("tasks.toml", f"[tasks.web]\n{entry}")
+    first = box.json("ensure", "web")["task"]
+    box.sh(fill("$HOME"))
+
+    def listed():
+        return box.json("list")["tasks"][0]
+
+    os.kill(first["pid"], 9)
+    eventually("its death is listed", lambda: listed()["state"] == "backoff")
+    assert box.json("logs", "web")["stdout"] == "up"
+    box.world.write("app.py", "")
+    eventually("its restart is listed", lambda: listed()["state"] == "ready")
+    assert listed()["run"] == box.json("status", "web")["task"]["run"] > 1
+
+
 def test_a_full_disk_under_the_logs(box):
     box.sh("mount -t tmpfs -o size=256k full $TMPDIR")
     box.start_job()
