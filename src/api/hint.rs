@@ -95,6 +95,10 @@ pub enum Hint {
     },
     RestartBlocked(Name),
     InvalidTaskFile,
+    RunsElsewhere {
+        task: Name,
+        host_name: Option<String>,
+    },
     // A run that goes on.
     UnfinishedJob {
         is_queued: bool,
@@ -129,6 +133,9 @@ pub enum Hint {
     },
     // Output.
     LogFilesDeleted,
+    LogsElsewhere {
+        host_name: Option<String>,
+    },
     EarlierMatches,
     TimesAreOfFetching,
     LinesLimited(u32),
@@ -222,6 +229,7 @@ impl Audience {
             Hint::RestartLoop { file } => format!("It keeps restarting, last since {file} changed; if it writes that file, leave it out of watch."),
             Hint::RestartPending { what } => format!("This is still the old run, since the restart waits for {what}; {until_ready} waits on."),
             Hint::RestartBlocked(name) => format!("This is still the old run, since its dependency {name} failed before the restart; {logs} shows why."),
+            Hint::RunsElsewhere { task, host_name } => format!("{task} runs in another {}, so its ports and pid are not those here; use it from there, or stop it and start it here.", place(host_name.as_deref())),
             Hint::InvalidTaskFile => format!("The task file is invalid, so its last good definitions apply; {list} shows the error."),
 
             Hint::UnfinishedJob { is_queued, wake } => format!("{}; {}.", if *is_queued { "Queued, and it starts by itself" } else { "Still running" }, match wake {
@@ -244,6 +252,7 @@ impl Audience {
             Hint::HostSilent { tasks, error } => format!("Left out: {} ({error}).", excerpt(&tasks.join(", "), 200)),
 
             Hint::LogFilesDeleted => "Its log files were deleted; these last lines of both streams were kept.".into(),
+            Hint::LogsElsewhere { host_name } => format!("Its log was written in another {}, and only the last lines of an ended run can be read here; TASKWARD_LOG_DIR can name a folder that both share.", place(host_name.as_deref())),
             Hint::EarlierMatches => format!("Only the last matches are shown; raise {tail}, or narrow {grep}."),
             Hint::TimesAreOfFetching => "The host has no taskward, so these are the times of fetching.".into(),
             Hint::LinesLimited(count) => format!("Only the last {count} lines can be shown."),
@@ -288,6 +297,10 @@ impl fmt::Display for Leftover {
 
 fn names(names: &[Name]) -> String {
     excerpt(&join(names.iter().map(Name::to_string), ", "), 200)
+}
+
+fn place(host_name: Option<&str>) -> String {
+    host_name.map_or("container or sandbox".into(), |name| format!("container or machine ({name})"))
 }
 
 fn on_path(folders: &[PathBuf]) -> String {

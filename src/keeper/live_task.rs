@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::Result,
     logs::{Content, Stream, Writer},
-    os::{Claim, MARKER_VARIABLE, Ownership, Process, files::FileId},
+    os::{Claim, MARKER_VARIABLE, Ownership, Process, Site, files::FileId},
     store::{EventKind, Record, TaskDir},
     task::{Reason, Spec, State},
 };
@@ -70,6 +70,7 @@ impl LiveTask {
         let record = Record {
             run,
             keeper: Process::current(),
+            site: Site::current().cloned(),
             log_start: written,
             log_end: written,
             revision,

@@ -7,7 +7,7 @@ use crate::{
     os,
     store::Record,
     task::{Kind, State},
-    view::{missing_program, unfinished_job},
+    view::{missing_program, runs_elsewhere, unfinished_job},
 };
 
 /// `status` is what the call did, and `first_run` the run that it began to wait for.
@@ -17,6 +17,9 @@ pub async fn hint(
     status: EnsureStatus,
     first_run: u32,
 ) -> Option<Hint> {
+    if let Some(hint) = runs_elsewhere(record) {
+        return Some(hint);
+    }
     if record.pending_restart.is_some() {
         return restart_hint(record);
     }
@@ -61,8 +64,16 @@ pub async fn after_start(call: &Call, record: &Record, status: EnsureStatus) -> 
             return Some(hint);
         }
     }
+    if let Some(hint) = dependency_elsewhere(call, record) {
+        return Some(hint);
+    }
     let is_new = status == EnsureStatus::Started && record.state != State::Completed;
     is_new.then(|| same_command(call, record))?
+}
+
+fn dependency_elsewhere(call: &Call, record: &Record) -> Option<Hint> {
+    let read = |name| call.state().task_dir(name).read().ok()?;
+    record.upstream_ports.keys().filter_map(read).find_map(|other| runs_elsewhere(&other))
 }
 
 /// A live service with the same command and directory. Two entries of a task file are meant to be two.

@@ -16,6 +16,7 @@ use crate::{
     keeper,
     store::{Record, TaskDir},
     task::State,
+    view::runs_elsewhere,
 };
 
 /// A project in which jobs have run for days must not fill the caller's context.
@@ -87,6 +88,8 @@ fn list_with(call: &Call, request: &List, stopped: StoppedTasks, unsaved: &Unsav
     *shared() = cache;
     own.iter_mut().chain(&mut others).for_each(|record| unsaved.update(record));
     prune_expired(call, [&mut own, &mut others]);
+
+    hint = hint.or_else(|| own.iter().find_map(|record| runs_elsewhere(record)));
 
     let declarations = call.declarations();
     // Of two records with one name, the live one comes last and so stands for the entry.

@@ -2,11 +2,13 @@
 
 use std::net::IpAddr;
 
-use crate::{api::Hint, context::Call, http::Url, os, store::Record, task::State};
+use crate::{api::Hint, context::Call, http::Url, os, store::Record, task::State, view::runs_elsewhere};
 
 pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
     let listeners = &record.listeners;
-    if record.lacks_listener() && record.ports.is_empty() {
+    if let Some(hint) = runs_elsewhere(record) {
+        Some(hint)
+    } else if record.lacks_listener() && record.ports.is_empty() {
         Some(Hint::NoListener)
     } else if !listeners.closed_ports.is_empty() {
         Some(Hint::PortsClosed(listeners.closed_ports.clone()))

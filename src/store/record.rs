@@ -11,7 +11,7 @@ use super::{KnownServers, Listeners, LostRun};
 use crate::{
     http::Url,
     logs::{Cursor, FullScreen, Log, LogState, Reader},
-    os::{Process, files::FileId},
+    os::{Process, Site, files::FileId},
     task::{End, Kind, Name, Overlay, Reason, Spec, SpecKeys, State, StoredReason, Timestamp},
 };
 
@@ -79,6 +79,8 @@ pub struct Record {
     /// The folder that `project` led to when a caller last started the task.
     pub project_id: Option<FileId>,
     pub keeper: Option<Process>,
+    /// The container or machine that the keeper is in.
+    pub site: Option<Site>,
     /// The keys of a definition that the keeper knows.
     #[serde(default = "SpecKeys::of_first_version")]
     pub keeper_keys: SpecKeys,
@@ -217,6 +219,7 @@ impl Record {
             has_run_stop_command: false,
             project_id: None,
             keeper: None,
+            site: None,
             keeper_keys: SpecKeys::of_this_version(),
             answers_queries: false,
             marker: String::new(),

@@ -4,6 +4,7 @@
 
 mod answers;
 mod batch;
+mod elsewhere;
 mod missing_program;
 pub mod output;
 mod page;
@@ -12,5 +13,6 @@ mod task;
 
 pub use answers::{awaits_input, unfinished_job};
 pub use batch::batch;
+pub use elsewhere::runs_elsewhere;
 pub use missing_program::missing_program;
 pub use page::log_page;

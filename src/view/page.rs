@@ -1,5 +1,6 @@
 //! A page of a task's log.
 
+use super::elsewhere::logs_elsewhere;
 use crate::{
     api::{Hint, LogPage, Logs},
     context::Call,
@@ -39,12 +40,12 @@ pub fn read_page(
                 vec![(Stream::Stdout, record.last_active_at()); lines.split('\n').count()];
             (
                 Page { text: Text::Merged(lines.into()), origins, ..page },
-                Some(Hint::LogFilesDeleted),
+                logs_elsewhere(record).or(Some(Hint::LogFilesDeleted)),
             )
         }
         None => {
             let hint = page.has_earlier_matches.then_some(Hint::EarlierMatches);
-            (page, hint)
+            (page, hint.or_else(|| logs_elsewhere(record)))
         }
     }
 }

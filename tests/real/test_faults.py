@@ -300,6 +300,24 @@ def test_another_pid_namespace_works_through_the_keeper(box):
     assert not is_alive(task["pid"])
 
 
+def test_a_task_of_another_container_is_said_to_run_there(box):
+    world = box.world
+    own = 'hostname second && mount -t tmpfs none "$TMPDIR" && exec "$@"'
+    second = Shell(world, *UNSHARE, "--net", "--uts", "--mount", "sh", "-c", own, "sh")
+    serve = "exec python3 -m http.server $PORT -b 127.0.0.1"
+    assert "hint" not in world.json("ensure", "web", "--port", "0", "--", serve)
+    world.json("run", "--name", "job", "--", "seq 100")
+
+    there = f"another container or machine ({socket.gethostname()})"
+    for words in ["ensure web", "status web", "wait web --until ready", "list", "check web"]:
+        assert f"web runs in {there}" in second.json(*words.split())["hint"], words
+    assert second.json("check")["verdict"] == "unknown"
+    for name in ["web", "job"]:
+        assert f"written in {there}" in second.json("logs", name)["hint"]
+    assert second.json("logs", "job")["stdout"].endswith("100")
+    assert second.json("stop", "web")["status"] == "stopped"
+
+
 def make_huge(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:

@@ -21,7 +21,7 @@ use crate::{
     logs::Cursor,
     secrets::Secrets,
     task::{Name, Timestamp},
-    view::output::patterns,
+    view::{output::patterns, runs_elsewhere},
 };
 
 /// What one task's check has come to.
@@ -48,7 +48,10 @@ impl Checker {
         secrets: &Secrets,
     ) -> Judgement {
         self.output.finish(&self.record);
-        let mut evidence = self.evidence(has_observed);
+        let mut evidence = match runs_elsewhere(&self.record) {
+            Some(hint) => vec![Evidence::Missing("it cannot be observed from here".into(), hint)],
+            None => self.evidence(has_observed),
+        };
         evidence.retain(
             |it| !matches!(it, Evidence::UnclaimedEdit(at, _) if Some(*at) <= others_built_at),
         );

@@ -34,6 +34,7 @@ use crate::{
     logs::Cursor,
     store::{Record, TaskDir},
     task::Timestamp,
+    view::runs_elsewhere,
 };
 
 /// Processor use sends no events, so it is sampled.
@@ -130,6 +131,9 @@ impl Checker {
 
     /// Finds the edits, and waits until the task has taken them up.
     pub async fn await_rebuild(&mut self, deadline: Instant) -> Result<()> {
+        if runs_elsewhere(&self.record).is_some() {
+            return Ok(());
+        }
         if self.uses_browser && self.call.caller.remote.is_none() && !self.history.pages.is_empty()
         {
             browser::warm_up(self.call.store(), &self.record.project).await;
@@ -142,6 +146,7 @@ impl Checker {
     pub async fn observe(&mut self, project_ports: &[u16], deadline: Instant) -> Result<()> {
         for _ in 0..MAX_ROUNDS {
             if matches!(self.outstanding, Some(Awaited::Needed(_)))
+                || runs_elsewhere(&self.record).is_some()
                 || (self.has_failed_build() && self.path.is_none())
             {
                 return Ok(());
