@@ -58,6 +58,12 @@ pub enum Hint {
     InterpreterNotFound {
         script: String,
     },
+    /// The project's environments, of which the run got none.
+    PythonUnused(Vec<String>),
+    PythonBroken {
+        environment: String,
+    },
+    PythonNeedsRunner(&'static str),
     OutputMayBeBuffered,
     DependencyAwaitsInput(Name),
     SameCommandRuns {
@@ -215,6 +221,12 @@ impl Audience {
             Hint::PathNotFound { path, cwd } if !path.starts_with('/') => format!("{path} was not found; the command began in {}.", cwd.display()),
             Hint::PathNotFound { path, .. } => format!("{path} was not found; install it, or correct the path."),
             Hint::InterpreterNotFound { script } => format!("{script} exists, but its interpreter does not; look at its #! line, which must not end in a carriage return."),
+            Hint::PythonUnused(environments) => format!("The project's Python ({}) was not used; if it should be, begin the command with `. {}/bin/activate &&`.", excerpt(&some_of(environments.iter()), 300), match &environments[..] {
+                [only] => shlex::try_quote(only).unwrap_or_default(),
+                _ => "FOLDER".into(),
+            }),
+            Hint::PythonBroken { environment } => format!("The project's Python was not used, since {environment}/bin/python leads nowhere; make that environment again."),
+            Hint::PythonNeedsRunner(tool) => format!("If {tool} keeps this project's Python, that was not used; begin the command with `{tool} run`."),
             Hint::DependencyAwaitsInput(name) => format!("It needs {name}, which seems to be waiting for input; {logs} shows its question, and {input} answers it."),
             Hint::OutputMayBeBuffered => format!("Nothing has matched {ready_log}, and it may be holding its output back on a pipe; {pty} cures that."),
             Hint::SameCommandRuns { name, url } => format!("The same command already runs here as {name}{}; use that task, unless you want two.", url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default()),

@@ -4,7 +4,10 @@ use std::{
     env,
     io::{self, ErrorKind},
     path::Path,
-    sync::{LazyLock, atomic::{AtomicBool, Ordering}},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{bytes::Bytes, run_config::RunConfig};
+use super::{bytes::Bytes, python, run_config::RunConfig};
 use crate::{
     config,
     os::MARKER_VARIABLE,
@@ -112,7 +112,8 @@ impl Environment {
             variables.set("PORT", port.to_string());
             layers.iter_mut().for_each(|layer| layer.retain(|(name, _)| name != "PORT"));
         }
-        variables.set_path(&[project_bins(&spec.cwd, root), variables.path()].concat());
+        let inherited = variables.path();
+        variables.set_path(&[project_bins(spec, root, &inherited), inherited].concat());
         config::apply_env(&mut variables.0, &layers);
         variables
     }
@@ -231,9 +232,15 @@ fn secrets_in_dotenv_files(directory: &Path) -> impl Iterator<Item = Secret> {
     })
 }
 
-/// The folders of the project's own programs, from `cwd` up to the project's root.
-pub fn project_bins(cwd: &Path, project: &Path) -> Vec<PathBuf> {
-    let dirs = cwd.ancestors().filter(|dir| *dir == cwd || dir.starts_with(project));
-    let bins = dirs.flat_map(|dir| [dir.join("node_modules/.bin"), dir.join(".venv/bin")]);
-    bins.filter(|bin| bin.is_dir()).collect()
+/// The folders of the project's own programs, which go before the `inherited` ones.
+pub fn project_bins(spec: &Spec, project: &Path, inherited: &[PathBuf]) -> Vec<PathBuf> {
+    let dirs = spec.cwd.ancestors().filter(|dir| *dir == spec.cwd || dir.starts_with(project));
+    let mut bins = Vec::from_iter(dirs.clone().map(|dir| dir.join("node_modules/.bin")));
+    if let [environment] = &python::candidates(spec, project, inherited)[..] {
+        // The tools of a workspace's own environment serve its members too.
+        let outer = dirs.map(|dir| dir.join(".venv")).filter(|it| it != environment);
+        bins.extend([environment.clone()].into_iter().chain(outer).map(|it| it.join("bin")));
+    }
+    bins.retain(|bin| bin.is_dir());
+    bins
 }

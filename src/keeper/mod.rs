@@ -23,6 +23,7 @@ mod periodic;
 mod prepare;
 mod process;
 mod protocol;
+pub mod python;
 mod queue;
 mod readiness;
 mod run_config;

@@ -100,8 +100,8 @@ async fn serve_connection(
 
 async fn answer(keeper: &Rc<Keeper>, connection: u64, request: Request) -> Result<Reply> {
     let task = &keeper.task;
-    let _call =
-        (!matches!(request, Request::Secrets | Request::CpuBaseline | Request::Describe)).then(|| task.idle.call());
+    let _call = (!matches!(request, Request::Secrets | Request::CpuBaseline | Request::Describe))
+        .then(|| task.idle.call());
     match request {
         Request::Secrets => {
             let secrets = keeper.monitor().map(|it| it.run.secrets.all().to_vec());

@@ -1,6 +1,6 @@
 //! What the start of a task tells its caller to do.
 
-use super::{listeners, stalls, terminal_path};
+use super::{listeners, stalls, terminal_path, unused_python};
 use crate::{
     api::{EnsureStatus, Hint},
     context::{Call, moved_dependency},
@@ -57,6 +57,9 @@ pub fn restart_hint(record: &Record) -> Option<Hint> {
 pub async fn after_start(call: &Call, record: &Record, status: EnsureStatus) -> Option<Hint> {
     if status == EnsureStatus::AlreadyRunning {
         return None;
+    }
+    if let Some(hint) = unused_python::hint(call, record).await {
+        return Some(hint);
     }
     if record.ended_run(record.run).is_some_and(|it| it.end.state == State::Failed) {
         let folders = terminal_path::of_run(call, &record.name, record.spec()).await;

@@ -58,7 +58,12 @@ enum StoppedTasks {
     All,
 }
 
-fn list_with(call: &Call, request: &List, stopped: StoppedTasks, unsaved: &UnsavedRecords) -> Result<Listing> {
+fn list_with(
+    call: &Call,
+    request: &List,
+    stopped: StoppedTasks,
+    unsaved: &UnsavedRecords,
+) -> Result<Listing> {
     let (mut own, mut hint) = (Vec::new(), None);
     let shared = || call.workspace.records.lock().unwrap_or_else(PoisonError::into_inner);
     let mut cache = mem::take(&mut *shared()).renewed();

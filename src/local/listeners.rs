@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use crate::{api::Hint, context::Call, http::Url, os, store::Record, task::State, view::runs_elsewhere};
+use crate::{
+    api::Hint, context::Call, http::Url, os, store::Record, task::State, view::runs_elsewhere,
+};
 
 pub fn hint(call: &Call, record: &Record) -> Option<Hint> {
     let listeners = &record.listeners;

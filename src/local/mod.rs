@@ -26,6 +26,7 @@ mod stopper;
 mod task_ports;
 mod terminal;
 mod terminal_path;
+mod unused_python;
 mod usage;
 mod wait;
 

@@ -73,8 +73,9 @@ pub async fn of_run(call: &Call, task: &Name, spec: &Spec) -> Vec<PathBuf> {
     if spec.sudo || spec.env.contains_key("PATH") || !spec.env_file.is_empty() {
         return Vec::new();
     }
-    let mut folders = IndexSet::<_>::from_iter(project_bins(&spec.cwd, &call.project));
-    folders.extend(inherited(call, task, &spec.cwd).await);
+    let inherited = inherited(call, task, &spec.cwd).await;
+    let mut folders = IndexSet::<_>::from_iter(project_bins(spec, &call.project, &inherited));
+    folders.extend(inherited);
     folders.into_iter().collect()
 }
 

@@ -141,6 +141,12 @@ pub fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
+/// Whether `dir` is one in which every user keeps files, such as `/tmp`.
+pub fn is_shared_dir(dir: &Path) -> bool {
+    const STICKY: u32 = 0o1000;
+    fs::metadata(dir).is_ok_and(|it| std::os::unix::fs::MetadataExt::mode(&it) & STICKY != 0)
+}
+
 pub fn make_read_only(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o400))
 }

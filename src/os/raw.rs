@@ -44,7 +44,8 @@ pub fn isolate(command: &mut Command, terminal: Terminal) {
 }
 
 pub(super) fn limit_open_files(command: &mut Command, limit: rustix::process::Rlimit) {
-    let in_child = move || Ok(rustix::process::setrlimit(rustix::process::Resource::Nofile, limit)?);
+    let in_child =
+        move || Ok(rustix::process::setrlimit(rustix::process::Resource::Nofile, limit)?);
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(in_child) };
 }

@@ -31,6 +31,7 @@ mod ports;
 mod projects;
 mod protocol;
 mod proxy;
+mod python;
 mod queues;
 mod readiness;
 mod reload;
