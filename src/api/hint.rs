@@ -241,7 +241,7 @@ impl Audience {
             Hint::RestartLoop { file } => format!("It keeps restarting, last since {file} changed; if it writes that file, leave it out of watch."),
             Hint::RestartPending { what } => format!("This is still the old run, since the restart waits for {what}; {until_ready} waits on."),
             Hint::RestartBlocked(name) => format!("This is still the old run, since its dependency {name} failed before the restart; {logs} shows why."),
-            Hint::RunsElsewhere { task, host_name } => format!("{task} runs in another {}, so its ports and pid are not those here; use it from there, or stop it and start it here.", place(host_name.as_deref())),
+            Hint::RunsElsewhere { task, host_name } => format!("{task} runs in another {}, so its ports and pid are not those here; use it from there{}.", place(host_name.as_deref()), if host_name.is_some() { ", or stop it and start it here" } else { "" }),
             Hint::InvalidTaskFile => format!("The task file is invalid, so its last good definitions apply; {list} shows the error."),
 
             Hint::UnfinishedJob { is_queued, wake } => format!("{}; {}.", if *is_queued { "Queued, and it starts by itself" } else { "Still running" }, match wake {

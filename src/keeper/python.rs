@@ -77,18 +77,17 @@ pub fn is_common_folder(dir: &Path) -> bool {
         || os::files::is_shared_dir(dir)
 }
 
+/// The one that is activated, or else one with a usual name, or else all.
 fn best_in(dir: &Path, path: &[PathBuf]) -> Vec<PathBuf> {
-    let mut found = vec![dir.join(".venv")];
-    if !is_common_folder(dir) {
-        found.extend(USUAL_NAMES.map(|name| dir.join(name)));
-        found.extend(subfolders(dir).into_iter().chain([dir.to_owned()]));
+    if is_common_folder(dir) {
+        return Vec::from_iter(Some(dir.join(".venv")).filter(|it| is_environment(it)));
     }
-    let mut found = IndexSet::<_>::from_iter(found);
-    found.retain(|it| is_environment(it));
-    let activated = found.iter().find(|it| path.contains(&it.join("bin")));
-    let usual = found.first().filter(|it| USUAL_NAMES.iter().any(|name| it.ends_with(name)));
-    match activated.or(usual) {
-        Some(best) => vec![best.clone()],
-        None => found.into_iter().collect(),
+    let activated =
+        path.iter().filter_map(|bin| bin.parent()).filter(|it| it.parent() == Some(dir));
+    let mut preferred = activated.map(Path::to_owned).chain(USUAL_NAMES.map(|name| dir.join(name)));
+    if let Some(best) = preferred.find(|it| is_environment(it)) {
+        return vec![best];
     }
+    // `python -m venv .` makes the folder itself one.
+    subfolders(dir).into_iter().chain([dir.to_owned()]).filter(|it| is_environment(it)).collect()
 }

@@ -27,7 +27,13 @@ pub async fn hint(
         return Some(Hint::DependencyMoved(name.clone()));
     }
     Some(match (record.spec().kind, record.state) {
-        _ if let Some(hint) = stalls::hint(call, record, first_run) => hint,
+        _ if let Some(hint) = stalls::hint(call, record, first_run) => match hint {
+            // A server that reloads stays up after a failed import.
+            Hint::StuckOnError if status != EnsureStatus::AlreadyRunning => {
+                unused_python::hint(call, record).await.unwrap_or(hint)
+            }
+            _ => hint,
+        },
         _ if let Some(hint) = after_start(call, record, status).await => hint,
         (Kind::Job, state) if state.is_alive() => unfinished_job(call, record),
         (_, State::Starting | State::Stopping) => {

@@ -58,33 +58,32 @@ pub async fn hint(call: &Call, record: &Record) -> Option<Hint> {
         return None;
     }
     let path = terminal_path::of_run(call, &record.name, spec).await;
+    if path.is_empty() {
+        return None;
+    }
     let shown = |dir: &Path| dir.strip_prefix(&spec.cwd).unwrap_or(dir).display().to_string();
     let used = path.iter().filter_map(|bin| bin.parent()).find(|dir| is_environment(dir));
-    match used {
-        _ if path.is_empty() => None,
+    if let Some(own) = used.filter(|it| it.starts_with(&record.project)) {
         // An upgrade of Python leaves a link to nowhere, which a search of `PATH` passes over.
-        Some(used) if used.join("bin/python").is_symlink() && !used.join("bin/python").exists() => {
-            Some(Hint::PythonBroken { environment: shown(used) })
-        }
-        Some(_) => None,
-        None => {
-            let mut unused = python::candidates(spec, &record.project, &path);
-            if unused.is_empty() {
-                unused = environments_below(&record.project);
-            }
-            if !unused.is_empty() {
-                return Some(Hint::PythonUnused(unused.iter().map(|it| shown(it)).collect()));
-            }
-            let has = |file| [&spec.cwd, &record.project].iter().any(|dir| dir.join(file).exists());
-            let (_, tool) = LOCK_FILES.into_iter().find(|(file, _)| has(*file))?;
-            Some(Hint::PythonNeedsRunner(tool))
-        }
+        let python = own.join("bin/python");
+        let is_broken = python.is_symlink() && !python.exists();
+        return is_broken.then(|| Hint::PythonBroken { environment: shown(own) });
     }
+    let mut unused = python::candidates(spec, &record.project, &path);
+    if unused.is_empty() {
+        unused = environments_below(&record.project);
+    }
+    if !unused.is_empty() {
+        return Some(Hint::PythonUnused(unused.iter().map(|it| shown(it)).collect()));
+    }
+    let has = |file| [&spec.cwd, &record.project].iter().any(|dir| dir.join(file).exists());
+    let (_, tool) = LOCK_FILES.into_iter().find(|(file, _)| has(*file))?;
+    used.is_none().then_some(Hint::PythonNeedsRunner(tool))
 }
 
 /// This also shows a Python behind `make` or `npm run`.
 fn lacks_module(record: &Record) -> bool {
-    record.ended_run(record.run).is_some_and(|it| it.end.state == State::Failed)
+    !matches!(record.state, State::Ready | State::Completed)
         && (output::excerpt_after(&[], record, None, SEARCHED_LINES).text)
             .is_some_and(|text| text.contains("No module named"))
 }
