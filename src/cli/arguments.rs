@@ -81,7 +81,7 @@ pub enum Command {
     Validate(task_file::Validate),
     /// Print the task file's JSON Schema, for editors
     Schema,
-    /// Register taskward with a coding client
+    /// Register taskward with your coding clients
     Setup(setup::Arguments),
     /// Show where everything is, what is wrong, and how to mend it
     Doctor,

@@ -2,6 +2,8 @@
 
 use std::{
     env,
+    fs::File,
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -11,10 +13,10 @@ use serde_json::json;
 use super::{
     console::{Console, Exit, say},
     render::table,
-    setup::{base_dirs, is_same_file, program, program_on_path},
+    setup::{base_dirs, program, program_on_path},
 };
 use crate::{
-    setup::{self, Status},
+    setup::{self, Status, is_same_program},
     supervisor::{Finding, Level, Options, examine},
     text::count,
 };
@@ -54,17 +56,25 @@ fn version() -> Vec<Finding> {
     };
     let (version, system) = (env!("CARGO_PKG_VERSION"), env::consts::OS);
     let this = format!("taskward {version} for {system} {}, {}", env::consts::ARCH, own.display());
-    let other = program_on_path().filter(|found| !is_same_file(found, &own)).map(|found| {
+    let other =
+        program_on_path().filter(|found| !is_script(found) && !is_same_program(found, &own));
+    let other = other.map(|found| {
         let message = format!("the taskward on PATH is another one, {}", found.display());
         Finding::warning("program", message, "remove one of the two, or reorder PATH")
     });
     [Finding::ok("program", this)].into_iter().chain(other).collect()
 }
 
+/// A script, such as the launcher of the npm package, does not show which binary it runs.
+fn is_script(program: &Path) -> bool {
+    let mut start = [0; 2];
+    File::open(program).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+}
+
 fn clients(project: PathBuf) -> Vec<Finding> {
     match base_dirs(project).map(|base_dirs| setup::inspect(&base_dirs)) {
         Ok(found) if found.is_empty() => {
-            vec![Finding::ok("clients", "none; `taskward setup CLIENT` registers one")]
+            vec![Finding::ok("clients", "none; `taskward setup` finds and registers them")]
         }
         Ok(found) => found.iter().map(registration).collect(),
         Err(error) => vec![Finding::refusal("clients", &error)],
@@ -76,7 +86,7 @@ fn registration(found: &setup::Finding) -> Finding {
     let runs = |program: &Path, fault| format!("{entry}, naming {}, {fault}", program.display());
     let fix = format!("run `{}`", found.setup_command());
     match &found.status {
-        Status::Registered(other) if program().is_ok_and(|own| !is_same_file(other, &own)) => {
+        Status::Registered(other) if program().is_ok_and(|own| !is_same_program(other, &own)) => {
             Finding::warning("clients", runs(other, "which is not this taskward"), fix)
         }
         Status::Registered(_) => Finding::ok("clients", &entry),

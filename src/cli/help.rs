@@ -56,7 +56,15 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("proxy", &["proxy start", "proxy start --port 9000", "proxy status"]),
     ("validate", &["validate --config ci/tasks.toml --strict"]),
     ("schema", &["schema > tasks.schema.json"]),
-    ("setup", &["setup claude --hooks", "setup cursor --user --dry-run", "setup gemini --remove"]),
+    (
+        "setup",
+        &[
+            "setup",
+            "setup claude --hooks",
+            "setup cursor --user --dry-run",
+            "setup gemini --remove",
+        ],
+    ),
     (
         "completions",
         &["completions bash > taskward.bash && source taskward.bash", "completions fish | source"],

@@ -2,14 +2,15 @@
 
 use std::{
     collections::HashMap,
+    env,
     ffi::{OsStr, OsString},
     fmt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use clap::ValueEnum;
 
-use crate::task::client_variables::PASSED_ON;
+use crate::{os::files, task::client_variables::PASSED_ON};
 
 /// A coding client that can run an MCP server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -44,7 +45,34 @@ pub struct BaseDirs {
     pub env: HashMap<OsString, OsString>,
 }
 
+impl BaseDirs {
+    /// The folder that `variable` names, or else `default` in the home folder.
+    pub(super) fn folder(&self, variable: &str, default: &str) -> PathBuf {
+        let moved = self.env.get(OsStr::new(variable)).map(PathBuf::from);
+        moved.filter(|path| path.is_absolute()).unwrap_or_else(|| self.home.join(default))
+    }
+
+    fn has_command(&self, name: &str) -> bool {
+        let mut folders = self.env.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths);
+        folders.any(|folder| files::is_executable(&folder.join(name)))
+    }
+}
+
 impl Client {
+    /// Whether the client's command is on `PATH`, or the user has a folder of its settings.
+    pub fn is_installed(self, base_dirs: &BaseDirs) -> bool {
+        let command = if self == Self::Vscode { "code".to_owned() } else { self.to_string() };
+        // Claude Code's servers are in the home folder itself, and its hooks in its own folder.
+        let (servers, hooks) = self.user_files(base_dirs);
+        let folder = hooks.as_ref().or(servers.first()).and_then(|file| file.parent());
+        base_dirs.has_command(&command) || folder.is_some_and(Path::is_dir)
+    }
+
+    /// Whether the client can run `taskward hook`.
+    pub fn has_hooks(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex | Self::Gemini)
+    }
+
     pub(super) fn hook_events(self) -> &'static [&'static str] {
         match self {
             // Claude Code sends `PostToolUseFailure` in place of `PostToolUse` when a tool fails.
@@ -84,10 +112,7 @@ impl Client {
     }
 
     pub(super) fn user_files(self, base_dirs: &BaseDirs) -> Files {
-        let folder = |variable: &str, default: &str| {
-            let moved = base_dirs.env.get(OsStr::new(variable)).map(PathBuf::from);
-            moved.filter(|path| path.is_absolute()).unwrap_or_else(|| base_dirs.home.join(default))
-        };
+        let folder = |variable, default| base_dirs.folder(variable, default);
         let config = folder("XDG_CONFIG_HOME", ".config");
         match self {
             Self::Claude => (
@@ -104,7 +129,7 @@ impl Client {
             }
             Self::Cursor => (vec![base_dirs.home.join(".cursor/mcp.json")], None),
             Self::Vscode => {
-                let data = match std::env::consts::OS {
+                let data = match env::consts::OS {
                     "macos" => base_dirs.home.join("Library/Application Support"),
                     _ => config,
                 };

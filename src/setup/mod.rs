@@ -5,6 +5,7 @@
 
 mod client;
 mod codex;
+mod copy;
 mod file;
 mod hooks;
 mod inspect;
@@ -18,6 +19,7 @@ mod tests;
 use std::path::Path;
 
 pub use client::{BaseDirs, Client, Scope};
+pub use copy::{ProgramCopy, is_same_program};
 pub use inspect::{Finding, Status, inspect};
 pub use location::Part;
 
@@ -103,7 +105,7 @@ fn locations(Request { client, scope, action, base_dirs, .. }: Request) -> Resul
     let (mut servers, hooks): (Vec<_>, Vec<_>) = Location::all(client, scope, base_dirs)
         .into_iter()
         .partition(|location| location.part == Part::Server);
-    if matches!(action, Action::AddWithHooks | Action::AddWithGuard) && hooks.is_empty() {
+    if matches!(action, Action::AddWithHooks | Action::AddWithGuard) && !client.has_hooks() {
         return Err(Error::invalid(format!(
             "taskward has hooks for claude, codex and gemini, not for {client}; leave out --hooks and --guard"
         )));
