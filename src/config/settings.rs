@@ -30,8 +30,10 @@ pub struct Settings {
 impl Settings {
     /// A missing file gives the defaults.
     pub fn load(path: &Path) -> Result<Self> {
-        let text = text::read(path)?.unwrap_or_default();
-        document::parse(&text, path, Self::read)
+        match text::read(path)? {
+            Some(text) => document::parse(&text, path, Self::read),
+            None => Ok(Self::default()),
+        }
     }
 }
 

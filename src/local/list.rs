@@ -14,7 +14,7 @@ use crate::{
     context::Call,
     error::Result,
     keeper,
-    store::{Record, TaskDir},
+    store::{Record, RecordReader, TaskDir},
     task::State,
     view::runs_elsewhere,
 };
@@ -23,12 +23,17 @@ use crate::{
 const MAX_ENDED: usize = 100;
 
 pub async fn list(call: &Call, request: &List) -> Result<Listing> {
-    list_with(call, request, StoppedTasks::OnlyIfDeclared, &UnsavedRecords::ask(call).await)
+    let records = Records::read(call, request)?;
+    let unsaved = match records.may_be_outdated {
+        true => UnsavedRecords::ask(call).await,
+        false => UnsavedRecords::default(),
+    };
+    Ok(listing(call, request, records, StoppedTasks::OnlyIfDeclared, &unsaved))
 }
 
 /// For a view, from which a stopped task can be started again.
 pub fn list_with_stopped(call: &Call, request: &List, unsaved: &UnsavedRecords) -> Result<Listing> {
-    list_with(call, request, StoppedTasks::All, unsaved)
+    Ok(listing(call, request, Records::read(call, request)?, StoppedTasks::All, unsaved))
 }
 
 /// The records that keepers have and could not write, as on a full disk.
@@ -58,39 +63,52 @@ enum StoppedTasks {
     All,
 }
 
-fn list_with(
+/// The records that a list is made from, as they are written.
+struct Records {
+    own: Vec<Arc<Record>>,
+    /// Those of other projects.
+    others: Vec<Arc<Record>>,
+    /// Names a record that cannot be read.
+    hint: Option<Hint>,
+    may_be_outdated: bool,
+}
+
+impl Records {
+    fn read(call: &Call, request: &List) -> Result<Self> {
+        let cache = || call.workspace.records.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut reader, mut hint) = (RecordReader::new(mem::take(&mut *cache())), None);
+        let mut read = |dir: &TaskDir| match reader.read(dir) {
+            Ok(record) => record,
+            Err(_) if let Some(record) = dir.read_later_version() => Some(record.into()),
+            Err(error) => {
+                hint = Some(Hint::UnreadableTask(error));
+                None
+            }
+        };
+        let (own_dirs, mut other_dirs) = (call.task_dirs()?, Vec::new());
+        if request.all && call.caller.confined_to.is_none() {
+            for project in call.store().projects()?.into_iter().filter(|it| *it != call.state()) {
+                other_dirs
+                    .extend(project.task_dirs()?.into_iter().filter(|it| !own_dirs.contains(it)));
+            }
+        } else {
+            other_dirs.extend(call.external_tasks()?.into_iter().map(|(dir, _)| dir));
+        }
+        let others = other_dirs.iter().filter_map(&mut read).collect();
+        let own = own_dirs.iter().filter_map(&mut read).collect();
+        let may_be_outdated = reader.has_met_outdated;
+        *cache() = reader.into_cache();
+        Ok(Self { own, others, hint, may_be_outdated })
+    }
+}
+
+fn listing(
     call: &Call,
     request: &List,
+    Records { mut own, mut others, mut hint, .. }: Records,
     stopped: StoppedTasks,
     unsaved: &UnsavedRecords,
-) -> Result<Listing> {
-    let (mut own, mut hint) = (Vec::new(), None);
-    let shared = || call.workspace.records.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut cache = mem::take(&mut *shared()).renewed();
-    let mut read = |dirs: Vec<TaskDir>, records: &mut Vec<Arc<Record>>| {
-        for dir in dirs {
-            match cache.read(&dir) {
-                Ok(record) => records.extend(record),
-                Err(_) if let Some(record) = dir.read_later_version() => {
-                    records.push(record.into())
-                }
-                Err(error) => hint = Some(Hint::UnreadableTask(error)),
-            }
-        }
-    };
-    let (own_dirs, mut others) = (call.task_dirs()?, Vec::new());
-    if request.all && call.caller.confined_to.is_none() {
-        for project in call.store().projects()?.into_iter().filter(|it| *it != call.state()) {
-            read(
-                project.task_dirs()?.into_iter().filter(|dir| !own_dirs.contains(dir)).collect(),
-                &mut others,
-            );
-        }
-    } else {
-        others.extend(call.external_tasks()?.into_iter().map(|(_, record)| record.into()));
-    }
-    read(own_dirs, &mut own);
-    *shared() = cache;
+) -> Listing {
     own.iter_mut().chain(&mut others).for_each(|record| unsaved.update(record));
     prune_expired(call, [&mut own, &mut others]);
 
@@ -123,7 +141,7 @@ fn list_with(
     let tasks: Vec<_> = tasks.filter(|task| request.admits(task)).collect();
     let config_error = declarations.error.as_ref().map(|error| error.message.clone());
     let hint = hint.map(|hint| call.word(hint));
-    Ok(Listing { legend: legend(&tasks), tasks, config_error, hint })
+    Listing { legend: legend(&tasks), tasks, config_error, hint }
 }
 
 /// Removes expired tasks. Keepers do this as they exit, but days may pass in which none exits.

@@ -7,9 +7,13 @@ use std::{
         DirBuilderExt, FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown,
     },
     path::Path,
+    time::Duration,
 };
 
-use rustix::fs::{Access, access, statvfs};
+use rustix::{
+    fd::AsFd,
+    fs::{Access, AtFlags, CWD, Mode, access, statat, statvfs},
+};
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -50,17 +54,29 @@ pub fn is_private_dir(dir: &Path) -> bool {
 /// Differs once a file has been replaced or written to.
 #[derive(PartialEq, Eq)]
 pub struct FileVersion {
-    id: FileId,
-    changed_at: u64,
+    inode: u64,
+    /// Since 1970. A rename and a change of permissions move it too.
+    pub changed_at: Duration,
     /// Two writes may fall into one tick of the clock.
     len: u64,
+    pub is_read_only: bool,
 }
 
 impl FileVersion {
     /// `None` if there is no file.
     pub fn at(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
-        Some(Self { id: FileId::of(&file), changed_at: change_millis(&file), len: file.len() })
+        Self::below(CWD, path)
+    }
+
+    pub(super) fn below(folder: impl AsFd, path: &Path) -> Option<Self> {
+        let file = statat(folder, path, AtFlags::empty()).ok()?;
+        // The types of these fields differ between systems.
+        Some(Self {
+            inode: file.st_ino as _,
+            changed_at: Duration::new(file.st_ctime as _, file.st_ctime_nsec as _),
+            len: file.st_size as _,
+            is_read_only: !Mode::from_raw_mode(file.st_mode).contains(Mode::WUSR),
+        })
     }
 }
 

@@ -44,9 +44,13 @@ impl LivenessLock {
     /// Whether another process holds the lock. Needs no right to write.
     pub fn is_held(path: &Path) -> io::Result<bool> {
         match File::open(path) {
-            Ok(file) => Ok(fcntl_getlk(&file, &Flock::from(FlockType::WriteLock))?.is_some()),
+            Ok(file) => Self::is_held_on(&file),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
         }
+    }
+
+    pub fn is_held_on(file: &File) -> io::Result<bool> {
+        Ok(fcntl_getlk(file, &Flock::from(FlockType::WriteLock))?.is_some())
     }
 }

@@ -20,6 +20,7 @@ mod macos;
 mod macos_records;
 mod marker;
 mod native;
+mod open_folder;
 mod open_limit;
 mod ownership;
 mod pipe;
@@ -55,6 +56,7 @@ pub use identity::Process;
 pub use lock::LivenessLock;
 pub use marker::{MARKER_VARIABLE, open_marker_file};
 pub use native::{PORTABLE_VARIABLE, imitate_macos_limits};
+pub use open_folder::OpenFolder;
 pub use open_limit::raise_open_limit;
 pub use ownership::{Ownership, Shared};
 pub use pipe::{

@@ -51,7 +51,7 @@ pub use proxy::{ProxyDir, ProxyRecord};
 pub use prune::Retention;
 pub use queue::{HeldPlace, Place, Queue, QueuedJob};
 pub use record::{Definition, EndedRun, Origin, PendingRestart, Record, Wake};
-pub use record_cache::RecordCache;
+pub use record_cache::{RecordCache, RecordReader};
 pub use root::Store;
 pub use task_dir::TaskDir;
 pub use task_lock::TaskLock;

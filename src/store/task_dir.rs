@@ -155,7 +155,7 @@ impl TaskDir {
 
     /// Whether the keeper has failed to write a later record, as on a full disk.
     pub fn is_record_outdated(&self) -> bool {
-        fs::metadata(self.path.join(STATUS)).is_ok_and(|file| file.permissions().readonly())
+        self.record_version().is_some_and(|file| file.is_read_only)
     }
 
     fn write_if(&self, record: &Record, is_allowed: impl Fn() -> bool) -> Result<()> {
