@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     hosts::Host,
-    link,
+    link::{self, STALL_TIMEOUT},
     pending::PendingRequestId,
     session::{Mode, Session, SessionError},
     shell,
@@ -31,8 +31,9 @@ pub const REACH_TIMEOUT: Duration = Duration::from_secs(9);
 /// reason.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// On a host without channels each is an SSH session, of which sshd allows ten on one connection.
+/// On a host with an older taskward, each is an SSH session of its own.
 const MAX_IDLE: usize = 4;
 
 /// Learns of each task that a request has started, before the answer.
@@ -53,11 +54,16 @@ pub async fn exchange(
     message.id = earlier_id.unwrap_or(message.id);
     let (began, wait_secs) = (Instant::now(), wait_secs_of(&mut message.clone()).copied());
     let (mut heard_at, mut pause, mut was_sent) = (Instant::now(), FIRST_PAUSE, false);
+    let waits_for = match &message.ask {
+        Ask::Read(read) if read.after.is_some() => Duration::MAX,
+        _ => wait_secs.and_then(|it| Duration::try_from_secs_f64(it).ok()).unwrap_or_default(),
+    };
+    let mut deadline = heard_at + REACH_TIMEOUT;
     let reason = loop {
         let wanted = needed.unwrap_or(Mode::Relay);
         let opened = match take_idle(host, wanted) {
             Some(session) => Ok(session),
-            None => link::open(host, wanted, heard_at + REACH_TIMEOUT).await,
+            None => link::open(host, wanted, deadline).await,
         };
         let fault = match opened {
             Err(fault) => fault,
@@ -102,13 +108,18 @@ pub async fn exchange(
                 }
             }
         };
+        deadline = heard_at + REACH_TIMEOUT;
+        // A call that was going to wait anyway also waits for the end of a stall.
+        if link::exists(host, needed.unwrap_or(wanted)).await {
+            deadline = deadline.max(began + waits_for.min(heard_at + STALL_TIMEOUT - began));
+        }
         match fault {
             SessionError::Refused(error) => return Err(error),
             SessionError::Disconnected(reason) if !was_sent || !message.ask.is_repeatable() => {
                 break reason;
             }
             SessionError::Disconnected(reason)
-                if heard_at.elapsed() + pause + SHORTEST_ATTEMPT > REACH_TIMEOUT =>
+                if Instant::now() + pause + SHORTEST_ATTEMPT > deadline =>
             {
                 break reason;
             }
@@ -117,7 +128,7 @@ pub async fn exchange(
             }
         }
         sleep(pause).await;
-        pause *= 2;
+        pause = MAX_PAUSE.min(pause * 2);
         if let (Some(whole @ 0.0..), Some(rest)) = (wait_secs, wait_secs_of(&mut message)) {
             *rest = (whole - began.elapsed().as_secs_f64()).max(0.0);
         }
@@ -133,8 +144,31 @@ pub async fn exchange(
     Err(Error::new(ErrorCode::Unreachable, text))
 }
 
+/// Sends a message that asks for a tunnel, and gives the session that has become that. Nothing has
+/// gone through it before, so it can be asked for again until a stall is over.
+pub async fn open_tunnel(call: &Call, host: &Host, message: &Message) -> Option<Session> {
+    let began = Instant::now();
+    loop {
+        let attempt = async {
+            let mut session = link::open(host, Mode::Relay, Instant::now() + REACH_TIMEOUT).await?;
+            if session.mode != Mode::Relay {
+                return Ok(None);
+            }
+            ask_relay(call, &mut session, message, &|_, _, _| {}).await.map(|_| Some(session))
+        };
+        match attempt.await {
+            Err(SessionError::Disconnected(_))
+                if began.elapsed() < STALL_TIMEOUT && link::exists(host, Mode::Relay).await =>
+            {
+                sleep(MAX_PAUSE).await
+            }
+            outcome => return outcome.ok().flatten(),
+        }
+    }
+}
+
 /// One attempt, with taskward on the host.
-pub async fn ask_relay(
+async fn ask_relay(
     call: &Call,
     session: &mut Session,
     message: &Message,

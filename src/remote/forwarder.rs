@@ -23,12 +23,11 @@ use tokio::{
 };
 
 use super::{
-    exchange::{REACH_TIMEOUT, ask_relay},
+    exchange::{REACH_TIMEOUT, open_tunnel},
     forward::{ask, message},
     hosts::Host,
-    link,
     registry::{END, Entry, EntryDir, RemoteTasks},
-    session::{Mode, SessionError},
+    session::Mode,
 };
 use crate::{
     api::{
@@ -304,7 +303,7 @@ impl Forwarder {
     }
 
     /// Each connection has its own channel, so after a cut there is nothing to restore.
-    async fn connect(self, mut stream: TcpStream) -> Result<(), SessionError> {
+    async fn connect(self, mut stream: TcpStream) -> Result<()> {
         let (call, Some(entry)) = (self.call()?, self.entry_dir.entry()) else { return Ok(()) };
         let host = Host::named(&call, &entry.host)?;
         let ask = match self.other_port {
@@ -312,11 +311,7 @@ impl Forwarder {
             None => Ask::Tunnel(entry.address),
         };
         let tunnel = message(&call, &host, ask)?;
-        let mut session = link::open(&host, Mode::Relay, Instant::now() + REACH_TIMEOUT).await?;
-        if session.mode != Mode::Relay {
-            return Ok(());
-        }
-        ask_relay(&call, &mut session, &tunnel, &|_, _, _| {}).await?;
+        let Some(session) = open_tunnel(&call, &host, &tunnel).await else { return Ok(()) };
         let (mut to_host, read_ahead, _) = session.into_parts();
         let _ = stream.set_nodelay(true);
         if stream.write_all(&read_ahead).await.is_ok() {

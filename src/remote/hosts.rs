@@ -4,10 +4,10 @@ use std::{
     collections::BTreeSet,
     env,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
-use super::aliases::aliases;
+use super::{aliases::aliases, session::Mode, shell::JOBS_SCRIPT};
 use crate::{
     config::{self, Settings},
     context::Call,
@@ -18,18 +18,18 @@ use crate::{
 
 /// ssh takes the first value of an option, so nothing can undo these.
 const FIXED_OPTIONS: [&str; 3] = ["BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes"];
-/// `ssh_args` can override these. The timeouts are shorter than ours, so that ssh reports its own
-/// reason first.
-const DEFAULT_OPTIONS: [&str; 6] = [
-    "ControlMaster=auto",
-    "ControlPersist=300",
-    "ConnectTimeout=7",
-    "ConnectionAttempts=1",
-    "ServerAliveInterval=2",
-    "ServerAliveCountMax=2",
-];
-/// A socket's path has 104 bytes, of which its name and ssh's suffix take 67.
-const MAX_SOCKET_FOLDER_BYTES: usize = 36;
+/// `ssh_args` can override these. ssh uses the user's master connection if that is open, and never
+/// becomes one, which would pass our options on to the user's own logins. The timeout is shorter
+/// than ours, so that ssh reports its own reason first.
+const DEFAULT_OPTIONS: [&str; 3] = ["ControlMaster=no", "ConnectTimeout=7", "ConnectionAttempts=1"];
+
+/// Which connection `ssh` takes.
+#[derive(Clone, Copy)]
+pub enum Connection {
+    /// The user's master connection if one is open, and else a new one.
+    Usual,
+    New,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Host {
@@ -85,17 +85,22 @@ impl Host {
     }
 
     /// The folder of the session that is shared with this host, as it is configured now.
-    pub fn link_dir(&self) -> PathBuf {
+    pub fn link_dir(&self, mode: Mode) -> PathBuf {
         // A command prefix may lead elsewhere from another project.
         let project = (!self.entry.exec.is_empty()).then_some(&self.project);
-        let key = format!("{}{:?}{project:?}", self.name, self.entry);
+        // A shell has the functions of the version of taskward that opened it.
+        let script = if mode == Mode::Shell { JOBS_SCRIPT } else { "" };
+        let key = format!("{}{:?}{project:?}{script}", self.name, self.entry);
         links_dir(&self.store).join(files::id(&self.name, key.as_bytes()))
     }
 
     /// Runs `sh` there. That word is all that the login shell sees, whichever shell that is.
-    pub fn shell(&self) -> Result<Command> {
+    pub fn shell(&self, connection: Connection) -> Command {
         let mut command = match &self.entry.exec[..] {
-            [] => self.ssh()?,
+            [] => match connection {
+                Connection::Usual => self.ssh(&[]),
+                Connection::New => self.ssh(&["-o", "ControlPath=none"]),
+            },
             [program, arguments @ ..] => {
                 let mut command = Command::new(program);
                 command.args(arguments);
@@ -109,24 +114,30 @@ impl Host {
         });
         // A jump host's ssh gets none of our options, but without a terminal it cannot prompt.
         os::isolate(&mut command, Terminal::None);
-        Ok(command)
+        command
     }
 
-    fn ssh(&self) -> Result<Command> {
+    /// Whether the user has a master connection open to this host.
+    pub async fn has_master(&self) -> bool {
+        if !self.entry.exec.is_empty() {
+            return false;
+        }
+        let mut check = tokio::process::Command::from(self.ssh(&["-O", "check"]));
+        check.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+        check.status().await.is_ok_and(|status| status.success())
+    }
+
+    fn ssh(&self, first_arguments: &[&str]) -> Command {
         let mut ssh = Command::new("ssh");
-        ssh.env("SSH_ASKPASS_REQUIRE", "never");
+        ssh.env("SSH_ASKPASS_REQUIRE", "never").args(first_arguments);
         ssh.args(FIXED_OPTIONS.iter().flat_map(|option| ["-o", option]));
         ssh.args(
             config_that_ssh_misses().iter().flat_map(|path| ["-F".as_ref(), path.as_os_str()]),
         );
         ssh.args(&self.entry.ssh_args);
         ssh.args(DEFAULT_OPTIONS.iter().flat_map(|option| ["-o", option]));
-        // %C covers the address, port and user, but not a key or a jump host.
-        let variant = files::hash(format!("{}{:?}", self.name, self.entry).as_bytes()) as u32;
-        let socket = socket_folder(&self.store)?.join(format!("{variant:08x}%C"));
-        ssh.arg("-o").arg(format!("ControlPath={}", socket.display()));
         ssh.args(["-T", "--", self.entry.ssh.as_ref().unwrap_or(&self.name)]);
-        Ok(ssh)
+        ssh
     }
 }
 
@@ -138,18 +149,6 @@ pub fn links_dir(store: &Store) -> PathBuf {
 pub fn known_hosts(settings: &Settings) -> BTreeSet<String> {
     let aliases = env::home_dir().as_deref().map(aliases).unwrap_or_default();
     aliases.into_iter().chain(settings.hosts.keys().cloned()).collect()
-}
-
-/// A private folder whose path is short, and means nothing special to ssh.
-fn socket_folder(store: &Store) -> Result<PathBuf> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
-    let usual = store.log_root(None)?;
-    match usual.to_str() {
-        Some(path) if path.len() <= MAX_SOCKET_FOLDER_BYTES && path.chars().all(is_plain) => {
-            Ok(usual)
-        }
-        _ => store.log_root(Some(Path::new("/tmp"))),
-    }
 }
 
 /// The configuration under `HOME`, if ssh would miss it: ssh goes by the account's home instead.

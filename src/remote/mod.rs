@@ -7,9 +7,9 @@
 //! read, terminal   a task's output from there, for a follower; keys to its terminal
 //! all_hosts, check the parts of a list, a stop, a reload and a check that are on hosts
 //! exchange         a message and its answer, repeated across cuts  (pending: a start in doubt)
-//! session          one `sh` on the host, which becomes either of:
-//!   link             taskward's relay, in one session that all processes of this machine share
-//!   shell/           jobs kept by `sh` alone
+//! link             the one session with a host that all processes of this machine share
+//! session          one `sh` on the host, which becomes taskward's relay  (ssh_errors: why not)
+//! shell/           jobs kept by that `sh` alone, where there is no taskward
 //! registry         what a project remembers of its tasks on hosts
 //! forwarder        the process on this machine for such a task: its port, its news and its wake
 //! ```
@@ -30,6 +30,7 @@ mod registry;
 mod route;
 mod session;
 mod shell;
+mod ssh_errors;
 mod terminal;
 
 pub use all_hosts::{

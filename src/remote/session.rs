@@ -11,22 +11,26 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::{Child, ChildStderr, Command},
     sync::watch,
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{
-    hosts::Host,
+    hosts::{Connection, Host},
+    ssh_errors,
     shell::{JOBS_SCRIPT, path_word},
 };
 use crate::{
     api::relay::{Greeting, PROTOCOL, VERSION},
-    error::{Error, Result, excerpt},
+    error::{Error, Result},
     logs::strip_escapes,
     os::{self, Process, Socket},
+    task::Signal,
 };
 
-/// The host sends a heartbeat each second, so this much silence means that the connection is lost.
+/// The host sends a heartbeat each second, so after this much silence another connection is tried.
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long the user's master connection gets to give a session, before a new login is tried too.
+const MASTER_HEAD_START: Duration = Duration::from_secs(2);
 /// The speed assumed of a poor connection. A large request gets a longer timeout to match.
 const MIN_BYTES_PER_SECOND: u32 = 32 * 1024;
 /// How long a process whose output has ended gets to say why.
@@ -35,11 +39,6 @@ const MAX_REPLY_BYTES: usize = 1 << 30;
 /// A login that is not interactive often lacks these on its `PATH`.
 const DEFAULT_PROGRAM_PATHS: &str =
     r#"taskward "$HOME/.cargo/bin/taskward" "$HOME/.local/bin/taskward""#;
-
-/// All that ssh says of a failed proxy, whose own words it discards when a connection is shared.
-const UNNAMED_PEER: &str = "UNKNOWN port 65535";
-const PROXY_FAILED: &str =
-    "its jump host or ProxyCommand failed; logging in to it with ssh by hand shows why";
 
 /// What answers on the host.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,18 +83,44 @@ pub struct Session {
 impl Session {
     /// A session of this process's own.
     pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Self, SessionError> {
-        let mut session = Self::spawn(host.shell()?.into())?;
-        match timeout_at(deadline, session.greet(host, wanted)).await {
+        // After a change of networks a master connection hangs, possibly for hours.
+        let past_master = async {
+            sleep(MASTER_HEAD_START).await;
+            host.has_master().await.then_some(())?;
+            Self::log_in(host, Connection::New, wanted, deadline).await.ok()
+        };
+        tokio::select! {
+            opened = Self::log_in(host, Connection::Usual, wanted, deadline) => opened,
+            Some(session) = past_master => Ok(session),
+        }
+    }
+
+    async fn log_in(
+        host: &Host,
+        connection: Connection,
+        wanted: Mode,
+        deadline: Instant,
+    ) -> Result<Self, SessionError> {
+        let mut session = Self::spawn(host.shell(connection).into())?;
+        let mut unfinished = KillOnDrop(session.process());
+        let greeted = timeout_at(deadline, session.greet(host, wanted)).await;
+        unfinished.0 = None;
+        match greeted {
             Ok(greeted) => greeted.map(|()| session),
             Err(_) => Err(session.give_up()),
         }
     }
 
-    /// A channel of a shared session, unless that turns out to be cut.
-    pub async fn over_channel(stream: Socket) -> Option<Self> {
-        let mut session = Self::new(stream);
-        let greeting: Greeting = session.receive().await.ok()?;
-        Some(Self { mode: Mode::Relay, has_channels: greeting.has_channels, ..session })
+    /// A channel of a shared session, unless that turns out to be cut or silent.
+    pub async fn over_channel(stream: Socket, mode: Mode) -> Option<Self> {
+        let mut session = Self { mode, ..Self::new(stream) };
+        match mode {
+            Mode::Relay => {
+                session.has_channels = session.receive::<Greeting>().await.ok()?.has_channels;
+            }
+            Mode::Shell => session.mark = session.receive().await.ok()?,
+        }
+        Some(session)
     }
 
     fn new(stream: Socket) -> Self {
@@ -129,11 +154,7 @@ impl Session {
 
     /// Nothing may follow the first line until it is answered: `sh` would read ahead.
     async fn greet(&mut self, host: &Host, wanted: Mode) -> Result<(), SessionError> {
-        let programs = match (wanted, &host.entry.program) {
-            (Mode::Shell, _) => String::new(),
-            (Mode::Relay, Some(path)) => path_word(path),
-            (Mode::Relay, None) => DEFAULT_PROGRAM_PATHS.into(),
-        };
+        let programs = if wanted == Mode::Relay { program_words(host) } else { String::new() };
         let mark = self.mark.clone();
         let line = format!(
             "mark={mark}; for it in {programs}; do command -v \"$it\" >/dev/null && \
@@ -217,7 +238,12 @@ impl Session {
 
     /// The stream, what was read from it ahead of time, and the process behind it.
     pub fn into_parts(self) -> (Socket, Vec<u8>, Option<Process>) {
-        (self.stream, self.unread, self.child.and_then(|child| Process::of(child.id()?)))
+        let process = self.process();
+        (self.stream, self.unread, process)
+    }
+
+    fn process(&self) -> Option<Process> {
+        Process::of(self.child.as_ref()?.id()?)
     }
 
     /// ssh's own failures are 255, and it passes on any other status.
@@ -246,20 +272,26 @@ impl Session {
         }
     }
 
-    /// The reason is in the last lines. Earlier ones are banners.
     fn cut(&self, otherwise: &str) -> SessionError {
-        let text = strip_escapes(&self.errors.borrow());
-        let lines: Vec<_> = text.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
-        if lines.last().is_some_and(|line| line.ends_with(UNNAMED_PEER)) {
-            return SessionError::Disconnected(PROXY_FAILED.into());
-        }
-        let last = lines[lines.len().saturating_sub(3)..].iter().map(|line| excerpt(line, 200));
-        SessionError::Disconnected(if lines.is_empty() {
-            otherwise.into()
-        } else {
-            Vec::from_iter(last).join(" ")
-        })
+        let reason = ssh_errors::reason(&strip_escapes(&self.errors.borrow()));
+        SessionError::Disconnected(reason.unwrap_or_else(|| otherwise.into()))
     }
+}
+
+/// Ends a login that nobody waits for any more. One that hangs would not notice its closed input.
+struct KillOnDrop(Option<Process>);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        if let Some(process) = &self.0 {
+            let _ = process.signal(Signal::KILL.number());
+        }
+    }
+}
+
+/// The places where the host may have taskward, as words for its shell.
+pub fn program_words(host: &Host) -> String {
+    host.entry.program.as_deref().map_or_else(|| DEFAULT_PROGRAM_PATHS.into(), path_word)
 }
 
 /// Keeps the end of what `errors` brings.

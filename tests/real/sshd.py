@@ -7,18 +7,29 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 SSHD = shutil.which("sshd") or "/usr/sbin/sshd"
 
 
 class Sshd:
-    """Serves the current user. `login` is shell text that runs in place of each remote command."""
+    """Serves the current user. `login` is shell text that runs in place of each remote command.
 
-    def __init__(self, folder: Path, login: str) -> None:
+    With a `password` it accepts no key. That needs root, since the server gets a mount namespace
+    with a shadow file of its own.
+    """
+
+    def __init__(self, folder: Path, login: str, password: str | None = None) -> None:
         folder.mkdir()
         self.folder = folder
+        self.prefix: list[str] = []
+        if password:
+            digest = subprocess.check_output(["openssl", "passwd", "-6", password], text=True)
+            (folder / "shadow").write_text(f"{getpass.getuser()}:{digest.strip()}:::::::\n")
+            mount = f'mount --bind {folder}/shadow /etc/shadow && exec "$@"'
+            self.prefix = ["unshare", "--mount", "sh", "-c", mount, "-"]
         with socket.create_server(("127.0.0.1", 0)) as trial:
             self.port: int = trial.getsockname()[1]
         for key in ("host", "user"):
@@ -33,7 +44,8 @@ class Sshd:
             ListenAddress 127.0.0.1:{self.port}
             HostKey {folder}/host
             AuthorizedKeysFile {folder}/user.pub
-            AuthenticationMethods publickey
+            AuthenticationMethods {"password" if password else "publickey"}
+            PermitRootLogin yes
             StrictModes no
             PermitUserRC no
             PidFile none
@@ -61,20 +73,31 @@ class Sshd:
         log = self.folder / "log"
         log.write_text("")
         command = [SSHD, "-D", "-E", str(log), "-f", str(self.folder / "sshd_config")]
-        self.server = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        self.server = subprocess.Popen(self.prefix + command, stdin=subprocess.DEVNULL)
         while "Server listening" not in log.read_text():
             if self.server.poll() is not None:
                 raise RuntimeError(log.read_text())
             time.sleep(0.02)
 
     def logins(self) -> int:
-        return (self.folder / "log").read_text().count("Accepted publickey")
+        return (self.folder / "log").read_text().count("Accepted ")
 
     def cut(self, how: signal.Signals = signal.SIGKILL) -> None:
         """Signals the server's end of every connection."""
         for pid in _servers_below(self.server.pid):
             with suppress(ProcessLookupError):
                 os.kill(pid, how)
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        """Nothing passes in either direction meanwhile, on old connections or new ones."""
+        self.server.send_signal(signal.SIGSTOP)
+        self.cut(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.cut(signal.SIGCONT)
+            self.server.send_signal(signal.SIGCONT)
 
     def stop(self) -> None:
         if self.server.poll() is None:

@@ -6,7 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -23,7 +24,7 @@ POSIX = "awk cat date dd env grep mkdir mkfifo nohup pwd rm sleep tail tr wc"
 class Box:
     """A host called `box` in the world's ~/.ssh/config, with a chatty login."""
 
-    def __init__(self, world, far, kind):
+    def __init__(self, world, far, kind, password=None):
         self.world, self.project = world, far.project
         programs = far.root / "bin"
         programs.mkdir()
@@ -44,8 +45,22 @@ class Box:
             export HOME={far.home} TMPDIR={far.root}/tmp PATH={path}
             cd {far.project} && exec $SSH_ORIGINAL_COMMAND
         """
-        self.sshd = Sshd(far.root / "sshd", login)
+        self.sshd = Sshd(far.root / "sshd", login, password)
         world.write(world.home / ".ssh/config", self.sshd.client_config("box"))
+
+    @contextmanager
+    def master(self, password=""):
+        """The user's own shared connection, which their config names."""
+        config, path = self.world.home / ".ssh/config", self.world.root / "master"
+        config.write_text(f"{config.read_text()}ControlMaster auto\nControlPath {path}\n")
+        askpass = self.world.write("askpass", f"#!/bin/sh\necho {password}\n")
+        askpass.chmod(0o755)
+        env = self.world.env | {"SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"}
+        master = self.world.spawn("ssh", "-F", config, "-N", "box", env=env)
+        eventually("the master is open", path.exists)
+        yield
+        master.terminate()
+        master.wait()
 
     def start_gated(self, agent):
         ran = agent.call("task_run", host="box", name="job", command=GATED, wait_secs=0)
@@ -176,13 +191,63 @@ def test_more_tasks_and_connections_than_sshd_allows_sessions(box, agent):
     assert "no more sessions" not in (box.sshd.folder / "log").read_text()
 
 
-def test_a_wait_goes_on_when_its_connection_falls_silent(box, agent):
+@pytest.mark.skipif(os.getuid() != 0, reason="a private shadow file needs root")
+@pytest.mark.parametrize("kind", ["taskward", "dash"])
+def test_thirty_tasks_go_through_the_users_master_to_a_host_that_wants_a_password(world, kind):
+    if world.run("unshare", "--mount", "true").returncode:
+        pytest.skip("there are no mount namespaces here")
+    agent, names = world.mcp(), [f"job{number}" for number in range(30)]
+
+    def for_each(tool, **arguments):
+        calls = [agent.begin(tool, name=name, **arguments) for name in names]
+        return [agent.finish(call) for call in calls]
+
+    with World() as far, ExitStack() as stack:
+        box = Box(world, far, kind, password="made-up")
+        stack.callback(box.sshd.stop)
+        assert "ControlMaster" in agent.refusal("task_list", "unreachable", host="box")
+        with box.master("made-up"):
+            for_each("task_run", host="box", command="echo up; exec sleep 300", wait_secs=0)
+            waited = for_each("task_wait", pattern="up", wait_secs=PATIENCE)
+            assert [it["task"]["state"] for it in waited] == ["running"] * 30
+            assert [it["status"] for it in for_each("task_stop")] == ["stopped"] * 30
+        assert not any(is_alive(it["task"]["pid"]) for it in waited)
+        assert box.sshd.logins() == 1
+        assert "no more sessions" not in (box.sshd.folder / "log").read_text()
+
+
+def test_a_stall_loses_no_connection_and_no_wait(box, agent):
+    (box.project / "index.html").write_text("hello")
+    command = f"{sys.executable} -m http.server --bind 127.0.0.1 0"
+    address = "127.0.0.1", urlsplit(agent.ensure("web", command, host="box")["task"]["url"]).port
     box.start_gated(agent)
     wait = agent.begin("task_wait", name="job", wait_secs=PATIENCE)
-    agent.call("task_status", name="job")
-    box.sshd.cut(signal.SIGSTOP)
-    (box.project / "go").touch()
+    with ExitStack() as stack:
+        early = stack.enter_context(socket.create_connection(address, PATIENCE))
+        early.sendall(b"GET / HTTP/1.0\r\n")
+        agent.call("task_status", name="job")
+        with box.sshd.stalled():
+            late = stack.enter_context(socket.create_connection(address, PATIENCE))
+            late.sendall(b"GET / HTTP/1.0\r\n")
+            (box.project / "go").touch()
+            # Longer than it takes to call a host unreachable.
+            time.sleep(10)
+        for connection in early, late:
+            connection.sendall(b"\r\n")
+            assert connection.makefile().read().endswith("hello")
     assert agent.finish(wait)["task"]["exit_code"] == 3
+
+
+def test_a_wait_goes_on_when_its_connection_falls_silent_for_good(box, agent):
+    """As after a change of networks, which leaves the user's master hanging too."""
+    with box.master():
+        box.start_gated(agent)
+        wait = agent.begin("task_wait", name="job", wait_secs=PATIENCE)
+        agent.call("task_status", name="job")
+        assert box.sshd.logins() == 1
+        box.sshd.cut(signal.SIGSTOP)
+        (box.project / "go").touch()
+        assert agent.finish(wait)["task"]["exit_code"] == 3
 
 
 def test_an_unknown_host_key_is_refused_without_a_prompt(box, agent):

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use memchr::memmem;
+use tokio::time::{Instant, sleep};
 
 use super::job::{Job, Key, Meta};
 use crate::{
@@ -15,6 +16,8 @@ pub const JOBS_SCRIPT: &str = include_str!("jobs.sh");
 /// Two runs of two streams, each with four segments that may run over by half.
 const SEGMENTS_PER_LIMIT: u64 = 24;
 const MAX_BLOCK_BYTES: u64 = 64 * 1024;
+const MIN_STOP_POLL: Duration = Duration::from_millis(20);
+const MAX_STOP_POLL: Duration = Duration::from_millis(250);
 
 pub struct Shell<'a>(pub &'a mut Session);
 
@@ -90,9 +93,20 @@ impl Shell<'_> {
         signal: Signal,
     ) -> Result<StopOutcome, SessionError> {
         let signal = signal.to_string().replacen("SIG", "", 1);
-        let mut fields = self.texts(&format!("stop {} {signal}", quote(folder))).await?.into_iter();
-        let mut next = || fields.next().unwrap_or_default().trim().to_owned();
-        Ok(StopOutcome { was_alive: !next().is_empty(), forced: !next().is_empty(), stuck: next() })
+        let folder = quote(folder);
+        let begun = self.texts(&format!("stop {folder} {signal}")).await?;
+        let [was_alive, sweeper] = &begun[..] else {
+            return Err(Error::internal("the host's shell could not begin the stop").into());
+        };
+        let began = Instant::now();
+        loop {
+            sleep((began.elapsed() / 4).clamp(MIN_STOP_POLL, MAX_STOP_POLL)).await;
+            let outcome = self.texts(&format!("stopped {folder} {}", quote(sweeper))).await?;
+            if let [forced, stuck] = &outcome[..] {
+                let (was_alive, forced) = (!was_alive.is_empty(), !forced.is_empty());
+                return Ok(StopOutcome { was_alive, forced, stuck: stuck.trim().into() });
+            }
+        }
     }
 
     pub async fn remove(&mut self, folders: &[String]) -> Result<(), SessionError> {
@@ -105,9 +119,8 @@ impl Shell<'_> {
 
     /// The fields that `command` prints. The shell has read all of it before it runs any.
     pub async fn call(&mut self, command: &str) -> Result<Vec<Vec<u8>>, SessionError> {
-        let line = format!("{{ {command}; }} </dev/null 2>/dev/null; printf %s. \"$mark\"\n");
-        self.0.send(line.as_bytes()).await?;
-        let reply = self.0.read_until(format!("{}.", self.0.mark).as_bytes()).await?;
+        self.0.send(command_text(command, &self.0.mark).as_bytes()).await?;
+        let reply = self.0.read_until(reply_end(&self.0.mark).as_bytes()).await?;
         let separator = format!("{}:", self.0.mark);
         let starts: Vec<_> = memmem::find_iter(&reply, &separator).chain([reply.len()]).collect();
         Ok(starts.windows(2).map(|at| reply[at[0] + separator.len()..at[1]].to_vec()).collect())
@@ -117,6 +130,19 @@ impl Shell<'_> {
         let fields = self.call(command).await?;
         Ok(fields.iter().map(|field| String::from_utf8_lossy(field).into_owned()).collect())
     }
+}
+
+/// What makes a shell run `command`, and then print [`reply_end`]. It ends in [`command_end`].
+pub fn command_text(command: &str, mark: &str) -> String {
+    format!("{{ {command}; }} </dev/null 2>/dev/null; {}", command_end(mark))
+}
+
+pub fn command_end(mark: &str) -> String {
+    format!("printf %s. {mark}\n")
+}
+
+pub fn reply_end(mark: &str) -> String {
+    format!("{mark}.")
 }
 
 /// The script of the shell that becomes the job. It arrives on a pipe, so no value is on disk.

@@ -5,6 +5,7 @@
 #   facts          lines of "key value", only ever appended
 #   out.N, err.N   its output, in segments that are named after their first offset
 #   at.N           for each piece of err.N, where both streams then ended
+#   swept          what the last stop came to
 # Offsets count from $origin, so that all have one length and sort as text.
 
 root=${TASKWARD_HOME:-$HOME/.local/state/taskward}/shell
@@ -154,13 +155,12 @@ sweep() {
             forced=yes
             send KILL
         fi
-        # A sign of life for whoever is waiting.
-        echo
         nap
     done
 }
 
-# Stops the run $1 with signal $2. Prints whether anything ran, took KILL, and is left.
+# Begins to stop the run $1 with signal $2. Prints whether anything ran, and who is stopping it.
+# That happens in the background, since other callers share this shell.
 stop() {
     job=$root/$1 was=''
     if is_alive; then
@@ -168,14 +168,25 @@ stop() {
         [ -n "$status$halt" ] || note halt stopped
     fi
     [ -z "$(members '')" ] || was=alive
-    sweep "$2"
-    tries=0
-    while [ -z "$found" ] && is_alive && [ $((tries += 1)) -le 200 ]; do
-        echo
-        nap
-    done
-    if [ -z "$found" ] && is_alive; then found=${leader% *}; fi
+    (
+        sweep "$2"
+        tries=0
+        while [ -z "$found" ] && is_alive && [ $((tries += 1)) -le 200 ]; do nap; done
+        echo "$forced:$found" >"$job/swept"
+    ) >/dev/null &
+    identify $!
     field "$was"
+    field "$! $identity"
+}
+
+# Once the process $2 is done with the run $1, prints whether that took KILL, and what is left.
+stopped() {
+    job=$root/$1 forced='' found=''
+    ! lives "$2" || return
+    IFS=: read -r forced found <"$job/swept"
+    # A full disk may have left that file empty, so the processes are looked for again.
+    load && [ -z "$found" ] && found=$(members '')
+    if [ -z "$found" ] && is_alive; then found=${leader% *}; fi
     field "$forced"
     field "$found"
 }

@@ -4,11 +4,15 @@ mod copy;
 mod host;
 mod job;
 mod read;
+mod shared;
 mod write;
 
 use std::path::Path;
 
-pub use self::host::{JOBS_SCRIPT, path_word};
+pub use self::{
+    host::{JOBS_SCRIPT, path_word},
+    shared::SharedShell,
+};
 use self::{
     host::{Location, Shell},
     job::{Job, Key},
@@ -16,7 +20,7 @@ use self::{
 use super::{
     exchange::OnStarted,
     hosts::Host,
-    session::{Session, SessionError},
+    session::{Session, SessionError, program_words},
 };
 use crate::{
     api::{
@@ -34,6 +38,12 @@ struct Attempt<'a> {
     host: &'a Host,
     shell: Shell<'a>,
     at: Location,
+}
+
+/// Whether the host has taskward now.
+pub async fn finds_taskward(host: &Host, session: &mut Session) -> Result<bool, SessionError> {
+    let search = format!("for it in {}; do command -v \"$it\" && field; done", program_words(host));
+    Ok(!Shell(session).call(&search).await?.is_empty())
 }
 
 /// What the relay would have answered, as far as a shell can.

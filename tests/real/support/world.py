@@ -108,8 +108,4 @@ class World:
             for project in {task.get("project", self.root) for task in tasks if task["alive"]}:
                 self.cli("stop", "--all", "--project", project, cwd=self.root)
         finally:
-            # The sockets of ssh go to a folder in /tmp, since the world's own path is too long.
-            for record in self.home.glob(".local/state/taskward/log-root_*"):
-                if record.read_text().startswith("/tmp/taskward-"):
-                    shutil.rmtree(record.read_text(), ignore_errors=True)
             shutil.rmtree(self.root, ignore_errors=True)
