@@ -130,9 +130,17 @@ pub enum Hint {
         tasks: Vec<Name>,
         needed: Vec<Name>,
     },
+    OwnedByOther {
+        task: Name,
+        owner: String,
+    },
     // A list.
     UnreadableTask(Error),
     OlderTasksLeftOut(usize),
+    OlderTasksOfHostLeftOut {
+        count: usize,
+        host: String,
+    },
     HostSilent {
         tasks: Vec<String>,
         error: Error,
@@ -258,9 +266,11 @@ impl Audience {
             Hint::Survivors(processes) => format!("Still alive from this run: pid {}; {stop} or {ensure} ends them.", join(processes.iter().map(|(pid, name)| format!("{pid} ({name})")), ", ")),
             Hint::MayStillRun(causes) => format!("Something may still run, since {}.", excerpt(&join(causes.iter().map(Leftover::to_string), ", and "), 600)),
             Hint::LeftRunning { tasks, needed } => format!("Left running: {} (started by another command){}; `taskward down` stops everything.", names(tasks), if needed.is_empty() { String::new() } else { format!(" and {} (still needed)", names(needed)) }),
+            Hint::OwnedByOther { task, owner } => format!("{task} runs on, since {owner} started it; a stop by name ends it."),
 
             Hint::UnreadableTask(error) => format!("A task is missing here: {error}."),
             Hint::OlderTasksLeftOut(count) => format!("{count} older ended tasks are left out; {all} lists them."),
+            Hint::OlderTasksOfHostLeftOut { count, host } => format!("{count} older ended tasks on {host} are left out; {all} lists them."),
             Hint::HostSilent { tasks, error } => format!("Left out: {} ({error}).", excerpt(&tasks.join(", "), 200)),
 
             Hint::LogFilesDeleted => "Its log files were deleted; these last lines of both streams were kept.".into(),

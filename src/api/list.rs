@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{arguments::Place, task::Task};
 
+/// A project in which jobs have run for days must not fill the caller's context.
+pub const MAX_LISTED_ENDED: usize = 100;
+
 /// Lists the project's live and declared tasks, and those that ended by themselves.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[non_exhaustive]
@@ -46,4 +49,11 @@ pub struct Listing {
     pub config_error: Option<String>,
     /// What is missing from the list, and why.
     pub hint: Option<String>,
+}
+
+impl Listing {
+    pub(crate) fn add_hint(&mut self, sentence: String) {
+        let hints = self.hint.take().into_iter().chain([sentence]);
+        self.hint = hints.reduce(|first, second| format!("{first} {second}"));
+    }
 }

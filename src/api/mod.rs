@@ -27,7 +27,7 @@ pub use check::{CURSOR_SEPARATOR, Check, Checked, PageToLoad, Problem, Verdict};
 pub use ensure::{Ensure, EnsureStatus, Ensured};
 pub use hint::{Audience, Hint, Leftover, WakeRoute};
 pub use input::{Input, Response};
-pub use list::{List, Listing};
+pub use list::{List, Listing, MAX_LISTED_ENDED};
 pub use logs::{LogPage, Logs, MAX_LINES, MAX_PAGE_BYTES, PAGE_BYTES};
 pub use run::{Ran, Run};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{Measured, Request, hint::WakeRoute, streams::ReadOutput, task::Task};
 use crate::{
     error::{Error, Result},
-    store::{Event, Position},
+    store::{Checkout, Event, Position},
     task::{EnvValue, Name, Spec, Timestamp},
 };
 
@@ -29,7 +29,8 @@ pub const USE_CHANNELS: &[u8] = b"channels\n";
 pub struct Greeting {
     pub protocol: u32,
     pub version: String,
-    /// The host knows [`USE_CHANNELS`], [`Ask::Read`], [`Ask::TunnelToPort`] and `is_for_person`.
+    /// The host knows [`USE_CHANNELS`], [`Ask::Read`], [`Ask::TunnelToPort`], and what
+    /// [`Message::fit_to_host_without_channels`] removes.
     #[serde(default)]
     pub has_channels: bool,
 }
@@ -49,6 +50,8 @@ pub struct Message {
     pub is_passive: bool,
     #[serde(default)]
     pub is_for_person: bool,
+    /// Who asks, if the request writes.
+    pub checkout: Option<Checkout>,
     pub entries: Option<Entries>,
     pub ask: Ask,
 }
@@ -152,6 +155,14 @@ impl Address {
 }
 
 impl Message {
+    /// Removes what such a host would refuse, and a request can do without.
+    pub fn fit_to_host_without_channels(&mut self) {
+        (self.is_for_person, self.checkout) = (false, None);
+        if let Ask::Tool(Request::Stop(stop)) = &mut self.ask {
+            stop.only_own = false;
+        }
+    }
+
     /// Reads a message, all of it or none.
     pub fn parse(line: &[u8]) -> Result<Self> {
         let too_old = |unknown: String| {

@@ -10,9 +10,11 @@ use super::{
     task::Cleanup,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, excerpt},
     task::{Name, Signal},
 };
+
+const MAX_HINT_CHARS: usize = 1000;
 
 /// Stops one task, or all of a project's.
 #[serde_with::skip_serializing_none]
@@ -32,6 +34,11 @@ pub struct Stop {
     #[arg(long)]
     #[serde(default, skip_serializing_if = "Not::not")]
     pub purge: bool,
+    /// It is part of a `down`, and so must not stop what another checkout has started on a host.
+    #[arg(skip)]
+    #[schemars(skip)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) only_own: bool,
     /// Where it applies.
     #[command(flatten)]
     #[serde(flatten)]
@@ -70,6 +77,17 @@ pub enum StopStatus {
     AlreadyStopped,
 }
 
+impl Stopped {
+    /// Adds a sentence to the hint, unless that has it already.
+    pub(crate) fn add_hint(&mut self, sentence: String) {
+        self.hint = Some(match self.hint.take() {
+            Some(hint) if hint.contains(&sentence) => hint,
+            Some(hint) => excerpt(&format!("{hint} {sentence}"), MAX_HINT_CHARS),
+            None => sentence,
+        });
+    }
+}
+
 impl Stop {
     /// A request to stop the task `name`.
     pub fn new(name: impl Into<String>) -> Self {
@@ -85,6 +103,11 @@ impl Stop {
             (Some(_), true) => Err(Error::invalid("give either name or all, not both")),
             (name, _) => Ok(name),
         }
+    }
+
+    /// Only a stop that names a task may end that of another checkout.
+    pub(crate) fn keeps_to_own_tasks(&self) -> bool {
+        self.all || self.only_own
     }
 
     pub(crate) fn signal(&self) -> Result<Option<Signal>> {

@@ -165,6 +165,7 @@ impl Call {
         Origin {
             directory: self.directory.clone(),
             project: self.own_project.clone(),
+            checkout: self.caller.remote.as_ref().and_then(|it| it.checkout.clone()),
             conversation: self.caller.conversation.clone(),
             tool_use: self.caller.tool_use.clone(),
             wake: match self.caller.wake {

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::declarations::Declarations;
 use crate::{
     api::{Audience, WakeRoute, relay::SentPolicy},
-    store::Position,
+    store::{Checkout, Position},
     task::Timestamp,
 };
 
@@ -40,6 +40,8 @@ pub struct Caller {
 /// A caller on another machine, and what it has sent with its request.
 pub struct RemoteCaller {
     pub policy: SentPolicy,
+    /// Sent with requests that write, except by an older version.
+    pub checkout: Option<Checkout>,
     /// Used in place of the task file of the call's project.
     pub declarations: Option<Declarations>,
 }

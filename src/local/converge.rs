@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{EnsureStatus, Status, Stop, Wait},
     config,
-    context::{Call, Desired, RunEnd, is_done_once},
+    context::{Call, Desired, RunEnd, is_done_once, other_owner, require_same_definition},
     error::{Error, ErrorCode, Result},
     keeper::{self, Dependency, Environment, Launch, Request, RunConfig, Starter},
     store::{Definition, EndedRun, Origin, Record, TaskDir, TaskLock},
@@ -147,6 +147,16 @@ impl<'a> Convergence<'a> {
             {
                 (EnsureStatus::Started, Vec::new())
             }
+            (Some(last), _)
+                if last.is_reloadable()
+                    && !matches!(intent, Intent::Ensure { force: true, .. })
+                    && let Some(owner) = other_owner(self.call, last) =>
+            {
+                require_same_definition(self.call, last, &desired, &owner)?;
+                self.keep_services_up(&desired.definition.spec, intent).await?;
+                self.call.touch(dir, last).await;
+                return Ok(Some(Converged::untouched(dir, last.clone())));
+            }
             (Some(last), _) if last.stays_alive() || matches!(intent, Intent::Reload) => {
                 let mut changed = desired.changes_from(&last.definition);
                 // A reload has no environment to give a new keeper, so it leaves the task stale.
@@ -245,9 +255,7 @@ impl<'a> Convergence<'a> {
         desired: Desired,
         intent: &Intent,
     ) -> Result<Option<Converged>> {
-        if !matches!(intent, Intent::Reload) && !self.skips_dependencies {
-            self.keep_services_up(&desired.definition.spec).await?;
-        }
+        self.keep_services_up(&desired.definition.spec, intent).await?;
         if desired.definition == last.definition {
             self.call.touch(dir, last).await;
             return Ok(Some(Converged::untouched(dir, last.clone())));
@@ -288,8 +296,11 @@ impl<'a> Convergence<'a> {
         let (port, log) = admit::admit(call, lock, spec, wanted, last).await?;
         let task_ports = self.ports.for_start(call, name, port, &desired).await?;
         let needs = self.bring_up_dependencies(spec).await?;
-        let can_keep_starter =
-            |it: &Record| !it.is_project_gone() && it.keeper_keys.missing_for(spec).is_empty();
+        let can_keep_starter = |it: &Record| {
+            !it.is_project_gone()
+                && it.keeper_keys.missing_for(spec).is_empty()
+                && other_owner(call, it).is_none()
+        };
         let starter = match intent {
             Intent::Reload => None,
             _ if call.caller.is_passive && kept.is_some_and(can_keep_starter) => None,
@@ -358,7 +369,10 @@ impl<'a> Convergence<'a> {
     }
 
     /// For a task that is running: its jobs have done their work, but its services must be up.
-    async fn keep_services_up(&mut self, spec: &Spec) -> Result<()> {
+    async fn keep_services_up(&mut self, spec: &Spec, intent: &Intent) -> Result<()> {
+        if matches!(intent, Intent::Reload) || self.skips_dependencies {
+            return Ok(());
+        }
         let declarations = self.call.declarations();
         for name in declarations.upstream(spec) {
             if declarations.get(&name).is_some_and(|spec| spec.kind == Kind::Service) {

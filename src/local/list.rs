@@ -10,7 +10,7 @@ use std::{
 use futures_util::future::join_all;
 
 use crate::{
-    api::{Hint, List, Listing, Task, legend},
+    api::{Hint, List, Listing, MAX_LISTED_ENDED, Task, legend},
     context::Call,
     error::Result,
     keeper,
@@ -18,9 +18,6 @@ use crate::{
     task::State,
     view::runs_elsewhere,
 };
-
-/// A project in which jobs have run for days must not fill the caller's context.
-const MAX_ENDED: usize = 100;
 
 pub async fn list(call: &Call, request: &List) -> Result<Listing> {
     let records = Records::read(call, request)?;
@@ -161,6 +158,6 @@ fn prune_expired(call: &Call, lists: [&mut Vec<Arc<Record>>; 2]) {
 fn keep_recent(records: &mut Vec<Arc<Record>>) -> usize {
     records.retain(|record| record.state != State::Stopped);
     records.sort_by_key(|record| Reverse((record.state.is_active(), record.started_at)));
-    let shown = records.iter().filter(|record| record.state.is_active()).count() + MAX_ENDED;
+    let shown = records.iter().filter(|record| record.state.is_active()).count() + MAX_LISTED_ENDED;
     records.drain(shown.min(records.len())..).count()
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::EnsureStatus,
-    context::{Call, entry_differs},
+    context::{Call, entry_differs, other_owner},
     error::{ErrorCode, Result},
     store::{Event, EventKind, Position, Record, TaskDir, TaskLock},
     task::{Name, Reason, State},
@@ -30,9 +30,7 @@ async fn apply_until_superseded(call: &Call) -> Result<Option<Call>> {
     let declarations = call.declarations();
     let read = |dir: TaskDir| dir.read().ok()?.map(|record| (dir, record));
     let mut live: Vec<_> = call.state().active_task_dirs()?.into_iter().filter_map(read).collect();
-    live.retain(|(_, record)| {
-        record.is_reloadable() && record.definition.source.as_ref() == Some(&declarations.path)
-    });
+    live.retain(|(_, record)| record.is_reloadable() && is_from_task_file(call, record));
     let removed =
         live.extract_if(.., |(_, record)| declarations.get(&record.name).is_none()).collect();
     // They go first, since a renamed task wants its port back.
@@ -63,6 +61,12 @@ async fn apply_until_superseded(call: &Call) -> Result<Option<Call>> {
     Ok(None)
 }
 
+/// A checkout on another machine may have its task file at the same path.
+fn is_from_task_file(call: &Call, record: &Record) -> bool {
+    record.definition.source.as_ref() == Some(&call.declarations().path)
+        && other_owner(call, record).is_none()
+}
+
 async fn stop_removed(call: &Call, removed: Vec<(TaskDir, Record)>) {
     let reason = Reason::EntryRemoved;
     for (dir, record) in &removed {
@@ -82,7 +86,7 @@ pub async fn retry_failed_restarts(call: &Call) {
         let before = record.history.iter().find(|ended| ended.end.state != State::Failed);
         record.state == State::Failed
             && before.is_some_and(|ended| ended.end.is_replaced)
-            && record.definition.source.as_ref() == Some(&call.declarations().path)
+            && is_from_task_file(call, record)
             && entry_differs(call, record)
     };
     for name in call.declarations().names() {

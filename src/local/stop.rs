@@ -2,14 +2,34 @@
 
 use super::stopper::Stopper;
 use crate::{
-    api::{Stop, Stopped},
-    context::{Call, FoundTask},
+    api::{Hint, Stop, Stopped},
+    context::{Call, FoundTask, other_owner},
     error::{ErrorCode, Result},
     store::TaskDir,
     task::Reason,
 };
 
 pub async fn stop(call: &Call, request: &Stop) -> Result<Stopped> {
+    let mut spared = Vec::new();
+    let mut is_own = |dir: &TaskDir| {
+        let is_asked = call.caller.remote.is_some() && request.keeps_to_own_tasks();
+        let Some(Ok(Some(record))) = is_asked.then(|| dir.read()) else { return true };
+        let Some(owner) = other_owner(call, &record) else { return true };
+        if record.state.is_active() {
+            spared.push(Hint::OwnedByOther { task: record.name, owner });
+        }
+        false
+    };
+    let mut stopped = stop_those(call, request, &mut is_own).await?;
+    spared.into_iter().for_each(|hint| stopped.add_hint(call.word(hint)));
+    Ok(stopped)
+}
+
+async fn stop_those(
+    call: &Call,
+    request: &Stop,
+    mut is_own: impl FnMut(&TaskDir) -> bool,
+) -> Result<Stopped> {
     let mut stopper = Stopper::new(call, Reason::StopRequested, request.signal()?);
     stopper.purges = request.purge;
 
@@ -18,13 +38,16 @@ pub async fn stop(call: &Call, request: &Stop) -> Result<Stopped> {
         if request.purge {
             call.state().forget_completions();
         }
-        stopper.stop(call.task_dirs()?).await?;
+        stopper.stop(call.task_dirs()?.into_iter().filter(is_own).collect()).await?;
         // One of them may have been waiting for an earlier copy to end.
         for name in Vec::from(stopper.stopped()) {
             stopper.stop_forgotten_copy(&name).await?;
         }
         return Ok(stopper.answer(request));
     };
+    if !is_own(&call.task_dir_for_start(&name.parse()?)) {
+        return Ok(stopper.answer(request));
+    }
     if request.purge {
         call.state().task_dir(&name.parse()?).forget_completion();
     }

@@ -103,6 +103,10 @@ pub fn default_log_base() -> std::path::PathBuf {
     native::platform().log_base()
 }
 
+pub fn machine_name() -> Option<String> {
+    sysinfo::System::host_name().ok()
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

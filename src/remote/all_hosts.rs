@@ -16,12 +16,12 @@ use super::{
 };
 use crate::{
     api::{
-        Hint, List, Listing, Stop, StopStatus, Stopped, Task, legend,
+        Hint, List, Listing, MAX_LISTED_ENDED, Stop, StopStatus, Stopped, Task, legend,
         relay::{Ask, Message},
     },
     context::Call,
     error::{Error, ErrorCode, Result, excerpt},
-    task::{State, Timestamp},
+    task::{Name, State, Timestamp},
 };
 
 /// What one host says of one project's tasks there.
@@ -81,15 +81,21 @@ pub async fn add_remote_tasks(
     let mut host_listings = list_hosts(call.clone(), request.all && host.is_none(), host).await;
     host_listings.sort_by_key(|it| it.project != call.project);
     for listed in host_listings {
-        let hints =
-            listing.hint.take().into_iter().chain(listed.hint().map(|hint| call.word(hint)));
-        listing.hint = hints.reduce(|first, second| format!("{first} {second}"));
+        listed.hint().into_iter().for_each(|hint| listing.add_hint(call.word(hint)));
         let HostListing { project, host, names, tasks } = listed;
         let is_own = project == call.project;
         let is_same =
             |shown: &Task, name: &str| shown.host.as_ref() == Some(&host) && shown.name == name;
         match tasks {
             Ok(tasks) => {
+                // The host has listed these projects itself, and told what it left out.
+                let on_host = listing.tasks.iter().filter(|it| it.host.as_ref() == Some(&host));
+                let listed_projects: BTreeSet<_> =
+                    on_host.filter_map(|it| it.project.clone()).collect();
+                let was_left_out = |task: &Task| {
+                    !task.state.is_active()
+                        && task.project.as_ref().is_some_and(|it| listed_projects.contains(it))
+                };
                 for task in tasks {
                     let is_it = |it: &&mut Task| {
                         is_same(it, &task.name)
@@ -98,7 +104,8 @@ pub async fn add_remote_tasks(
                     };
                     match listing.tasks.iter_mut().find(is_it) {
                         Some(shown) => *shown = task,
-                        None if task.state == State::Stopped && !request.all => {}
+                        None if !request.all
+                            && (task.state == State::Stopped || was_left_out(&task)) => {}
                         None => listing.tasks.push(task),
                     }
                 }
@@ -111,7 +118,33 @@ pub async fn add_remote_tasks(
         }
     }
     listing.tasks.retain(|task| request.admits(task));
+    if !request.all {
+        leave_out_older_tasks(call, &mut listing);
+    }
     Listing { legend: legend(&listing.tasks), ..listing }
+}
+
+/// Keeps of each host's ended tasks as many as of this machine's, and the task file's entries.
+fn leave_out_older_tasks(call: &Call, listing: &mut Listing) {
+    let hosts: BTreeSet<_> = listing.tasks.iter().filter_map(|task| task.host.clone()).collect();
+    for host in hosts {
+        let is_entry = |name: Name| call.declarations().host_of(&name) == Some(&host);
+        let may_go = |task: &Task| {
+            task.host.as_ref() == Some(&host)
+                && task.run.is_some()
+                && !task.state.is_active()
+                && !task.name.parse().is_ok_and(is_entry)
+        };
+        // The times have one format and come from one clock, so they compare as text.
+        let age = |task: &Task| (task.started_at.clone(), task.name.clone());
+        let mut ages: Vec<_> = listing.tasks.iter().filter(|it| may_go(it)).map(age).collect();
+        ages.sort();
+        let count = ages.len().saturating_sub(MAX_LISTED_ENDED);
+        if count > 0 {
+            listing.tasks.retain(|task| !may_go(task) || age(task) >= ages[count]);
+            listing.add_hint(call.word(Hint::OlderTasksOfHostLeftOut { count, host }));
+        }
+    }
 }
 
 /// Also stops the project's tasks on `host`, or on all hosts, dependants first. If one task
@@ -127,19 +160,22 @@ pub async fn stop_all(
         entries.retain(|entry| entry.is_live() || request.purge);
         entries.sort_by_cached_key(|entry| call.declarations().depth(&entry.address.name));
         while let Some(entry) = &entries.pop() {
-            let one = Stop { name: Some(entry.task.name.clone()), all: false, ..request.clone() };
+            let name = Some(entry.task.name.clone());
+            let one = Stop { name, all: false, only_own: true, ..request.clone() };
             let answer = async {
                 let route = Route::to_task(call, entry)?;
                 Stopped::try_from(forward(call, &route, one.into()).await?)
             };
             match answer.await {
-                Ok(one) if one.status == StopStatus::Stopped => {
-                    (stopped.status, stopped.forced) = (one.status, stopped.forced || one.forced);
-                    stopped.cleanup.extend(one.cleanup);
-                    stopped.hint = stopped.hint.or(one.hint);
-                    stopped.names.get_or_insert_default().extend(one.name);
+                Ok(one) => {
+                    one.hint.into_iter().for_each(|hint| stopped.add_hint(hint));
+                    if one.status == StopStatus::Stopped {
+                        (stopped.status, stopped.forced) =
+                            (one.status, stopped.forced || one.forced);
+                        stopped.cleanup.extend(one.cleanup);
+                        stopped.names.get_or_insert_default().extend(one.name);
+                    }
                 }
-                Ok(_) => {}
                 Err(error) if error.code == ErrorCode::NotFound => {
                     RemoteTasks::of(call).forget(entry)
                 }

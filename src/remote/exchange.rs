@@ -77,7 +77,9 @@ pub async fn exchange(
             Ok(mut session) => {
                 let (sent_at, mode) = (Instant::now(), session.mode);
                 (needed, was_sent) = (Some(mode), true);
-                message.is_for_person &= session.has_channels;
+                if mode == Mode::Relay && !session.has_channels {
+                    message.fit_to_host_without_channels();
+                }
                 let outcome = match mode {
                     // The caller takes null to mean that the host cannot do this.
                     _ if matches!(message.ask, Ask::Read(_)) && !session.has_channels => {

@@ -9,12 +9,12 @@ use super::{
     exchange::exchange,
     hosts::Host,
     registry::{Claim, Entry, RemoteTasks},
-    route::Route,
+    route::{Route, entries_directory},
     session::{Mode, unique_id},
 };
 use crate::{
     api::{
-        Answer, Audience, Measured, Place, Request, Task, Wait, Waited,
+        Answer, Audience, List, Measured, Place, Request, Task, Wait, Waited,
         relay::{Address, Ask, Entries, Message, decode},
     },
     context::Call,
@@ -23,6 +23,12 @@ use crate::{
 };
 
 pub async fn forward(call: &Call, route: &Route, request: Request) -> Result<Answer> {
+    if let Some(name) = &route.declared
+        && request.starts()
+        && request.place().is_directory_on_host()
+    {
+        refuse_second_copy(call, route, name).await?;
+    }
     let claim = match (&request, &route.declared) {
         (Request::Ensure(_), Some(_)) => Claim::Declared,
         (Request::Run(run), Some(_)) if run.declared_job().is_some() => Claim::Declared,
@@ -30,6 +36,28 @@ pub async fn forward(call: &Call, route: &Route, request: Request) -> Result<Ans
         _ => Claim::Saw,
     };
     forward_with_claim(call, route, request, claim).await
+}
+
+/// Refuses to start an entry in another project of the host than the one that holds the entries.
+/// Only the host can tell which project a directory is in.
+async fn refuse_second_copy(call: &Call, route: &Route, name: &Name) -> Result<()> {
+    let host = &route.host;
+    let project_of = async |cwd| {
+        let list = List { live: true, place: Place { cwd, host: None }, ..List::default() };
+        // With entries, the answer names the project of `cwd` and not that of the host's `dir`.
+        let message = message_with_entry(call, route, Ask::Tool(list.into()))?;
+        Ok::<_, Error>(exchange(call, host, None, message, &|_, _, _| {}).await?.0.project)
+    };
+    let own = project_of(entries_directory(call, &host.name)).await?;
+    if project_of(route.cwd.clone()).await? == own {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{name} is declared in the task file, whose tasks on {} belong to {}, and cwd is in \
+         another project there; leave cwd out, or change the entry's cwd",
+        host.name,
+        own.display()
+    )))
 }
 
 /// Like [`forward`], and has a forwarder store the task's end when that comes.
@@ -157,6 +185,8 @@ pub fn message(call: &Call, host: &Host, ask: Ask) -> Result<Message> {
         wake: call.caller.wake,
         is_passive: call.caller.is_passive,
         is_for_person: call.caller.audience == Audience::Person,
+        // A state folder that cannot be written must not keep a task from being stopped.
+        checkout: ask.writes().then(|| call.store().checkout(&call.project).ok()).flatten(),
         entries: None,
         ask,
     })

@@ -43,7 +43,7 @@ impl Route {
 
 /// The directory whose project on `host` holds all of the task file's entries for it: they must be
 /// in one to depend on each other. It stays where it is for as long as one of them lives.
-fn entries_directory(call: &Call, host: &str) -> Option<String> {
+pub fn entries_directory(call: &Call, host: &str) -> Option<String> {
     let own = RemoteTasks::of(call).own();
     let live = own.iter().find(|it| it.is_declared && it.is_live() && it.host == host);
     let mut specs = call.declarations().tasks().map(|(_, spec)| spec);

@@ -16,8 +16,8 @@ use tokio::{
 
 use super::{
     hosts::{Connection, Host},
-    ssh_errors,
     shell::{JOBS_SCRIPT, path_word},
+    ssh_errors,
 };
 use crate::{
     api::relay::{Greeting, PROTOCOL, VERSION},

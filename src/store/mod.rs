@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! format                    the version of everything below
+//! checkout-id               how other hosts tell this machine's checkouts from others
 //! log-root                  where the logs are
 //! guard/ID                  the projects that a conversation has edited (the module `guard`)
 //! live/TASK, ports/N        what is running and which ports are given out (admission.rs)
@@ -17,6 +18,7 @@
 //! Reading creates nothing, so it works where the folder cannot be written.
 
 mod admission;
+mod checkout;
 pub mod files;
 mod journal;
 mod labels;
@@ -39,6 +41,7 @@ mod task_dir;
 mod task_lock;
 
 pub use admission::{Admission, PortRefusal};
+pub use checkout::Checkout;
 pub use journal::{AfterEnd, Event, EventKind, Position};
 pub use labels::Labels;
 pub use listeners::{KnownServers, Listeners};

@@ -140,6 +140,8 @@ pub struct Origin {
     pub directory: PathBuf,
     /// The caller's own project, whose journal also gets the task's events.
     pub project: PathBuf,
+    /// Set if the caller was on another machine.
+    pub checkout: Option<super::Checkout>,
     pub conversation: Option<String>,
     /// An id of the call, by which a hook, a repeated remote request or an `up` recognises its tasks.
     pub tool_use: Option<String>,

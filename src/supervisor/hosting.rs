@@ -22,7 +22,7 @@ use crate::{
         relay::{Address, Ask, Entries, HostAnswer, Message, Reply, Watched, decode, encode},
     },
     config::{TaskFile, expand_tilde},
-    context::{Call, Declarations, RemoteCaller, Workspace},
+    context::{Call, Declarations, RemoteCaller, Workspace, other_owner},
     error::{Error, Result},
     http::{self, Url},
     local::{self, EarlierAttempt, Receipt},
@@ -43,8 +43,18 @@ pub async fn answer_other_machine(
     progress: watch::Sender<String>,
     replies: UnboundedSender<Reply>,
 ) -> Result<Hosted> {
-    let Message { id, dir, policy, conversation, wake, is_passive, is_for_person, entries, ask } =
-        message;
+    let Message {
+        id,
+        dir,
+        policy,
+        conversation,
+        wake,
+        is_passive,
+        is_for_person,
+        checkout,
+        entries,
+        ask,
+    } = message;
     let workspace = Workspace::open(options, &expand_tilde(dir.as_deref().unwrap_or(".")))?;
     let declarations = entries.map(|entries| as_declarations(entries, &workspace.directory));
     let caller = Caller {
@@ -54,7 +64,7 @@ pub async fn answer_other_machine(
         wake,
         is_passive,
         progress: Some(progress),
-        remote: Some(Arc::new(RemoteCaller { policy, declarations })),
+        remote: Some(Arc::new(RemoteCaller { policy, checkout, declarations })),
         ..Caller::default()
     };
     let cwd = match &ask {
@@ -188,6 +198,7 @@ fn tell_started(call: &Call, replies: &UnboundedSender<Reply>) {
     if let Some(sent) = call.caller.remote.as_ref().and_then(|it| it.declarations.as_ref()) {
         records.retain(|record| sent.get(&record.name).is_none());
         records.extend(sent.names().filter_map(|name| call.state().task_dir(name).read().ok()?));
+        records.retain(|record| other_owner(call, record).is_none());
     }
     let describe = |record: &Record| {
         let address = Address { project: record.project.clone(), name: record.name.clone() };

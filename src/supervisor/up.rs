@@ -162,7 +162,8 @@ impl Stack {
         let (mut dirs, on_hosts) = self.own_tasks();
         let (mut stopped, mut outcome) = (Vec::new(), Ok(()));
         for (name, host) in on_hosts {
-            let request = Stop { place: Place { host, cwd: None }, ..Stop::new(name.as_str()) };
+            let place = Place { host, cwd: None };
+            let request = Stop { place, only_own: true, ..Stop::new(name.as_str()) };
             match perform(call, request).await {
                 Ok(answer) if answer.status == StopStatus::Stopped => stopped.push(answer),
                 other => outcome = outcome.and(other.map(drop)),

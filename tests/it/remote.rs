@@ -1,5 +1,6 @@
 //! Tasks on other hosts. Here a host is a command prefix that gives a shell with another home.
 
+mod checkouts;
 mod entries;
 mod relayed;
 mod shared_session;

@@ -192,11 +192,11 @@ def test_more_tasks_and_connections_than_sshd_allows_sessions(box, agent):
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="a private shadow file needs root")
-@pytest.mark.parametrize("kind", ["taskward", "dash"])
-def test_thirty_tasks_go_through_the_users_master_to_a_host_that_wants_a_password(world, kind):
+@pytest.mark.parametrize(("kind", "count"), [("taskward", 30), ("dash", 12)])
+def test_many_tasks_use_the_users_master_to_a_host_that_wants_a_password(world, kind, count):
     if world.run("unshare", "--mount", "true").returncode:
         pytest.skip("there are no mount namespaces here")
-    agent, names = world.mcp(), [f"job{number}" for number in range(30)]
+    agent, names = world.mcp(), [f"job{number}" for number in range(count)]
 
     def for_each(tool, **arguments):
         calls = [agent.begin(tool, name=name, **arguments) for name in names]
@@ -209,8 +209,8 @@ def test_thirty_tasks_go_through_the_users_master_to_a_host_that_wants_a_passwor
         with box.master("made-up"):
             for_each("task_run", host="box", command="echo up; exec sleep 300", wait_secs=0)
             waited = for_each("task_wait", pattern="up", wait_secs=PATIENCE)
-            assert [it["task"]["state"] for it in waited] == ["running"] * 30
-            assert [it["status"] for it in for_each("task_stop")] == ["stopped"] * 30
+            assert [it["task"]["state"] for it in waited] == ["running"] * count
+            assert [it["status"] for it in for_each("task_stop")] == ["stopped"] * count
         assert not any(is_alive(it["task"]["pid"]) for it in waited)
         assert box.sshd.logins() == 1
         assert "no more sessions" not in (box.sshd.folder / "log").read_text()

@@ -12,7 +12,7 @@ use crate::{
     api::{Task, relay::Address},
     context::Call,
     logs::Log,
-    store::{Definition, EndedRun, Record, files},
+    store::{Checkout, Definition, EndedRun, Record, files},
     task::{Command, End, Exit, Kind, Name, Reason, Spec, State, Timestamp},
 };
 
@@ -38,6 +38,8 @@ pub struct Meta {
     pub digest: u64,
     /// The id of the request that started it.
     pub request: String,
+    /// Who started it. An older version does not say.
+    pub checkout: Option<Checkout>,
 }
 
 pub struct Job {

@@ -183,9 +183,8 @@ stop() {
 stopped() {
     job=$root/$1 forced='' found=''
     ! lives "$2" || return
-    IFS=: read -r forced found <"$job/swept"
-    # A full disk may have left that file empty, so the processes are looked for again.
-    load && [ -z "$found" ] && found=$(members '')
+    # A full disk leaves that file empty.
+    IFS=: read -r forced found <"$job/swept" || { load && found=$(members ''); }
     if [ -z "$found" ] && is_alive; then found=${leader% *}; fi
     field "$forced"
     field "$found"

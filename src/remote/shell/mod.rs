@@ -29,7 +29,7 @@ use crate::{
     },
     context::Call,
     error::{Error, ErrorCode, Result, excerpt},
-    store::Record,
+    store::{Checkout, Record},
 };
 
 /// One attempt at a request.
@@ -38,6 +38,7 @@ struct Attempt<'a> {
     host: &'a Host,
     shell: Shell<'a>,
     at: Location,
+    checkout: Option<&'a Checkout>,
 }
 
 /// Whether the host has taskward now.
@@ -68,7 +69,7 @@ pub async fn answer(
         }
         (at, _) => at?,
     };
-    let mut attempt = Attempt { call, host, shell, at };
+    let mut attempt = Attempt { call, host, shell, at, checkout: message.checkout.as_ref() };
     let value = match &message.ask {
         Ask::Tool(request) => {
             encode(&attempt.perform(request.clone(), &message.id, on_started).await?)

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     api::{
-        EnsureStatus, Ran, Run, SHORT_WAIT_SECS, Stop, Stopped, deadline, filled,
+        EnsureStatus, Hint, Ran, Run, SHORT_WAIT_SECS, Stop, Stopped, deadline, filled,
         relay::{Address, encode},
     },
     context::generate_name,
@@ -76,8 +76,10 @@ impl Attempt<'_> {
                     return Ok((job, EnsureStatus::AlreadyRunning));
                 }
                 Some(job) if job.is_alive() => {
+                    let owner = self.other_owner(&job).map(|it| format!(", started by {it}"));
+                    let owner = owner.unwrap_or_default();
                     return Err(Error::invalid(format!(
-                        "{name} is running with another command, cwd or env; stop it first, or choose another name"
+                        "{name} is running with another command, cwd or env{owner}; stop it first, or choose another name"
                     ))
                     .into());
                 }
@@ -90,7 +92,8 @@ impl Attempt<'_> {
             let address = Address { project: self.at.project.clone(), name };
             let folder = format!("{}.{run}", Key::of(&address).stem());
             let command = excerpt(&request.command, MAX_COMMAND_CHARS);
-            let meta = Meta { address, command, cwd: spec.cwd.clone(), digest, request: id.into() };
+            let (cwd, checkout) = (spec.cwd.clone(), self.checkout.cloned());
+            let meta = Meta { address, command, cwd, digest, request: id.into(), checkout };
             self.shell.start(&folder, &meta, spec, limits.log_limit).await?;
         }
         Err(Error::internal("the job could not claim its name; try again, or with another").into())
@@ -116,8 +119,15 @@ impl Attempt<'_> {
             None => self.shell.jobs(&Key::project(&self.at.project)).await?,
         };
         let (mut names, mut forced, mut outcome) = (Vec::new(), false, Ok(()));
+        let mut spared = Vec::new();
         for job in jobs {
             let name = &job.address().name;
+            if let Some(owner) = self.other_owner(&job).filter(|_| request.keeps_to_own_tasks()) {
+                spared.extend(
+                    job.is_alive().then(|| Hint::OwnedByOther { task: name.clone(), owner }),
+                );
+                continue;
+            }
             // A lost one may have left processes behind.
             if job.latest.ended_at.is_none() {
                 self.call.show_progress(format!("{name}: stopping"));
@@ -141,7 +151,15 @@ impl Attempt<'_> {
             }
         }
         outcome?;
-        Ok(Stopped { forced, ..request.answer(&names) })
+        let mut stopped = Stopped { forced, ..request.answer(&names) };
+        spared.into_iter().for_each(|hint| stopped.add_hint(self.call.word(hint)));
+        Ok(stopped)
+    }
+
+    /// Names who started the job, if that is another checkout than the caller's.
+    fn other_owner(&self, job: &Job) -> Option<String> {
+        let (owner, own) = job.latest.meta.checkout.as_ref().zip(self.checkout)?;
+        (owner != own).then(|| owner.to_string())
     }
 }
 

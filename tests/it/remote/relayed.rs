@@ -192,6 +192,28 @@ fn declared_only_refuses_a_cwd_there() {
 }
 
 #[test]
+fn a_plain_list_has_the_latest_hundred_ended_jobs_of_a_host() {
+    let pair = Pair::new();
+    let mut mcp = pair.here.mcp();
+    for number in 0..102 {
+        let name = format!("j{number}");
+        mcp.call(
+            "task_run",
+            json!({ "name": name, "host": "box", "command": "true", "wait_secs": 60 }),
+        );
+    }
+    for request in [json!({}), json!({ "host": "box" })] {
+        let listed = mcp.call("task_list", request);
+        let tasks = listed["tasks"].as_array().unwrap();
+        assert_eq!(tasks.len(), 100);
+        assert!(tasks.iter().all(|task| task["name"] != "j0" && task["name"] != "j1"));
+        assert_eq!(text(&listed["hint"]).matches("2 older ended tasks").count(), 1);
+    }
+    let all = mcp.call("task_list", json!({ "all": true }));
+    assert_eq!(all["tasks"].as_array().unwrap().len(), 102);
+}
+
+#[test]
 fn a_list_of_all_has_the_remote_tasks_of_other_projects() {
     let pair = with_stack();
     pair.here.json(&["up", "-d"]);

@@ -1,4 +1,4 @@
-//! All that this machine says to a host's taskward goes through one session.
+//! All that this machine says to a host goes through one session.
 
 use std::{fs, net::TcpStream, process::Command};
 
@@ -35,6 +35,33 @@ fn many_tasks_callers_followers_and_connections_share_one_session() {
     assert_eq!(pair.here.json(&["list"])["tasks"].as_array().unwrap().len(), 12);
     assert_eq!(sessions(&pair), 1);
     assert!(pair.here.cli(&["doctor"]).stdout.contains("a shared session is open to box"));
+}
+
+#[test]
+fn jobs_and_stops_on_a_host_without_taskward_share_one_session() {
+    let pair = Pair::new();
+    let mut mcp = pair.here.mcp();
+    let stubborn =
+        "trap 'echo asked > asked' TERM; echo ran > runs; until [ -e go ]; do sleep 0.05; done";
+    mcp.call(
+        "task_run",
+        json!({ "name": "slow", "host": "bare", "command": stubborn, "wait_secs": 0 }),
+    );
+    pair.there.await_line("runs");
+    let stop = mcp.begin("task_stop", json!({ "name": "slow" }));
+    pair.there.await_line("asked");
+    let run = |number| {
+        let command = format!("seq {number} 20000");
+        mcp.begin("task_run", json!({ "name": format!("j{number}"), "host": "bare", "command": command, "wait_secs": 60 }))
+    };
+    for (number, call) in (0..12).map(run).collect::<Vec<_>>().into_iter().enumerate() {
+        let ran = mcp.finish(call);
+        assert_eq!(ran["task"]["name"], format!("j{number}"));
+        assert!(text(&ran["output"]).ends_with("20000"), "{ran}");
+    }
+    pair.there.write("go", "");
+    assert_eq!(mcp.finish(stop)["status"], "stopped");
+    assert_eq!(sessions(&pair), 1);
 }
 
 #[test]
