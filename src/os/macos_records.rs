@@ -34,6 +34,11 @@ impl ProcessRecord {
     }
 }
 
+/// The signals with a handler in a `kinfo_proc`. The lowest bit stands for signal 1.
+pub(super) fn caught_signals(record: &[u8]) -> Option<u32> {
+    number(record, 236)
+}
+
 #[derive(Debug, Default)]
 pub(super) struct CommandLine {
     pub arguments: Vec<OsString>,
@@ -107,6 +112,17 @@ pub(super) fn tcp_address(record: &[u8; 792], state: TcpState) -> Option<SocketA
 /// The file's offset in a `vnode_fdinfo`.
 pub(super) fn file_offset(record: &[u8; 176]) -> Option<u64> {
     field(record, 8).map(u64::from_ne_bytes)
+}
+
+/// The device that the file in a `vnode_fdinfo` stands for, or 0.
+pub(super) fn device(record: &[u8; 176]) -> Option<u32> {
+    number(record, 140)
+}
+
+/// A `pipe_fdinfo` names its own end and the other, so the lesser name is the same for both ends.
+pub(super) fn pipe_id(record: &[u8; 184]) -> Option<u64> {
+    let [own, other] = [160, 168].map(|at| field(record, at).map(u64::from_ne_bytes));
+    own.min(other).filter(|&id| id != 0)
 }
 
 fn number(record: &[u8], at: usize) -> Option<u32> {

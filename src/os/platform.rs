@@ -54,7 +54,6 @@ pub(super) trait Platform: Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamTarget {
     /// Both ends of a pipe have the same number.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux shows pipes"))]
     Pipe(u64),
     Null,
     /// Anything else, and all where the system does not say.

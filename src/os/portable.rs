@@ -83,12 +83,12 @@ impl Platform for Portable {
         }
     }
 
-    fn catches(&self, _: &Process, _: i32) -> bool {
-        false
+    fn catches(&self, process: &Process, signal: i32) -> bool {
+        inspect::catches(process.pid, signal) && is_alive(process)
     }
 
-    fn stream(&self, _: u32, _: u8) -> StreamTarget {
-        StreamTarget::Other
+    fn stream(&self, pid: u32, number: u8) -> StreamTarget {
+        inspect::stream(pid, number)
     }
 
     fn cpu_times(&self, processes: &[Process]) -> Vec<CpuTime> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::os::{
     identity::Status,
-    platform::{CpuTime, TcpState},
+    platform::{CpuTime, StreamTarget, TcpState},
 };
 
 /// macOS calls its own programs in these folders restricted, and hides their environment.
@@ -35,6 +35,14 @@ pub(in crate::os) fn environment(pid: u32) -> Vec<OsString> {
     let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
     let is_restricted = SYSTEM_FOLDERS.iter().any(|folder| program.starts_with(folder));
     if may_inspect(pid) && !is_restricted { procfs::strings(pid, "environ") } else { Vec::new() }
+}
+
+pub(in crate::os) fn catches(pid: u32, signal: i32) -> bool {
+    Stat::of(pid).is_some_and(|stat| stat.catches(signal))
+}
+
+pub(in crate::os) fn stream(pid: u32, number: u8) -> StreamTarget {
+    procfs::stream(pid, number)
 }
 
 pub(in crate::os) fn cpu_time(pid: u32) -> Option<CpuTime> {

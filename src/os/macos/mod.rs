@@ -41,12 +41,10 @@ pub(super) fn status(pid: u32) -> Option<Status> {
     })
 }
 
-/// The first call is refused for another user's process, such as one under sudo. The second is
-/// not, but the kernel answers it by going through all processes.
+/// The quicker call is refused for another user's process, such as one under sudo.
 fn record(pid: i32) -> Option<ProcessRecord> {
     let Some(info) = raw::bsd_info(pid) else {
-        let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid];
-        return ProcessRecord::decode(&raw::sysctl(&mut name));
+        return ProcessRecord::decode(&inspect::process_record(pid));
     };
     let name: Vec<u8> = info.pbi_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
     Some(ProcessRecord {

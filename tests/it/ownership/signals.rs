@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{World, is_portable};
+use crate::support::World;
 
 /// Notes each signal. After the first it cleans up for a moment, and prints while it does.
 const SERVER: &str = r#"
@@ -73,24 +73,19 @@ fn a_shell_that_outlasts_the_signal_does_not_hold_up_its_child() {
     assert_signalled_once("bash -c 'perl server; true'; true", "stop_signal = 'INT'");
 }
 
-/// Only Linux shows a process's handlers and pipes.
 #[test]
 fn a_server_that_shows_that_it_has_had_the_signal_gets_no_second() {
-    if !is_portable() {
-        assert_signalled_once("perl wrapper leave perl server", "");
-        assert_signalled_once("perl wrapper leave perl server once", "");
-        assert_signalled_once("trap 'kill $!; wait' TERM; perl server & wait", "");
-        assert_signalled_once("trap 'kill $(jobs -p)' EXIT; perl server & wait", "");
-    }
+    assert_signalled_once("perl wrapper leave perl server", "");
+    assert_signalled_once("perl wrapper leave perl server once", "");
+    assert_signalled_once("trap 'kill $!; wait' TERM; perl server & wait", "");
+    assert_signalled_once("trap 'kill $(jobs -p)' EXIT; perl server & wait", "");
 }
 
 #[test]
 fn the_end_of_a_pipeline_stays_until_the_server_has_said_all() {
-    if !is_portable() {
-        assert_signalled_once("perl server | cat | cat", "");
-        assert_signalled_once("exec > >(cat); perl server; true", "");
-        assert_signalled_once("exec perl server < <(sleep 600)", "");
-    }
+    assert_signalled_once("perl server | cat | cat", "");
+    assert_signalled_once("exec > >(cat); perl server; true", "");
+    assert_signalled_once("exec perl server < <(sleep 600)", "");
 }
 
 #[test]
