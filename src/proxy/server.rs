@@ -24,6 +24,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// Becomes the proxy that [`super::start`] has started.
 pub fn main() -> io::Result<()> {
     os::detach()?;
+    os::raise_open_limit();
     let (ipv6, ipv4) = os::take_handles()?;
     let supervisor = Supervisor::new(Options::default()).map_err(io::Error::other)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
