@@ -58,9 +58,10 @@ fn the_answer_names_an_environment_that_was_not_used() {
     assert!(hint(&world, "echo No module named x; false").contains("(apps/api/.venv) was not"));
     assert_eq!([hint(&world, "true"), hint(&world, "apps/api/.venv/bin/python3")], ["", ""]);
 
-    let stays_up = "echo 'Traceback (most recent call last):'; \
-                    echo \"ModuleNotFoundError: No module named 'x'\"; sleep 600";
-    let ensure = json!({ "name": "api", "command": stays_up, "port": 0 });
+    let traceback = "Traceback (most recent call last):\n  File \"backend/app.py\", line 1, in <module>\n\
+                     ModuleNotFoundError: No module named 'x'\n";
+    world.write("traceback", traceback);
+    let ensure = json!({ "name": "api", "command": "cat traceback; sleep 600", "port": 0 });
     assert!(text(&world.mcp().call("task_ensure", ensure)["hint"]).contains("was not used"));
 
     let world = project_with(&["py39", "py313"]);

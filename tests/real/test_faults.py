@@ -8,6 +8,7 @@ import os
 import shutil
 import socket
 from datetime import UTC, datetime
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -302,11 +303,12 @@ def test_another_pid_namespace_works_through_the_keeper(box):
 
 def test_a_task_of_another_container_is_said_to_run_there(box):
     world = box.world
-    own = 'hostname second && mount -t tmpfs none "$TMPDIR" && exec "$@"'
-    second = Shell(world, *UNSHARE, "--net", "--uts", "--mount", "sh", "-c", own, "sh")
     serve = "exec python3 -m http.server $PORT -b 127.0.0.1"
     assert "hint" not in world.json("ensure", "web", "--port", "0", "--", serve)
     world.json("run", "--name", "job", "--", "seq 100")
+    logs = Path(world.json("status", "job")["task"]["log_path"]).parents[1]
+    own = 'hostname second && mount -t tmpfs none "$0" && exec "$@"'
+    second = Shell(world, *UNSHARE, "--net", "--uts", "--mount", "sh", "-c", own, logs)
 
     there = f"another container or machine ({socket.gethostname()})"
     for words in ["ensure web", "status web", "wait web --until ready", "list", "check web"]:
