@@ -81,6 +81,8 @@ pub fn stopped(stopped: &Stopped) {
             say(format_args!("stopped {}{forced}", names.unwrap_or_default()))
         }
         (_, Some(name)) => say(format_args!("{name} was not running")),
+        // The hint tells of what may still run.
+        (_, None) if stopped.hint.is_some() => say("nothing was stopped"),
         (_, None) => say("nothing was running"),
     }
     cleanup(&stopped.cleanup);
@@ -169,7 +171,7 @@ pub fn report(report: &Report) {
                 format!("{cpu}% CPU, {} in {processes}", ByteSize(bytes))
             }),
         ),
-        ("stale", task.stale.then(|| "its definition has changed since it started".into())),
+        ("stale", task.stale.then(|| "a new start would run it differently".into())),
         ("history", Some(history.join("; ")).filter(|text| !text.is_empty())),
         ("log", details.log_path.clone()),
     ];

@@ -1,6 +1,6 @@
 //! What a task is meant to be: its entry or last definition, overlaid with a call's arguments.
 
-use super::{Call, declarations::Declarations};
+use super::{Call, declarations::Declarations, owner::other_owner};
 use crate::{
     api::{Ensure, relay::EnvFile},
     error::Result,
@@ -167,7 +167,10 @@ pub fn staleness(call: &Call, record: &Record) -> Option<Staleness> {
         return (declarations.is_current && was_declared).then_some(Staleness::EntryRemoved);
     };
     match (changed_keys(call, record), record.keeper_keys.missing_for(entry)) {
-        (keys, _) if !keys.is_empty() => Some(Staleness::EntryChanged { keys }),
+        (keys, _) if !keys.is_empty() => Some(match other_owner(call, record) {
+            Some(owner) => Staleness::OtherOwner { owner },
+            None => Staleness::EntryChanged { keys },
+        }),
         (_, keys) if !keys.is_empty() => Some(Staleness::OldKeeper { keys }),
         _ => None,
     }

@@ -17,6 +17,10 @@ pub enum Staleness {
         keys: Vec<String>,
     },
     EntryRemoved,
+    /// It differs from the caller's entry, and is not the caller's task.
+    OtherOwner {
+        owner: String,
+    },
     /// Its entry has these keys, which are newer than its keeper.
     OldKeeper {
         keys: Vec<String>,
@@ -39,6 +43,9 @@ impl fmt::Display for Staleness {
                 keys.join(" and ")
             ),
             Self::EntryRemoved => write!(out, "its entry is no longer in the task file"),
+            Self::OtherOwner { owner } => {
+                write!(out, "{owner} started it with another definition; a restart takes it over")
+            }
             Self::OldKeeper { keys } => write!(
                 out,
                 "an older taskward started it, which ignores {}; restart it to apply that",

@@ -49,6 +49,7 @@ fn another_definition_is_refused_until_it_is_forced_and_then_the_task_is_the_oth
     let second = pid(&in_other(&pair, &["ensure", "dev", "--force"]));
     assert!(text(&pair.here.json(&["down"])["hint"]).contains("/other on"));
     assert!(!is_alive(first) && is_alive(second));
+    assert_eq!(pair.here.cli(&["down"]).stdout, "nothing was stopped\n");
     assert_eq!(in_other(&pair, &["down"])["names"], json!(["dev"]));
 }
 
