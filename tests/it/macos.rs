@@ -26,7 +26,8 @@ fn a_daemon_is_measured_and_its_unseen_end_is_no_success() {
     let mut mcp = portable_server(&world);
     let command =
         "fixture setsid fixture http 127.0.0.1:$PORT & until [ -e go ]; do sleep 0.02; done";
-    let ensured = mcp.call("task_ensure", json!({ "name": "t", "command": command, "port": 0 }));
+    let arguments = json!({ "name": "t", "command": command, "port": 0, "ready_http": "/" });
+    let ensured = mcp.call("task_ensure", arguments);
     world.write("go", "");
     eventually("the command has exited", || !is_alive(pid(&ensured)));
     let status = mcp.call("task_status", json!({ "name": "t" }));

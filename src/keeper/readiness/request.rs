@@ -32,8 +32,8 @@ pub const LONGEST_LOADING: Duration = Duration::from_secs(15);
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const RETRY: Duration = Duration::from_millis(50);
 const RETRY_WHILE_LOADING: Duration = Duration::from_millis(150);
-/// A forwarder with no server behind it closes a connection sooner than this.
-const HANG_UP_WAIT: Duration = Duration::from_millis(200);
+/// A forwarder with no server behind it closes a connection sooner than this, on a busy machine too.
+const HANG_UP_WAIT: Duration = Duration::from_millis(500);
 const QUEUE_INTERVAL: Duration = Duration::from_millis(200);
 /// How long a silent server is held where the system does not show whether others wait for it.
 const LONGEST_BLIND_HOLD: Duration = Duration::from_secs(10);
