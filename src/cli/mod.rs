@@ -34,6 +34,10 @@ use crate::{
     supervisor::{Options, Supervisor},
 };
 
+/// Each of these threads holds a file or two. With more, a server's many waits that end at once
+/// could use up its limit on open files.
+const MAX_FILE_THREADS: usize = 32;
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     completions::answer_shell();
@@ -47,7 +51,10 @@ pub fn main() -> ExitCode {
     };
     let console = Console::new(json);
     let options = Options { project, config, ..Options::default() };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(MAX_FILE_THREADS)
+        .enable_all()
+        .build();
     let outcome = runtime.map_err(|cause| Error::io("start", &cause)).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command, options, &console));
         // A read of standard input may still be pending, and would hang an orderly shutdown.
