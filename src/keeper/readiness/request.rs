@@ -135,6 +135,7 @@ impl Sender {
         let progress = &self.progress;
         let targets = self.to.sockets.targets(self.to.printed.as_ref()).await;
         let began = Instant::now();
+        let mut has_asked_again = false;
         while !progress.is_superseded.get() {
             let asked = {
                 let _connection = monitor.task.idle.own_connection();
@@ -144,6 +145,11 @@ impl Sender {
                 Ok((reply, answer)) => (Outcome::Answered(reply), Some(answer)),
                 Err(Failure::Closed) if self.to.is_forwarder && hangs_up(&targets).await => {
                     (Outcome::HungUp, None)
+                }
+                // The server behind it may have come up just after the request was turned away.
+                Err(Failure::Closed) if self.to.is_forwarder && !has_asked_again => {
+                    has_asked_again = true;
+                    continue;
                 }
                 Err(failure) => (Outcome::Failed(failure), None),
             };
