@@ -66,7 +66,7 @@ impl Model {
     fn send(&mut self, event: Event) {
         match event {
             Event::Exited(exit, _) => self.reaped = Some(exit),
-            Event::DaemonEnded(exit) => self.reaped = exit.or(self.reaped),
+            Event::DaemonEnded(exit) => self.reaped = exit.or(Some(LAUNCHER)),
             Event::Swept(_) => self.has_tree = false,
             _ => {}
         }
