@@ -75,7 +75,7 @@ pub enum Request {
         #[serde(rename = "orders")]
         config: Box<RunConfig>,
         #[serde(rename = "patron")]
-        starter: Option<Starter>,
+        starter: Option<Box<Starter>>,
         /// The run goes on until the config's needs are met, and stays if one of them fails.
         #[serde(default)]
         needs_first: bool,

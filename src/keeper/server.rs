@@ -140,7 +140,7 @@ async fn answer(keeper: &Rc<Keeper>, connection: u64, request: Request) -> Resul
         }
         Request::Stop { reason, signal } => keeper.handle(Event::Stop { reason, signal }),
         Request::Restart { reason, config, starter, needs_first } => {
-            let order = RestartOrder { reason, config: *config, starter };
+            let order = RestartOrder { reason, config: *config, starter: starter.map(|it| *it) };
             if needs_first { keeper.restart_after_needs(order) } else { keeper.restart(order) }
         }
         Request::Update { mut config } => {

@@ -338,6 +338,7 @@ impl<'a> Convergence<'a> {
                     && reason != Reason::ProjectDeleted
                     && config.upstream.iter().filter_map(|it| self.done.get(it)).any(is_job);
                 let config = Box::new(config);
+                let starter = starter.map(Box::new);
                 let request = Request::Restart { reason, config, starter, needs_first };
                 keeper::ask(dir, &request).await?.into_record()
             }
