@@ -70,11 +70,25 @@ pub fn wanted_port(
     })
 }
 
-/// Refuses a start by this process in which a `${VAR:?message}` would find no value.
+/// The variables that `values` name in a `${VAR:?message}`.
+pub fn demanded_variables<'a>(
+    values: impl Iterator<Item = &'a EnvValue>,
+) -> impl Iterator<Item = &'a str> {
+    let templates = values.filter_map(|value| match value {
+        EnvValue::Template { template } => Some(template.as_str()),
+        _ => None,
+    });
+    templates.flat_map(template::demands).map(|(variable, _)| variable)
+}
+
+/// Refuses a start in which a `${VAR:?message}` would find no value.
+///
+/// The task is taken to inherit this process's variables, and those in `known_to_be_set`.
 pub fn check_demands(
     name: &Name,
     spec: &Spec,
     env_files: &[Vec<(String, EnvValue)>],
+    known_to_be_set: &[&str],
 ) -> Result<()> {
     let own: Vec<_> = spec.env.clone().into_iter().collect();
     let mut env = None;
@@ -89,6 +103,7 @@ pub fn check_demands(
                 let is_empty = match definitions.rfind(|(name, _)| name == variable) {
                     Some((_, value)) => Some(template::source(value).is_empty()),
                     None if is_given_by_taskward(variable, spec) => Some(false),
+                    None if known_to_be_set.contains(&variable) => Some(false),
                     None => {
                         let env = env.get_or_insert_with(inherited);
                         env.get(OsStr::new(variable)).map(|value| value.is_empty())

@@ -134,7 +134,7 @@ pub fn required_task_variables<'a>(
     texts.flat_map(template::required_references).filter(is_task_variable)
 }
 
-pub(super) fn is_task_variable(name: &&str) -> bool {
+pub fn is_task_variable(name: &&str) -> bool {
     name.strip_prefix("TASK_").is_some_and(|rest| rest.ends_with("_PORT") || rest.ends_with("_URL"))
 }
 

@@ -51,9 +51,7 @@ impl Environment {
         let is_nested = variables.get(MARKER_VARIABLE).is_some();
         variables.0.retain(|name, value| {
             let name = name.to_string_lossy();
-            let is_outer_port = name == "PORT"
-                || (name.starts_with("TASK_")
-                    && (name.ends_with("_PORT") || name.ends_with("_URL")));
+            let is_outer_port = name == "PORT" || config::is_task_variable(&&*name);
             !(CLIENT_VARIABLES.contains(&&*name)
                 || CLIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 || client_variables::is_unset(&name, value)

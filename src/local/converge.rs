@@ -288,7 +288,15 @@ impl<'a> Convergence<'a> {
         let spec = &desired.definition.spec;
         call.declarations().read_pipes(spec, &mut desired.env_files).await?;
         call.declarations().check_task_variables(name, &desired.env_files)?;
-        config::check_demands(name, spec, &desired.env_files)?;
+        let can_keep_starter = |it: &Record| {
+            !it.is_project_gone()
+                && it.keeper_keys.missing_for(spec).is_empty()
+                && other_owner(call, it).is_none()
+        };
+        let keeps_starter = matches!(intent, Intent::Reload)
+            || (call.caller.is_passive && kept.is_some_and(can_keep_starter));
+        let met = kept.filter(|_| keeps_starter).map(|it| met_demands(it, &desired, changed));
+        config::check_demands(name, spec, &desired.env_files, &met.unwrap_or_default())?;
         let wanted = match last.and_then(|it| it.port) {
             Some(port) if keeps_variable_port(spec, intent, changed) => Some(Port::Fixed(port)),
             _ => config::wanted_port(name, spec, &desired.env_files)?,
@@ -296,16 +304,8 @@ impl<'a> Convergence<'a> {
         let (port, log) = admit::admit(call, lock, spec, wanted, last).await?;
         let task_ports = self.ports.for_start(call, name, port, &desired).await?;
         let needs = self.bring_up_dependencies(spec).await?;
-        let can_keep_starter = |it: &Record| {
-            !it.is_project_gone()
-                && it.keeper_keys.missing_for(spec).is_empty()
-                && other_owner(call, it).is_none()
-        };
-        let starter = match intent {
-            Intent::Reload => None,
-            _ if call.caller.is_passive && kept.is_some_and(can_keep_starter) => None,
-            _ => Some(self.starter(name, spec, intent, last).await),
-        };
+        let starter =
+            if keeps_starter { None } else { Some(self.starter(name, spec, intent, last).await) };
         let config = RunConfig { port, needs, task_ports, ..run_config(call, desired)? };
         let reason = match changed {
             [] if last.is_some_and(Record::is_project_gone) => Reason::ProjectDeleted,
@@ -409,6 +409,13 @@ impl<'a> Convergence<'a> {
         };
         Starter { origin, environment: Environment::inherit(&path) }
     }
+}
+
+/// The variables that the start of `live` was checked for. Only its keeper has that environment.
+fn met_demands<'a>(live: &'a Record, desired: &'a Desired, changed: &[String]) -> Vec<&'a str> {
+    let has_same_files = !changed.iter().any(|field| field == "env_file");
+    let of_files = desired.env_files.iter().flatten().filter(|_| has_same_files).map(|it| &it.1);
+    config::demanded_variables(live.spec().env.values().chain(of_files)).collect()
 }
 
 /// A reload keeps the task's environment, from which the port may have come.

@@ -64,7 +64,7 @@ impl TaskEnvironment {
         let mut desired = Desired::load(Definition::inline(job), call.declarations())?;
         call.declarations().read_pipes(&desired.definition.spec, &mut desired.env_files).await?;
         call.declarations().check_task_variables(name, &desired.env_files)?;
-        config::check_demands(name, &desired.definition.spec, &desired.env_files)?;
+        config::check_demands(name, &desired.definition.spec, &desired.env_files, &[])?;
         let task_ports = PortLookup::default().for_task(call, &desired).await?;
         let config = RunConfig { task_ports, ..run_config(call, desired)? };
         let variables =

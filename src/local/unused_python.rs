@@ -61,7 +61,10 @@ pub async fn hint(call: &Call, record: &Record) -> Option<Hint> {
     if path.is_empty() {
         return None;
     }
-    let shown = |dir: &Path| dir.strip_prefix(&spec.cwd).unwrap_or(dir).display().to_string();
+    let shown = |dir: &Path| match dir.strip_prefix(&spec.cwd) {
+        Ok(_) if dir == spec.cwd => ".".to_owned(),
+        below => below.unwrap_or(dir).display().to_string(),
+    };
     let used = path.iter().filter_map(|bin| bin.parent()).find(|dir| is_environment(dir));
     if let Some(own) = used.filter(|it| it.starts_with(&record.project)) {
         // An upgrade of Python leaves a link to nowhere, which a search of `PATH` passes over.

@@ -49,9 +49,12 @@ impl End {
     }
 
     pub fn outcome(&self) -> Outcome {
-        let passed_memory_limit = matches!(self.reason, Some(Reason::MemoryLimit { .. }));
-        let has_run =
-            matches!(self.reason, Some(Reason::DaemonEnded | Reason::HealthCheckFailed { .. }));
+        let cause = match &self.reason {
+            Some(Reason::StopIncomplete { stopped_for, .. }) => stopped_for.as_deref(),
+            reason => reason.as_ref(),
+        };
+        let passed_memory_limit = matches!(cause, Some(Reason::MemoryLimit { .. }));
+        let has_run = matches!(cause, Some(Reason::DaemonEnded | Reason::HealthCheckFailed { .. }));
         let is_exit_unseen = has_run && self.exit.is_none();
         Outcome { state: self.state, exit: self.exit, passed_memory_limit, is_exit_unseen }
     }

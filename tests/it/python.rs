@@ -70,6 +70,10 @@ fn the_answer_names_an_environment_that_was_not_used() {
     symlink("/gone/python", world.project.join("py313/bin/python")).unwrap();
     assert!(hint(&world, "python -V").contains("py313/bin/python leads nowhere"));
 
+    let world = project_with(&["."]);
+    symlink("/gone/python", world.project.join("bin/python")).unwrap();
+    assert!(hint(&world, "python -V").contains("since ./bin/python leads nowhere"));
+
     let world = project_with(&[]);
     world.write("poetry.lock", "");
     assert!(hint(&world, "python3 -V").contains("`poetry run`"));

@@ -105,6 +105,21 @@ fn an_env_file_is_followed_and_the_inherited_environment_is_kept() {
 }
 
 #[test]
+fn a_reload_does_not_miss_a_demanded_variable_that_only_the_starter_has() {
+    let world = World::new();
+    world.write("tasks.toml", entry("web", "old-${REGION:?}"));
+    let started = world.command(&["ensure", "web"]).env("REGION", "north").output().unwrap();
+    assert!(started.status.success());
+    let mut mcp = world.mcp();
+    mcp.call("task_list", json!({}));
+    world.replace("tasks.toml", &entry("web", "new-${REGION:?}"));
+    await_notice(&mut mcp, "web was restarted");
+    assert_eq!(await_greeting(&world, "web", "new-north"), 2);
+    world.replace("tasks.toml", &entry("web", "${ZONE:?}"));
+    await_notice(&mut mcp, "runs on as it was: web needs the variable ZONE");
+}
+
+#[test]
 fn a_broken_empty_or_missing_file_stops_nothing_and_keeps_the_definitions() {
     let world = World::new();
     let file = world.write("tasks.toml", entry("web", "") + &entry("later", ""));
