@@ -107,7 +107,18 @@ def profiles(world):
     return list((world.root / "tmp").glob("taskward-browser-*"))
 
 
+STREAMLIT = """document.body.innerHTML = '<div data-testid=stApp>Shop</div>';
+const app = document.body.firstChild;
+app.dataset.testScriptState = 'running';
+setTimeout(() => { app.dataset.testScriptState = '%s'; app.innerHTML += '%s'; }, 900);"""
+STREAMLIT_ALERT = "<p data-testid=stAlertContent%s><b data-testid=stExceptionMessage>NameError: x"
+
 FAULTS = {
+    "streamlit-exception": (STREAMLIT % ("notRunning", STREAMLIT_ALERT % "Error"), "NameError: x"),
+    "streamlit-syntax": (
+        STREAMLIT % ("compilationError", "<div role=dialog><pre>File app.py\\nSyntaxError: x"),
+        "SyntaxError: x",
+    ),
     "exception": ("\nnull.total;", "TypeError: Cannot read properties of null", "main.js", 2),
     "rejection": ("\nPromise.reject(new Error('no'));", "Error: no", "main.js", 2),
     "thrown-text": ("throw 'plain text';", "plain text"),
@@ -124,6 +135,7 @@ FAULTS = {
 }
 
 HARMLESS = {
+    "streamlit-warning": STREAMLIT % ("notRunning", STREAMLIT_ALERT % "Warning"),
     "logging": "console.warn('w'); console.error('e'); console.error(new Error('caught'));",
     "missing-image": "document.body.innerHTML += '<img src=/no.png><link rel=icon href=/no.ico>';",
     "4xx": "fetch('/nothing');",
@@ -148,6 +160,25 @@ HARMLESS = {
 def test_a_fault_is_one_problem(site, name):
     script, *expected = FAULTS[name]
     assert_broken(site.check(script), *expected)
+
+
+def test_the_vitepress_pages_that_an_edit_touches_are_loaded(shared):
+    site = Site(shared, "manual")
+    site.write("docs/index.html", "<h1>Manual</h1><!-- /vitepress/dist/client/ -->")
+    site.write("docs/guide/start.md", "<Counter />")
+    site.write("docs/guide/start.html", "<h1>Start</h1><script>missing()</script>")
+    command = f"cd docs && {SERVER}"
+    site.write("tasks.toml", f'[tasks.manual]\ncommand = "{command}"\nport = "auto"')
+    site.agent.ensure("manual")
+    site.write("README.md", "This is no page of the site.")
+    assert_ok(site.check(""))
+
+    for edited in ["docs/guide/start.md", "docs/Counter.vue"]:
+        site.write(edited, "<Counter />\n")
+        site.write("docs/guide/start.html", "<h1>Start</h1><script>missing()</script>")
+        assert_broken(site.check(""), "missing is not defined")
+        site.write("docs/guide/start.html", "<h1>Start</h1>")
+        assert_ok(site.check(""))
 
 
 def test_an_endless_loop_is_found_and_does_not_spoil_the_next_check(site):

@@ -23,6 +23,12 @@ const shadowOf = (selector) => document.querySelector(selector)?.shadowRoot;
 /** @param {string} text */
 const firstLocation = (text) => /[^\s([]+\.\w+:\d+:\d+/.exec(text)?.[0];
 
+const streamlitState = () =>
+  document.querySelector("[data-testid=stApp]")?.getAttribute("data-test-script-state");
+
+/** A Streamlit script may loop for ever to keep its page up to date. */
+const LONGEST_SCRIPT_MS = 10_000;
+
 /** @type {Record<string, () => Shown | false | null | undefined>} */
 export const ERROR_SCREENS = {
   // SvelteKit and Angular use it too. Vite keeps an error for the next page that connects.
@@ -82,6 +88,14 @@ export const ERROR_SCREENS = {
     const stack = textIn(screen, "pre");
     return !!stack && { message: textIn(screen, "h3") || stack, stack };
   },
+  // It runs the script on the server, and sends an exception over a WebSocket as part of the page.
+  streamlit() {
+    const message =
+      streamlitState() === "compilationError"
+        ? textIn(document, "[role=dialog] pre").split("\n").at(-1)
+        : textIn(document, "[data-testid=stAlertContentError] [data-testid=stExceptionMessage]");
+    return !!message && { message };
+  },
 };
 
 /**
@@ -101,6 +115,10 @@ export const STILL_STARTING = {
   },
   nuxt: () => globals.useNuxtApp?.().isHydrating,
   astro: () => document.querySelector("astro-island[ssr]:is([client=load], [client=only])"),
+  streamlit() {
+    const state = streamlitState();
+    return state === "initial" || (state === "running" && performance.now() < LONGEST_SCRIPT_MS);
+  },
 };
 
 // Elements that dev servers add to every page.

@@ -37,6 +37,8 @@ pub fn known_problems(
     }
     let task = (dir.clone(), record.clone());
     let mut checker = Checker::new(call.clone(), task, &Check::default(), None)?;
+    // No edits are searched for here. A good verdict shows that earlier errors have been mended.
+    checker.edits.latest = checker.history.last_ok;
     checker.output.read_on(record, QUICK_BYTES);
     checker.output.finish(record);
     let diagnosis = checker.diagnosis();

@@ -5,6 +5,7 @@ mod known_problems;
 mod modules;
 mod pages;
 mod requests;
+mod vitepress;
 
 use std::{collections::HashMap, path::PathBuf, time::Duration};
 

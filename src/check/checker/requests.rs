@@ -58,6 +58,7 @@ impl Checker {
             }
             if app.is_none() {
                 self.load_modules(server, deadline).await?;
+                self.visit_vitepress_pages(server, deadline).await?;
             }
         }
         let logged = self.diagnosis().failing.into_iter().map(|(request, _)| request);

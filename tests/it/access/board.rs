@@ -63,6 +63,19 @@ fn of_a_servers_errors_only_those_that_a_check_would_meet_are_problems() {
 }
 
 #[test]
+fn a_build_error_is_gone_after_a_good_check_although_no_success_was_printed() {
+    let world = World::new();
+    world.cli(&["ensure", "web", "--", SERVER]);
+    world.cli(&["input", "web", "✘ [ERROR] Unexpected end of file\n\n    site.mts:4:0:\nidle"]);
+    let mut viewer = Viewer::of(&world);
+    viewer.row("web", has_problems);
+
+    world.write("site.mts", "");
+    assert_eq!(world.json(&["check", "web"])["verdict"], "ok");
+    viewer.row("web", |it| !has_problems(it));
+}
+
+#[test]
 fn a_task_on_a_host_has_usage_problems_and_a_cause_of_staleness() {
     let (here, there) = (World::new(), World::new());
     let home = format!("HOME={}", there.home.display());
