@@ -19,7 +19,7 @@ pub(super) static FAMILY: Family = Family {
         rule(ServerError, r"\[(?<message>5\d\d)\]: (?<title>[A-Z]+ /[^\s?]*)"),
         rule(Ready, r"(?<message>Development Server \(\S+\) started)"),
         rule(RuntimeError, r"^(?<message>(?:syntax error|Can't |Global symbol|Undefined subroutine|Died).*?) at (?<file>\S+) line {line}[.,]"),
-        rule(RuntimeError, r"^(?<file>\S+): line {line}: (?<message>syntax error.*|.*: (?:command not found|unbound variable|Permission denied|No such file or directory))$"),
+        rule(RuntimeError, r"^(?:(?:\S*/)?(?:ba|da|z)?sh: line \d+|(?<file>\S+): line {line}): (?<message>syntax error.*|.*: (?:command not found|unbound variable|Permission denied|No such file or directory))$"),
         rule(SourceError, r"^(?<message>\w+Error: .*) in {file} on line {line}, column {column}:$"),
         watcher(Benign, r"^Sass is watching for changes"),
         rule(Pass, r"^{stamp}(?<message>Compiled \S+ to \S+\.css)"),
