@@ -118,7 +118,7 @@ impl Logs {
         let (from, until) = record.span_of(run).ok_or_else(|| {
             let oldest = record.history.last().map_or(record.run, |it| it.run);
             Error::invalid(match self.run {
-                None => format!("{name} has no earlier run; leave previous out"),
+                None => format!("{name} has had no run before this one"),
                 Some(_) if oldest == record.run => format!("{name} has only run {oldest}"),
                 Some(_) => {
                     format!("{name} has no run {run}; give one from {oldest} to {}", record.run)

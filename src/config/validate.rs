@@ -81,7 +81,10 @@ pub fn validate(path: &Path, known_hosts: &BTreeSet<String>) -> Result<Option<Va
     let hosts: IndexSet<_> = tasks.values().filter_map(|spec| spec.host.as_ref()).collect();
     for host in hosts.into_iter().filter(|host| !known_hosts.contains(*host)) {
         let users = tasks.iter().filter(|(_, spec)| spec.host.as_ref() == Some(host));
-        warnings.push(missing("host", host.as_ref(), "host", users.map(|(name, _)| name)));
+        let users = some_of(users.map(|(name, _)| name));
+        warnings.push(format!(
+            "there is no host {host}; add [hosts.{host}] to config.toml, or change the host of {users}"
+        ));
     }
     Ok(Some(Validated { path: path.to_owned(), tasks: file.tasks.into_keys().collect(), warnings }))
 }

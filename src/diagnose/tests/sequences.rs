@@ -13,6 +13,14 @@ fn verdict(lines: &[&str]) -> String {
 }
 
 #[test]
+fn a_shell_is_not_the_place_of_its_commands_error() {
+    let of_command = verdict(&["/usr/bin/bash: line 1: vite: command not found"]);
+    assert!(of_command.contains("vite: command not found") && !of_command.contains("bash"));
+    let of_script = verdict(&["dev.sh: line 4: vite: command not found"]);
+    assert!(of_script.contains("dev.sh:4: vite: command not found"), "{of_script}");
+}
+
+#[test]
 fn lookalikes_are_not_problems() {
     let lookalikes = [
         "0 errors",
