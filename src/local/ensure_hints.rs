@@ -10,6 +10,9 @@ use crate::{
     view::{missing_program, runs_elsewhere, unfinished_job},
 };
 
+/// With more live tasks than this, a start does not look among them for its own command.
+const MAX_COMPARED: usize = 100;
+
 /// `status` is what the call did, and `first_run` the run that it began to wait for.
 pub async fn hint(
     call: &Call,
@@ -97,7 +100,17 @@ fn same_command(call: &Call, record: &Record) -> Option<Hint> {
             && (other.definition.source.is_none() || record.definition.source.is_none())
             && words(other).as_ref() == Some(&own_words)
     };
-    let live = call.task_dirs().ok()?.into_iter().filter(|dir| dir.has_keeper() == Ok(true));
-    let twin = live.filter_map(|dir| dir.read().ok()?).find(is_twin)?;
+    let mut live = call.state().active_task_dirs().ok()?;
+    if live.len() > MAX_COMPARED {
+        return None;
+    }
+    if record.definition.source.is_some() && live.len() > 1 {
+        let declared = call.declarations().names().take(MAX_COMPARED);
+        let declared: Vec<_> = declared.map(|name| call.state().task_dir(name)).collect();
+        live.retain(|dir| !declared.contains(dir));
+    }
+    let own = call.state().task_dir(&record.name);
+    let twin =
+        live.iter().filter(|dir| **dir != own).filter_map(|dir| dir.read().ok()?).find(is_twin)?;
     Some(Hint::SameCommandRuns { name: twin.name, url: twin.url })
 }
