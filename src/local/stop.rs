@@ -35,10 +35,11 @@ async fn stop_those(
 
     let Some(name) = request.name_or_all()? else {
         call.state().mark_down();
+        let (own, others): (Vec<_>, Vec<_>) = call.task_dirs()?.into_iter().partition(is_own);
         if request.purge {
-            call.state().forget_completions();
+            call.state().forget_completions_except(&others);
         }
-        stopper.stop(call.task_dirs()?.into_iter().filter(is_own).collect()).await?;
+        stopper.stop(own).await?;
         // One of them may have been waiting for an earlier copy to end.
         for name in Vec::from(stopper.stopped()) {
             stopper.stop_forgotten_copy(&name).await?;

@@ -55,13 +55,12 @@ impl TaskDir {
 }
 
 impl Project {
-    pub fn forget_completions(&self) {
+    pub fn forget_completions_except(&self, spared: &[TaskDir]) {
         let (dir, prefix) = (self.store().once_dir(), format!("{}.", self.id()));
+        let spared: Vec<_> = spared.iter().map(TaskDir::id).collect();
         let names = files::names(&dir).unwrap_or_default();
-        names
-            .iter()
-            .filter(|it| it.starts_with(&prefix))
-            .for_each(|it| files::remove(&dir.join(it)));
+        let own = names.iter().filter(|it| it.starts_with(&prefix) && !spared.contains(it));
+        own.for_each(|it| files::remove(&dir.join(it)));
     }
 }
 

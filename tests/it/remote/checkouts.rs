@@ -109,3 +109,17 @@ fn an_entry_does_not_start_in_a_second_project_of_its_host() {
     assert!(text(&ensure("../elsewhere")["error"]["message"]).contains("leave cwd out"));
     assert_eq!(pair.there.json(&["list", "--all"])["tasks"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_purge_does_not_make_another_checkouts_once_job_run_again() {
+    let pair = Pair::new();
+    let seed =
+        "[tasks.seed]\nhost = 'box'\nkind = 'job'\nonce = true\ncommand = 'echo ran >>seeded'\n";
+    pair.here.write("../other/tasks.toml", entry("dev", 600) + "depends_on = 'seed'\n" + seed);
+    in_other(&pair, &["ensure", "dev"]);
+    pair.here.write("tasks.toml", entry("own", 600));
+    pair.here.json(&["ensure", "own"]);
+    pair.here.json(&["down", "--purge", "--host", "box"]);
+    assert_eq!(in_other(&pair, &["ensure", "dev", "--force"])["status"], "restarted");
+    assert_eq!(pair.there.read("seeded"), "ran\n");
+}
