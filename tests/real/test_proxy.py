@@ -93,6 +93,9 @@ def test_next_hot_reloads(world, proxy, page):
     with page.expect_console_message(lambda it: "[HMR] connected" in it.text, **WAIT):
         page.goto(task["named_url"], **WAIT)
     expect(page.locator("h1")).to_have_text("first", **WAIT)
+    # An edit before React has taken over the page would be a hydration error.
+    is_hydrated = "Object.keys(document.querySelector('h1')).some(it => it.includes('reactFiber'))"
+    page.wait_for_function(is_hydrated, **WAIT)
     page.evaluate("window.isSamePage = true")
     world.write("app/page.js", source.format("second"))
     expect(page.locator("h1")).to_have_text("second", **WAIT)
