@@ -64,7 +64,7 @@ def measure(here: Sandbox, program: str) -> Iterator[tuple[str, float, float]]:
             raise RuntimeError(f"the logs of {name} did not come")
 
     near, far = (median_millis(ROUNDS, logs, name) for name in ("near", "far"))
-    yield "`taskward logs`, which opens a session each time", near, far
+    yield "`taskward logs`, as a new process", near, far
 
 
 if __name__ == "__main__":
