@@ -7,7 +7,10 @@ use std::{
 
 use indexmap::IndexMap;
 
-use super::{task_variables::is_task_variable, template};
+use super::{
+    task_variables::{is_task_variable, templates},
+    template,
+};
 use crate::{
     error::{Error, Result, excerpt},
     task::{EnvValue, Name, Port, PortChoice, Spec},
@@ -74,11 +77,7 @@ pub fn wanted_port(
 pub fn demanded_variables<'a>(
     values: impl Iterator<Item = &'a EnvValue>,
 ) -> impl Iterator<Item = &'a str> {
-    let templates = values.filter_map(|value| match value {
-        EnvValue::Template { template } => Some(template.as_str()),
-        _ => None,
-    });
-    templates.flat_map(template::demands).map(|(variable, _)| variable)
+    templates(values).flat_map(template::demands).map(|(variable, _)| variable)
 }
 
 /// Refuses a start in which a `${VAR:?message}` would find no value.

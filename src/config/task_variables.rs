@@ -151,7 +151,9 @@ fn in_file(file: &EnvFile) -> impl Iterator<Item = &str> {
     templates(file.iter().map(|(_, value)| value))
 }
 
-fn templates<'a>(values: impl IntoIterator<Item = &'a EnvValue>) -> impl Iterator<Item = &'a str> {
+pub(super) fn templates<'a>(
+    values: impl IntoIterator<Item = &'a EnvValue>,
+) -> impl Iterator<Item = &'a str> {
     values.into_iter().filter_map(|value| match value {
         EnvValue::Template { template } => Some(template.as_str()),
         EnvValue::Literal(_) => None,

@@ -160,11 +160,11 @@ pub fn is_executable(path: &Path) -> bool {
 /// Whether `dir` is one in which every user keeps files, such as `/tmp`.
 pub fn is_shared_dir(dir: &Path) -> bool {
     const STICKY: u32 = 0o1000;
-    fs::metadata(dir).is_ok_and(|it| std::os::unix::fs::MetadataExt::mode(&it) & STICKY != 0)
+    fs::metadata(dir).is_ok_and(|it| it.mode() & STICKY != 0)
 }
 
 pub fn make_read_only(path: &Path) -> io::Result<()> {
-    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o400))
+    fs::set_permissions(path, Permissions::from_mode(0o400))
 }
 
 /// The bytes that this user can still write to the file system of `path`.
