@@ -1,11 +1,15 @@
 //! The GET routes that a server's source declares in code, as with Express, Hono, Flask, FastAPI or
 //! Django.
 
-use std::{path::Path, sync::LazyLock};
+use std::{collections::HashSet, path::Path, sync::LazyLock};
 
+use indexmap::IndexSet;
 use regex::Regex;
 
-use super::users::own_name;
+use super::{
+    edits::is_template,
+    users::{Users, own_name},
+};
 
 /// The routes of files with such a name are taken to be mounted at `/`.
 const ROOT_NAMES: &[&str] = &["app", "home", "index", "main", "server", "urls", "views"];
@@ -36,6 +40,45 @@ pub fn declared_routes<'a>(file: &Path, text: &'a str) -> Vec<Declared<'a>> {
     found.iter().zip(starts.zip(ends)).map(declared).collect()
 }
 
+/// The `part` of each route whose code uses `file`, which is a helper or a template, directly or
+/// through other functions and templates.
+pub fn routes_using(file: &Path, users: &Users) -> Vec<String> {
+    let (mut names, mut parts) = (HashSet::new(), IndexSet::new());
+    for path in users.with_indirect(file, |_| false) {
+        let Some(text) = users.text_of(path) else { continue };
+        if is_template(path) {
+            names.extend(path.file_stem().and_then(|it| it.to_str()));
+            continue;
+        }
+        for (name, code) in definitions(text) {
+            if path == file || has_word_of(code, &names) {
+                names.insert(name);
+            }
+        }
+        let routes = declared_routes(path, text).into_iter();
+        parts.extend(routes.filter(|it| has_word_of(it.code, &names)).map(|it| it.part));
+    }
+    parts.into_iter().collect()
+}
+
+/// The name and the code of each function, class and variable at the top level.
+fn definitions(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?m-u)^(?:(?:export |default |async )*(?:def|class|function|const|let|var) (\w+)|(?:(?:module\.)?exports\.)?(\w+) *= )";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    DEFINITION.captures_iter(text).filter_map(|groups| {
+        let (name, rest) = (groups.get(1).or(groups.get(2))?, &text[groups.get_match().start()..]);
+        let is_outside = |at: &usize| rest[at + 1..].starts_with(|c: char| !c.is_whitespace());
+        let end = rest.match_indices('\n').map(|(at, _)| at).find(is_outside);
+        Some((name.as_str(), &rest[..end.unwrap_or(rest.len())]))
+    })
+}
+
+fn has_word_of(code: &str, names: &HashSet<&str>) -> bool {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-').any(|it| names.contains(it))
+}
+
 /// Up to the first unindented line after a blank one.
 fn handler(code: &str) -> &str {
     let mut gaps = code.match_indices("\n\n").map(|(at, _)| at);
@@ -55,5 +98,39 @@ mod tests {
         assert_eq!(Vec::from_iter(routes.iter().map(|it| &it.part)), ["users", "new", "about"]);
         assert!(routes[1].code.ends_with("f();\n});"));
         assert_eq!(declared_routes("routes/index.js".as_ref(), text)[0].part, "");
+    }
+
+    #[test]
+    fn a_helper_or_a_template_leads_to_the_routes_that_use_it() {
+        let root = tempfile::tempdir().unwrap();
+        let files = [
+            ("money.py", "def price(cents):\n    return cents / 100\n"),
+            ("base.html", "<body>"),
+            ("basket.html", "{% extends 'base.html' %}"),
+            (
+                "views.py",
+                "from money import price\n\ndef home(request):\n    return 1\n\n\
+                 def cart(request):\n    total = price(1)\n\n    return render('basket.html')\n",
+            ),
+            (
+                "urls.py",
+                "from . import views\n  path('', views.home),\n  path('shop/', views.cart),",
+            ),
+            ("db.js", "export const rows = [];\n"),
+            ("setup.js", "export function seed() {}\n"),
+            (
+                "app.js",
+                "import { rows } from './db.js';\nimport { seed } from './setup.js';\nseed();\n\
+                 app.get('/', home);\napp.get('/rows', (c) => c.json(rows));\n",
+            ),
+        ];
+        let paths = files.map(|(name, text)| {
+            std::fs::write(root.path().join(name), text).unwrap();
+            root.path().join(name)
+        });
+        let users = Users::among(paths.into());
+        let routes = |name| routes_using(&root.path().join(name), &users).join(" ");
+        let edited = ["money.py", "base.html", "basket.html", "db.js", "setup.js"];
+        assert_eq!(edited.map(routes), ["shop", "shop", "shop", "rows", ""]);
     }
 }

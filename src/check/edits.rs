@@ -44,12 +44,11 @@ const LANGUAGES: &[(&[&str], &[&str])] = &[
     (&["java", "mvn", "gradle", "gradlew"], &["java", "kt", "scala"]),
     (&["dotnet"], &["cs", "fs"]),
 ];
-/// What pages are made of, beside those languages.
-#[rustfmt::skip]
-const PAGE_SOURCES: &[&str] = &[
-    "vue", "svelte", "astro", "html", "md", "mdx", "css", "scss", "sass", "less", "json",
-    "njk", "liquid", "ejs", "pug", "hbs", "jinja", "j2", "erb", "twig",
-];
+/// What pages are made of, beside those languages and templates.
+const PAGE_SOURCES: &[&str] =
+    &["vue", "svelte", "astro", "md", "mdx", "css", "scss", "sass", "less", "json"];
+const TEMPLATES: &[&str] =
+    &["html", "njk", "liquid", "ejs", "pug", "hbs", "jinja", "j2", "erb", "twig"];
 /// Parts of a path that show a file not to be part of the running program.
 const NOT_RUN: &[&str] = &[
     ".d.ts",
@@ -160,8 +159,13 @@ pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 /// Whether `path`, which is in the folder `root`, may be part of a running app.
 pub fn is_source(path: &Path, root: &Path) -> bool {
     let inner = format!("/{}", path.strip_prefix(root).unwrap_or(path).display());
-    (has_extension(path, PAGE_SOURCES) || LANGUAGES.iter().any(|(_, it)| has_extension(path, it)))
+    let is_code = LANGUAGES.iter().any(|(_, it)| has_extension(path, it));
+    (is_code || is_template(path) || has_extension(path, PAGE_SOURCES))
         && !NOT_RUN.iter().any(|part| inner.contains(part))
+}
+
+pub fn is_template(path: &Path) -> bool {
+    has_extension(path, TEMPLATES)
 }
 
 /// Whether it is a file that a tool reads at its start, such as `vite.config.js` or `.env.local`.

@@ -8,9 +8,9 @@ use std::{
 
 use regex::Regex;
 
+use super::users::Users;
+
 struct Convention {
-    /// The folder that the framework's dev server makes in the app's own.
-    build_folder: &'static str,
     /// Patterns for a file's path in the app, each with what such a file is. The first that matches
     /// decides, and its group holds the levels of the address.
     files: &'static [(Kind, &'static str)],
@@ -27,40 +27,49 @@ pub enum Kind {
     Endpoint,
 }
 
+/// Each with the folder that the framework's dev server makes in the app's own.
 #[rustfmt::skip]
-const CONVENTIONS: &[Convention] = &[
-    Convention { build_folder: ".next", separators: &['/'], files: &[
+const CONVENTIONS: &[(&str, Convention)] = &[
+    (".next", Convention { separators: &['/'], files: &[
         (Kind::Page, r"(?:src/)?app/((?:[^_/][^/]*/)*)page\.(?:[jt]sx?|mdx)"),
         (Kind::Layout, r"(?:src/)?app/(.*/|)(?:layout|template|loading|error)\.[jt]sx?"),
         (Kind::Endpoint, r"(?:src/)?app/(.*/|)route\.[jt]s"),
         (Kind::Endpoint, r"(?:src/)?pages/(api/.*)\.[jt]s"),
         (Kind::Layout, r"(?:src/)?pages/()_\w+\.[jt]sx?"),
         (Kind::Page, r"(?:src/)?pages/(.*)\.(?:[jt]sx?|mdx)"),
-    ] },
-    Convention { build_folder: ".nuxt", separators: &['/'], files: &[
+    ] }),
+    (".nuxt", Convention { separators: &['/'], files: &[
         (Kind::Page, r"(?:app/|src/)?pages/(.*?)(?:\.client|\.server)?\.vue"),
         (Kind::Layout, r"(?:app/|src/)?()(?:app|layouts/.*)\.vue"),
         (Kind::Endpoint, r"server/(api/.*?)(?:\.(?:get|post|put|patch|delete))?\.[jt]s"),
         (Kind::Endpoint, r"server/routes/(.*?)(?:\.(?:get|post|put|patch|delete))?\.[jt]s"),
-    ] },
-    Convention { build_folder: ".svelte-kit", separators: &['/'], files: &[
+    ] }),
+    (".svelte-kit", Convention { separators: &['/'], files: &[
         (Kind::Page, r"src/routes/(.*/|)\+page[@.].*"),
         (Kind::Layout, r"src/routes/(.*/|)\+layout[@.].*"),
         (Kind::Endpoint, r"src/routes/(.*/|)\+server\.[jt]s"),
-    ] },
-    Convention { build_folder: ".astro", separators: &['/'], files: &[
+    ] }),
+    (".astro", Convention { separators: &['/'], files: &[
         (Kind::Page, r"src/pages/((?:[^_/][^/]*/)*[^_/][^/]*)\.(?:astro|mdx?|html)"),
         (Kind::Endpoint, r"src/pages/((?:[^_/][^/]*/)*[^_/][^/]*)\.[jt]s"),
-    ] },
-    Convention { build_folder: ".react-router", separators: &['/', '.'], files: &[
+    ] }),
+    (".react-router", Convention { separators: &['/', '.'], files: &[
         (Kind::Layout, r"app/()root\.[jt]sx"),
         (Kind::Layout, r"app/routes/(_[^i/.][^/.]*)(?:/route)?\.[jt]sx"),
         (Kind::Page, r"app/routes/([^/]*?)(?:/route)?\.(?:[jt]sx|mdx)"),
         (Kind::Endpoint, r"app/routes/([^/]*?)(?:/route)?\.[jt]s"),
-    ] },
+    ] }),
 ];
 
-/// A folder that a framework of [`CONVENTIONS`] serves.
+/// What most other frameworks have in common, such as SolidStart, TanStack Router, Qwik and Vike.
+#[rustfmt::skip]
+const USUAL_CONVENTION: Convention = Convention { separators: &['/', '.'], files: &[
+    (Kind::Endpoint, r"(?:src/|app/)?(?:routes|pages)/(api[/.].*)\.[jt]sx?"),
+    (Kind::Layout, r"(?:src/|app/)?(?:routes|pages)/(.*/|)(?:_[^/.]*|layout[^/]*|\+Layout)\.(?:[jt]sx|vue|svelte)"),
+    (Kind::Page, r"(?:src/|app/)?(?:routes|pages)/((?:[^-/][^/]*/)*?[^-+/][^/]*?)(?:/\+Page|[/.]route)?(?:\.lazy)?\.(?:[jt]sx|vue|svelte|mdx)"),
+] };
+
+/// A folder whose files a framework serves as pages.
 pub struct App {
     pub root: PathBuf,
     patterns: Vec<(Kind, Regex)>,
@@ -77,17 +86,40 @@ pub struct Route {
 }
 
 impl App {
+    /// For a framework of [`CONVENTIONS`].
     pub fn at(root: &Path) -> Option<Self> {
-        let convention = CONVENTIONS.iter().find(|it| root.join(it.build_folder).is_dir())?;
+        let (_, convention) = CONVENTIONS.iter().find(|(folder, _)| root.join(folder).is_dir())?;
+        Some(Self::new(root, convention))
+    }
+
+    /// For any other. If a folder `routes` or `pages` has pages, and only generated code imports
+    /// from it, then a framework must be finding them by their names.
+    pub fn guessed_at(root: &Path, sources: &[PathBuf], users: &Users) -> Option<Self> {
+        static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r#"(?:from|import|require|glob) *\(?\s*\[?["'](?:[.~@#$][^"']*?|src/)?(?-u:\b)(?:routes|pages)["'/]"#;
+            Regex::new(pattern).expect("the pattern is valid")
+        });
+        let app = Self::new(root, &USUAL_CONVENTION);
+        let is_page = |file: &PathBuf| app.route_of(file).is_some_and(|it| it.kind == Kind::Page);
+        let imports_pages = |file: &PathBuf| {
+            file.starts_with(root)
+                && !file.to_string_lossy().contains(".gen.")
+                && app.route_of(file).is_none()
+                && users.text_of(file).is_some_and(|text| IMPORT.is_match(text))
+        };
+        (sources.iter().any(is_page) && !sources.iter().any(imports_pages)).then_some(app)
+    }
+
+    fn new(root: &Path, convention: &Convention) -> Self {
         let compile = |&(kind, pattern): &(Kind, &str)| {
             (kind, Regex::new(&format!("^{pattern}$")).expect("the pattern is valid"))
         };
-        Some(Self {
+        Self {
             root: root.to_owned(),
             patterns: convention.files.iter().map(compile).collect(),
             separators: convention.separators,
             configured: configured_routes(&root.join("app")),
-        })
+        }
     }
 
     pub fn route_of(&self, file: &Path) -> Option<Route> {
@@ -193,7 +225,16 @@ mod tests {
             .react-router app/routes/_index.tsx Page /
             .react-router app/routes/_shop.blog_.$slug/route.tsx Page /blog/x
             .react-router app/routes/home.tsx Page /
-            .react-router app/shop/cart.tsx Page /basket";
+            .react-router app/shop/cart.tsx Page /basket
+            .other src/routes/(shop)/cart.tsx Page /cart
+            .other src/routes/about/index.tsx Page /about
+            .other src/routes/posts.$id.lazy.tsx Page /posts/7
+            .other src/routes/posts/route.tsx Page /posts
+            .other src/routes/__root.tsx Layout /
+            .other src/routes/api/reset.tsx Endpoint /api/reset
+            .other src/routes/-parts/Row.tsx
+            .other pages/about/+Page.vue Page /about
+            .other pages/about/+Head.tsx";
         for row in table.trim().lines() {
             let words: Vec<_> = row.split_whitespace().collect();
             let root = tempfile::tempdir().unwrap();
@@ -205,7 +246,8 @@ mod tests {
                 "[index('routes/home.tsx'), route('basket', './shop/cart.tsx')]",
             )
             .unwrap();
-            let route = App::at(root.path()).unwrap().route_of(&root.path().join(words[1]));
+            let app = App::at(root.path()).unwrap_or(App::new(root.path(), &USUAL_CONVENTION));
+            let route = app.route_of(&root.path().join(words[1]));
             let found =
                 route.map(|it| (format!("{:?}", it.kind), it.matches(words.get(3).unwrap_or(&""))));
             assert_eq!(found, words.get(2).map(|kind| (kind.to_string(), true)), "{row}");

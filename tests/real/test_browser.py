@@ -181,6 +181,20 @@ def test_the_vitepress_pages_that_an_edit_touches_are_loaded(shared):
         assert_ok(site.check(""))
 
 
+def test_a_page_of_an_unknown_framework_that_routes_by_files_is_loaded(shared):
+    site = Site(shared, "routed")
+    assert_ok(site.check(""))
+    site.write("src/routes/cart.tsx", "export default () => missing();")
+    assert site.check("")["evidence"] == "no request reached src/routes/cart.tsx"
+    site.write("cart/index.html", "<h1>Cart</h1><script>missing()</script>")
+    assert_broken(site.check(""), "missing is not defined")
+
+    # Where the app's own code imports its pages, their names say nothing of their addresses.
+    shutil.rmtree(site.folder / "cart")
+    site.write("src/app.tsx", "import Cart from './routes/cart';")
+    assert_ok(site.check(""))
+
+
 def test_an_endless_loop_is_found_and_does_not_spoil_the_next_check(site):
     assert_broken(site.check("\nfor (;;) {}"), "hangs", "main.js", 2)
     assert_ok(site.check(""))

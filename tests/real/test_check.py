@@ -221,7 +221,7 @@ def test_a_server_that_does_not_reload_is_not_vouched_for(world, agent):
 
     checked = check(agent)
     assert checked["verdict"] == "unknown"
-    assert checked["evidence"] == "app.py changed, and it did not reload"
+    assert checked["evidence"] == "app.py changed, and no reload was seen"
 
 
 def test_a_view_that_raises_is_found_by_its_path_and_gone_once_fixed(world, agent):

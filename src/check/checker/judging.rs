@@ -6,7 +6,7 @@ use super::Checker;
 use crate::{
     api::{Hint, PageToLoad, Verdict},
     check::{
-        edits::has_extension,
+        edits::is_template,
         evidence::{
             Browser, Context, Evidence, Freshness, Log, PageLoad, Processes, Reaction, Source,
             built_at,
@@ -96,8 +96,6 @@ impl Checker {
         let edits = self.edits.after(self.settled_until);
         let edited: Vec<_> = edits.map(|edit| self.locator.shown(&edit.path)).collect();
         let files: Vec<_> = finding.problems.iter().filter_map(|it| it.file.clone()).collect();
-        let is_template =
-            |file: &str| has_extension(file.as_ref(), &["html", "jinja", "j2", "erb", "twig"]);
         let has_worked = self.history.last_ok == Some(self.settled_until);
         match (&edited[..], finding.problems.last_mut()) {
             ([only], Some(_)) if files.is_empty() && has_worked && self.record.is_wanted() => {
@@ -106,7 +104,7 @@ impl Checker {
             // The stack of a template's error has only the code that renders it.
             ([only], Some(last))
                 if has_worked
-                    && is_template(only)
+                    && is_template(only.as_ref())
                     && !files.contains(only)
                     && last.message.contains("Template") =>
             {

@@ -8,9 +8,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Checker, TICK};
 use crate::{
     check::{
-        declared_routes::declared_routes,
-        edits::is_source,
+        declared_routes::{declared_routes, routes_using},
+        edits::{is_source, is_template},
         routing::{App, Route},
+        servers::Server,
         settling::QUIET,
         touched::{Unreached, routes_in, touched_by, touched_in_router},
         users::own_name,
@@ -53,10 +54,12 @@ impl Checker {
         }
         for server in 0..self.servers.len() {
             let app = App::at(&self.servers[server].directory);
+            let is_known = app.is_some();
+            let app = app.or_else(|| self.guess_app(server));
             if app.is_some() || self.is_served_by_vite(server) {
                 self.visit_touched_pages(server, app.as_ref(), deadline).await?;
             }
-            if app.is_none() {
+            if !is_known {
                 self.load_modules(server, deadline).await?;
                 self.visit_vitepress_pages(server, deadline).await?;
             }
@@ -74,6 +77,14 @@ impl Checker {
         }
         self.note_unrequested_routes();
         Ok(())
+    }
+
+    /// An API beside the site has the same folder, and a `base` comes before each guessed path.
+    fn guess_app(&self, server: usize) -> Option<App> {
+        let Server { home, directory, .. } = &self.servers[server];
+        let has_pages = self.http.visits.iter().any(|it| it.server == server && it.has_scripts());
+        let may_route = has_pages && home.target() == "/";
+        may_route.then(|| App::guessed_at(directory, &self.edits.sources, &self.users)).flatten()
     }
 
     /// For a path whose server is not known. A dev server may answer any path with its front page,
@@ -198,13 +209,17 @@ impl Checker {
     }
 
     /// Notes the routes in code that an edit has changed and no request has reached. Where it is
-    /// not known which of a file's routes has changed, one of them is enough.
+    /// not known which of a file's routes has changed, one of them is enough, and so is one of
+    /// those that use an edited helper or template.
     fn note_unrequested_routes(&mut self) {
         // With these, the user has said which routes matter.
         if !self.record.spec().check_paths.is_empty() {
             return;
         }
-        let edits = self.edits.of_source(&self.record.spec().cwd);
+        let cwd = &self.record.spec().cwd;
+        let templates = self.edits.files.iter().filter(|it| is_template(&it.path));
+        let edits =
+            self.edits.of_source(cwd).chain(templates.filter(|it| it.path.starts_with(cwd)));
         for edit in edits.filter(|edit| edit.at > self.settled_until).take(MAX_EDITS) {
             if self.history.is_as_at_last_ok(&edit.path) {
                 continue;
@@ -214,8 +229,12 @@ impl Checker {
             let changed =
                 routes.iter().filter(|it| self.history.has_changed(&edit.path, it) == Some(true));
             let mut needed: Vec<_> = changed.map(|it| vec![it.part.clone()]).collect();
-            if needed.is_empty() && !routes.is_empty() {
-                needed.push(routes.into_iter().map(|it| it.part).collect());
+            if needed.is_empty() {
+                let mut any: Vec<_> = routes.into_iter().map(|it| it.part).collect();
+                if any.is_empty() {
+                    any = routes_using(&edit.path, &self.users);
+                }
+                needed.extend((!any.is_empty()).then_some(any));
             }
             for declared in needed {
                 // A file's name is only a guess at where it is mounted, and the caller knows better.

@@ -178,7 +178,7 @@ impl Freshness<'_> {
             excerpt(&self.locator.shown(&edit.path), 50),
             if edit.is_deletion { "was deleted" } else { "changed" },
         );
-        Evidence::Missing(format!("{file} {change}, and it did not reload"), Hint::MayRunOldCode)
+        Evidence::Missing(format!("{file} {change}, and no reload was seen"), Hint::MayRunOldCode)
     }
 }
 

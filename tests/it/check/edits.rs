@@ -76,13 +76,13 @@ fn a_source_that_the_process_has_not_loaded_is_unknown_until_a_restart() {
     assert_verdict(
         &check(&mut mcp, json!({})),
         "unknown",
-        "cart.py changed, and it did not reload",
+        "cart.py changed, and no reload was seen",
     );
     mcp.call("task_ensure", ensure);
     assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
 
     std::fs::remove_file(world.project.join("cart.py")).unwrap();
-    let deleted = "cart.py was deleted, and it did not reload";
+    let deleted = "cart.py was deleted, and no reload was seen";
     assert_verdict(&check(&mut mcp, json!({})), "unknown", deleted);
     world.write("cart.py", "def broken(:");
     assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
@@ -174,6 +174,20 @@ fn a_route_in_code_that_was_edited_needs_a_request_of_its_own() {
 }
 
 #[test]
+fn a_template_that_only_a_route_in_code_uses_needs_a_request_of_that_route() {
+    let world = World::new();
+    world.write("app.js", "app.get('/', home);\napp.get('/cart', (q, a) => a.render('basket'));\n");
+    let mut mcp = world.mcp();
+    start(&mut mcp, "web", &node("app.js"));
+    assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
+
+    world.write("views/basket.ejs", "<%= total");
+    let unreached = "no request reached /cart of views/basket.ejs";
+    assert_verdict(&check(&mut mcp, json!({})), "unknown", unreached);
+    assert_eq!(check(&mut mcp, json!({ "path": "/cart" }))["verdict"], "ok");
+}
+
+#[test]
 fn a_rebuild_excuses_neither_an_env_file_nor_another_tasks_program() {
     let world = World::new();
     world.write("api.js", "");
@@ -182,13 +196,13 @@ fn a_rebuild_excuses_neither_an_env_file_nor_another_tasks_program() {
     start(&mut mcp, "css", ECHO);
     world.write("api.js", "oops(");
     print(&mut mcp, "css", "Rebuilding...\nDone in 5ms.");
-    let stale = "api: api.js changed, and it did not reload";
+    let stale = "api: api.js changed, and no reload was seen";
     assert_verdict(&check(&mut mcp, json!({})), "unknown", stale);
 
     world.write(".env", "A=1");
     print(&mut mcp, "api", "Rebuilding...\nDone in 5ms.");
     let checked = check(&mut mcp, json!({ "name": "api" }));
-    assert_verdict(&checked, "unknown", ".env changed, and it did not reload");
+    assert_verdict(&checked, "unknown", ".env changed, and no reload was seen");
 }
 
 #[test]
