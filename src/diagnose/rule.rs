@@ -65,6 +65,8 @@ const SHORTHANDS: &[(&str, &str)] = &[
     ("{title}", r"(?<title>\S.*?)"),
     ("{exception}", r"(?:[\w$]+(?:\.|::|\\))*(?:[A-Z]\w*)?(?:Error|Exception)"),
     ("{icon}", r"(?:[^\x00-\x7F]+ +)?"),
+    // VitePress gives Vite's logger its own name.
+    ("{vite}", r"\[vite(?:press)?\]"),
     // The times and tags with which loggers begin a line.
     ("{stamp}", r"(?:\[[^\]]*\]:? *|\d[\d:.,/TZ+-]*(?: ?[AaPp][Mm]| UTC)?(?: [-|:])? +)*"),
 ];
