@@ -122,6 +122,13 @@ impl Calls {
         }
     }
 
+    pub fn start_of_first_command(&self) -> Option<Timestamp> {
+        self.0.iter().find_map(|(_, call)| match call {
+            ToolCall::Command { began, .. } => Some(*began),
+            ToolCall::Edit(_) | ToolCall::Turn(_) => None,
+        })
+    }
+
     /// The agent whose edit tool made `change`, or else those who were running a command then.
     pub fn authors(&self, change: &Change) -> Vec<&Agent> {
         let whose = |matches: &dyn Fn(&ToolCall) -> bool| -> Vec<&Agent> {

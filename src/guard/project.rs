@@ -199,8 +199,11 @@ impl GuardedProject {
         services: &Services,
         limit: Duration,
     ) -> (Vec<Change>, Option<Timestamp>) {
-        let started_at = services.values().map(|it| it.started_at).min();
-        let since = state.searched_until.or(started_at).unwrap_or_else(Timestamp::now);
+        // A command's edit may have restarted a service before the first search.
+        let has_restarted = services.values().any(|it| it.has_earlier_run);
+        let command_began = state.calls.start_of_first_command().filter(|_| has_restarted);
+        let earliest = services.values().map(|it| it.started_at).chain(command_began).min();
+        let since = state.searched_until.or(earliest).unwrap_or_else(Timestamp::now);
         let edits = Edits::find(self.root(), self.root(), since, Instant::now() + limit);
         let mut changes: Vec<_> =
             edits.files.into_iter().map(|it| Change { path: it.path, at: it.at }).collect();
@@ -241,7 +244,11 @@ impl GuardedProject {
         let mut services = services_in(dirs.into_iter().flatten().flatten().collect());
         for entry in RemoteTasks::of(&self.call).own() {
             if entry.task.kind == Kind::Service && entry.is_live() {
-                let service = Service { started_at: entry.claimed_at, ended_at: None };
+                let service = Service {
+                    started_at: entry.claimed_at,
+                    ended_at: None,
+                    has_earlier_run: entry.task.run > Some(1),
+                };
                 services.insert(entry.task.name, service);
             }
         }
@@ -253,7 +260,8 @@ fn services_in(dirs: Vec<TaskDir>) -> Services {
     let records = dirs.into_iter().filter_map(|dir| dir.read().ok()?).filter(is_checked);
     let services = records.map(|record| {
         let ended_at = (!record.is_wanted()).then(|| record.last_active_at());
-        (record.name.to_string(), Service { started_at: record.started_at, ended_at })
+        let (started_at, has_earlier_run) = (record.started_at, record.run > 1);
+        (record.name.to_string(), Service { started_at, ended_at, has_earlier_run })
     });
     services.collect()
 }

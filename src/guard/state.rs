@@ -26,6 +26,8 @@ pub type Services = BTreeMap<String, Service>;
 pub struct Service {
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
+    #[serde(default)]
+    pub has_earlier_run: bool,
 }
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::Stdio,
+    time::Instant,
 };
 
 use serde_json::{Value, json};
@@ -137,9 +138,16 @@ fn a_fault_is_told_once_and_holds_once_and_a_good_edit_says_nothing() {
 fn a_stop_waits_for_the_check_of_a_command_that_failed() {
     let world = started();
     let ann = Agent { world: &world, session: "ann" };
+    let began = Instant::now();
     world.write("a.js", BROKEN);
-    let input = json!({ "command": "./codemod" });
-    let failure = json!({ "hook_event_name": "PostToolUseFailure", "tool_name": "Bash", "tool_input": input });
+    // The guard's first look at the project then finds a service that is younger than the edit.
+    eventually("it has restarted", || world.json(&["list"])["tasks"][0]["run"] == 2);
+    let failure = json!({
+        "hook_event_name": "PostToolUseFailure",
+        "tool_name": "Bash",
+        "tool_input": { "command": "./codemod" },
+        "duration_ms": began.elapsed().as_millis() + 5000,
+    });
     assert_eq!(ann.send(failure), "");
     assert_eq!(ann.send(json!({ "hook_event_name": "Stop" })), HOLD);
 }
