@@ -59,7 +59,11 @@ pub enum Hint {
         script: String,
     },
     /// The project's environments, of which the run got none.
-    PythonUnused(Vec<String>),
+    PythonUnused {
+        environments: Vec<String>,
+        /// The first is one of conda's, which has no `activate` of its own.
+        is_conda: bool,
+    },
     PythonBroken {
         environment: String,
     },
@@ -229,10 +233,14 @@ impl Audience {
             Hint::PathNotFound { path, cwd } if !path.starts_with('/') => format!("{path} was not found; the command began in {}.", cwd.display()),
             Hint::PathNotFound { path, .. } => format!("{path} was not found; install it, or correct the path."),
             Hint::InterpreterNotFound { script } => format!("{script} exists, but its interpreter does not; look at its #! line, which must not end in a carriage return."),
-            Hint::PythonUnused(environments) => format!("The project's Python ({}) was not used; if it should be, begin the command with `. {}/bin/activate &&`.", excerpt(&some_of(environments.iter()), 300), match &environments[..] {
-                [only] => shlex::try_quote(only).unwrap_or_default(),
-                _ => "FOLDER".into(),
-            }),
+            Hint::PythonUnused { environments, is_conda } => {
+                let folder = match &environments[..] {
+                    [only] => shlex::try_quote(only).unwrap_or_default(),
+                    _ => "FOLDER".into(),
+                };
+                let prefix = if *is_conda { format!("conda run --no-capture-output -p {folder}") } else { format!(". {folder}/bin/activate &&") };
+                format!("The project's Python ({}) was not used; if it should be, begin the command with `{prefix}`.", excerpt(&some_of(environments.iter()), 300))
+            }
             Hint::PythonBroken { environment } => format!("The project's Python was not used, since {environment}/bin/python leads nowhere; make that environment again."),
             Hint::PythonNeedsRunner(tool) => format!("If {tool} keeps this project's Python, that was not used; begin the command with `{tool} run`."),
             Hint::DependencyAwaitsInput(name) => format!("It needs {name}, which seems to be waiting for input; {logs} shows its question, and {input} answers it."),

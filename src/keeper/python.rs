@@ -57,8 +57,12 @@ pub fn words(spec: &Spec) -> Vec<String> {
 /// A virtual environment, or one of conda's.
 pub fn is_environment(dir: &Path) -> bool {
     dir.join("pyvenv.cfg").is_file()
-        || dir.join("conda-meta").is_dir()
+        || is_conda(dir)
         || (dir.ends_with(".venv") && dir.join("bin").is_dir())
+}
+
+pub fn is_conda(dir: &Path) -> bool {
+    dir.join("conda-meta").is_dir()
 }
 
 /// The folders directly in `dir`, and the links there, by name.

@@ -76,8 +76,9 @@ pub async fn hint(call: &Call, record: &Record) -> Option<Hint> {
     if unused.is_empty() {
         unused = environments_below(&record.project);
     }
-    if !unused.is_empty() {
-        return Some(Hint::PythonUnused(unused.iter().map(|it| shown(it)).collect()));
+    if let Some(first) = unused.first() {
+        let environments = unused.iter().map(|it| shown(it)).collect();
+        return Some(Hint::PythonUnused { environments, is_conda: python::is_conda(first) });
     }
     let has = |file| [&spec.cwd, &record.project].iter().any(|dir| dir.join(file).exists());
     let (_, tool) = LOCK_FILES.into_iter().find(|(file, _)| has(*file))?;

@@ -64,6 +64,10 @@ fn the_answer_names_an_environment_that_was_not_used() {
     let ensure = json!({ "name": "api", "command": "cat traceback; sleep 600", "port": 0 });
     assert!(text(&world.mcp().call("task_ensure", ensure)["hint"]).contains("was not used"));
 
+    let world = project_with(&[]);
+    world.write("envs/dev/conda-meta/history", "");
+    assert!(hint(&world, "python3 -V").contains("`conda run --no-capture-output -p envs/dev`"));
+
     let world = project_with(&["py39", "py313"]);
     assert!(hint(&world, "python3 -V").contains("(py313, py39) was not used"));
     fs::remove_dir_all(world.project.join("py39")).unwrap();
