@@ -63,7 +63,7 @@ pub async fn exchange(
         let wanted = needed.unwrap_or(Mode::Relay);
         let opened = match take_idle(host, wanted) {
             Some(session) => Ok(session),
-            None => link::open(host, wanted, deadline).await,
+            None => link::open(call, host, wanted, deadline).await,
         };
         let fault = match opened {
             Err(fault) => fault,
@@ -152,7 +152,8 @@ pub async fn open_tunnel(call: &Call, host: &Host, message: &Message) -> Option<
     let began = Instant::now();
     loop {
         let attempt = async {
-            let mut session = link::open(host, Mode::Relay, Instant::now() + REACH_TIMEOUT).await?;
+            let mut session =
+                link::open(call, host, Mode::Relay, Instant::now() + REACH_TIMEOUT).await?;
             if session.mode != Mode::Relay {
                 return Ok(None);
             }

@@ -26,6 +26,7 @@ use super::{
 use crate::{
     api::relay::{USE_CHANNELS, encode},
     channels::Channels,
+    context::Call,
     error::Result,
     os::{self, Process, Socket, SocketListener, files::FileId},
     store::{Lock, Store, files},
@@ -43,10 +44,19 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const RECOVERY_POLL: Duration = Duration::from_millis(200);
 
 /// A channel of the shared session where the host can have one, and else a session of its own.
-pub async fn open(host: &Host, wanted: Mode, deadline: Instant) -> Result<Session, SessionError> {
+pub async fn open(
+    call: &Call,
+    host: &Host,
+    wanted: Mode,
+    deadline: Instant,
+) -> Result<Session, SessionError> {
     let shared = async || timeout_at(deadline, connect(host, wanted)).await.ok().flatten();
     if let Some(session) = shared().await {
         return Ok(session);
+    }
+    // Deleting the state ends its links. A forwarder that reconnects must not make the state again.
+    if call.caller.is_passive && !call.store().root().exists() {
+        return Session::open(host, wanted, deadline).await;
     }
     // Without the lock, each of many callers at once would open a session.
     let lock = timeout_at(deadline, Lock::take(&host.link_dir(Mode::Relay).join("lock"))).await;

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Pair, start_gated};
 use crate::{
     cli::Running,
-    support::{fetch, kill, pid, text},
+    support::{eventually, fetch, kill, pid, text},
 };
 
 fn sessions(pair: &Pair) -> usize {
@@ -79,6 +79,23 @@ fn a_wait_outlives_the_process_that_holds_the_session() {
     pair.there.write("go", "");
     assert_eq!(mcp.finish(wait)["task"]["exit_code"], 3);
     assert_eq!(sessions(&pair), 2);
+}
+
+#[test]
+fn a_forwarder_does_not_make_deleted_state_again() {
+    let pair = Pair::new();
+    let command = "fixture http 127.0.0.1:0 announce";
+    let ensure = json!({ "name": "web", "host": "box", "command": command, "wait_secs": 60 });
+    let ensured = pair.here.mcp().call("task_ensure", ensure);
+    // An answer through the forwarder shows that it has finished starting.
+    fetch(text(&ensured["task"]["url"]).trim_end_matches('/'));
+    // The folder goes in one step, so that nothing finds it half deleted.
+    let deleted = pair.here.root.join("deleted");
+    fs::rename(pair.here.state(), &deleted).unwrap();
+    eventually("it is deleted", || fs::remove_dir_all(&deleted).is_ok());
+    pair.cut();
+    eventually("the forwarder and the link have ended", || !pair.here.is_inhabited());
+    assert!(!pair.here.state().join("links").exists());
 }
 
 #[test]

@@ -118,7 +118,7 @@ impl World {
     }
 
     /// Whether any process has this home. Known only where there is a /proc.
-    fn is_inhabited(&self) -> bool {
+    pub fn is_inhabited(&self) -> bool {
         let home = format!("HOME={}\0", self.home.display());
         let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
         let mut environments = processes.flat_map(|it| fs::read(it.path().join("environ")));
