@@ -9,13 +9,15 @@ use crate::{
     support::{World, eventually, free_port, text},
 };
 
-/// The task is up, and its check fails once the file `paused` exists.
+/// The task is up once it has printed "began", and its check fails once the file `paused` exists.
 fn with_task(command: &str) -> World {
     let world = World::new();
     let health = "health_command = 'echo >>checks; test ! -e paused'\nhealth_interval = '50ms'";
     let keys = format!("{health}\nrestart = 'on_failure'\nready_log = 'began'");
-    world.write("tasks.toml", format!("[tasks.t]\ncommand = 'echo began; {command}'\n{keys}"));
-    assert_eq!(world.cli(&["ensure", "t"]).code, 0);
+    world.write("tasks.toml", format!("[tasks.t]\ncommand = '{command}'\n{keys}"));
+    // An ensure would not wait for a task that shows a prompt.
+    world.cli(&["ensure", "t", "--wait-secs", "0"]);
+    assert_eq!(world.cli(&["wait", "t", "--until", "ready"]).code, 0);
     world
 }
 
@@ -40,7 +42,8 @@ fn assert_restarted(world: &World) {
 
 #[test]
 fn at_a_prompt_until_that_is_answered_though_other_output_follows() {
-    let world = with_task(r#"printf "(Pdb) "; while sleep 0.05; do echo GET / >&2; done"#);
+    let world =
+        with_task(r#"echo began; printf "(Pdb) "; while sleep 0.05; do echo GET / >&2; done"#);
     assert_left_alone(&world, "not restarted while it waits at a prompt");
     world.cli(&["input", "t", "continue", "--wait-secs", "0"]);
     assert_restarted(&world);
@@ -48,14 +51,14 @@ fn at_a_prompt_until_that_is_answered_though_other_output_follows() {
 
 #[test]
 fn half_a_message_is_no_prompt() {
-    let world = with_task("printf Loading; sleep 600");
+    let world = with_task("echo began; printf Loading; sleep 600");
     world.write("paused", "");
     assert_restarted(&world);
 }
 
 #[test]
 fn while_someone_is_attached() {
-    let world = with_task("cat");
+    let world = with_task("echo began; cat");
     let mut attach = Running::piped(&world, &["attach", "t"]);
     attach.send("hello\n").expect("hello");
     assert_left_alone(&world, "not restarted while someone is attached");
@@ -67,7 +70,7 @@ fn while_someone_is_attached() {
 fn while_a_debugger_is_connected_to_its_port() {
     let address = format!("127.0.0.1:{}", free_port());
     let world = with_task(&format!(
-        "echo Debugger listening on ws://{address}; exec fixture tcp {address}"
+        "echo Debugger listening on ws://{address}; echo began; exec fixture tcp {address}"
     ));
     let mut debugger = None;
     eventually("it listens", || {

@@ -11,8 +11,8 @@ use crate::support::{Mcp, World, eventually, fetch, free_port, has_ipv6, kill, t
 
 const PAGE: &str = "200 <!doctype html><h1>shop</h1>";
 const JSON: &str = "200 {\"ok\":true}";
-/// Shell text that prints until the file `go` exists.
-const BUILD: &str = "until test -e go; do echo compiling; sleep 0.1; done";
+/// Shell text that prints until the file `go` exists. Like a real build, it is one lasting process.
+const BUILD: &str = "(until test -e go; do echo compiling; sleep 0.1; done)";
 
 /// Shell text that serves the file `name` on `port`, and notes its pid in `name.pid`.
 fn serve(name: &str, port: u16) -> String {

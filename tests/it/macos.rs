@@ -42,12 +42,13 @@ fn a_daemon_is_measured_and_its_unseen_end_is_no_success() {
 #[test]
 fn a_silent_server_is_idle_only_once_its_short_requests_have_ceased() {
     let world = World::new();
-    let entry = "command = 'fixture http 127.0.0.1:0 >/dev/null'\nidle_timeout = 6";
+    let address = format!("127.0.0.1:{}", free_port());
+    let entry = format!("command = 'fixture http {address} >/dev/null'\nidle_timeout = 6");
     world.write("tasks.toml", format!("[tasks.t]\n{entry}"));
-    let ensured = portable_server(&world).call("task_ensure", json!({ "name": "t" }));
+    portable_server(&world).call("task_ensure", json!({ "name": "t" }));
     let began = Instant::now();
     eventually("it has answered for longer than its idle_timeout", || {
-        fetch(text(&ensured["task"]["url"]));
+        fetch(&format!("http://{address}"));
         began.elapsed() > Duration::from_secs(8)
     });
     eventually("it is stopped", || world.json(&["list"])["tasks"][0]["reason_code"] == "idle");

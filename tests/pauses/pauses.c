@@ -19,7 +19,12 @@
 #include <time.h>
 #include <unistd.h>
 
+/* A thread runs for this long between two pauses. Reading the whole process table takes thousands
+   of calls, and would otherwise outlast any time limit without showing a race. */
+#define SHORTEST_RUN_MS 10
+
 static _Atomic uint64_t state;
+static _Thread_local long next_pause_ms __attribute__((tls_model("initial-exec")));
 static const char *first_argument = "-";
 
 /* SplitMix64. It takes no lock, so it is safe in signal handlers and after a fork. */
@@ -48,8 +53,14 @@ __attribute__((constructor)) static void start(int count, char **arguments) {
     state = next_random();
 }
 
+static long now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 static void maybe_pause(const char *call) {
-    if (next_random() % ONE_IN) return;
+    if (next_random() % ONE_IN || now_ms() < next_pause_ms) return;
     int saved_errno = errno;
     long ms = 1 + next_random() % MAX_MS;
     char line[128];
@@ -57,6 +68,7 @@ static void maybe_pause(const char *call) {
     append(FOLDER "/log", line, length);
     struct timespec left = {ms / 1000, ms % 1000 * 1000000};
     while (nanosleep(&left, &left) && errno == EINTR) {}
+    next_pause_ms = now_ms() + SHORTEST_RUN_MS;
     errno = saved_errno;
 }
 

@@ -105,14 +105,15 @@ fn connections_are_bounded_and_slow_ones_are_dropped() {
 #[test]
 fn more_waits_than_the_limit_on_open_files_are_served_and_tasks_keep_that_limit() {
     let world = World::new();
-    // The hard limit leaves no room for a connection to the keeper for each wait.
-    let limited = r#"ulimit -Sn 64 && ulimit -Hn 280 && exec taskward "$@""#;
+    // The hard limit leaves room for the files that 32 threads read, but not for a connection to the
+    // keeper for each wait.
+    let limited = r#"ulimit -Sn 64 && ulimit -Hn 410 && exec taskward "$@""#;
     let served = Served::start_by(world.command_of("sh".as_ref(), &["-c", limited, "sh"]), &[]);
     let secret = token(&world, "ci", "write", &[]);
     let command = "until [ -e go ]; do sleep 0.1; done; exit $(ulimit -n)";
     served.call(&secret, "task_run", json!({ "name": "job", "command": command, "wait_secs": 0 }));
-    let wait = json!({ "name": "task_wait", "arguments": { "name": "job", "wait_secs": 60 } });
-    let waits = Vec::from_iter((0..140).map(|_| served.rpc(&secret, "tools/call", wait.clone())));
+    let wait = json!({ "name": "task_wait", "arguments": { "name": "job", "wait_secs": 300 } });
+    let waits = Vec::from_iter((0..210).map(|_| served.rpc(&secret, "tools/call", wait.clone())));
     world.write("go", "");
     for mut answer in waits {
         let message = answer.message();

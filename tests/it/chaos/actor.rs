@@ -15,7 +15,7 @@ use super::{
     front_end::FrontEnd,
     script::{Call, Step},
 };
-use crate::support::signal;
+use crate::support::{PATIENCE, signal};
 
 /// Beyond `wait_secs`: for the strikes of other callers, and for a busy machine.
 const ALLOWANCE: Duration = Duration::from_secs(14);
@@ -98,7 +98,9 @@ impl<'a> Actor<'a> {
             }
         }
         let wait = call.arguments["wait_secs"].as_f64().unwrap_or_default();
-        match front_end.answer(Duration::from_secs_f64(wait) + ALLOWANCE) {
+        // The stop of a lost task reads all of the machine's processes, however many there are.
+        let allowance = if call.verb == "stop" { PATIENCE } else { ALLOWANCE };
+        match front_end.answer(Duration::from_secs_f64(wait) + allowance) {
             Ok(answer) => self.judge(call, &answer, doomed),
             Err(cause) => return self.arena.fault(format!("no answer to {call:?}: {cause}")),
         }
