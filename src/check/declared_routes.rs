@@ -43,6 +43,7 @@ pub fn declared_routes<'a>(file: &Path, text: &'a str) -> Vec<Declared<'a>> {
 /// The `part` of each route whose code uses `file`, which is a helper or a template, directly or
 /// through other functions and templates.
 pub fn routes_using(file: &Path, users: &Users) -> Vec<String> {
+    let module = HashSet::from_iter(own_name(file).filter(|_| !is_template(file)));
     let (mut names, mut parts) = (HashSet::new(), IndexSet::new());
     for path in users.with_indirect(file, |_| false) {
         let Some(text) = users.text_of(path) else { continue };
@@ -50,6 +51,7 @@ pub fn routes_using(file: &Path, users: &Users) -> Vec<String> {
             names.extend(path.file_stem().and_then(|it| it.to_str()));
             continue;
         }
+        names.extend(imported_names(text, &module));
         for (name, code) in definitions(text) {
             if path == file || has_word_of(code, &names) {
                 names.insert(name);
@@ -61,6 +63,16 @@ pub fn routes_using(file: &Path, users: &Users) -> Vec<String> {
     parts.into_iter().collect()
 }
 
+/// The names that the imports of `module` bring in.
+fn imported_names<'a>(text: &'a str, module: &HashSet<&str>) -> impl Iterator<Item = &'a str> {
+    const KEYWORDS: [&str; 8] = ["as", "const", "from", "import", "let", "require", "type", "var"];
+    let is_import = |line: &&str| words(line).any(|it| it == "import" || it == "require");
+    let lines = text.lines().filter(is_import).filter(|line| has_word_of(line, module));
+    let before_path = lines.filter_map(|line| line.split(['"', '\'']).next());
+    let after_package = before_path.filter_map(|line| line.rsplit(" import ").next());
+    after_package.flat_map(words).filter(|word| !KEYWORDS.contains(word))
+}
+
 /// The name and the code of each function, class and variable at the top level.
 fn definitions(text: &str) -> impl Iterator<Item = (&str, &str)> {
     static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
@@ -69,14 +81,21 @@ fn definitions(text: &str) -> impl Iterator<Item = (&str, &str)> {
     });
     DEFINITION.captures_iter(text).filter_map(|groups| {
         let (name, rest) = (groups.get(1).or(groups.get(2))?, &text[groups.get_match().start()..]);
-        let is_outside = |at: &usize| rest[at + 1..].starts_with(|c: char| !c.is_whitespace());
+        let is_outside =
+            |at: &usize| rest[at + 1..].starts_with(|c: char| !c.is_whitespace() && c != ')');
         let end = rest.match_indices('\n').map(|(at, _)| at).find(is_outside);
         Some((name.as_str(), &rest[..end.unwrap_or(rest.len())]))
     })
 }
 
+fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
 fn has_word_of(code: &str, names: &HashSet<&str>) -> bool {
-    code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-').any(|it| names.contains(it))
+    // The name of a file may have hyphens.
+    let file_names = code.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    words(code).chain(file_names).any(|it| names.contains(it))
 }
 
 /// Up to the first unindented line after a blank one.
@@ -110,13 +129,15 @@ mod tests {
             (
                 "views.py",
                 "from money import price\n\ndef home(request):\n    return 1\n\n\
-                 def cart(request):\n    total = price(1)\n\n    return render('basket.html')\n",
+                 def cart(\n    request,\n):\n    total = 1-price(1)\n\n    return render('basket.html')\n",
             ),
             (
                 "urls.py",
                 "from . import views\n  path('', views.home),\n  path('shop/', views.cart),",
             ),
             ("db.js", "export const rows = [];\n"),
+            ("sales-tax.js", "module.exports = { vat(gross) {} };"),
+            ("shop.js", "const { vat } = require('./sales-tax');\napp.get('/tax', () => vat(1));"),
             ("setup.js", "export function seed() {}\n"),
             (
                 "app.js",
@@ -130,7 +151,7 @@ mod tests {
         });
         let users = Users::among(paths.into());
         let routes = |name| routes_using(&root.path().join(name), &users).join(" ");
-        let edited = ["money.py", "base.html", "basket.html", "db.js", "setup.js"];
-        assert_eq!(edited.map(routes), ["shop", "shop", "shop", "rows", ""]);
+        let edited = ["money.py", "base.html", "basket.html", "db.js", "sales-tax.js", "setup.js"];
+        assert_eq!(edited.map(routes), ["shop", "shop", "shop", "rows", "tax", ""]);
     }
 }

@@ -1,6 +1,7 @@
 //! Which address a file is served at, by the conventions of the frameworks that route by files.
 
 use std::{
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -8,7 +9,10 @@ use std::{
 
 use regex::Regex;
 
-use super::users::Users;
+use super::{
+    edits::is_config,
+    users::{Users, relative_imports},
+};
 
 struct Convention {
     /// Patterns for a file's path in the app, each with what such a file is. The first that matches
@@ -16,6 +20,8 @@ struct Convention {
     files: &'static [(Kind, &'static str)],
     /// What separates those levels.
     separators: &'static [char],
+    /// A level that begins with `@` is no part of the address. Elsewhere it takes any value.
+    has_slots: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +36,7 @@ pub enum Kind {
 /// Each with the folder that the framework's dev server makes in the app's own.
 #[rustfmt::skip]
 const CONVENTIONS: &[(&str, Convention)] = &[
-    (".next", Convention { separators: &['/'], files: &[
+    (".next", Convention { separators: &['/'], has_slots: true, files: &[
         (Kind::Page, r"(?:src/)?app/((?:[^_/][^/]*/)*)page\.(?:[jt]sx?|mdx)"),
         (Kind::Layout, r"(?:src/)?app/(.*/|)(?:layout|template|loading|error)\.[jt]sx?"),
         (Kind::Endpoint, r"(?:src/)?app/(.*/|)route\.[jt]s"),
@@ -38,22 +44,22 @@ const CONVENTIONS: &[(&str, Convention)] = &[
         (Kind::Layout, r"(?:src/)?pages/()_\w+\.[jt]sx?"),
         (Kind::Page, r"(?:src/)?pages/(.*)\.(?:[jt]sx?|mdx)"),
     ] }),
-    (".nuxt", Convention { separators: &['/'], files: &[
+    (".nuxt", Convention { separators: &['/'], has_slots: false, files: &[
         (Kind::Page, r"(?:app/|src/)?pages/(.*?)(?:\.client|\.server)?\.vue"),
         (Kind::Layout, r"(?:app/|src/)?()(?:app|layouts/.*)\.vue"),
         (Kind::Endpoint, r"server/(api/.*?)(?:\.(?:get|post|put|patch|delete))?\.[jt]s"),
         (Kind::Endpoint, r"server/routes/(.*?)(?:\.(?:get|post|put|patch|delete))?\.[jt]s"),
     ] }),
-    (".svelte-kit", Convention { separators: &['/'], files: &[
+    (".svelte-kit", Convention { separators: &['/'], has_slots: false, files: &[
         (Kind::Page, r"src/routes/(.*/|)\+page[@.].*"),
         (Kind::Layout, r"src/routes/(.*/|)\+layout[@.].*"),
         (Kind::Endpoint, r"src/routes/(.*/|)\+server\.[jt]s"),
     ] }),
-    (".astro", Convention { separators: &['/'], files: &[
+    (".astro", Convention { separators: &['/'], has_slots: false, files: &[
         (Kind::Page, r"src/pages/((?:[^_/][^/]*/)*[^_/][^/]*)\.(?:astro|mdx?|html)"),
         (Kind::Endpoint, r"src/pages/((?:[^_/][^/]*/)*[^_/][^/]*)\.[jt]s"),
     ] }),
-    (".react-router", Convention { separators: &['/', '.'], files: &[
+    (".react-router", Convention { separators: &['/', '.'], has_slots: false, files: &[
         (Kind::Layout, r"app/()root\.[jt]sx"),
         (Kind::Layout, r"app/routes/(_[^i/.][^/.]*)(?:/route)?\.[jt]sx"),
         (Kind::Page, r"app/routes/([^/]*?)(?:/route)?\.(?:[jt]sx|mdx)"),
@@ -61,21 +67,33 @@ const CONVENTIONS: &[(&str, Convention)] = &[
     ] }),
 ];
 
-/// What most other frameworks have in common, such as SolidStart, TanStack Router, Qwik and Vike.
+/// For frameworks that make no such folder. The first that fits some file of the app is taken.
 #[rustfmt::skip]
-const USUAL_CONVENTION: Convention = Convention { separators: &['/', '.'], files: &[
-    (Kind::Endpoint, r"(?:src/|app/)?(?:routes|pages)/(api[/.].*)\.[jt]sx?"),
-    (Kind::Layout, r"(?:src/|app/)?(?:routes|pages)/(.*/|)(?:_[^/.]*|layout[^/]*|\+Layout)\.(?:[jt]sx|vue|svelte)"),
-    (Kind::Page, r"(?:src/|app/)?(?:routes|pages)/((?:[^-/][^/]*/)*?[^-+/][^/]*?)(?:/\+Page|[/.]route)?(?:\.lazy)?\.(?:[jt]sx|vue|svelte|mdx)"),
-] };
+const GUESSED_CONVENTIONS: &[Convention] = &[
+    // Vike.
+    Convention { separators: &['/'], has_slots: false, files: &[
+        (Kind::Page, r"(?:src/)?pages/(?:index/)?((?:[^_/][^/]*/)*)\+Page\..*"),
+        (Kind::Layout, r"(?:src/)?pages/(?:index/)?((?:[^_/][^/]*/)*)\+.*"),
+    ] },
+    // What most others have in common, such as SolidStart, TanStack Router and Qwik.
+    Convention { separators: &['/', '.'], has_slots: false, files: &[
+        (Kind::Endpoint, r"(?:src/|app/)?(?:routes|pages)/(api[/.].*)\.[jt]sx?"),
+        (Kind::Layout, r"(?:src/|app/)?(?:routes|pages)/(.*/|)(?:_[^/.]*|layout[^/]*)\.(?:[jt]sx|vue|svelte)"),
+        (Kind::Page, r"(?:src/|app/)?(?:routes|pages)/((?:[^-/][^/]*/)*?[^-/][^/]*?)(?:[/.]route)?(?:\.lazy)?\.(?:[jt]sx|vue|svelte|mdx)"),
+    ] },
+];
 
 /// A folder whose files a framework serves as pages.
 pub struct App {
     pub root: PathBuf,
+    /// Its convention is one of [`GUESSED_CONVENTIONS`].
+    pub is_guessed: bool,
+    convention: &'static Convention,
     patterns: Vec<(Kind, Regex)>,
-    separators: &'static [char],
     /// The files and addresses in React Router's `routes.ts`, which go before the convention.
     configured: Vec<(PathBuf, String)>,
+    /// What its pages import, without the extension. Such a file may lie among them, and is no page.
+    components: HashSet<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,33 +110,41 @@ impl App {
         Some(Self::new(root, convention))
     }
 
-    /// For any other. If a folder `routes` or `pages` has pages, and only generated code imports
-    /// from it, then a framework must be finding them by their names.
+    /// For any other. If a folder `routes` or `pages` has pages, and only generated code and
+    /// configuration name it, then a framework must be finding them by their names.
     pub fn guessed_at(root: &Path, sources: &[PathBuf], users: &Users) -> Option<Self> {
-        static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r#"(?:from|import|require|glob) *\(?\s*\[?["'](?:[.~@#$][^"']*?|src/)?(?-u:\b)(?:routes|pages)["'/]"#;
+        static FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r#"["'`](?:(?:[.~@#$][^"'`\s]*|/?src)/(?:routes|pages)["'`/]|[~@#$]?(?:routes|pages)/)"#;
             Regex::new(pattern).expect("the pattern is valid")
         });
-        let app = Self::new(root, &USUAL_CONVENTION);
-        let is_page = |file: &PathBuf| app.route_of(file).is_some_and(|it| it.kind == Kind::Page);
-        let imports_pages = |file: &PathBuf| {
-            file.starts_with(root)
-                && !file.to_string_lossy().contains(".gen.")
-                && app.route_of(file).is_none()
-                && users.text_of(file).is_some_and(|text| IMPORT.is_match(text))
+        let has_pages = |app: &Self| {
+            sources.iter().any(|file| app.route_of(file).is_some_and(|it| it.kind == Kind::Page))
         };
-        (sources.iter().any(is_page) && !sources.iter().any(imports_pages)).then_some(app)
+        let mut app = GUESSED_CONVENTIONS.iter().map(|it| Self::new(root, it)).find(has_pages)?;
+        let mut components = HashSet::new();
+        for file in sources.iter().filter(|it| it.starts_with(root) && !is_config(it)) {
+            let text = users.text_of(file).unwrap_or_default();
+            if app.route_of(file).is_some() {
+                components.extend(relative_imports(file, text).map(|it| it.with_extension("")));
+            } else if FOLDER.is_match(text) && !file.to_string_lossy().contains(".gen.") {
+                return None;
+            }
+        }
+        (app.is_guessed, app.components) = (true, components);
+        Some(app)
     }
 
-    fn new(root: &Path, convention: &Convention) -> Self {
+    fn new(root: &Path, convention: &'static Convention) -> Self {
         let compile = |&(kind, pattern): &(Kind, &str)| {
             (kind, Regex::new(&format!("^{pattern}$")).expect("the pattern is valid"))
         };
         Self {
             root: root.to_owned(),
+            is_guessed: false,
+            convention,
             patterns: convention.files.iter().map(compile).collect(),
-            separators: convention.separators,
             configured: configured_routes(&root.join("app")),
+            components: HashSet::new(),
         }
     }
 
@@ -130,20 +156,26 @@ impl App {
                 Some((*kind, pattern.captures(inner)?.get(1)?.as_str()))
             })?,
         };
-        Some(Route::new(kind, address, self.separators))
+        if kind == Kind::Page && self.components.contains(&file.with_extension("")) {
+            return None;
+        }
+        let Convention { separators, has_slots, .. } = *self.convention;
+        let names = address.split(separators).filter(|name| !(has_slots && name.starts_with('@')));
+        Some(Route::new(kind, names))
     }
 }
 
 impl Route {
-    pub fn new(kind: Kind, address: &str, separators: &[char]) -> Self {
-        let mut names: Vec<_> = address.split(separators).collect();
+    /// `names` are those of the levels, as a file's path or a router's table has them.
+    pub fn new<'a>(kind: Kind, names: impl Iterator<Item = &'a str>) -> Self {
+        let mut names: Vec<_> = names.collect();
         names.pop_if(|last| *last == "index");
-        // Groups, slots, layouts and optional levels are no part of the address.
+        // Groups, layouts and optional levels are no part of the address.
         names.retain(|name| {
-            !name.is_empty() && !name.starts_with(['(', '@', '_']) && !name.starts_with("[[")
+            !name.is_empty() && !name.starts_with(['(', '_']) && !name.starts_with("[[")
         });
         let level = |name: &str| {
-            (!name.contains(['[', '$', ':', '*'])).then(|| escape(name.trim_end_matches('_')))
+            (!name.contains(['[', '$', ':', '*', '@'])).then(|| escape(name.trim_end_matches('_')))
         };
         Self { kind, levels: names.into_iter().map(level).collect() }
     }
@@ -226,15 +258,7 @@ mod tests {
             .react-router app/routes/_shop.blog_.$slug/route.tsx Page /blog/x
             .react-router app/routes/home.tsx Page /
             .react-router app/shop/cart.tsx Page /basket
-            .other src/routes/(shop)/cart.tsx Page /cart
-            .other src/routes/about/index.tsx Page /about
-            .other src/routes/posts.$id.lazy.tsx Page /posts/7
-            .other src/routes/posts/route.tsx Page /posts
-            .other src/routes/__root.tsx Layout /
-            .other src/routes/api/reset.tsx Endpoint /api/reset
-            .other src/routes/-parts/Row.tsx
-            .other pages/about/+Page.vue Page /about
-            .other pages/about/+Head.tsx";
+            .next app/@side/cart/page.tsx Page /cart";
         for row in table.trim().lines() {
             let words: Vec<_> = row.split_whitespace().collect();
             let root = tempfile::tempdir().unwrap();
@@ -246,11 +270,68 @@ mod tests {
                 "[index('routes/home.tsx'), route('basket', './shop/cart.tsx')]",
             )
             .unwrap();
-            let app = App::at(root.path()).unwrap_or(App::new(root.path(), &USUAL_CONVENTION));
-            let route = app.route_of(&root.path().join(words[1]));
+            let route = App::at(root.path()).unwrap().route_of(&root.path().join(words[1]));
             let found =
                 route.map(|it| (format!("{:?}", it.kind), it.matches(words.get(3).unwrap_or(&""))));
             assert_eq!(found, words.get(2).map(|kind| (kind.to_string(), true)), "{row}");
         }
+    }
+
+    /// The first file's kind and address, with `7` for a value. Each file is its name, and its text.
+    fn guess(files: &[(&str, &str)]) -> Option<String> {
+        let root = tempfile::tempdir().unwrap();
+        let write = |(name, text): &(&str, &str)| {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap())
+                .and_then(|()| fs::write(&path, text))
+                .unwrap();
+            path
+        };
+        let sources: Vec<_> = files.iter().map(write).collect();
+        let app = App::guessed_at(root.path(), &sources, &Users::among(sources.clone()))?;
+        let Route { kind, levels } = app.route_of(&sources[0])?;
+        let levels: Vec<_> = levels.iter().map(|it| it.as_deref().unwrap_or("7")).collect();
+        Some(format!("{kind:?} /{}", levels.join("/")))
+    }
+
+    #[test]
+    fn the_address_of_a_file_is_guessed_for_other_frameworks() {
+        let home = ("src/routes/index.tsx", "import Row from './Row'");
+        let config = ("vite.config.ts", "routes: './src/routes'");
+        let generated = ("src/routeTree.gen.ts", "import { Route } from './routes/index'");
+        for (file, expected) in [
+            ("src/routes/(shop)/cart.tsx", Some("Page /cart")),
+            ("src/routes/about/index.tsx", Some("Page /about")),
+            ("src/routes/posts.$id.lazy.tsx", Some("Page /posts/7")),
+            ("src/routes/posts/route.tsx", Some("Page /posts")),
+            ("src/routes/__root.tsx", Some("Layout /")),
+            ("src/routes/api/reset.tsx", Some("Endpoint /api/reset")),
+            ("src/routes/-parts/Row.tsx", None),
+            ("src/routes/Row.tsx", None),
+            ("pages/item/@id/+Page.vue", Some("Page /item/7")),
+            ("pages/index/+Page.vue", Some("Page /")),
+        ] {
+            assert_eq!(
+                guess(&[(file, ""), home, config, generated]).as_deref(),
+                expected,
+                "{file}"
+            );
+        }
+        assert_eq!(guess(&[("pages/todo/List.jsx", ""), ("pages/todo/+Page.jsx", "")]), None);
+    }
+
+    #[test]
+    fn nothing_is_guessed_where_the_app_loads_its_pages_itself() {
+        for text in [
+            "import Cart from './pages/Cart'",
+            "import(/* chunk */ '/src/pages/Cart.jsx')",
+            "import(`../pages/${name}.jsx`)",
+            "import { Cart } from '@/pages'",
+            "import Cart from 'pages/Cart'",
+        ] {
+            assert_eq!(guess(&[("src/pages/Cart.jsx", ""), ("src/main.js", text)]), None, "{text}");
+        }
+        let link = ("src/main.js", "<a href='/pages/1'>; const key = 'pages';");
+        assert_eq!(guess(&[("src/pages/Cart.jsx", ""), link]).as_deref(), Some("Page /Cart"));
     }
 }

@@ -105,7 +105,7 @@ pub fn touched_in_router(file: &Path, users: &Users) -> Option<Touched> {
         for (groups, rest) in PATH.captures_iter(text).zip(PATH.split(text).skip(1)) {
             let mut words = rest.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
             if words.any(|word| names.contains(&word)) && !groups[1].contains('*') {
-                pages.push(Route::new(Kind::Page, &groups[1], &['/']));
+                pages.push(Route::new(Kind::Page, groups[1].split('/')));
             }
         }
     }

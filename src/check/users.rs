@@ -9,7 +9,7 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use path_clean::PathClean;
 use regex::Regex;
 
@@ -24,7 +24,7 @@ const ENTRY_NAMES: &[&str] = &["index", "__init__", "mod", "route", "+server", "
 pub struct Users {
     paths: Vec<PathBuf>,
     /// Read on first use.
-    texts: OnceLock<Vec<(PathBuf, String)>>,
+    texts: OnceLock<IndexMap<PathBuf, String>>,
 }
 
 impl Users {
@@ -35,7 +35,7 @@ impl Users {
     pub fn of(&self, file: &Path) -> impl Iterator<Item = &Path> {
         let (names, file) = (self.names_of(file), file.to_owned());
         let whole_name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let is_user = move |(path, text): &&(PathBuf, String)| {
+        let is_user = move |&(path, text): &(&PathBuf, &String)| {
             let is_named = || text.contains(&format!(" {whole_name}\n"));
             *path != file && (names.iter().any(|name| mentions(text, name)) || is_named())
         };
@@ -62,10 +62,6 @@ impl Users {
     /// The files that seem to have been in `folders`: a neighbour imports them by a relative path,
     /// or Python has left its compiled copy.
     pub fn named_but_absent(&self, folders: &[PathBuf]) -> Vec<PathBuf> {
-        static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?:from|import|require\() *["'](\.\.?/[^"'?]+)["']"#)
-                .expect("the pattern is valid")
-        });
         let mut named = Vec::new();
         for folder in folders {
             let compiled = fs::read_dir(folder.join("__pycache__")).into_iter().flatten().flatten();
@@ -74,9 +70,8 @@ impl Users {
             };
             named.extend(compiled.filter_map(stem).map(|stem| folder.join(stem + ".py")));
         }
-        for (path, text) in if folders.is_empty() { &[] } else { self.texts() } {
-            let targets =
-                RELATIVE.captures_iter(text).map(|groups| path.with_file_name(&groups[1]).clean());
+        for (path, text) in (!folders.is_empty()).then(|| self.texts()).into_iter().flatten() {
+            let targets = relative_imports(path, text);
             let with_extension = |target: PathBuf| match target.extension() {
                 Some(_) => target,
                 None => target.with_extension(path.extension().unwrap_or_default()),
@@ -99,7 +94,7 @@ impl Users {
     }
 
     pub fn text_of(&self, file: &Path) -> Option<&str> {
-        self.texts().iter().find(|(path, _)| path == file).map(|(_, text)| text.as_str())
+        self.texts().get(file).map(String::as_str)
     }
 
     /// Its own name, and those of its functions, which some frameworks import by themselves.
@@ -114,7 +109,7 @@ impl Users {
         own_name(file).map(str::to_owned).into_iter().chain(exports).collect()
     }
 
-    fn texts(&self) -> &[(PathBuf, String)] {
+    fn texts(&self) -> &IndexMap<PathBuf, String> {
         self.texts.get_or_init(|| {
             let is_code = |path: &&PathBuf| {
                 !has_extension(path, &["json", "md"])
@@ -134,6 +129,15 @@ impl Users {
                 .collect()
         })
     }
+}
+
+/// What `file`, whose text is `text`, imports by a relative path. The extension may be missing.
+pub fn relative_imports(file: &Path, text: &str) -> impl Iterator<Item = PathBuf> {
+    static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:from|import|require\() *["'](\.\.?/[^"'?]+)["']"#)
+            .expect("the pattern is valid")
+    });
+    RELATIVE.captures_iter(text).map(move |groups| file.with_file_name(&groups[1]).clean())
 }
 
 /// The name by which other files know `file`.

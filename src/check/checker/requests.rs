@@ -53,13 +53,11 @@ impl Checker {
             self.visit_any_server(&path, Purpose::Named, deadline).await?;
         }
         for server in 0..self.servers.len() {
-            let app = App::at(&self.servers[server].directory);
-            let is_known = app.is_some();
-            let app = app.or_else(|| self.guess_app(server));
+            let app = App::at(&self.servers[server].directory).or_else(|| self.guess_app(server));
             if app.is_some() || self.is_served_by_vite(server) {
                 self.visit_touched_pages(server, app.as_ref(), deadline).await?;
             }
-            if !is_known {
+            if app.is_none_or(|it| it.is_guessed) {
                 self.load_modules(server, deadline).await?;
                 self.visit_vitepress_pages(server, deadline).await?;
             }
@@ -83,7 +81,8 @@ impl Checker {
     fn guess_app(&self, server: usize) -> Option<App> {
         let Server { home, directory, .. } = &self.servers[server];
         let has_pages = self.http.visits.iter().any(|it| it.server == server && it.has_scripts());
-        let may_route = has_pages && home.target() == "/";
+        let has_edits = self.edits.after(self.settled_until).next().is_some();
+        let may_route = has_edits && has_pages && home.target() == "/";
         may_route.then(|| App::guessed_at(directory, &self.edits.sources, &self.users)).flatten()
     }
 
@@ -147,7 +146,9 @@ impl Checker {
                 Some(own) => self.has_served(server, own),
                 None => is_any_served,
             };
-            if !is_reached && !self.history.is_as_at_last_ok(&touched.file) {
+            // The caller knows better than a guess where the file is served.
+            let is_named = app.is_some_and(|it| it.is_guessed) && self.names_inner_page();
+            if !is_reached && !is_named && !self.history.is_as_at_last_ok(&touched.file) {
                 let file = self.locator.shown(&touched.file);
                 self.http.unreached.push(Unreached {
                     file,
@@ -157,6 +158,10 @@ impl Checker {
             }
         }
         Ok(())
+    }
+
+    fn names_inner_page(&self) -> bool {
+        self.path.as_ref().is_some_and(|it| it != "/")
     }
 
     /// A page that takes a value is requested as the site itself links to it.
@@ -239,7 +244,7 @@ impl Checker {
             for declared in needed {
                 // A file's name is only a guess at where it is mounted, and the caller knows better.
                 let is_guess = declared.iter().any(|it| Some(&**it) == own_name(&edit.path));
-                let is_named = is_guess && self.path.as_ref().is_some_and(|it| it != "/");
+                let is_named = is_guess && self.names_inner_page();
                 let route =
                     Unreached { file: self.locator.shown(&edit.path), route: None, declared };
                 if !is_named

@@ -50,7 +50,7 @@ impl Source for Http {
             evidence.push(Evidence::Missing(
                 match &declared[..] {
                     [part] => format!(
-                        "no request reached /{} of {}",
+                        "no request reached /{}, which uses {}",
                         excerpt(part, 60),
                         excerpt(file, 80)
                     ),

@@ -162,7 +162,7 @@ fn a_route_in_code_that_was_edited_needs_a_request_of_its_own() {
         assert_verdict(
             &check(&mut mcp, arguments),
             "unknown",
-            "no request reached /about of app.js",
+            "no request reached /about, which uses app.js",
         );
     }
     assert_eq!(check(&mut mcp, json!({ "path": "/about" }))["verdict"], "ok");
@@ -182,7 +182,7 @@ fn a_template_that_only_a_route_in_code_uses_needs_a_request_of_that_route() {
     assert_eq!(check(&mut mcp, json!({}))["verdict"], "ok");
 
     world.write("views/basket.ejs", "<%= total");
-    let unreached = "no request reached /cart of views/basket.ejs";
+    let unreached = "no request reached /cart, which uses views/basket.ejs";
     assert_verdict(&check(&mut mcp, json!({})), "unknown", unreached);
     assert_eq!(check(&mut mcp, json!({ "path": "/cart" }))["verdict"], "ok");
 }
