@@ -5,8 +5,10 @@ use std::{
     io::{self, ErrorKind},
     os::unix::fs::PermissionsExt,
     path::Path,
+    pin::pin,
 };
 
+use futures_util::FutureExt;
 pub use tokio::net::{UnixListener as SocketListener, UnixStream as Socket};
 
 use super::{files::Handle, native::platform, platform::ShortPath};
@@ -29,7 +31,15 @@ pub fn bind_in(dir: &Path, name: &str) -> io::Result<SocketListener> {
 /// Connects to `dir/name`. A full backlog is an error at once: `WouldBlock` on Linux.
 pub async fn connect_in(dir: &Path, name: &str) -> io::Result<Socket> {
     let short = shorten(dir, name)?;
-    Socket::connect(short.dir.join(name)).await
+    let mut connecting = pin!(Socket::connect(short.dir.join(name)));
+    // The first poll makes the system call. A short path may hold a descriptor, which a burst of
+    // callers must not keep while they wait.
+    let connected = connecting.as_mut().now_or_never();
+    drop(short);
+    match connected {
+        Some(connected) => connected,
+        None => connecting.await,
+    }
 }
 
 /// Two connected sockets. The second blocks, and is meant for a child or a signal handler.
