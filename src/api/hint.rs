@@ -61,7 +61,7 @@ pub enum Hint {
     /// The project's environments, of which the run got none.
     PythonUnused {
         environments: Vec<String>,
-        /// The first is one of conda's, which has no `activate` of its own.
+        /// They are conda's, which have no `activate` of their own.
         is_conda: bool,
     },
     PythonBroken {

@@ -76,9 +76,10 @@ pub async fn hint(call: &Call, record: &Record) -> Option<Hint> {
     if unused.is_empty() {
         unused = environments_below(&record.project);
     }
-    if let Some(first) = unused.first() {
+    if !unused.is_empty() {
+        let is_conda = unused.iter().all(|it| python::is_conda(it));
         let environments = unused.iter().map(|it| shown(it)).collect();
-        return Some(Hint::PythonUnused { environments, is_conda: python::is_conda(first) });
+        return Some(Hint::PythonUnused { environments, is_conda });
     }
     let has = |file| [&spec.cwd, &record.project].iter().any(|dir| dir.join(file).exists());
     let (_, tool) = LOCK_FILES.into_iter().find(|(file, _)| has(*file))?;
