@@ -165,9 +165,12 @@ fn a_result_that_a_later_edit_has_overtaken_is_dropped() {
     assert_eq!(ann.tool("Bash", json!({ "command": "git checkout ." })), "");
     assert_eq!([ann.hears(), ann.stop()], ["", ""]);
 
+    // On a slow machine, a check could otherwise end between two edits, and rightly tell of a fault.
+    let slow = world.write("../slow", "");
     for step in 0..30 {
         ann.edit("a.js", &if (10..20).contains(&step) { BROKEN.into() } else { format!("{step}") });
     }
+    fs::remove_file(slow).unwrap();
     assert_eq!([ann.hears(), ann.stop()], ["", ""]);
 }
 
