@@ -14,7 +14,10 @@ fn run_to_end(world: &World, name: &str, command: &str) {
 
 fn start(world: &World, name: &str, command: &str) {
     let command = format!("echo {name} is on; {command}");
-    succeed(world, &["ensure", name, "--ready-log", "is on", "--", &command]);
+    // An ensure may return early for a task that shows a prompt.
+    if world.cli(&["ensure", name, "--ready-log", "is on", "--", &command]).code != 0 {
+        succeed(world, &["wait", name, "--until", "ready"]);
+    }
 }
 
 fn numbers(last: u32) -> String {
